@@ -124,8 +124,8 @@ void run(const Case& test, std::uint64_t* memory) {
     ratios[round] = read / times[round];
   }
   const double time = median(times);
-  std::printf("%-32s %-14s %12.0f %10.2f %8.1f", test.name, std::string(traits(test.dtype).name).c_str(), time,
-              static_cast<double>(count) / time, static_cast<double>(bytes) / time);
+  std::printf("%-32s %-14s %12.0f %12.0f %10.2f %8.1f", test.name, std::string(traits(test.dtype).name).c_str(),
+              std::ranges::min(times), time, static_cast<double>(count) / time, static_cast<double>(bytes) / time);
   if (bytes == kLargeBytes) std::printf(" %9.0f%%", 100 * median(ratios));
   std::printf("\n");
 }
@@ -188,7 +188,8 @@ int main(int argc, char** argv) {
     return 2;
   }
   const auto memory = hwy::AllocateAligned<std::uint64_t>(opscope::kLargeBytes / 8);
-  std::printf("%-32s %-14s %12s %10s %8s %10s\n", "tensor", "type", "ns", "elem/ns", "GB/s", "of a read");
+  std::printf("%-32s %-14s %12s %12s %10s %8s %10s\n", "tensor", "type", "least ns", "median ns", "elem/ns", "GB/s",
+              "of a read");
   for (const auto& test : opscope::cases()) opscope::run(test, memory.get());
 }
 #endif

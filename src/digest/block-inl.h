@@ -38,33 +38,35 @@ struct Screening {
 template <typename Format, typename T = typename Format::Real>
 HWY_NOINLINE Screening<T> screen(const typename Format::Stored* data, std::size_t count, T* cleaned) {
   const Tag<T> d;
-  const Tag<hwy::MakeSigned<T>> di;
+  const Tag<Bits<T>> di;
   const auto inf = hn::Inf(d);
   const auto minus_inf = hn::Neg(inf);
   auto min = inf;
   auto max = minus_inf;
-  auto finite = hn::Zero(di);
-  auto pos_inf = hn::Zero(di);
-  auto neg_inf = hn::Zero(di);
-  auto zero = hn::Zero(di);
+  Counter<T> finite;
+  Counter<T> pos_inf;
+  Counter<T> neg_inf;
+  Counter<T> nonzero;
   for (std::size_t i = 0; i < count; i += kLanes<T>) {
     const auto x = Format::load(data + i);
-    const auto is_finite = hn::Lt(magnitude_bits<T>(x), hn::BitCast(di, inf));
-    finite = count_where<T>(finite, is_finite);
-    pos_inf = count_where<T>(pos_inf, hn::Eq(hn::BitCast(di, x), hn::BitCast(di, inf)));
-    neg_inf = count_where<T>(neg_inf, hn::Eq(hn::BitCast(di, x), hn::BitCast(di, minus_inf)));
-    zero = count_where<T>(zero, is_zero<T>(x));
+    const auto bits = hn::BitCast(di, x);
+    const auto is_finite = hn::Lt(magnitude_of<T>(bits), hn::BitCast(di, inf));
+    finite.count(is_finite);
+    pos_inf.count(hn::Eq(bits, hn::BitCast(di, inf)));
+    neg_inf.count(hn::Eq(bits, hn::BitCast(di, minus_inf)));
+    nonzero.count_nonzero(bits);
     const auto keep = hn::RebindMask(d, is_finite);
     min = hn::Min(min, hn::IfThenElse(keep, x, inf));
     max = hn::Max(max, hn::IfThenElse(keep, x, minus_inf));
     hn::Store(hn::IfThenElseZero(keep, x), d, cleaned + i);
+    prefetch_ahead(data + i);
   }
   return {.min = hn::GetLane(hn::MinOfLanes(d, min)),
           .max = hn::GetLane(hn::MaxOfLanes(d, max)),
-          .nonfinite = count - total_of<T>(finite),
-          .pos_inf = total_of<T>(pos_inf),
-          .neg_inf = total_of<T>(neg_inf),
-          .zero = total_of<T>(zero)};
+          .nonfinite = count - finite.total(),
+          .pos_inf = pos_inf.total(),
+          .neg_inf = neg_inf.total(),
+          .zero = count - nonzero.total()};
 }
 
 template <typename T>
@@ -94,28 +96,26 @@ HWY_NOINLINE void add_screened(const Screening<T>& found, T* cleaned, std::uint6
   add_sums(sum_block<Native<T>>(cleaned, first_group, groups), exponent, tally);
 }
 
-template <typename Format, typename T = typename Format::Real>
-HWY_INLINE void add_block_with_care(const typename Format::Stored* data, std::uint64_t first_group, std::size_t groups,
-                                    Tally& tally) {
-  HWY_ALIGN T cleaned[kBlockSize];
-  add_screened(screen<Format>(data, groups * kGroupSize, cleaned), cleaned, first_group, groups, tally);
-}
-
-template <typename Format, typename T = typename Format::Real>
+// Given `line_sums`, it adds to the checksum too.
+template <typename Format, typename Sums = std::nullptr_t, typename T = typename Format::Real>
 HWY_NOINLINE void add_block(const typename Format::Stored* data, std::uint64_t first_group, std::size_t groups,
-                            Tally& tally) {
+                            Tally& tally, Sums line_sums = nullptr) {
+  const std::size_t count = groups * kGroupSize;
   if (!tally.wary) {
-    const BlockSums<T> sums = sum_block<Format>(data, first_group, groups);
+    const BlockSums<T> sums = sum_block<Format>(data, first_group, groups, line_sums);
     const bool ordinary = sums.squares >= kLeastOrdinarySquares && sums.squares <= kMostOrdinarySquares;
-    if (ordinary || sums.zero == groups * kGroupSize) {
+    if (ordinary || sums.zero == count) {
       tally.zero += sums.zero;
       tally.min = std::min<double>(tally.min, sums.min);
       tally.max = std::max<double>(tally.max, sums.max);
       if (ordinary) add_sums(sums, 0, tally);
       return;
     }
+  } else if constexpr (!std::is_null_pointer_v<Sums>) {
+    add_to_checksum(data, first_group * kGroupSize * sizeof *data, count * sizeof *data, *line_sums, tally);
   }
-  add_block_with_care<Format>(data, first_group, groups, tally);
+  HWY_ALIGN T cleaned[kBlockSize];
+  add_screened(screen<Format>(data, count, cleaned), cleaned, first_group, groups, tally);
 }
 
 }  // namespace opscope::digest::HWY_NAMESPACE

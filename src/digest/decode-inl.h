@@ -8,13 +8,17 @@
 
 #include <hwy/highway.h>
 
-#include "digest/keys-inl.h"
+#include <array>
+#include <functional>
+#include <type_traits>
+
+#include "digest/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opscope::digest::HWY_NAMESPACE {
 
 // A format names its Stored and Real types. The summing loop reads it through load(), unless it has a widen() to
-// convert whole groups beforehand: that costs a little time and saves a copy of the loop.
+// convert whole vectors beforehand: that costs a little time and saves a copy of the loop.
 template <typename Format>
 concept WidenedFirst = requires { &Format::widen; };
 
@@ -103,6 +107,46 @@ struct Boolean {
     }
   }
 };
+
+// Lane i of row r takes entry r ^ i of a window, which `index` turns into what the shuffle instruction wants.
+template <typename T, std::size_t kWindow, typename Index>
+constexpr auto xor_orders(Index index) {
+  std::array<Bits<T>, kWindow * kLanes<T>> orders{};
+  for (std::size_t i = 0; i < orders.size(); ++i) {
+    orders[i] = static_cast<Bits<T>>(index((i / kLanes<T>)^(i % kLanes<T>)));
+  }
+  return orders;
+}
+
+// Lane i is the group's number (first + i) ^ shift. The shift's high bits choose what to load, its low bits the order.
+template <typename Format, typename T = typename Format::Real>
+HWY_INLINE Vector<T> load_shifted(Format, const typename Format::Stored* group, std::size_t first, std::size_t shift) {
+  alignas(64) static constexpr auto kOrders = xor_orders<T, kLanes<T>>(std::identity());
+  const std::size_t row = shift % kLanes<T>;
+  const auto order = hn::SetTableIndices(Tag<T>(), kOrders.data() + row * kLanes<T>);
+  return hn::TableLookupLanes(Format::load(group + (first ^ (shift - row))), order);
+}
+
+// For bf16 one shuffle both orders and widens.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+HWY_INLINE Vector<float> load_shifted(BFloat16, const std::uint16_t* group, std::size_t first, std::size_t shift) {
+  alignas(64) static constexpr auto kOrders = xor_orders<float, kGroupSize>([](std::size_t i) { return i << 16; });
+  constexpr __mmask32 kUpperHalves = 0xAAAAAAAA;
+  // Highway 1.0 cannot look up 16-bit lanes.
+  const __m512i order = _mm512_load_si512(kOrders.data() + (first ^ shift) * kLanes<float>);
+  return {_mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(kUpperHalves, order, _mm512_loadu_si512(group)))};
+}
+#elif HWY_TARGET != HWY_SCALAR
+HWY_INLINE Vector<float> load_shifted(BFloat16, const std::uint16_t* group, std::size_t first, std::size_t shift) {
+  constexpr std::size_t kWindow = 8;
+  alignas(64) static constexpr auto kOrders =
+      xor_orders<float, kWindow>([](std::size_t i) { return ((2 * i + 1) << 24) | ((2 * i) << 16) | 0x8080; });
+  const std::size_t row = (first ^ shift) % kWindow;
+  const auto window = hn::LoadDup128(Tag<std::uint16_t>(), group + ((first ^ shift) - row));
+  const auto order = hn::Load(Tag<std::int32_t>(), kOrders.data() + row * kLanes<float>);
+  return hn::BitCast(Tag<float>(), hn::TableLookupBytesOr0(window, order));
+}
+#endif
 
 }  // namespace opscope::digest::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

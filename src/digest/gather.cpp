@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 
 #include "digest/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "digest/gather.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -85,15 +87,28 @@ void copy_elements(const Panel panel) {
 
 #if HWY_TARGET != HWY_SCALAR
 
-// Transposes a square of 16 bytes a side: each round of interleaving moves one bit of the index across.
-template <std::int64_t kBytes>
-HWY_INLINE void transpose_tile(const std::uint8_t* from, std::int64_t from_step, std::uint8_t* to,
+// Fills each 16-byte part of a vector from a place of its own.
+template <typename D>
+HWY_INLINE hn::Vec<D> load_parts(D d, const std::uint8_t* from, std::int64_t step) {
+  if constexpr (constexpr std::int64_t kParts = hn::MaxLanes(D()) / 16; kParts == 1) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_parts(half, from + kParts / 2 * step, step), load_parts(half, from, step));
+  }
+}
+
+// Transposes as many squares of 16 bytes a side as fit side by side in a vector. Each round of interleaving moves one
+// bit of the index across.
+template <std::int64_t kBytes, typename D>
+HWY_INLINE void transpose_tile(D bytes, const std::uint8_t* from, std::int64_t from_step, std::uint8_t* to,
                                std::int64_t to_step) {
   constexpr std::int64_t kSide = 16 / kBytes;
-  const hn::Full128<std::uint8_t> bytes;
-  const hn::Full128<hwy::UnsignedFromSize<kBytes>> d;
+  const hn::Repartition<hwy::UnsignedFromSize<kBytes>, D> d;
   hn::Vec<decltype(d)> lines[kSide];
-  for (std::int64_t i = 0; i < kSide; ++i) lines[i] = hn::BitCast(d, hn::LoadU(bytes, from + i * from_step));
+  for (std::int64_t i = 0; i < kSide; ++i) {
+    lines[i] = hn::BitCast(d, load_parts(bytes, from + i * from_step, kSide * from_step));
+  }
 #pragma GCC unroll 4
   for (std::int64_t round = 1; round < kSide; round *= 2) {
     hn::Vec<decltype(d)> next[kSide];
@@ -106,17 +121,29 @@ HWY_INLINE void transpose_tile(const std::uint8_t* from, std::int64_t from_step,
   for (std::int64_t i = 0; i < kSide; ++i) hn::StoreU(hn::BitCast(bytes, lines[i]), bytes, to + i * to_step);
 }
 
+HWY_INLINE void prefetch_columns(const Panel& panel, std::int64_t first, std::int64_t count) {
+  const std::int64_t bytes = std::min<std::int64_t>(panel.rows * panel.row_step, 256);
+  for (std::int64_t column = first; column < std::min(first + count, panel.columns); ++column) {
+    for (std::int64_t at = 0; at < bytes; at += 64) hwy::Prefetch(panel.from + column * panel.column_step + at);
+  }
+}
+
 // For a panel whose columns are dense. The last tiles overlap the ones before.
-template <std::int64_t kBytes>
-void transpose(const Panel panel) {
-  constexpr std::int64_t kSide = 16 / kBytes;
-  for (std::int64_t next_column = 0; next_column < panel.columns; next_column += kSide) {
-    const std::int64_t column = std::min(next_column, panel.columns - kSide);
+template <std::int64_t kBytes, typename D>
+void transpose(D bytes, const Panel panel) {
+  constexpr std::int64_t kTileRows = 16 / kBytes;
+  constexpr std::int64_t kTileColumns = hn::MaxLanes(D()) / kBytes;
+  // The CPU's prefetcher does not follow steps that cross pages.
+  const bool far_apart = std::abs(panel.column_step) >= 4096;
+  for (std::int64_t next_column = 0; next_column < panel.columns; next_column += kTileColumns) {
+    const std::int64_t column = std::min(next_column, panel.columns - kTileColumns);
     const std::uint8_t* from = panel.from + column * panel.column_step;
     std::uint8_t* to = panel.to + column * kBytes;
-    for (std::int64_t next_row = 0; next_row < panel.rows; next_row += kSide) {
-      const std::int64_t row = std::min(next_row, panel.rows - kSide);
-      transpose_tile<kBytes>(from + row * kBytes, panel.column_step, to + row * panel.to_row_step, panel.to_row_step);
+    if (far_apart) prefetch_columns(panel, column + 32, kTileColumns);
+    for (std::int64_t next_row = 0; next_row < panel.rows; next_row += kTileRows) {
+      const std::int64_t row = std::min(next_row, panel.rows - kTileRows);
+      transpose_tile<kBytes>(bytes, from + row * kBytes, panel.column_step, to + row * panel.to_row_step,
+                             panel.to_row_step);
     }
   }
 }
@@ -132,7 +159,11 @@ void copy_panel(const Panel& panel) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (kBytes < 16) {
     if (panel.row_step == kBytes && std::min(panel.rows, panel.columns) >= 16 / kBytes) {
-      transpose<kBytes>(panel);
+      if (const hn::CappedTag<std::uint8_t, 64> wide; panel.to_row_step >= static_cast<std::int64_t>(hn::Lanes(wide))) {
+        transpose<kBytes>(wide, panel);
+      } else {
+        transpose<kBytes>(hn::Full128<std::uint8_t>(), panel);
+      }
       return;
     }
   }

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
+#include <span>
+#include <type_traits>
 
 #include "digest/targets.h"
 
@@ -20,53 +21,40 @@ namespace opscope::digest::HWY_NAMESPACE {
 namespace {
 
 template <typename Format>
-void add_groups(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally) {
+void add_groups(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally, LineSums& line_sums) {
   using Real = typename Format::Real;
   const auto* stored = reinterpret_cast<const typename Format::Stored*>(data);
   if constexpr (WidenedFirst<Format>) {
     HWY_ALIGN Real widened[kBlockSize];
     Format::widen(stored, count, widened);
     add_block<Native<Real>>(widened, first / kGroupSize, count / kGroupSize, tally);
+    add_to_checksum(data, first * sizeof *stored, count * sizeof *stored, line_sums, tally);
   } else {
-    add_block<Format>(stored, first / kGroupSize, count / kGroupSize, tally);
+    add_block<Format>(stored, first / kGroupSize, count / kGroupSize, tally, &line_sums);
   }
-}
-
-// The rest of the group is filled with NaN, which only one count has to be corrected for.
-template <typename Real>
-void add_padded_group(Real* numbers, std::uint64_t first, std::size_t count, Tally& tally) {
-  const Tag<Real> d;
-  const auto begin = hn::Set(d, static_cast<Real>(first % kGroupSize));
-  const auto end = hn::Add(begin, hn::Set(d, static_cast<Real>(count)));
-  for (std::size_t i = 0; i < kGroupSize; i += kLanes<Real>) {
-    const auto index = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Real>(i)));
-    const auto present = hn::And(hn::Ge(index, begin), hn::Lt(index, end));
-    hn::Store(hn::IfThenElse(present, hn::Load(d, numbers + i), hn::NaN(d)), d, numbers + i);
-  }
-  const bool wary = tally.wary;
-  add_block_with_care<Native<Real>>(numbers, first / kGroupSize, 1, tally);
-  tally.nan -= kGroupSize - count;
-  tally.wary = wary;
 }
 
 template <typename Format>
 void add_partial_group(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally) {
   using Real = typename Format::Real;
-  typename Format::Stored stored[kGroupSize] = {};
-  std::memcpy(stored + first % kGroupSize, data, count * sizeof stored[0]);
-  HWY_ALIGN Real numbers[kGroupSize];
-  if constexpr (WidenedFirst<Format>) {
-    Format::widen(stored, kGroupSize, numbers);
+  if constexpr (std::is_same_v<Format, Native<Real>>) {
+    tally.add_few(std::span(reinterpret_cast<const Real*>(data), count), first);
   } else {
-    for (std::size_t i = 0; i < kGroupSize; i += kLanes<Real>) {
-      hn::Store(Format::load(stored + i), Tag<Real>(), numbers + i);
+    typename Format::Stored stored[kGroupSize] = {};
+    std::memcpy(stored, data, count * sizeof stored[0]);
+    HWY_ALIGN Real numbers[kGroupSize];
+    if constexpr (WidenedFirst<Format>) {
+      Format::widen(stored, count, numbers);
+    } else {
+      for (std::size_t i = 0; i < count; i += kLanes<Real>)
+        hn::Store(Format::load(stored + i), Tag<Real>(), numbers + i);
     }
+    tally.add_few(std::span<const Real>(numbers, count), first);
   }
-  add_padded_group(numbers, first, count, tally);
 }
 
 struct Reader {
-  void (*add_groups)(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally);
+  void (*add_groups)(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally, LineSums& line_sums);
   void (*add_partial_group)(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally);
 };
 
@@ -96,23 +84,30 @@ Reader reader_of(DType dtype) {
 void scan_blocks(DType dtype, const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally) {
   const Reader reader = reader_of(dtype);
   const std::size_t bytes = traits(dtype).bytes;
-  Checksum checksum;
-  tally.count += count;
-  while (count > 0) {
-    std::size_t taken = 0;
-    if (first % kGroupSize != 0 || count < kGroupSize) {
-      taken = std::min(count, kGroupSize - first % kGroupSize);
-      reader.add_partial_group(data, first, taken, tally);
-    } else {
-      taken = std::min(count - count % kGroupSize, kBlockSize - first % kBlockSize);
-      reader.add_groups(data, first, taken, tally);
-    }
-    checksum.add(data, first * bytes, taken * bytes);
+  const auto take = [&](std::size_t taken) {
     data += taken * bytes;
     first += taken;
     count -= taken;
+  };
+  const auto take_partial_group = [&](std::size_t taken) HWY_ATTR {
+    if (taken == 0) return;
+    reader.add_partial_group(data, first, taken, tally);
+    tally.checksum += checksum_by_words(data, first * bytes, taken * bytes);
+    take(taken);
+  };
+
+  tally.count += count;
+  take_partial_group(std::min<std::size_t>(count, -first % kGroupSize));
+  if (count >= kGroupSize) {
+    LineSums line_sums;
+    while (count >= kGroupSize) {
+      const std::size_t taken = std::min(count - count % kGroupSize, kBlockSize - first % kBlockSize);
+      reader.add_groups(data, first, taken, tally, line_sums);
+      take(taken);
+    }
+    tally.checksum += line_sums.checksum();
   }
-  tally.checksum += checksum.total();
+  take_partial_group(count);
 }
 
 }  // namespace

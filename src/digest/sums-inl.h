@@ -8,27 +8,21 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
+#include <type_traits>
 
-#include "digest/keys-inl.h"
+#include "digest/checksum-inl.h"
+#include "digest/decode-inl.h"
 #include "digest/scan.h"
+#include "digest/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opscope::digest::HWY_NAMESPACE {
 
 template <typename T>
 inline constexpr std::size_t kGroupVectors = kGroupSize / kLanes<T>;
-
-// Row s sends lane i to lane i ^ s.
-template <typename T>
-alignas(64) inline constexpr auto kLaneOrders = [] {
-  std::array<hwy::MakeSigned<T>, kLanes<T> * kLanes<T>> orders{};
-  for (std::size_t i = 0; i < orders.size(); ++i) {
-    orders[i] = static_cast<hwy::MakeSigned<T>>((i / kLanes<T>)^(i % kLanes<T>));
-  }
-  return orders;
-}();
 
 // Row r has -1 in the lanes whose bit is set in r, and 1 in the others.
 template <typename T>
@@ -40,60 +34,84 @@ alignas(64) inline constexpr auto kSignRows = [] {
 
 // Adds to one vector of buckets, subtracting instead where the key has a bucket's bit set.
 template <typename T>
-HWY_INLINE Vector<T> add_signed(Vector<T> buckets, Vector<T> x, const std::uint32_t& key, std::size_t first_bucket) {
+HWY_INLINE Vector<T> add_signed(Vector<T> buckets, Vector<T> x, std::uint32_t key, std::size_t first_bucket) {
   const Tag<T> d;
   if constexpr (kLanes<T> > 8) {
-    const auto negative = hn::LoadMaskBits(d, reinterpret_cast<const std::uint8_t*>(&key) + first_bucket / 8);
-    return hn::MulAdd(x, hn::IfThenElse(negative, hn::Set(d, -1), hn::Set(d, 1)), buckets);
+    // The table would not fit the cache.
+    const Tag<std::uint32_t> du;
+    const auto to_sign_bit = hn::Sub(hn::Set(du, static_cast<std::uint32_t>(31 - first_bucket)), hn::Iota(du, 0));
+    const auto signs = hn::And(hn::BitCast(d, hn::Shl(hn::Set(du, key), to_sign_bit)), hn::SignBit(d));
+    return hn::Add(buckets, hn::Xor(x, signs));
   } else {
     const std::size_t row = (key >> first_bucket) % (1U << kLanes<T>);
     return hn::MulAdd(x, hn::Load(d, kSignRows<T>.data() + row * kLanes<T>), buckets);
   }
 }
 
+// The running sums of one block. An accumulator takes one term from each group, so that it rounds at most 32 times.
 template <typename T>
-using Counts = Vector<hwy::MakeSigned<T>>;
-
-template <typename T, typename Mask>
-HWY_INLINE Counts<T> count_where(Counts<T> counts, Mask mask) {
-  const Tag<hwy::MakeSigned<T>> d;
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  return hn::IfThenElse(mask, hn::Add(counts, hn::Set(d, 1)), counts);
-#else
-  return hn::Sub(counts, hn::VecFromMask(d, mask));
-#endif
-}
-
-template <typename T>
-HWY_INLINE std::uint64_t total_of(Counts<T> counts) {
-  return static_cast<std::uint64_t>(hn::GetLane(hn::SumOfLanes(Tag<hwy::MakeSigned<T>>(), counts)));
-}
-
-// Classes are told by the bits, since a thread may be set to treat subnormals as zero.
-template <typename T>
-HWY_INLINE Counts<T> magnitude_bits(Vector<T> x) {
-  const Tag<hwy::MakeSigned<T>> d;
-  return hn::And(hn::BitCast(d, x), hn::Set(d, hwy::LimitsMax<hwy::MakeSigned<T>>()));
-}
-
-template <typename T>
-HWY_INLINE auto is_zero(Vector<T> x) {
-  return hn::Eq(magnitude_bits<T>(x), hn::Zero(Tag<hwy::MakeSigned<T>>()));
-}
-
-template <typename T, std::size_t kCount = kGroupVectors<T>>
-HWY_INLINE T sum_pairwise(Vector<T>* vectors) {
-  if constexpr (kCount == 1) {
-    return hn::GetLane(hn::SumOfLanes(Tag<T>(), vectors[0]));
-  } else {
-    for (std::size_t v = 0; v < kCount / 2; ++v) vectors[v] = hn::Add(vectors[v], vectors[v + kCount / 2]);
-    return sum_pairwise<T, kCount / 2>(vectors);
+class Accumulators {
+ public:
+  HWY_INLINE Accumulators() : min_(hn::Inf(Tag<T>())), max_(hn::Neg(min_)) {
+    for (auto& buckets : sketch_) buckets = hn::Zero(Tag<T>());
+    for (auto& sum : sum_) sum = hn::Zero(Tag<T>());
+    for (auto& squares : squares_) squares = tiny();
   }
-}
+
+  template <typename Format>
+  HWY_INLINE void add_group(const typename Format::Stored* group, std::uint32_t key, std::size_t shift) {
+#pragma GCC unroll 2
+    for (std::size_t bundle = 0; bundle < kBundles; ++bundle) {
+      auto sum = hn::Zero(Tag<T>());
+      auto squares = kBundleVectors == 1 ? squares_[bundle] : tiny();
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < kBundleVectors; ++i) {
+        const std::size_t v = bundle * kBundleVectors + i;
+        const auto x = load_shifted(Format(), group, v * kLanes<T>, shift);
+        sketch_[v] = add_signed<T>(sketch_[v], x, key, v * kLanes<T>);
+        sum = i == 0 ? x : hn::Add(sum, x);
+        squares = hn::MulAdd(x, x, squares);
+        min_ = hn::Min(min_, x);
+        max_ = hn::Max(max_, x);
+      }
+      sum_[bundle] = hn::Add(sum_[bundle], sum);
+      squares_[bundle] = kBundleVectors == 1 ? squares : hn::Add(squares_[bundle], squares);
+    }
+  }
+
+  HWY_INLINE T sum() const { return total(sum_); }
+  HWY_INLINE T squares() const { return total(squares_); }
+  HWY_INLINE T min() const { return hn::GetLane(hn::MinOfLanes(Tag<T>(), min_)); }
+  HWY_INLINE T max() const { return hn::GetLane(hn::MaxOfLanes(Tag<T>(), max_)); }
+
+  HWY_INLINE void store_sketch(T* sketch) const {
+    for (std::size_t v = 0; v < kGroupVectors<T>; ++v) hn::Store(sketch_[v], Tag<T>(), sketch + v * kLanes<T>);
+  }
+
+ private:
+  // Narrow vectors are summed four at a time first, to save registers.
+  static constexpr std::size_t kBundleVectors = kGroupVectors<T> < 4 ? 1 : 4;
+  static constexpr std::size_t kBundles = kGroupVectors<T> / kBundleVectors;
+
+  // The squares start above the subnormals, which some CPUs are slow to produce.
+  static HWY_INLINE Vector<T> tiny() { return hn::Set(Tag<T>(), std::numeric_limits<T>::min()); }
+
+  static HWY_INLINE T total(const Vector<T>* bundles) {
+    auto total = bundles[0];
+    for (std::size_t bundle = 1; bundle < kBundles; ++bundle) total = hn::Add(total, bundles[bundle]);
+    return hn::GetLane(hn::SumOfLanes(Tag<T>(), total));
+  }
+
+  Vector<T> sketch_[kGroupVectors<T>];
+  Vector<T> sum_[kBundles];
+  Vector<T> squares_[kBundles];
+  Vector<T> min_;
+  Vector<T> max_;
+};
 
 template <typename T>
 struct BlockSums {
-  Vector<T> sketch[kGroupVectors<T>];
+  HWY_ALIGN T sketch[kSketchSize];
   T sum;
   T squares;
   T min;
@@ -101,55 +119,46 @@ struct BlockSums {
   std::uint64_t zero;
 };
 
-// Takes no care: a NaN, an Inf or an overflow shows in the squares.
-template <typename Format, typename T = typename Format::Real>
-HWY_INLINE BlockSums<T> sum_block(const typename Format::Stored* data, std::uint64_t first_group, std::size_t groups) {
-  HWY_ALIGN std::uint32_t keys[kBlockSize / kGroupSize + 2];
-  HWY_ALIGN std::uint32_t shifts[kBlockSize / kGroupSize];
+// Takes no care: a NaN, an Inf or an overflow shows in the squares. Given `line_sums`, it adds to the checksum too.
+template <typename Format, typename Sums = std::nullptr_t, typename T = typename Format::Real>
+HWY_INLINE BlockSums<T> sum_block(const typename Format::Stored* data, std::uint64_t first_group, std::size_t groups,
+                                  Sums line_sums = nullptr) {
+  using Stored = typename Format::Stored;
+  constexpr std::size_t kMostGroups = kBlockSize / kGroupSize;
+  constexpr std::size_t kGroupLines = std::is_null_pointer_v<Sums> ? 0 : kGroupSize * sizeof(Stored) / kLineBytes;
+  HWY_ALIGN std::uint32_t keys[kMostGroups];
+  HWY_ALIGN std::uint32_t shifts[kMostGroups];
   for (std::size_t group = 0; group < groups; group += kLanes<std::uint32_t>) {
     const auto some_keys = keys_from(first_group + group);
     hn::Store(some_keys, Tag<std::uint32_t>(), keys + group);
     hn::Store(shifts_of(some_keys), Tag<std::uint32_t>(), shifts + group);
   }
+  HWY_ALIGN std::uint32_t line_keys[kMostGroups * std::max<std::size_t>(kGroupLines, 1)];
+  store_keys(first_group * kGroupLines, groups * kGroupLines, line_keys);
 
-  // The sums have a lane for each bucket on every target, so that none takes more than one number from a group. The
-  // squares start above the subnormals, which some CPUs are slow to produce.
-  const Tag<T> d;
-  Vector<T> sketch[kGroupVectors<T>];
-  Vector<T> sum[kGroupVectors<T>];
-  Vector<T> squares[kGroupVectors<T>];
-  for (std::size_t v = 0; v < kGroupVectors<T>; ++v) {
-    sketch[v] = sum[v] = hn::Zero(d);
-    squares[v] = hn::Set(d, std::numeric_limits<T>::min());
-  }
-  Vector<T> min[2] = {hn::Inf(d), hn::Inf(d)};
-  Vector<T> max[2] = {hn::Neg(hn::Inf(d)), hn::Neg(hn::Inf(d))};
-  Counts<T> zero[2] = {hn::Zero(Tag<hwy::MakeSigned<T>>()), hn::Zero(Tag<hwy::MakeSigned<T>>())};
-
+  Accumulators<T> accumulators;
+  Counter<Stored> nonzero;
+  LineSums lines;
   for (std::size_t group = 0; group < groups; ++group, data += kGroupSize) {
-    // The shift's high bits choose the vector to load, and its low bits the order of the lanes.
-    const std::size_t lane_shift = shifts[group] % kLanes<T>;
-    const std::size_t vector_shift = shifts[group] - lane_shift;
-    const auto order = hn::SetTableIndices(d, kLaneOrders<T>.data() + lane_shift * kLanes<T>);
-#pragma GCC unroll 8
-    for (std::size_t v = 0; v < kGroupVectors<T>; ++v) {
-      const auto x = hn::TableLookupLanes(Format::load(data + ((v * kLanes<T>)^vector_shift)), order);
-      sketch[v] = add_signed<T>(sketch[v], x, keys[group], v * kLanes<T>);
-      sum[v] = hn::Add(sum[v], x);
-      squares[v] = hn::MulAdd(x, x, squares[v]);
-      min[v % 2] = hn::Min(min[v % 2], x);
-      max[v % 2] = hn::Max(max[v % 2], x);
-      zero[v % 2] = count_where<T>(zero[v % 2], is_zero<T>(x));
+    accumulators.template add_group<Format>(data, keys[group], shifts[group]);
+    for (std::size_t i = 0; i < kGroupSize; i += kLanes<Bits<Stored>>) {
+      nonzero.count_nonzero(hn::LoadU(Tag<Bits<Stored>>(), reinterpret_cast<const Bits<Stored>*>(data + i)));
+    }
+    for (std::size_t line = 0; line != kGroupLines; ++line) {
+      const auto* bytes = reinterpret_cast<const std::byte*>(data) + line * kLineBytes;
+      prefetch_ahead(bytes);
+      lines.add_line(bytes, line_keys[group * kGroupLines + line]);
     }
   }
+  if constexpr (kGroupLines > 0) line_sums->add(lines);
 
   BlockSums<T> sums;
-  for (std::size_t v = 0; v < kGroupVectors<T>; ++v) sums.sketch[v] = sketch[v];
-  sums.sum = sum_pairwise<T>(sum);
-  sums.squares = sum_pairwise<T>(squares);
-  sums.min = hn::GetLane(hn::MinOfLanes(d, hn::Min(min[0], min[1])));
-  sums.max = hn::GetLane(hn::MaxOfLanes(d, hn::Max(max[0], max[1])));
-  sums.zero = total_of<T>(hn::Add(zero[0], zero[1]));
+  accumulators.store_sketch(sums.sketch);
+  sums.sum = accumulators.sum();
+  sums.squares = accumulators.squares();
+  sums.min = accumulators.min();
+  sums.max = accumulators.max();
+  sums.zero = groups * kGroupSize - nonzero.total();
   return sums;
 }
 
@@ -159,10 +168,7 @@ HWY_INLINE void add_sums(const BlockSums<T>& sums, int exponent, Tally& tally) {
   const double factor = tally.admit(exponent);
   tally.sum += sums.sum * factor;
   tally.squares += sums.squares * (factor * factor);
-
-  HWY_ALIGN T sketch[kSketchSize];
-  for (std::size_t v = 0; v < kGroupVectors<T>; ++v) hn::Store(sums.sketch[v], Tag<T>(), sketch + v * kLanes<T>);
-  for (std::size_t bucket = 0; bucket < kSketchSize; ++bucket) tally.sketch[bucket] += sketch[bucket] * factor;
+  for (std::size_t bucket = 0; bucket < kSketchSize; ++bucket) tally.sketch[bucket] += sums.sketch[bucket] * factor;
 }
 
 }  // namespace opscope::digest::HWY_NAMESPACE

@@ -1,8 +1,48 @@
 #include "digest/tally.h"
 
 #include <cmath>
+#include <type_traits>
+
+#include "digest/pattern.h"
 
 namespace opscope::digest {
+
+template <typename Real>
+void Tally::add_few(std::span<const Real> numbers, std::uint64_t first) {
+  using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
+  Real low = std::numeric_limits<Real>::infinity();
+  Real high = -low;
+  for (const Real x : numbers) {
+    if (std::isfinite(x)) {
+      zero += std::bit_cast<Bits>(x) << 1 == 0 ? 1 : 0;
+      low = std::min(low, x);
+      high = std::max(high, x);
+    } else if (std::isnan(x)) {
+      ++nan;
+    } else {
+      ++(x > 0 ? pos_inf : neg_inf);
+    }
+  }
+  min = std::min<double>(min, low);
+  max = std::max<double>(max, high);
+  const double largest = std::max(-low, high);
+  if (largest <= 0) return;
+
+  admit(exponent_of(largest));
+  const double per_unit = power_of_two(-exponent);
+  const std::uint32_t key = key_of(first / kGroupSize);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    if (!std::isfinite(numbers[i])) continue;
+    const double x = numbers[i] * per_unit;
+    const std::size_t bucket = ((first + i) % kGroupSize) ^ shift_of(key);
+    sketch[bucket] += std::bit_cast<double>(std::bit_cast<std::uint64_t>(x) ^ (std::uint64_t{key >> bucket} << 63));
+    sum += x;
+    squares += x * x;
+  }
+}
+
+template void Tally::add_few(std::span<const float> numbers, std::uint64_t first);
+template void Tally::add_few(std::span<const double> numbers, std::uint64_t first);
 
 void Tally::raise_exponent(int raised) {
   const double factor = power_of_two(exponent - raised);
@@ -37,13 +77,17 @@ Digest Tally::to_digest() const {
   digest.min = min == 0 ? 0 : min;
   digest.max = max == 0 ? 0 : max;
 
-  // The clamps keep rounding from reaching infinity, and make a constant tensor's figures exact.
   const double largest = std::max(-min, max);
-  const double smallest = std::max({0.0, min, -max});
-  const double unit = power_of_two(exponent);
-  const auto finite = static_cast<double>(digest.finite());
-  digest.mean = std::clamp(sum / finite * unit, digest.min, digest.max);
-  digest.rms = std::clamp(std::sqrt(squares / finite) * unit, smallest, largest);
+  if (min == max) {
+    digest.mean = digest.min;
+    digest.rms = std::abs(min);
+  } else {
+    // The clamps keep rounding from reaching infinity.
+    const double unit = power_of_two(exponent);
+    const auto finite = static_cast<double>(digest.finite());
+    digest.mean = std::clamp(sum / finite * unit, digest.min, digest.max);
+    digest.rms = std::min(std::sqrt(squares / finite) * unit, largest);
+  }
 
   digest.sketch_exponent = exponent_of(largest);
   const double factor = power_of_two(exponent - digest.sketch_exponent);

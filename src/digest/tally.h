@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include "digest/digest.h"
 
@@ -50,6 +51,10 @@ struct Tally {
     }
     return power_of_two(incoming - exponent);
   }
+
+  // For the numbers, from logical index `first` on, that make up part of one group. Leaves count and checksum alone.
+  template <typename Real>
+  void add_few(std::span<const Real> numbers, std::uint64_t first);
 
   void raise_exponent(int raised);
   void add(const Tally& other);

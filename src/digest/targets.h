@@ -2,8 +2,4 @@
 // that stops at SSSE3 is too rare to repay the compile time.
 #pragma once
 
-#if defined(__SSSE3__)
-#define HWY_DISABLED_TARGETS 0
-#else
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
-#endif
