@@ -59,7 +59,6 @@ HWY_NOINLINE Screening<T> screen(const typename Format::Stored* data, std::size_
     min = hn::Min(min, hn::IfThenElse(keep, x, inf));
     max = hn::Max(max, hn::IfThenElse(keep, x, minus_inf));
     hn::Store(hn::IfThenElseZero(keep, x), d, cleaned + i);
-    prefetch_ahead(data + i);
   }
   return {.min = hn::GetLane(hn::MinOfLanes(d, min)),
           .max = hn::GetLane(hn::MaxOfLanes(d, max)),
@@ -89,20 +88,21 @@ HWY_NOINLINE void add_screened(const Screening<T>& found, T* cleaned, std::uint6
     exponent = std::max(largest - kHighestOrdinaryExponent, std::numeric_limits<T>::min_exponent - 1);
     const Tag<T> d;
     const auto scale = hn::Set(d, static_cast<T>(power_of_two(-exponent)));
-    for (std::size_t i = 0; i < count; i += kLanes<T>)
+    for (std::size_t i = 0; i < count; i += kLanes<T>) {
       hn::Store(hn::Mul(hn::Load(d, cleaned + i), scale), d, cleaned + i);
+    }
     tally.wary = true;
   }
   add_sums(sum_block<Native<T>>(cleaned, first_group, groups), exponent, tally);
 }
 
-// Given `line_sums`, it adds to the checksum too.
-template <typename Format, typename Sums = std::nullptr_t, typename T = typename Format::Real>
+// Given a stream, it adds to the checksum too.
+template <typename Format, typename MaybeStream = std::nullptr_t, typename T = typename Format::Real>
 HWY_NOINLINE void add_block(const typename Format::Stored* data, std::uint64_t first_group, std::size_t groups,
-                            Tally& tally, Sums line_sums = nullptr) {
+                            Tally& tally, MaybeStream stream = nullptr) {
   const std::size_t count = groups * kGroupSize;
   if (!tally.wary) {
-    const BlockSums<T> sums = sum_block<Format>(data, first_group, groups, line_sums);
+    const BlockSums<T> sums = sum_block<Format>(data, first_group, groups, stream);
     const bool ordinary = sums.squares >= kLeastOrdinarySquares && sums.squares <= kMostOrdinarySquares;
     if (ordinary || sums.zero == count) {
       tally.zero += sums.zero;
@@ -111,8 +111,8 @@ HWY_NOINLINE void add_block(const typename Format::Stored* data, std::uint64_t f
       if (ordinary) add_sums(sums, 0, tally);
       return;
     }
-  } else if constexpr (!std::is_null_pointer_v<Sums>) {
-    add_to_checksum(data, first_group * kGroupSize * sizeof *data, count * sizeof *data, *line_sums, tally);
+  } else if constexpr (!std::is_null_pointer_v<MaybeStream>) {
+    add_to_checksum(data, first_group * kGroupSize * sizeof *data, count * sizeof *data, *stream, tally);
   }
   HWY_ALIGN T cleaned[kBlockSize];
   add_screened(screen<Format>(data, count, cleaned), cleaned, first_group, groups, tally);

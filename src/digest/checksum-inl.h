@@ -6,6 +6,7 @@
 #define OPSCOPE_DIGEST_CHECKSUM_INL_H
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -75,6 +76,16 @@ class LineSums {
   Vector<std::uint64_t> odd_[kVectors];
 };
 
+// What the loops over a tensor's own bytes share.
+struct Stream {
+  // An implicit constructor would not be compiled for the target.
+  HWY_INLINE Stream() {}
+
+  LineSums line_sums;
+  // The CPU's prefetcher does not run far enough ahead of loops this busy.
+  std::size_t prefetch_distance = 0;
+};
+
 // For a few bytes, which may begin and end inside a word.
 inline HWY_NOINLINE std::uint64_t checksum_by_words(const std::byte* data, std::uint64_t first_byte,
                                                     std::size_t bytes) {
@@ -101,9 +112,9 @@ inline HWY_NOINLINE std::uint64_t checksum_by_words(const std::byte* data, std::
   return checksum;
 }
 
-// Whole lines go into `sums`, and the bytes around them straight into the tally.
+// Whole lines go into the stream, and the bytes around them straight into the tally.
 inline HWY_NOINLINE void add_to_checksum(const void* stretch, std::uint64_t first_byte, std::size_t bytes,
-                                         LineSums& sums, Tally& tally) {
+                                         Stream& stream, Tally& tally) {
   const auto* data = static_cast<const std::byte*>(stretch);
   std::size_t at = std::min<std::size_t>(bytes, -first_byte % kLineBytes);
   tally.checksum += checksum_by_words(data, first_byte, at);
@@ -115,11 +126,11 @@ inline HWY_NOINLINE void add_to_checksum(const void* stretch, std::uint64_t firs
     HWY_ALIGN std::uint32_t keys[kBatchLines];
     store_keys((first_byte + at) / kLineBytes, lines, keys);
     for (std::size_t line = 0; line < lines; ++line, at += kLineBytes) {
-      prefetch_ahead(data + at);
+      hwy::Prefetch(data + at + stream.prefetch_distance);
       added.add_line(data + at, keys[line]);
     }
   }
-  sums.add(added);
+  stream.line_sums.add(added);
   tally.checksum += checksum_by_words(data + at, first_byte + at, bytes - at);
 }
 

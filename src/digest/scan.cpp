@@ -20,17 +20,19 @@ HWY_BEFORE_NAMESPACE();
 namespace opscope::digest::HWY_NAMESPACE {
 namespace {
 
+constexpr std::size_t kPrefetchBytes = 8192;
+
 template <typename Format>
-void add_groups(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally, LineSums& line_sums) {
+void add_groups(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally, Stream& stream) {
   using Real = typename Format::Real;
   const auto* stored = reinterpret_cast<const typename Format::Stored*>(data);
   if constexpr (WidenedFirst<Format>) {
     HWY_ALIGN Real widened[kBlockSize];
     Format::widen(stored, count, widened);
     add_block<Native<Real>>(widened, first / kGroupSize, count / kGroupSize, tally);
-    add_to_checksum(data, first * sizeof *stored, count * sizeof *stored, line_sums, tally);
+    add_to_checksum(data, first * sizeof *stored, count * sizeof *stored, stream, tally);
   } else {
-    add_block<Format>(stored, first / kGroupSize, count / kGroupSize, tally, &line_sums);
+    add_block<Format>(stored, first / kGroupSize, count / kGroupSize, tally, &stream);
   }
 }
 
@@ -46,15 +48,16 @@ void add_partial_group(const std::byte* data, std::uint64_t first, std::size_t c
     if constexpr (WidenedFirst<Format>) {
       Format::widen(stored, count, numbers);
     } else {
-      for (std::size_t i = 0; i < count; i += kLanes<Real>)
+      for (std::size_t i = 0; i < count; i += kLanes<Real>) {
         hn::Store(Format::load(stored + i), Tag<Real>(), numbers + i);
+      }
     }
     tally.add_few(std::span<const Real>(numbers, count), first);
   }
 }
 
 struct Reader {
-  void (*add_groups)(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally, LineSums& line_sums);
+  void (*add_groups)(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally, Stream& stream);
   void (*add_partial_group)(const std::byte* data, std::uint64_t first, std::size_t count, Tally& tally);
 };
 
@@ -99,13 +102,14 @@ void scan_blocks(DType dtype, const std::byte* data, std::uint64_t first, std::s
   tally.count += count;
   take_partial_group(std::min<std::size_t>(count, -first % kGroupSize));
   if (count >= kGroupSize) {
-    LineSums line_sums;
+    Stream stream;
     while (count >= kGroupSize) {
       const std::size_t taken = std::min(count - count % kGroupSize, kBlockSize - first % kBlockSize);
-      reader.add_groups(data, first, taken, tally, line_sums);
+      stream.prefetch_distance = std::min((count - taken) * bytes, kPrefetchBytes);
+      reader.add_groups(data, first, taken, tally, stream);
       take(taken);
     }
-    tally.checksum += line_sums.checksum();
+    tally.checksum += stream.line_sums.checksum();
   }
   take_partial_group(count);
 }

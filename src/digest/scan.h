@@ -8,8 +8,7 @@
 
 namespace opscope::digest {
 
-// Sums leave single precision after each block. Cutting a scan in two at a multiple of this changes no bit of the
-// tally.
+// Sums are moved to the tally after each block. Cutting a scan in two at a multiple of this changes no bit.
 inline constexpr std::size_t kBlockSize = 1024;
 
 // Adds `count` densely stored numbers, whose logical indices start at `first`. The type is neither complex nor kOther.

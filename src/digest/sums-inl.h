@@ -6,6 +6,7 @@
 #define OPSCOPE_DIGEST_SUMS_INL_H
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -68,11 +69,11 @@ class Accumulators {
       for (std::size_t i = 0; i < kBundleVectors; ++i) {
         const std::size_t v = bundle * kBundleVectors + i;
         const auto x = load_shifted(Format(), group, v * kLanes<T>, shift);
-        sketch_[v] = add_signed<T>(sketch_[v], x, key, v * kLanes<T>);
         sum = i == 0 ? x : hn::Add(sum, x);
         squares = hn::MulAdd(x, x, squares);
         min_ = hn::Min(min_, x);
         max_ = hn::Max(max_, x);
+        sketch_[v] = add_signed<T>(sketch_[v], x, key, v * kLanes<T>);
       }
       sum_[bundle] = hn::Add(sum_[bundle], sum);
       squares_[bundle] = kBundleVectors == 1 ? squares : hn::Add(squares_[bundle], squares);
@@ -119,13 +120,14 @@ struct BlockSums {
   std::uint64_t zero;
 };
 
-// Takes no care: a NaN, an Inf or an overflow shows in the squares. Given `line_sums`, it adds to the checksum too.
-template <typename Format, typename Sums = std::nullptr_t, typename T = typename Format::Real>
+// Takes no care: a NaN, an Inf or an overflow shows in the squares. Given a stream, it adds to the checksum too.
+template <typename Format, typename MaybeStream = std::nullptr_t, typename T = typename Format::Real>
 HWY_INLINE BlockSums<T> sum_block(const typename Format::Stored* data, std::uint64_t first_group, std::size_t groups,
-                                  Sums line_sums = nullptr) {
+                                  MaybeStream stream = nullptr) {
   using Stored = typename Format::Stored;
   constexpr std::size_t kMostGroups = kBlockSize / kGroupSize;
-  constexpr std::size_t kGroupLines = std::is_null_pointer_v<Sums> ? 0 : kGroupSize * sizeof(Stored) / kLineBytes;
+  constexpr std::size_t kGroupLines =
+      std::is_null_pointer_v<MaybeStream> ? 0 : kGroupSize * sizeof(Stored) / kLineBytes;
   HWY_ALIGN std::uint32_t keys[kMostGroups];
   HWY_ALIGN std::uint32_t shifts[kMostGroups];
   for (std::size_t group = 0; group < groups; group += kLanes<std::uint32_t>) {
@@ -134,23 +136,26 @@ HWY_INLINE BlockSums<T> sum_block(const typename Format::Stored* data, std::uint
     hn::Store(shifts_of(some_keys), Tag<std::uint32_t>(), shifts + group);
   }
   HWY_ALIGN std::uint32_t line_keys[kMostGroups * std::max<std::size_t>(kGroupLines, 1)];
-  store_keys(first_group * kGroupLines, groups * kGroupLines, line_keys);
+  if constexpr (kGroupLines > 1) store_keys(first_group * kGroupLines, groups * kGroupLines, line_keys);
 
   Accumulators<T> accumulators;
   Counter<Stored> nonzero;
   LineSums lines;
+#pragma GCC unroll 2
   for (std::size_t group = 0; group < groups; ++group, data += kGroupSize) {
     accumulators.template add_group<Format>(data, keys[group], shifts[group]);
     for (std::size_t i = 0; i < kGroupSize; i += kLanes<Bits<Stored>>) {
       nonzero.count_nonzero(hn::LoadU(Tag<Bits<Stored>>(), reinterpret_cast<const Bits<Stored>*>(data + i)));
     }
-    for (std::size_t line = 0; line != kGroupLines; ++line) {
-      const auto* bytes = reinterpret_cast<const std::byte*>(data) + line * kLineBytes;
-      prefetch_ahead(bytes);
-      lines.add_line(bytes, line_keys[group * kGroupLines + line]);
+    if constexpr (kGroupLines > 0) {
+      for (std::size_t line = 0; line < kGroupLines; ++line) {
+        const auto* bytes = reinterpret_cast<const std::byte*>(data) + line * kLineBytes;
+        hwy::Prefetch(bytes + stream->prefetch_distance);
+        lines.add_line(bytes, kGroupLines == 1 ? keys[group] : line_keys[group * kGroupLines + line]);
+      }
     }
   }
-  if constexpr (kGroupLines > 0) line_sums->add(lines);
+  if constexpr (kGroupLines > 0) stream->line_sums.add(lines);
 
   BlockSums<T> sums;
   accumulators.store_sketch(sums.sketch);

@@ -1,4 +1,4 @@
-// What the kernels share: vector types, counting, prefetching, and the keys of pattern.h a vector at a time.
+// What the kernels share: vector types, counting, and the keys of pattern.h a vector at a time.
 #if defined(OPSCOPE_DIGEST_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPSCOPE_DIGEST_VECTORS_INL_H
 #undef OPSCOPE_DIGEST_VECTORS_INL_H
@@ -6,7 +6,6 @@
 #define OPSCOPE_DIGEST_VECTORS_INL_H
 #endif
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "digest/pattern.h"
@@ -64,12 +63,6 @@ class Counter {
   using D = Tag<Bits<T>>;
   Vector<Bits<T>> counts_;
 };
-
-// The CPU's own prefetcher does not run far enough ahead of a loop this busy. A prefetch past the end reads nothing.
-HWY_INLINE void prefetch_ahead(const void* at) {
-  constexpr std::size_t kDistance = 4096;
-  hwy::Prefetch(static_cast<const char*>(at) + kDistance);
-}
 
 HWY_INLINE Vector<std::uint32_t> keys_from(std::uint64_t first) {
   const Tag<std::uint32_t> d;
