@@ -10,7 +10,26 @@ set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 
+add_library(opscope SHARED)
+target_link_libraries(opscope PUBLIC opscope_options PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(opscope PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+                                    LINKER:-Bsymbolic-functions)
+install(TARGETS opscope LIBRARY DESTINATION lib)
+install(DIRECTORY include/opscope DESTINATION include)
+install(DIRECTORY src/torch/ DESTINATION share/opscope/torch FILES_MATCHING PATTERN *.h PATTERN *.cpp)
+
+add_subdirectory(src/base)
 add_subdirectory(src/digest)
+add_subdirectory(src/trace)
+add_subdirectory(src/record)
+add_subdirectory(src/analysis)
+add_subdirectory(src/report)
+add_subdirectory(src/api)
+add_subdirectory(src/cli)
+
+if(OPSCOPE_PYTHON)
+  add_subdirectory(src/python)
+endif()
 
 if(OPSCOPE_TESTS)
   enable_testing()

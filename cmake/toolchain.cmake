@@ -26,6 +26,11 @@ if(OPSCOPE_COVERAGE)
   add_link_options(--coverage)
 endif()
 
+# GCC 12 sees overlapping copies in ordinary std::string code (its bug 105329).
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)
+endif()
+
 add_library(opscope_options INTERFACE)
 target_include_directories(opscope_options INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(opscope_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
@@ -37,4 +42,5 @@ function(opscope_layer name)
   add_library(opscope_${name} OBJECT ${LAYER_SOURCES})
   target_link_libraries(opscope_${name} PUBLIC opscope_options PRIVATE ${LAYER_USES})
   target_compile_options(opscope_${name} PRIVATE -fno-semantic-interposition)
+  target_link_libraries(opscope PRIVATE opscope_${name})
 endfunction()

@@ -1,3 +1,15 @@
 include(GoogleTest)
 
+add_custom_target(cpp_tests)
+
+# One program of tests against libopscope: opscope_test(NAME SOURCES ... [USES LIBRARY...])
+function(opscope_test name)
+  cmake_parse_arguments(TEST "" "" "SOURCES;USES" ${ARGN})
+  add_executable(${name}_tests ${TEST_SOURCES})
+  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpp)
+  target_link_libraries(${name}_tests PRIVATE ${TEST_USES} GTest::gmock GTest::gtest_main Threads::Threads)
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST)
+  add_dependencies(cpp_tests ${name}_tests)
+endfunction()
+
 add_subdirectory(digest)

@@ -1,0 +1,59 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+BUILD ?= build/release
+CMAKE_OPTIONS ?=
+BASE ?= origin/main
+
+.PHONY: help packages setup demo test sanitize lint format coverage benchmark
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+packages:
+	@scripts/install-packages $$(cat scripts/debian-packages.txt)
+
+# uv unpacks torch several times faster, but only pip reads pip.conf.
+.venv/requirements-dev.txt: requirements-dev.txt | packages
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --disable-pip-version-check uv
+	$(BIN)/uv pip install -q --system-certs --python $(BIN)/python -r $< || $(BIN)/pip install -q -r $<
+	cp $< $@
+
+setup: packages .venv/requirements-dev.txt ## Build opscope and install it in .venv
+	@echo "Building opscope; the first build takes a few minutes"
+	@$(BIN)/pip install -q --disable-pip-version-check --no-build-isolation --no-deps --force-reinstall . \
+	  -C build-dir=$(BUILD) -C install.strip=false -C cmake.define.OPSCOPE_TESTS=ON $(CMAKE_OPTIONS:%=-C cmake.define.%)
+	$(BIN)/opscope setup
+
+demo: setup ## Train a small model that goes wrong, and diagnose it
+	$(BIN)/opscope run --force -o build/demo examples/left_padding.py
+	@echo
+	$(BIN)/opscope diagnose build/demo; test $$? -eq 1
+
+test: setup ## Run the C++ and Python tests
+	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
+	$(BIN)/pytest -q -n auto
+
+sanitize: packages ## Run the C++ tests under ASan and UBSan
+	cmake -S . -B build/sanitize -G Ninja -DOPSCOPE_TESTS=ON -DOPSCOPE_SANITIZE=address,undefined \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 >/dev/null
+	cmake --build build/sanitize --target cpp_tests | tail -n 40; exit $${PIPESTATUS[0]}
+	ctest --test-dir build/sanitize --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
+
+lint: setup ## Check formatting, lint, types and the include rules
+	scripts/lint $(BUILD)
+
+format: .venv/requirements-dev.txt ## Format all sources
+	@scripts/install-packages clang-format-19
+	git ls-files -co --exclude-standard '*.c' '*.cpp' '*.h' | xargs clang-format-19 -i
+	$(BIN)/ruff check -q --fix-only
+	$(BIN)/ruff format -q
+
+coverage: .venv/requirements-dev.txt ## Report the test coverage of the lines changed since BASE
+	scripts/coverage $(BASE)
+
+benchmark: setup ## Measure the figures of docs/performance.md
+	$(BUILD)/benchmarks/digest_benchmark
+	$(BIN)/python benchmarks/recording_overhead.py
+
+SHELL := bash

@@ -1,0 +1,17 @@
+"""A debugger and planner for neural-network training. Importing it does not import torch."""
+
+from opscope._api import record, step
+from opscope._core import Error, __version__
+from opscope._results import Diagnosis, Finding, Frame, NonFiniteError, diagnose
+
+__all__ = [
+    "Diagnosis",
+    "Error",
+    "Finding",
+    "Frame",
+    "NonFiniteError",
+    "__version__",
+    "diagnose",
+    "record",
+    "step",
+]

@@ -1,0 +1,3 @@
+from opscope._command import main
+
+main()

@@ -1,0 +1,134 @@
+"""Compiles the adapter against the installed torch, whose observer interface has no stable ABI, and caches it."""
+
+import contextlib
+import fcntl
+import functools
+import hashlib
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from opscope._core import Error
+
+PACKAGE = Path(__file__).parent
+SOURCES = PACKAGE / "share" / "opscope" / "torch"
+HEADERS = PACKAGE / "include"
+FLAGS = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-w"]
+
+# Asked in another process, because importing cpp_extension may initialise CUDA, after which the job cannot fork.
+PATHS_QUERY = """
+import json
+from torch.utils import cpp_extension
+print(json.dumps([cpp_extension.include_paths(), cpp_extension.library_paths()]))
+"""
+
+
+@functools.cache
+def library() -> Path:
+    """Return the compiled adapter, which is built first if need be."""
+    import torch
+
+    sources = sorted([*SOURCES.iterdir(), *HEADERS.rglob("*.h")])
+    build = [torch.__version__, torch.version.git_version, torch.__file__, *FLAGS, *map(Path.read_text, sources)]
+    folder = cache_folder() / f"torch-{torch.__version__}-{fingerprint(build)}"
+    compiler = find_compiler()
+    if compiler is None:
+        # Compute nodes often have no compiler, and any earlier build will do.
+        return next(folder.glob("*.so"), None) or refuse_without_compiler()
+    target = folder / f"{fingerprint([run([*compiler, '--version'], 'ask the compiler for its version')])}.so"
+    if not target.exists():
+        with exclusive(folder):
+            if not target.exists():
+                print(f"opscope: compiling the adapter for torch {torch.__version__}, once", file=sys.stderr)
+                compile_adapter(compiler, target)
+    return target
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("OPSCOPE_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "opscope"
+
+
+def fingerprint(parts: Iterable[object]) -> str:
+    return hashlib.sha256(ascii(list(parts)).encode()).hexdigest()[:16]
+
+
+def find_compiler() -> list[str] | None:
+    chosen = shlex.split(os.environ.get("CXX", ""))
+    candidates = [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]
+    return next((command for command in candidates if shutil.which(command[0])), None)
+
+
+def refuse_without_compiler() -> Path:
+    problem = f"CXX names {os.environ['CXX']}, which is missing" if os.environ.get("CXX") else "none was found"
+    raise Error(
+        f"recording needs a C++20 compiler once, to build opscope's torch adapter, and {problem}. Install g++ "
+        "(apt-get install g++, dnf install gcc-c++ or conda install gxx), or set CXX to one"
+    )
+
+
+@contextlib.contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Make the ranks that start together wait for one build."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / "lock").open("a")
+    except OSError as error:
+        raise Error(f"cannot write in {folder}: {error.strerror}. Set OPSCOPE_CACHE to another folder") from None
+    with lock:
+        # Without locks, as on some network file systems, each rank builds its own and the rename stays atomic.
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def compile_adapter(compiler: list[str], target: Path) -> None:
+    import torch
+
+    answer = run([sys.executable, "-P", "-c", PATHS_QUERY], "find torch's headers")
+    includes, libraries = json.loads(answer.splitlines()[-1])
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        # As one unit, torch's headers are parsed once.
+        unit, compiled, linked = (Path(scratch, f"adapter{suffix}") for suffix in (".cpp", ".o", ".so"))
+        unit.write_text("".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cpp"))))
+        flags = [*FLAGS, f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
+        flags += [f"-I{SOURCES}", f"-I{HEADERS}", *(f"-isystem{folder}" for folder in includes)]
+        # at::parallel_for is inline OpenMP. It is not linked, so that it finds the very runtime that torch has loaded.
+        if "clang" not in run([*compiler, "--version"], "ask the compiler for its version"):
+            flags.append("-fopenmp")
+        run([*compiler, *flags, "-c", str(unit), "-o", str(compiled)], "compile the torch adapter")
+        link = [*(f"-L{folder}" for folder in libraries), "-Wl,--no-as-needed", "-ltorch_cpu", "-lc10"]
+        run([*compiler, "-shared", str(compiled), *link, "-o", str(linked)], "link the torch adapter")
+        linked.replace(target)
+
+
+def run(command: list[str], purpose: str) -> str:
+    environment = {**os.environ, "OPSCOPE_RUN": "", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    done = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode != 0:
+        lines = done.stderr.splitlines()
+        reasons = [line for line in lines if "error" in line.lower()][:3] or lines[-3:]
+        raise Error("\n  ".join([f"cannot {purpose} with {command[0]}; it takes g++ 11 or newer, or clang", *reasons]))
+    return done.stdout
+
+
+def main() -> int:
+    try:
+        print(f"The torch adapter is ready: {library()}")
+    except (Error, ImportError) as error:
+        print(f"opscope: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

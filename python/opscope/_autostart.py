@@ -1,0 +1,57 @@
+"""Starts the recording that `opscope run` asks for, once the program has imported torch."""
+
+import atexit
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from opscope import _core, _recording
+from opscope._results import Diagnosis
+
+
+def exit_on_damage(_: Diagnosis) -> NoReturn:
+    # `opscope run` prints the diagnosis.
+    raise SystemExit("opscope: stopping the program at its first harmful NaN or Inf")
+
+
+def is_helper_process() -> bool:
+    """Whether multiprocessing started it afresh, as it does for some DataLoader workers."""
+    return any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
+
+
+def begin(settings: _core.RecordSettings, default_rank: int) -> _recording.Recording | None:
+    try:
+        return _recording.begin(settings, exit_on_damage, default_rank)
+    except _core.Error as error:
+        print(f"opscope: warning: the program runs unrecorded: {error}", file=sys.stderr)
+        # The processes below would only say the same.
+        os.environ["OPSCOPE_RUN"] = ""
+        return None
+
+
+def follow_spawned_ranks(settings: _core.RecordSettings) -> None:
+    spawn: Any = sys.modules["torch.multiprocessing.spawn"]
+    run_rank = spawn._wrap
+
+    @functools.wraps(run_rank)
+    def run_recorded_rank(main: Callable[..., object], index: int, *rest: object) -> None:
+        def recorded_main(*args: object) -> None:
+            started = begin(settings, index) if os.environ.get("OPSCOPE_RUN") else None
+            try:
+                main(*args)
+            finally:
+                if started is not None:
+                    _recording.end(started, sys.exception())
+
+        run_rank(recorded_main, index, *rest)
+
+    spawn._wrap = run_recorded_rank
+
+
+def start() -> None:
+    settings = _core.RecordSettings.from_json(os.environ["OPSCOPE_RUN"])
+    follow_spawned_ranks(settings)
+    if not is_helper_process() and (started := begin(settings, 0)) is not None:
+        atexit.register(lambda: _recording.end(started, getattr(sys, "last_value", None)))

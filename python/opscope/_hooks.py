@@ -1,0 +1,120 @@
+"""Connects torch's backward, optimizers and GradScaler to a Training. Modules get no hooks: those upset compilation."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from opscope._core import StepSignal
+from opscope._shield import never_compiled
+from opscope._training import Training
+
+AnyFunction = Callable[..., Any]
+
+
+def install(training: Training) -> contextlib.ExitStack:
+    """Closing the result removes them."""
+    with contextlib.ExitStack() as undo:
+        for module in (torch.autograd, torch.autograd.graph):
+            wrap(undo, module, "_engine_run_backward", functools.partial(around_backward, training))
+        hook_optimizers(undo, training)
+        hook_scalers(undo, training)
+        expose_custom_ops(undo)
+        return undo.pop_all()
+
+
+def wrap(undo: contextlib.ExitStack, owner: object, name: str, around: Callable[[AnyFunction], AnyFunction]) -> None:
+    original = getattr(owner, name)
+    wrapper = functools.wraps(original)(never_compiled(around(original)))
+    setattr(owner, name, wrapper)
+
+    @undo.callback
+    def restore() -> None:
+        # If someone has wrapped it in turn, it stays and does nothing.
+        if getattr(owner, name) is wrapper:
+            setattr(owner, name, original)
+
+
+def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunction:
+    def wrapper(outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(("grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
+        accumulates = bool(given.get("accumulate_grad"))
+        training.before_backward(outputs, given.get("grad_tensors"), accumulates)
+        result = run_backward(outputs, *args, **kwargs)
+        training.after_backward(accumulates, bool(given.get("create_graph")))
+        return result
+
+    return wrapper
+
+
+def hook_optimizers(undo: contextlib.ExitStack, training: Training) -> None:
+    @never_compiled
+    def before(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        closure = args[1] if len(args) > 1 else kwargs.get("closure")
+        training.before_update(optimizer, closure is not None)
+
+    @never_compiled
+    def after(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        training.after_update(optimizer, StepSignal.OPTIMIZER)
+
+    undo.enter_context(register_optimizer_step_pre_hook(before))
+    undo.enter_context(register_optimizer_step_post_hook(after))
+
+
+def hook_scalers(undo: contextlib.ExitStack, training: Training) -> None:
+    def around_scale(scale: AnyFunction) -> AnyFunction:
+        def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
+            scaled = scale(scaler, *args, **kwargs)
+            training.note_loss_scale(getattr(scaler, "_scale", None))
+            return scaled
+
+        return wrapper
+
+    def around_update(signal: StepSignal | None, method: AnyFunction) -> AnyFunction:
+        def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
+            if not scaler._enabled:
+                return method(scaler, *args, **kwargs)
+            training.before_update(scaler)
+            try:
+                return method(scaler, *args, **kwargs)
+            finally:
+                training.after_update(scaler, signal)
+
+        return wrapper
+
+    scaler = torch.amp.grad_scaler.GradScaler
+    wrap(undo, scaler, "scale", around_scale)
+    # A skipped step never reaches the optimizer, so it is update() that ends a step.
+    for name, signal in (("unscale_", None), ("step", None), ("update", StepSignal.SCALER)):
+        wrap(undo, scaler, name, functools.partial(around_update, signal))
+
+
+def expose_custom_ops(undo: contextlib.ExitStack) -> None:
+    """Turn off the shortcut by which a `torch.library.custom_op` passes the dispatcher, and so the observer."""
+    overload = torch._ops.OpOverload
+    set_shortcut = getattr(overload, "_enable_pyobj_dispatch", None)
+    if set_shortcut is None:
+        return
+
+    def around(_: AnyFunction) -> AnyFunction:
+        def postpone(op: Any, enabled: bool = True) -> None:
+            set_shortcut(op, False)
+            undo_later.callback(quietly, set_shortcut, op, enabled)
+
+        return postpone
+
+    undo_later = undo.enter_context(contextlib.ExitStack())
+    wrap(undo, overload, "_enable_pyobj_dispatch", around)
+    for definition in list(torch._library.custom_ops.OPDEFS.values()):
+        if definition._opoverload._is_pyobj_dispatcher_enabled():
+            definition._opoverload._enable_pyobj_dispatch(True)
+
+
+def quietly(function: AnyFunction, *args: Any) -> None:
+    # The op may have been removed since.
+    with contextlib.suppress(RuntimeError):
+        function(*args)

@@ -1,0 +1,86 @@
+"""Tells the recorder which tensors are parameters, buffers and optimizer state, and what they are called."""
+
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from torch.nn import Module
+from torch.optim import Optimizer
+
+from opscope import _core
+from opscope._core import Role
+from opscope._shield import encodable
+
+
+def handle(tensor: torch.Tensor) -> int:
+    """Return the address by which the adapter knows a tensor. A DTensor's local shard stands for it."""
+    return int(vars(tensor).get("_local_tensor", tensor)._cdata if type(tensor) is not torch.Tensor else tensor._cdata)
+
+
+def leaves_below(roots: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
+    pending: list[Any] = [root.grad_fn for root in roots]
+    seen = {None}
+    while pending:
+        node = pending.pop()
+        if node in seen:
+            continue
+        seen.add(node)
+        if type(node).__name__ == "AccumulateGrad":
+            yield node.variable
+        pending.extend(successor for successor, _ in node.next_functions)
+
+
+def members(model: Module, prefix: str) -> Iterator[tuple[str, torch.Tensor, Role]]:
+    """Read the modules' own tables, since wrappers override `named_parameters` and gather shards in it."""
+    for path, module in Module.named_modules(model, prefix=prefix):
+        for table, role in ((module._parameters, Role.PARAMETER), (module._buffers, Role.BUFFER)):
+            for name, tensor in list(table.items()):
+                if tensor is not None:
+                    yield encodable(f"{path}.{name}" if path else name), tensor, role
+
+
+class Labels:
+    """Holds models and optimizers weakly, so that it can name their tensors again after those were replaced."""
+
+    def __init__(self) -> None:
+        self._models: list[tuple[weakref.ref[Module], str]] = []
+        self._optimizers: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+
+    def add_model(self, model: Module, prefix: str) -> bool:
+        """Return whether it has parameters."""
+        found = list(members(model, prefix))
+        for name, tensor, role in found:
+            _core.label(handle(tensor), role, name)
+        if found:
+            self._models = [entry for entry in self._models if entry[0]() is not None]
+            self._models.append((weakref.ref(model), prefix))
+        return any(role == Role.PARAMETER for _, _, role in found)
+
+    def add_optimizer(self, optimizer: Optimizer) -> bool:
+        """Return whether it is new."""
+        is_new = id(optimizer) not in self._optimizers
+        self._optimizers[id(optimizer)] = optimizer
+        return is_new
+
+    def refresh(self, leaves: Iterable[torch.Tensor] = ()) -> None:
+        names: dict[int, str] = {}
+        for reference, prefix in self._models:
+            model = reference()
+            for name, tensor, role in members(model, prefix) if model is not None else ():
+                names.setdefault(id(tensor), name)
+                _core.label(handle(tensor), role, name)
+        for optimizer in list(self._optimizers.values()):
+            for parameter in parameters_of(optimizer):
+                _core.label(handle(parameter), Role.PARAMETER, "")
+                for key, state in getattr(optimizer, "state", {}).get(parameter, {}).items():
+                    if isinstance(state, torch.Tensor):
+                        name = f"{key} of {names[id(parameter)]}" if id(parameter) in names else str(key)
+                        _core.label(handle(state), Role.OPTIMIZER_STATE, name)
+        for leaf in leaves:
+            _core.label(handle(leaf), Role.PARAMETER, "")
+
+
+def parameters_of(optimizer: Optimizer) -> Iterator[torch.Tensor]:
+    for group in getattr(optimizer, "param_groups", ()):
+        yield from group["params"]

@@ -1,0 +1,120 @@
+"""Names the frames and modules that the recorder finds on the stack. It asks once for each."""
+
+import linecache
+import sysconfig
+import weakref
+from pathlib import Path
+from types import CodeType
+from typing import NamedTuple
+
+import torch
+from torch.nn import Module
+
+from opscope import _core
+from opscope._core import CodeOwner, FrameUse
+from opscope._labels import Labels
+from opscope._shield import unobserved
+
+OWN_FOLDER = f"{Path(__file__).parent}/"
+TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
+STANDARD_LIBRARY = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
+
+# Ops below these files only work out shapes or graphs.
+TRACERS = tuple(TORCH_FOLDER + name for name in ("_dynamo/convert_frame.py", "distributed/tensor/_sharding_prop.py"))
+
+# Each looks at every object in the process.
+MOST_SEARCHES_FOR_PARENTS = 64
+
+
+class FrameFacts(NamedTuple):
+    file: str
+    source: str
+    owner: CodeOwner
+    use: FrameUse
+
+
+class ModuleFacts(NamedTuple):
+    path: str
+    type: str
+    root_type: str
+    root_has_parameters: bool
+
+
+def owner_of(file: str) -> CodeOwner:
+    if file.startswith(TORCH_FOLDER):
+        return CodeOwner.FRAMEWORK
+    if "/site-packages/" in file or "/dist-packages/" in file:
+        return CodeOwner.LIBRARY
+    return CodeOwner.FRAMEWORK if file.startswith(STANDARD_LIBRARY) else CodeOwner.USER
+
+
+def children_of(module: Module) -> list[Module]:
+    """Also for a module that is half built, or a proxy for a scripted one."""
+    table = vars(module).get("_modules")
+    return list(table.values()) if isinstance(table, dict) else []
+
+
+class Places:
+    module_call_code = Module._call_impl.__code__
+
+    def __init__(self, labels: Labels) -> None:
+        self._labels = labels
+        self._codes: list[CodeType] = []  # kept, since the recorder knows them by address
+        self._modules: dict[int, tuple[weakref.ref[Module], ModuleFacts]] = {}
+        self._searches = 0
+
+    def release(self) -> None:
+        self._codes.clear()
+        self._modules.clear()
+
+    @unobserved
+    def describe_frame(self, code: CodeType, line: int) -> FrameFacts:
+        self._codes.append(code)
+        file = code.co_filename
+        use = FrameUse.SUPPRESSES if file in TRACERS else FrameUse.SHOWN
+        owner = owner_of(file)
+        source = linecache.getline(file, line).strip()
+        return FrameFacts(file, source, owner, FrameUse.HIDDEN if file.startswith(OWN_FOLDER) else use)
+
+    @unobserved
+    def describe_module(self, module: Module, caller: Module | None) -> ModuleFacts:
+        if id(module) not in self._modules:
+            root = self._root_of(module)
+            known_caller = self._modules.get(id(caller))
+            self._add_tree(root, known_caller[1] if known_caller and root is module else None)
+        return self._modules[id(module)][1]
+
+    def _root_of(self, module: Module) -> Module:
+        """Find the outermost module that holds this one, which is not on the stack after `model.forward(x)`."""
+        if not (module._modules or module._parameters) or self._searches == MOST_SEARCHES_FOR_PARENTS:
+            return module
+        self._searches += 1
+        parents = {id(child): parent for parent in _core.instances_of(Module) for child in children_of(parent)}
+        while id(module) in parents:
+            module = parents.pop(id(module))
+        return module
+
+    def _add_tree(self, root: Module, host: ModuleFacts | None) -> None:
+        """Name modules as `named_modules` does. A root, or one that its `host` calls unregistered, goes by class."""
+        root_type = type(root).__name__
+        prefix = f"{host.path}.{root_type}" if host else ""
+        has_parameters = self._labels.add_model(root, prefix)
+        for path, module in Module.named_modules(root, prefix=prefix):
+            if id(module) in self._modules:
+                continue
+            facts = ModuleFacts(
+                path or root_type,
+                type(module).__name__,
+                host.root_type if host else root_type,
+                has_parameters or (host is not None and host.root_has_parameters),
+            )
+            self._modules[id(module)] = self._watch(module), facts
+
+    def _watch(self, module: Module) -> weakref.ref[Module]:
+        address = id(module)
+
+        def forget(_: object) -> None:
+            self._modules.pop(address, None)
+            _core.forget_module(address)
+
+        return weakref.ref(module, forget)

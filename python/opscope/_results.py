@@ -1,0 +1,72 @@
+"""The results of analyses, as Python objects."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from opscope import _core
+from opscope._arguments import PathLike, Steps, steps_text
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One place to blame. `stack` is innermost first, and `details` holds every key of the JSON output."""
+
+    kind: str
+    phase: str
+    step: int
+    rank: int
+    op: str
+    module: str
+    cause: str
+    stack: tuple[Frame, ...] = field(repr=False)
+    details: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def _from_json(cls, details: dict[str, Any]) -> Self:
+        plain = {key: details[key] for key in ("kind", "phase", "step", "rank", "op", "module", "cause")}
+        return cls(**plain, stack=tuple(Frame(**frame) for frame in details["stack"]), details=details)
+
+
+class Diagnosis:
+    """What `opscope diagnose` reports. Printing it tells the story."""
+
+    def __init__(self, result: _core.Diagnosis) -> None:
+        self._json = result.json()
+        self._brief = result.text(False)
+        self._full = result.text(True)
+        details = self.to_dict()
+        self.findings = [Finding._from_json(finding) for finding in details["findings"]]
+        self.harmless: list[dict[str, Any]] = details["harmless"]
+        self.warnings: list[str] = details["warnings"]
+
+    def text(self, *, everything: bool = False) -> str:
+        return (self._full if everything else self._brief).rstrip("\n")
+
+    def to_dict(self) -> dict[str, Any]:
+        details: dict[str, Any] = json.loads(self._json)
+        return details
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+class NonFiniteError(FloatingPointError):
+    """Raised inside `record(stop_on_nan=True)` at the first damage."""
+
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        super().__init__(diagnosis)
+        self.diagnosis = diagnosis
+
+
+def diagnose(directory: PathLike, *, steps: Steps = None) -> Diagnosis:
+    """Find where a recording's harmful NaN or Inf was born. Raises Error if it cannot be read."""
+    return Diagnosis(_core.diagnose(directory, steps_text(steps)))

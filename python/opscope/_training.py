@@ -1,0 +1,95 @@
+"""Follows the training loop: where steps end, which tensors are trained, and when to look for damage."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch.optim import Optimizer
+
+from opscope import _core
+from opscope._core import Outcome, StepSignal
+from opscope._labels import Labels, handle, leaves_below, parameters_of
+from opscope._results import Diagnosis
+from opscope._shield import hook
+
+Stopper = Callable[[Diagnosis], NoReturn]
+
+
+def only_tensors(candidates: Sequence[Any] | None) -> list[torch.Tensor]:
+    return [candidate for candidate in candidates or () if isinstance(candidate, torch.Tensor)]
+
+
+def has_optimizer(leaves: Sequence[torch.Tensor]) -> bool:
+    """One that has stepped before on other tensors is left over from earlier work, as in a notebook."""
+    trained = set(map(id, leaves))
+    return any(
+        not getattr(optimizer, "state", None) or not trained.isdisjoint(map(id, parameters_of(optimizer)))
+        for optimizer in _core.instances_of(Optimizer)
+    )
+
+
+class Training:
+    def __init__(self, labels: Labels, stop: Stopper | None) -> None:
+        self._labels = labels
+        self._stop = stop
+        self._backward_ends_steps: bool | None = None
+        self._has_accumulated = False
+        self._passes = 0
+        self._steps = 0
+
+    @hook
+    def before_backward(self, outputs: Sequence[Any], seeds: Sequence[Any] | None, accumulates: bool) -> None:
+        roots = only_tensors(outputs)
+        _core.begin_backward([handle(root) for root in roots], [handle(seed) for seed in only_tensors(seeds)])
+        self._has_accumulated |= accumulates
+        self._passes += 1
+        # Names seldom change, so they are looked up ever more rarely.
+        if self._passes.bit_count() == 1 or _core.is_suspicious():
+            leaves = list(leaves_below(roots))
+            if self._backward_ends_steps is None:
+                self._backward_ends_steps = not has_optimizer(leaves)
+            self._labels.refresh(leaves if accumulates else ())
+            self._look_for_damage()
+
+    @hook
+    def after_backward(self, accumulates: bool, builds_graph: bool) -> None:
+        # autograd.grad serves a later backward pass, unless the program trains with it alone.
+        is_last = accumulates or not (builds_graph or self._has_accumulated)
+        _core.end_backward(bool(self._backward_ends_steps) and is_last)
+
+    @hook
+    def note_loss_scale(self, scale: torch.Tensor | None) -> None:
+        if scale is not None:
+            _core.mark_loss_scale(handle(scale))
+
+    @hook
+    def before_update(self, updater: object, has_closure: bool = False) -> None:
+        self._backward_ends_steps = False
+        _core.begin_update(id(updater), has_closure)
+
+    @hook
+    def after_update(self, updater: object, signal: StepSignal | None) -> None:
+        _core.end_update(id(updater), signal)
+        if signal is None:
+            return
+        self._steps += 1
+        is_new = isinstance(updater, Optimizer) and self._labels.add_optimizer(updater)
+        if is_new or self._steps.bit_count() == 1 or _core.is_suspicious():
+            self._labels.refresh()
+            self._look_for_damage()
+
+    @hook
+    def check(self) -> None:
+        """The recorder asks for this when a model has returned a NaN outside training."""
+        self._look_for_damage()
+
+    @hook
+    def wind_up(self) -> None:
+        self._labels.refresh()
+
+    def _look_for_damage(self) -> None:
+        if self._stop is None:
+            _core.clear_suspicion()
+        elif (found := _core.check_for_damage()) is not None:
+            _core.stop(Outcome.STOPPED_ON_DAMAGE, "")
+            self._stop(Diagnosis(found))

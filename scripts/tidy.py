@@ -1,0 +1,73 @@
+"""Runs clang-tidy on every C++ file of a build and on the torch adapter, skipping those that have passed unchanged."""
+
+import hashlib
+import importlib.util
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+PASSED = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "opscope-tidy"
+
+
+class Unit(NamedTuple):
+    file: Path
+    flags: list[str]
+    options: tuple[str, ...] = ()
+
+
+def units_of(build: Path) -> list[Unit]:
+    units = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        file = Path(entry["file"])
+        words = shlex.split(entry["command"])
+        wanted = ("-D", "-I", "-isystem", "-std", "/")
+        flags = [word for word in words[1 : words.index("-o")] if word.startswith(wanted)]
+        if file.suffix == ".cpp" and file.relative_to(ROOT).parts[0] in ("src", "tests", "benchmarks", "examples"):
+            units[file] = Unit(file, flags)
+    return list(units.values())
+
+
+def adapter_unit(build: Path) -> Unit:
+    """As one unit, as it is compiled, because torch's headers take most of the time."""
+    file = build / "adapter.cpp"
+    sources = sorted(ROOT.glob("src/torch/*.cpp"))
+    file.write_text("".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in sources))
+    torch = importlib.util.find_spec("torch")
+    assert torch is not None and torch.origin is not None
+    flags = ["-std=c++20", f"-I{ROOT}/include", "-isystem", str(Path(torch.origin).parent / "include")]
+    return Unit(file, flags, ("--header-filter=/src/torch/",))
+
+
+def complaints(unit: Unit) -> str:
+    expanded = subprocess.run(["c++", "-E", "-P", "-C", *unit.flags, unit.file], capture_output=True, check=True).stdout
+    content = expanded.replace(bytes(ROOT), b"") + (ROOT / ".clang-tidy").read_bytes()
+    stamp = PASSED / hashlib.sha256(content).hexdigest()
+    if stamp.exists():
+        return ""
+    command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", *unit.options, str(unit.file)]
+    done = subprocess.run([*command, "--", *unit.flags], capture_output=True, text=True)
+    if done.returncode != 0:
+        return done.stdout or done.stderr
+    stamp.touch()
+    return ""
+
+
+def main() -> int:
+    build = Path(sys.argv[1]).resolve()
+    patterns = sys.argv[2:] or [""]
+    units = [unit for unit in [adapter_unit(build), *units_of(build)] if any(p in str(unit.file) for p in patterns)]
+    PASSED.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        report = "".join(pool.map(complaints, units))
+    print(report or f"clang-tidy passed {len(units)} files")
+    return bool(report)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,289 @@
+#include "analysis/nonfinite/cause.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/selection.h"
+
+namespace opscope {
+namespace {
+
+enum class Fault : std::uint8_t { kNone, kZeroDivisor, kLogOfZero, kOutOfDomain };
+
+// The op behind a birth, with the statistics of what went in.
+struct Evidence {
+  Evidence(const Lineage& lineage, const Birth& born)
+      : trace(lineage.trace()),
+        birth(born),
+        op(*born.op),
+        rules(lineage.rules(op)),
+        dtype(trace.layout(*born.value).dtype),
+        output(trace.digest(*born.value).value_or(Digest{})) {
+    for (const Value* input : lineage.inputs_of(op, born.item)) {
+      if (const auto digest = trace.digest(*input)) inputs.push_back(*digest);
+    }
+    if (const Node* found = trace.find_node(op.node)) {
+      node = trace.text(found->name);
+      is_derivative_formula = found->forward_stack == op.stack;
+    }
+  }
+
+  std::optional<double> scalar(std::string_view slot) const {
+    for (const Scalar& candidate : op.scalars) {
+      const bool is_mine = candidate.item == 0 || birth.item == 0 || candidate.item == birth.item;
+      if (is_mine && candidate.kind != ScalarKind::kText && trace.slot_name(op, candidate.slot) == slot) {
+        return candidate.number();
+      }
+    }
+    return std::nullopt;
+  }
+
+  template <class Test>
+  const Scalar* find_real(const Test& test) const {
+    const auto found = std::ranges::find_if(op.scalars, [&](const Scalar& candidate) {
+      return candidate.kind == ScalarKind::kReal && test(candidate.number());
+    });
+    return found == op.scalars.end() ? nullptr : &*found;
+  }
+
+  double largest_input() const {
+    double largest = 0;
+    for (const Digest& input : inputs) largest = std::max({largest, -input.min, input.max});
+    return largest;
+  }
+
+  const Trace& trace;
+  const Birth& birth;
+  const Op& op;
+  const OpRules& rules;
+  DType dtype;
+  Digest output;
+  std::vector<Digest> inputs;
+  std::string_view node;
+  bool is_derivative_formula = false;  // torch's own, rather than the user's backward, hook or recomputation
+};
+
+Fault power_fault(const Evidence& evidence) {
+  if (evidence.scalar("self")) return Fault::kNone;
+  const Digest& base = evidence.inputs.front();
+  if (evidence.birth.flaw == Flaw::kNan && base.min < 0) return Fault::kOutOfDomain;
+  return base.zero != 0 && evidence.scalar("exponent").value_or(evidence.inputs.back().min) < 0 ? Fault::kZeroDivisor
+                                                                                                : Fault::kNone;
+}
+
+Fault fault_of(const Evidence& evidence) {
+  if (evidence.inputs.empty()) return Fault::kNone;
+  const Digest& last = evidence.inputs.back();
+  const bool is_nan = evidence.birth.flaw == Flaw::kNan;
+  switch (evidence.rules.singularity) {
+    case Singularity::kDivision: {
+      auto number = evidence.scalar("other");
+      if (!number) number = evidence.scalar("scalar");
+      if (!number) number = evidence.scalar("scalars");
+      const bool divides_by_number = number && evidence.rules.name != "addcdiv";
+      return (divides_by_number ? *number == 0 : last.zero != 0) ? Fault::kZeroDivisor : Fault::kNone;
+    }
+    case Singularity::kLogarithm:
+    case Singularity::kLogOnePlus: return is_nan ? Fault::kOutOfDomain : Fault::kLogOfZero;
+    case Singularity::kInverseRoot: return is_nan ? Fault::kOutOfDomain : Fault::kZeroDivisor;
+    case Singularity::kRoot:
+    case Singularity::kUnitInterval: return Fault::kOutOfDomain;
+    case Singularity::kPower: return power_fault(evidence);
+    default: return Fault::kNone;
+  }
+}
+
+bool overflowed(const Evidence& evidence) {
+  if (fault_of(evidence) != Fault::kNone || evidence.find_real([](double x) { return !std::isfinite(x); }))
+    return false;
+  // Two overflows within one op may cancel to NaN, but only if its inputs were large enough.
+  const bool could_overflow = evidence.largest_input() > std::sqrt(traits(evidence.dtype).largest) / 64;
+  return evidence.output.pos_inf + evidence.output.neg_inf != 0 || could_overflow;
+}
+
+Cause explain_outside(const Trace& trace, const Birth& birth) {
+  if (birth.nature == Nature::kUninitialized) {
+    return {"uninitialized", "Memory from this allocation was read before any recorded op had written it.",
+            "Initialise it (torch.zeros, nn.init). If a compiled kernel or an extension fills it, look there."};
+  }
+  if (const Label* label = trace.label(*birth.value)) {
+    return {"bad_weights",
+            fmt::format("{} was already non-finite when it was first read.",
+                        label->name != 0 ? trace.text(label->name) : "A parameter"),
+            "Check the checkpoint that it was loaded from, or record the steps before this one."};
+  }
+  if (trace.properties.contains("filtered")) {
+    return {"not_recorded", "The tensor comes from the data, or from an op or step that the filters left out.",
+            "Record again with wider filters."};
+  }
+  return {"bad_input",
+          "No recorded op made it: it was in the data already, or was written through NumPy, a DataLoader worker or "
+          "a compiled kernel.",
+          "Check the source of this tensor with isfinite(), and drop or impute the bad samples."};
+}
+
+Cause explain_deliberate_inf(const Evidence& evidence) {
+  const bool node_is_softmax =
+      evidence.node.find("oftmax") != std::string_view::npos || evidence.node.starts_with("Logsumexp");
+  if (evidence.birth.flaw != Flaw::kNan && evidence.op.phase == Phase::kForward) {
+    return {"masked_target", "A position that was masked with Inf takes part in the loss.",
+            "Keep masked positions out of the targets and of label smoothing, or mask with a large finite number."};
+  }
+  if (evidence.rules.is_softmax || (evidence.is_derivative_formula && node_is_softmax)) {
+    return {"masked_row", "A whole row is masked with -Inf, so there is nothing left to normalise: 0/0.",
+            "Leave each row one visible position (left padding under a causal mask does not), or mask with "
+            "torch.finfo(dtype).min."};
+  }
+  return {"infinite_constant",
+          "A deliberate Inf met arithmetic that is undefined for it, such as 0 * Inf or Inf - Inf.",
+          "Replace the Inf with masked_fill or torch.where before this op, or use a large finite number."};
+}
+
+Cause explain_singular_gradient(const Evidence& evidence) {
+  std::string_view function = evidence.node.substr(0, evidence.node.find("Backward"));
+  const Node* const node = evidence.trace.find_node(evidence.op.node);
+  if (const Op* forward = node != nullptr ? evidence.trace.find_op(node->forward_op) : nullptr) {
+    function = short_op_name(evidence.trace.name(*forward));
+  }
+  const bool is_zero_by_zero =
+      evidence.birth.flaw == Flaw::kNan && evidence.rules.singularity == Singularity::kDivision;
+  return {
+      "singular_gradient",
+      fmt::format(
+          "The derivative of {} is infinite or undefined at some of its inputs.{}", function,
+          is_zero_by_zero ? " A zero gradient, as from a branch of torch.where not taken, does not save it: 0/0." : ""),
+      fmt::format("Keep the input of {} off the singular point: add an epsilon, clamp it, or mask it before the "
+                  "op rather than after.",
+                  function)};
+}
+
+Cause explain_fault(const Evidence& evidence, Fault fault) {
+  const bool is_half = evidence.dtype == DType::kFloat16;
+  if (evidence.is_derivative_formula) return explain_singular_gradient(evidence);
+  if (fault == Fault::kZeroDivisor && evidence.op.phase == Phase::kOptimizer && is_half) {
+    return {"optimizer_epsilon",
+            "The update divides by zero: in float16, small squares and an eps below 6e-8 round to 0.",
+            "Keep the parameters in float32 and use autocast, or use bfloat16, or raise eps to about 1e-4."};
+  }
+  if (fault == Fault::kZeroDivisor) {
+    return {"division_by_zero", "The divisor is zero in some elements.",
+            fmt::format("Clamp the divisor or add an epsilon{}, or leave out the empty or constant case.",
+                        is_half ? " (float16 rounds one below 6e-8 to zero)" : "")};
+  }
+  if (fault == Fault::kLogOfZero) {
+    return {"log_of_zero", "It takes the logarithm of zero.",
+            "Work from logits (log_softmax, logsigmoid), or clamp the argument. An epsilon added next to 1 is lost "
+            "in rounding."};
+  }
+  const Digest& input =
+      evidence.rules.singularity == Singularity::kPower ? evidence.inputs.front() : evidence.inputs.back();
+  return {"out_of_domain",
+          fmt::format("{} is not finite for some of its inputs, which run from {:.9g} to {:.9g}.", evidence.rules.name,
+                      input.min, input.max),
+          "Clamp the input to the inside of the function's domain, or find out why it has left it."};
+}
+
+// The first and the last finite loss up to this op.
+std::optional<std::pair<double, double>> loss_trend(const Evidence& evidence) {
+  std::optional<std::pair<double, double>> trend;
+  for (const Mark& mark : evidence.trace.marks) {
+    if (mark.after_op >= evidence.op.id || mark.kind == MarkKind::kLossScale) break;
+    const Value* const value = mark.kind == MarkKind::kLoss ? evidence.trace.find_value(mark.value) : nullptr;
+    const auto loss = value != nullptr ? evidence.trace.digest(*value) : std::nullopt;
+    if (loss && loss->count == 1 && loss->finite() == 1) trend = {trend ? trend->first : loss->mean, loss->mean};
+  }
+  return trend;
+}
+
+Cause explain_overflow(const Evidence& evidence) {
+  const DTypeTraits& type = traits(evidence.dtype);
+  if (const auto trend = loss_trend(evidence);
+      trend && std::abs(trend->second) > 1000 * std::max(1.0, std::abs(trend->first))) {
+    return {"divergence",
+            fmt::format("Training diverged until {} overflowed: the loss had grown from {:.3g} to {:.3g}.", type.name,
+                        trend->first, trend->second),
+            "Lower the learning rate or warm it up, clip the gradients, and normalise the inputs."};
+  }
+  const auto is_mask_value = [&](double x) { return x < -std::min(1e8, type.largest * 0.99); };
+  const bool has_mask_value =
+      evidence.find_real(is_mask_value) != nullptr || std::ranges::any_of(evidence.inputs, [&](const Digest& input) {
+        return is_mask_value(input.min) && input.max < -input.min / 100;
+      });
+  if (has_mask_value && evidence.output.pos_inf == 0 && evidence.op.phase == Phase::kForward) {
+    return {"mask_overflow", fmt::format("A large negative mask value overflowed {} and became -Inf.", type.name),
+            "Apply one combined mask with masked_fill and torch.finfo(dtype).min, in the type of the scores."};
+  }
+  const std::string explanation =
+      fmt::format("The result does not fit {}, whose largest value is {:.5g}.", type.name, type.largest);
+  if (evidence.rules.name.starts_with("exp")) {
+    return {evidence.dtype == DType::kFloat16 ? "fp16_overflow" : "overflow",
+            fmt::format("{} exp overflows above {:.3g}.", explanation, std::log(type.largest)),
+            "Subtract the maximum first, clamp the exponent, or use sigmoid, softplus or logsumexp."};
+  }
+  if (evidence.dtype == DType::kFloat16) {
+    return {"fp16_overflow", explanation,
+            "Use bfloat16, or run this part in float32 (autocast(enabled=False)), or scale its inputs down."};
+  }
+  return {"overflow", explanation,
+          "Find out why its inputs are so large: check the learning rate and the data's scale."};
+}
+
+std::optional<Cause> explain_loss_function(const Evidence& evidence) {
+  const std::string_view name = evidence.rules.name;
+  if (name.starts_with("nll_loss") && evidence.birth.flaw == Flaw::kNan) {
+    return Cause{"no_labels", "Every label in the batch is ignored or has weight zero, so the mean is 0/0.",
+                 "Skip such batches, check truncation and masking, or sum the loss and divide by a clamped count."};
+  }
+  if (name == "_ctc_loss") {
+    return Cause{"impossible_alignment", "An input is too short to be aligned with its target.",
+                 "Drop such samples, or pass zero_infinity=True."};
+  }
+  if (std::ranges::any_of(evidence.inputs, [](const Digest& input) { return input.count == 0; })) {
+    return Cause{"empty_reduction", "It reduces an empty tensor: 0/0.",
+                 "Skip the term when nothing is selected, or sum and divide by a clamped count."};
+  }
+  if ((name.starts_with("var") || name.starts_with("std")) && evidence.birth.flaw == Flaw::kNan &&
+      !evidence.inputs.empty() && evidence.inputs.front().count == evidence.output.count) {
+    return Cause{"single_sample", "The unbiased variance of one element is 0/0.",
+                 "Pass correction=0, or drop batches of one."};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_overflow(const Lineage& lineage, const Birth& birth) {
+  return birth.nature == Nature::kComputed && birth.deliberate_inf == nullptr && overflowed({lineage, birth});
+}
+
+Cause explain(const Lineage& lineage, const Birth& birth) {
+  if (birth.op == nullptr || birth.value->origin != Origin::kComputed || birth.op->id != birth.value->op) {
+    return explain_outside(lineage.trace(), birth);
+  }
+  const Evidence evidence(lineage, birth);
+  if (evidence.trace.kind(evidence.op) == OpKind::kCollective) {
+    return {"other_rank", "It arrived from another process.", "Diagnose the recordings of all ranks together."};
+  }
+  if (const Scalar* nan = evidence.find_real([](double x) { return std::isnan(x); })) {
+    return {"nan_argument",
+            fmt::format("Its argument '{}' is the number NaN.", evidence.trace.slot_name(evidence.op, nan->slot)),
+            "Check the code that computes that number. If NaN marks missing values, mask them before the model and the "
+            "loss."};
+  }
+  if (birth.deliberate_inf != nullptr || evidence.find_real([](double x) { return std::isinf(x); }) != nullptr) {
+    return explain_deliberate_inf(evidence);
+  }
+  if (const auto cause = explain_loss_function(evidence)) return *cause;
+  if (const Fault fault = fault_of(evidence); fault != Fault::kNone) return explain_fault(evidence, fault);
+  if (evidence.rules.name.starts_with("_fused_") && evidence.scalar("eps") && birth.flaw == Flaw::kNan) {
+    return explain_fault(evidence, Fault::kZeroDivisor);
+  }
+  if (overflowed(evidence)) return explain_overflow(evidence);
+  if (evidence.is_derivative_formula) return explain_singular_gradient(evidence);
+  return {"unknown", "The op made it from inputs that were finite, as far as they have statistics.",
+          "Look for zeros, extremes or a degenerate case among the inputs above."};
+}
+
+}  // namespace opscope

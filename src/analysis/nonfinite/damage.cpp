@@ -1,0 +1,121 @@
+#include "analysis/nonfinite/damage.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "base/selection.h"
+
+namespace opscope {
+namespace {
+
+// A deliberate Inf is nobody's fault until it is reduced into the loss or multiplied into a gradient.
+std::optional<Birth> blame_for_deliberate(const Lineage& lineage, DamageKind kind, const Value& value, Flaw flaw) {
+  const Link& link = *lineage.link(value, flaw);
+  const Value& spread = link.spread != nullptr ? *link.spread : value;
+  const Op* const op = lineage.trace().find_op(spread.op);
+  if (op == nullptr || (kind != DamageKind::kLoss && op->phase != Phase::kBackward)) return std::nullopt;
+  return Birth{.value = &spread,
+               .op = op,
+               .step = op->step,
+               .flaw = flaw,
+               .deliberate_inf = link.birth,
+               .first_step_here = op->step};
+}
+
+std::optional<DamageKind> kind_of_state(const Lineage& lineage, const Op& op, const Value& value) {
+  const Label* const label = lineage.trace().label(value);
+  if (label == nullptr || value.origin != Origin::kComputed) return std::nullopt;
+  if (label->role == Role::kBuffer) {
+    // Other buffers may be scratch space, but running statistics never recover.
+    const bool is_statistic = lineage.rules(op).name.find("batch_norm") != std::string_view::npos;
+    return is_statistic ? std::optional(DamageKind::kBuffer) : std::nullopt;
+  }
+  // Initialisation passes through all sorts of values.
+  if (op.phase == Phase::kForward) return std::nullopt;
+  return label->role == Role::kParameter ? DamageKind::kParameter : DamageKind::kOptimizerState;
+}
+
+// Only a tensor's last write in a step counts, since an update may repair what it has just written.
+void find_state_damage(const Lineage& lineage, DamageReport& report) {
+  const Trace& trace = lineage.trace();
+  std::map<std::tuple<StorageId, std::uint64_t, std::uint64_t>, Damage> latest;
+  std::uint64_t first_lost_step = StepRange::kOpenEnd;
+  const auto close_step = [&] {
+    for (const auto& [key, damage] : latest) {
+      report.damage.push_back(damage);
+      if (damage.kind != DamageKind::kBuffer) first_lost_step = damage.step;
+    }
+    latest.clear();
+  };
+  for (const Op& op : trace.ops) {
+    if (!latest.empty() && latest.begin()->second.step != op.step) close_step();
+    if (op.step > first_lost_step) return;
+    for (const Port& port : op.outputs) {
+      const Value* const value = trace.find_value(port.value);
+      const auto kind = value != nullptr ? kind_of_state(lineage, op, *value) : std::nullopt;
+      if (!kind) continue;
+      const std::tuple key(value->storage, value->first_byte, trace.element_count(*value));
+      latest.erase(key);
+      if (const auto damage = as_damage(lineage, *kind, op.step, value)) latest.emplace(key, *damage);
+    }
+  }
+  close_step();
+}
+
+bool comes_first(const Damage& a, const Damage& b) {
+  if (a.step != b.step) return a.step < b.step;
+  if (a.kind != b.kind) return a.kind < b.kind;
+  return is_more_suspect(a.culprit, b.culprit);
+}
+
+// Once a loss is NaN, so is much else in its step; once a parameter is, so is everything after.
+std::vector<Damage> keep_root_causes(std::vector<Damage> all) {
+  std::ranges::stable_sort(all, comes_first);
+  std::vector<Damage> kept;
+  bool state_is_lost = false;
+  for (const Damage& damage : all) {
+    if (kept.empty() || kept.back().step != damage.step) {
+      if (state_is_lost) break;
+      kept.push_back(damage);
+    }
+    kept.back().damaged_parameters += damage.kind == DamageKind::kParameter ? 1 : 0;
+    kept.back().step_was_skipped |= damage.step_was_skipped;
+    state_is_lost |= damage.kind == DamageKind::kParameter || damage.kind == DamageKind::kOptimizerState;
+    if (state_is_lost) kept.back().step_was_skipped = false;
+  }
+  return kept;
+}
+
+}  // namespace
+
+std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::uint64_t step, const Value* value) {
+  if (value == nullptr || !value->digest.is_known()) return std::nullopt;
+  const auto flaw = lineage.worst_flaw(*value);
+  if (!flaw) return std::nullopt;
+  Birth culprit = *lineage.link(*value, *flaw)->birth;
+
+  // A parameter may hold -Inf on purpose, and have done so since before the recording began.
+  const bool is_state = kind == DamageKind::kParameter || kind == DamageKind::kOptimizerState;
+  const bool was_there_before = is_state && *flaw != Flaw::kNan && culprit.nature != Nature::kComputed &&
+                                lineage.trace().label(*culprit.value) != nullptr;
+  if (culprit.nature == Nature::kDeliberate || was_there_before) {
+    const auto blamed = blame_for_deliberate(lineage, kind, *value, *flaw);
+    if (!blamed) return std::nullopt;
+    culprit = *blamed;
+  }
+  return Damage{.kind = kind, .step = step, .value = value, .subject = value, .flaw = *flaw, .culprit = culprit};
+}
+
+DamageReport find_damage(const Lineage& lineage, DiagnosisScope scope) {
+  DamageReport report;
+  if (lineage.births().empty()) return report;
+  find_state_damage(lineage, report);
+  find_training_damage(lineage, scope.progress, report);
+  find_result_damage(lineage, scope.progress, report);
+  std::erase_if(report.damage, [&](const Damage& damage) { return !scope.steps.contains(damage.step); });
+  report.damage = keep_root_causes(std::move(report.damage));
+  return report;
+}
+
+}  // namespace opscope

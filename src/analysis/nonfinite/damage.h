@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/nonfinite/diagnosis.h"
+#include "analysis/nonfinite/lineage.h"
+
+namespace opscope {
+
+// A non-finite value where it matters.
+struct Damage {
+  DamageKind kind = DamageKind::kLoss;
+  std::uint64_t step = 0;
+  const Value* value = nullptr;
+  const Value* subject = nullptr;  // what to name it after
+  Flaw flaw = Flaw::kNan;
+  Birth culprit;
+  std::uint64_t damaged_parameters = 0;
+  bool step_was_skipped = false;
+};
+
+struct Excused {
+  Harmlessness reason;
+  Birth birth;
+};
+
+struct DamageReport {
+  std::vector<Damage> damage;  // at most one for a step, and none after parameters or optimizer state are lost
+  std::vector<Excused> excused;
+};
+
+DamageReport find_damage(const Lineage& lineage, DiagnosisScope scope);
+
+// For the finders of each kind. Nothing if the value is finite, or holds only an Inf that is meant to be there.
+std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::uint64_t step, const Value* value);
+
+// gradient_damage.cpp: losses and gradients, which a loss scale or the program itself may excuse.
+void find_training_damage(const Lineage& lineage, Progress progress, DamageReport& report);
+
+// result_damage.cpp: what shows without a backward pass.
+void find_result_damage(const Lineage& lineage, Progress progress, DamageReport& report);
+
+}  // namespace opscope

@@ -1,0 +1,130 @@
+#include "analysis/nonfinite/diagnose.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <set>
+
+#include "analysis/nonfinite/damage.h"
+#include "analysis/nonfinite/story.h"
+
+namespace opscope {
+namespace {
+
+// The layers of a model share their source lines, and one faulty line is one finding.
+std::pair<FrameId, Phase> line_key(const Trace& trace, const Birth& birth) {
+  return birth.op == nullptr ? std::pair{FrameId{0}, Phase::kInput}
+                             : std::pair{line_of(trace, *birth.op), birth.op->phase};
+}
+
+void add_findings(const Lineage& lineage, const DamageReport& report, Diagnosis& diagnosis) {
+  constexpr std::size_t kMostFindings = 5;
+  std::map<std::pair<FrameId, Phase>, std::size_t> index;
+  for (const Damage& damage : report.damage) {
+    const auto [entry, is_new] = index.try_emplace(line_key(lineage.trace(), damage.culprit), index.size());
+    if (entry->second >= kMostFindings) continue;
+    if (is_new) {
+      diagnosis.findings.push_back(tell_story(lineage, damage));
+    } else {
+      diagnosis.findings[entry->second].steps.push_back(damage.step);
+    }
+  }
+  if (index.size() > kMostFindings) {
+    diagnosis.warnings.push_back(fmt::format("{} more lines did damage in later steps; --steps narrows the search",
+                                             index.size() - kMostFindings));
+  }
+}
+
+Harmlessness plain_reason(const Birth& birth) {
+  if (birth.nature == Nature::kUninitialized) return Harmlessness::kUninitialized;
+  return birth.nature >= Nature::kNanConstant ? Harmlessness::kDeliberate : Harmlessness::kAbsorbed;
+}
+
+void add_harmless(const Lineage& lineage, const DamageReport& report, StepRange steps, Diagnosis& diagnosis) {
+  const Trace& trace = lineage.trace();
+  // From the first damage on, cause and consequence cannot be told apart.
+  for (const Damage& damage : report.damage) steps.end = std::min(steps.end, damage.culprit.step);
+
+  std::map<std::pair<FrameId, Phase>, Harmless> lines;
+  const auto add = [&](const Birth& birth, Harmlessness reason) {
+    if (birth.op == nullptr || !steps.contains(birth.step)) return;
+    const auto [entry, is_new] = lines.try_emplace(line_key(trace, birth));
+    Harmless& harmless = entry->second;
+    if (is_new || reason < harmless.reason) harmless = {reason, birth.flaw == Flaw::kNan, locate(trace, birth)};
+    if (reason == harmless.reason && (harmless.steps.empty() || harmless.steps.back() < birth.step)) {
+      harmless.steps.push_back(birth.step);
+    }
+  };
+  for (const Excused& excused : report.excused) add(excused.birth, excused.reason);
+  for (const Birth& birth : lineage.births()) add(birth, plain_reason(birth));
+  for (auto& [key, harmless] : lines) diagnosis.harmless.push_back(std::move(harmless));
+  std::ranges::sort(diagnosis.harmless, {},
+                    [](const Harmless& entry) { return std::pair(entry.reason, entry.place.id); });
+}
+
+void add_blind_spots(const Trace& trace, Diagnosis& diagnosis) {
+  diagnosis.warnings = trace.warnings;
+  if (!trace.ending) {
+    diagnosis.warnings.push_back(
+        fmt::format("the recording of rank {} has no end: the process was killed or is still running", trace.rank));
+  } else if (trace.ending->outcome == Outcome::kRecorderFailed) {
+    diagnosis.warnings.push_back(
+        fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
+  }
+  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end()) {
+    diagnosis.warnings.push_back(fmt::format("only part of the run was recorded ({})", filters->second));
+  }
+  if (const auto limit = trace.properties.find("dropped_steps"); limit != trace.properties.end()) {
+    diagnosis.warnings.push_back(fmt::format(
+        "to stay within {} (--max-size), only the first steps, the latest and those around damage were kept",
+        limit->second));
+  }
+  std::map<std::string_view, std::uint64_t> undigested;
+  for (const Value& value : trace.values) {
+    if (value.origin != Origin::kComputed || value.digest.is_known()) continue;
+    const std::string_view device = trace.text(trace.layout(value).device);
+    if (device != "cpu" && device != "meta" && !device.empty()) ++undigested[device];
+  }
+  for (const auto& [device, count] : undigested) {
+    diagnosis.warnings.push_back(
+        fmt::format("{} tensors on {} were not checked: only CPU tensors get statistics", count, device));
+  }
+  diagnosis.is_partial = !diagnosis.warnings.empty();
+}
+
+}  // namespace
+
+Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope) {
+  std::set<std::uint64_t> finished_steps;
+  for (const StepEnd& end : trace.step_ends) {
+    if (scope.steps.contains(end.step)) finished_steps.insert(end.step);
+  }
+  const auto ops = std::ranges::count_if(trace.ops, [&](const Op& op) { return scope.steps.contains(op.step); });
+  Diagnosis diagnosis{.processes = 1, .steps = finished_steps.size(), .ops = static_cast<std::uint64_t>(ops)};
+  add_blind_spots(trace, diagnosis);
+  const Lineage lineage(trace);
+  const DamageReport report = find_damage(lineage, scope);
+  add_findings(lineage, report, diagnosis);
+  add_harmless(lineage, report, scope.steps, diagnosis);
+  return diagnosis;
+}
+
+void merge_into(Diagnosis& whole, Diagnosis part) {
+  std::ranges::move(part.findings, std::back_inserter(whole.findings));
+  std::ranges::move(part.harmless, std::back_inserter(whole.harmless));
+  for (std::string& warning : part.warnings) {
+    if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));
+  }
+  whole.processes += part.processes;
+  whole.steps = std::max(whole.steps, part.steps);
+  whole.ops += part.ops;
+  whole.is_partial |= part.is_partial;
+
+  const auto is_echo = [](const Finding& finding) { return finding.cause.id == "other_rank"; };
+  if (!std::ranges::all_of(whole.findings, is_echo)) std::erase_if(whole.findings, is_echo);
+  std::ranges::stable_sort(whole.findings, {}, &Finding::damage_step);
+}
+
+}  // namespace opscope

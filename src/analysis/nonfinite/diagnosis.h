@@ -1,0 +1,90 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/summary.h"
+#include "base/selection.h"
+
+namespace opscope {
+
+// While a run is in progress, a loss that has had no backward pass may yet get one.
+enum class Progress : std::uint8_t { kOver, kRunning };
+
+struct DiagnosisScope {
+  StepRange steps;  // in which to look for damage; its birth may lie earlier
+  Progress progress = Progress::kOver;
+};
+
+// In the order in which one stands for the others within a step.
+enum class DamageKind : std::uint8_t {
+  kLoss,
+  kParameter,
+  kOptimizerState,
+  kBuffer,
+  kGradient,
+  kException,  // the program raised one on meeting the value
+  kOutput,
+};
+
+struct Cause {
+  std::string id;
+  std::string explanation;
+  std::string remedy;
+};
+
+// Consecutive ops of one source line that carried the value on. The place and tensor are the last one's.
+struct Hop {
+  OpPlace place;
+  TensorSummary tensor;
+  std::uint64_t ops = 1;
+};
+
+struct Finding {
+  bool is_nan = true;  // what was born; an Inf may turn into NaN later
+  OpSummary op;        // with the step and phase of the birth
+  TensorSummary tensor;
+  Cause cause;
+  std::optional<OpPlace> deliberate_inf;  // where the Inf came from that this op made harmful
+
+  std::vector<Hop> path;          // after the op, up to the damage
+  std::uint64_t omitted_ops = 0;  // from the middle of a very long path
+
+  DamageKind damage = DamageKind::kLoss;
+  std::uint64_t damage_step = 0;
+  TensorSummary damaged;  // a gradient is named after its parameter
+  std::uint64_t damaged_parameters = 0;
+  bool step_was_skipped = false;     // by GradScaler
+  std::vector<std::uint64_t> steps;  // all in which this op did damage
+};
+
+// In order of interest.
+enum class Harmlessness : std::uint8_t {
+  kLossScale,        // an overflow that a lower loss scale cures
+  kGradientHandled,  // the program repaired the gradient or skipped the update
+  kLossDropped,      // it reached a loss that the program never ran backward from
+  kAbsorbed,
+  kUninitialized,
+  kDeliberate,
+};
+
+// A place that made non-finite values which did no damage.
+struct Harmless {
+  Harmlessness reason = Harmlessness::kAbsorbed;
+  bool is_nan = true;
+  OpPlace place;
+  std::vector<std::uint64_t> steps;
+};
+
+struct Diagnosis {
+  std::vector<Finding> findings;  // root cause first
+  std::vector<Harmless> harmless;
+  std::vector<std::string> warnings;
+  std::uint64_t processes = 0;
+  std::uint64_t steps = 0;  // that finished, in the process that has most
+  std::uint64_t ops = 0;
+  bool is_partial = false;  // part of the run could not be checked, and the warnings say which
+};
+
+}  // namespace opscope

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "analysis/nonfinite/cause.h"
+#include "analysis/nonfinite/damage.h"
+
+namespace opscope {
+namespace {
+
+// What the rest of the run says about a step whose gradients are not finite.
+class TrainingHistory {
+ public:
+  TrainingHistory(const Lineage& lineage, Progress progress)
+      : lineage_(lineage), trace_(lineage.trace()), is_running_(progress == Progress::kRunning) {
+    std::set<std::uint64_t> flawed_steps;
+    for (const Mark& mark : trace_.marks) {
+      const Value* const value = trace_.find_value(mark.value);
+      if (value == nullptr) continue;
+      if (mark.kind == MarkKind::kLossScale) scales_[mark.step] = trace_.digest(*value).value_or(Digest{}).max;
+      if (mark.kind != MarkKind::kGradient) continue;
+      clean_steps_.insert(mark.step);
+      if (lineage.worst_flaw(*value)) flawed_steps.insert(mark.step);
+    }
+    for (const std::uint64_t step : flawed_steps) clean_steps_.erase(step);
+
+    const auto update =
+        std::find_if(trace_.ops.rbegin(), trace_.ops.rend(), [&](const Op& op) { return is_update(op); });
+    if (update != trace_.ops.rend()) last_update_ = update->id;
+  }
+
+  bool uses_scaler(std::uint64_t step) const { return scales_.contains(step); }
+
+  std::optional<Harmlessness> excuse(const Damage& damage, OpId when) const {
+    if (uses_scaler(damage.step)) {
+      return lower_scale_cures(damage) ? std::optional(Harmlessness::kLossScale) : std::nullopt;
+    }
+    if (damage.kind == DamageKind::kLoss) return std::nullopt;
+    // The last case is loss scaling written by hand that happens to skip the last step.
+    const bool is_handled =
+        is_running_ || last_update_ > when || (last_update_ != 0 && is_scaled_overflow(damage.culprit));
+    return is_handled ? std::optional(Harmlessness::kGradientHandled) : std::nullopt;
+  }
+
+ private:
+  bool is_update(const Op& op) const {
+    return op.phase == Phase::kOptimizer && std::ranges::any_of(op.outputs, [&](const Port& port) {
+             const Value* const value = trace_.find_value(port.value);
+             if (value == nullptr || value->origin != Origin::kComputed) return false;
+             const Label* const label = trace_.label(*value);
+             return label != nullptr && label->role == Role::kParameter;
+           });
+  }
+
+  bool is_scaled_overflow(const Birth& birth) const {
+    return lineage_.is_scaled(*birth.value) && is_overflow(lineage_, birth);
+  }
+
+  bool lower_scale_cures(const Damage& damage) const {
+    if (!is_scaled_overflow(damage.culprit)) return false;
+    // A scale this small would flush every ordinary float16 gradient to zero.
+    constexpr double kUselessScale = 1.0 / 65536;
+    const double sufficient_scale = scales_.at(damage.step) / overflow_factor(damage.culprit);
+    const bool recovers = is_running_ || clean_steps_.upper_bound(damage.step) != clean_steps_.end();
+    return sufficient_scale >= (recovers ? kUselessScale : 1.0);
+  }
+
+  // By how much the result exceeded its type. Only a cast shows that; for other ops, barely is assumed.
+  double overflow_factor(const Birth& birth) const {
+    const auto inputs = lineage_.inputs_of(*birth.op, birth.item);
+    const std::string_view name = lineage_.rules(*birth.op).name;
+    if (inputs.size() != 1 || (name != "_to_copy" && name != "copy")) return 1;
+    const Digest input = trace_.digest(*inputs.front()).value_or(Digest{});
+    return std::max(1.0, std::max(-input.min, input.max) / traits(trace_.layout(*birth.value).dtype).largest);
+  }
+
+  const Lineage& lineage_;
+  const Trace& trace_;
+  bool is_running_;  // so the program may yet recover
+  std::map<std::uint64_t, double> scales_;
+  std::set<std::uint64_t> clean_steps_;
+  OpId last_update_ = 0;
+};
+
+}  // namespace
+
+void find_training_damage(const Lineage& lineage, Progress progress, DamageReport& report) {
+  const Trace& trace = lineage.trace();
+  const TrainingHistory history(lineage, progress);
+  for (const Mark& mark : trace.marks) {
+    const Value* const value = trace.find_value(mark.value);
+    // The flawed elements of a larger root may have a zero seed; if they matter, the gradients will show it.
+    const bool is_loss = mark.kind == MarkKind::kLoss && value != nullptr && trace.element_count(*value) == 1;
+    if (!is_loss && mark.kind != MarkKind::kGradient) continue;
+    auto damage = as_damage(lineage, is_loss ? DamageKind::kLoss : DamageKind::kGradient, mark.step, value);
+    if (!damage) continue;
+    if (const auto reason = history.excuse(*damage, mark.after_op)) {
+      report.excused.push_back({*reason, damage->culprit});
+      continue;
+    }
+    if (const Value* leaf = trace.find_value(mark.subject)) damage->subject = leaf;
+    damage->step_was_skipped = !is_loss && history.uses_scaler(mark.step);
+    report.damage.push_back(*damage);
+  }
+}
+
+}  // namespace opscope

@@ -1,0 +1,304 @@
+#include "analysis/nonfinite/lineage.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace opscope {
+namespace {
+
+bool is_meant(const Birth& birth) { return birth.nature >= Nature::kLikelyMask; }
+
+Link likelier(const Link& a, const Link& b) {
+  if (a.birth == nullptr || b.birth == nullptr) return a.birth != nullptr ? a : b;
+  return is_more_suspect(*b.birth, *a.birth) ? b : a;
+}
+
+bool has_scalar(const Op& op, bool (*test)(double)) {
+  return std::ranges::any_of(
+      op.scalars, [&](const Scalar& scalar) { return scalar.kind == ScalarKind::kReal && test(scalar.number()); });
+}
+
+bool is_nan(double number) { return std::isnan(number); }
+bool is_inf(double number) { return std::isinf(number); }
+
+bool holds_only_zeros_and_ones(const Trace& trace, const Value& value) {
+  const auto digest = trace.digest(value);
+  if (!digest || value.requires_grad || digest->min != 0 || digest->max != 1) return false;
+  const double ones = static_cast<double>(digest->count - digest->zero) / static_cast<double>(digest->count);
+  return std::abs(digest->mean - ones) < 1e-6;
+}
+
+// An elementwise op cannot spread a flaw, so one that ends with more than it was given has made some itself.
+bool has_more_than_its_inputs(const Trace& trace, const Value& value, Flaw flaw,
+                              const std::vector<const Value*>& parents) {
+  const auto amount = [&](const Digest& digest) {
+    return static_cast<long double>(flaw == Flaw::kNan ? digest.nan : digest.pos_inf + digest.neg_inf);
+  };
+  const auto own = trace.digest_counts(value);
+  if (!own) return false;
+  long double given = 0;
+  for (const Value* parent : parents) {
+    const auto digest = trace.digest_counts(*parent);
+    if (!digest) return false;
+    if (digest->count != 0) given += amount(*digest) * own->count / digest->count;
+  }
+  return amount(*own) > given + 0.5L;
+}
+
+Nature nature_of_outside(const Digest& digest, Flaw flaw) {
+  if (flaw == Flaw::kNan || digest.nan != 0) return Nature::kOutside;
+  if (digest.zero == digest.finite()) return Nature::kDeliberate;
+  return digest.pos_inf == 0 ? Nature::kLikelyMask : Nature::kOutside;
+}
+
+}  // namespace
+
+std::uint64_t count_of(const Digest& digest, Flaw flaw) {
+  return flaw == Flaw::kNan ? digest.nan : flaw == Flaw::kPosInf ? digest.pos_inf : digest.neg_inf;
+}
+
+// A place that has made such values for many steps without harm is the less likely one.
+bool is_more_suspect(const Birth& a, const Birth& b) {
+  const auto key = [](const Birth& birth) {
+    return std::tuple(std::max(birth.nature, Nature::kOutside), ~birth.first_step_here, birth.nature, birth.value->id);
+  };
+  return key(a) < key(b);
+}
+
+Lineage::Lineage(const Trace& trace) : trace_(trace), states_(trace.values.size()) {
+  for (const OpType& type : trace.op_types) rules_.push_back(rules_for(trace.text(type.name)));
+  seed_states();
+  for (const Value& value : trace.values) visit(value);
+}
+
+const Link* Lineage::link(const Value& value, Flaw flaw) const {
+  const std::uint32_t index = state(value).links;
+  if (index == 0) return nullptr;
+  const Link& found = links_[index - 1][static_cast<std::size_t>(flaw)];
+  return found.birth == nullptr ? nullptr : &found;
+}
+
+std::optional<Flaw> Lineage::worst_flaw(const Value& value) const {
+  if (link(value, Flaw::kNan) != nullptr) return Flaw::kNan;
+  const Link* positive = link(value, Flaw::kPosInf);
+  const Link* negative = link(value, Flaw::kNegInf);
+  if (negative != nullptr && (positive == nullptr || is_more_suspect(*negative->birth, *positive->birth))) {
+    return Flaw::kNegInf;
+  }
+  return positive != nullptr ? std::optional(Flaw::kPosInf) : std::nullopt;
+}
+
+std::vector<const Value*> Lineage::inputs_of(const Op& op, std::uint32_t item) const {
+  std::vector<const Value*> inputs;
+  for (const Port& port : op.inputs) {
+    if (!reads(port.access) || (item != 0 && port.item != 0 && port.item != item)) continue;
+    if (const Value* input = trace_.find_value(port.value)) inputs.push_back(input);
+  }
+  return inputs;
+}
+
+std::uint32_t Lineage::item_of(const Op& op, const Value& value) const {
+  if (!rules(op).pairs_items) return 0;
+  const auto port = std::ranges::find(op.outputs, value.id, &Port::value);
+  return port == op.outputs.end() ? 0 : port->item;
+}
+
+void Lineage::seed_states() {
+  for (const Mark& mark : trace_.marks) {
+    const Value* value = trace_.find_value(mark.value);
+    if (value != nullptr && (mark.kind == MarkKind::kSeed || mark.kind == MarkKind::kLossScale)) {
+      state(*value).scaled = true;
+    }
+  }
+  for (const Op& op : trace_.ops) {
+    if (rules(op).reads_number) number_reads_.push_back(&op);
+    for (const Port& port : op.inputs) {
+      const Value* value = reads(port.access) ? trace_.find_value(port.value) : nullptr;
+      if (value != nullptr && state(*value).first_reader == nullptr) state(*value).first_reader = &op;
+    }
+  }
+}
+
+void Lineage::visit(const Value& value) {
+  const bool is_computed = value.origin == Origin::kComputed && value.sources.empty();
+  const Op* const op = is_computed ? trace_.find_op(value.op) : nullptr;
+  const auto parents = parents_of(value, op);
+  inherit_traits(value, op, parents);
+  if (!is_floating(trace_.layout(value).dtype) && value.digest.is_known()) return;
+
+  // A value without a digest is taken to pass on whatever it was given.
+  const auto digest = trace_.digest_counts(value);
+  if (digest && digest->nonfinite() == 0) return;
+  Links links;
+  for (const Flaw flaw : kFlaws) {
+    Link& found = links[static_cast<std::size_t>(flaw)];
+    if (!digest) {
+      found = inherit(parents, {flaw});
+    } else if (count_of(*digest, flaw) != 0) {
+      found = op != nullptr ? trace_computed(value, flaw, *op, parents) : trace_view(value, flaw, parents);
+    }
+    if (found.birth != nullptr && op != nullptr) note_passage(found, value, *op);
+  }
+  if (std::ranges::all_of(links, [](const Link& found) { return found.birth == nullptr; })) return;
+  links_.push_back(links);
+  state(value).links = static_cast<std::uint32_t>(links_.size());
+  if (const auto full = op != nullptr ? trace_.digest(value) : std::nullopt)
+    flawed_by_checksum_[full->checksum] = &value;
+}
+
+std::vector<const Value*> Lineage::parents_of(const Value& value, const Op* op) const {
+  std::vector<const Value*> parents;
+  if (op != nullptr) parents = inputs_of(*op, item_of(*op, value));
+  for (const ValueId id : value.sources) {
+    if (const Value* source = trace_.find_value(id)) parents.push_back(source);
+  }
+  std::erase_if(parents, [&](const Value* parent) { return parent->id >= value.id; });
+  return parents;
+}
+
+void Lineage::inherit_traits(const Value& value, const Op* op, const std::vector<const Value*>& parents) {
+  State& own = state(value);
+  const Label* label = trace_.label(value);
+  const bool is_trained = label != nullptr && label->role != Role::kBuffer;
+  own.varies = is_trained || value.requires_grad || value.origin == Origin::kOutside || own.scaled ||
+               (op != nullptr && trace_.kind(*op) == OpKind::kRandom);
+  for (const Value* parent : parents) {
+    own.varies |= state(*parent).varies;
+    own.scaled |= state(*parent).scaled && !is_trained && (op == nullptr || op->phase != Phase::kOptimizer);
+    if (op == nullptr && own.unseen == nullptr) own.unseen = state(*parent).unseen;
+  }
+  const bool is_from_nowhere = value.origin == Origin::kOutside || value.origin == Origin::kUninitialized;
+  if (is_from_nowhere && !value.digest.is_known()) own.unseen = &value;
+}
+
+Link Lineage::trace_view(const Value& value, Flaw flaw, const std::vector<const Value*>& parents) {
+  const Link inherited = inherit(parents, {flaw});
+  if (inherited.birth != nullptr) return inherited;
+  const Value* const unseen = state(value).unseen;
+  return from_nowhere(value, unseen != nullptr ? *unseen : value, flaw);
+}
+
+Link Lineage::trace_computed(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
+  const OpRules& op_rules = rules(op);
+  const auto inherit_same = [&](const std::vector<const Value*>& from) {
+    return flaw == Flaw::kNan ? inherit(from, {flaw}) : inherit_inf(from, flaw, op_rules);
+  };
+  Link inherited = inherit_same(parents);
+  if (inherited.birth == nullptr) return trace_new(value, flaw, op, parents);
+
+  if (op_rules.selects) {
+    // A branch that was not taken may hold flaws too. One with exactly as many as the result is the one taken.
+    const auto amount = [&](const Value* v) { return count_of(trace_.digest_counts(*v).value_or(Digest{}), flaw); };
+    auto matching = parents;
+    std::erase_if(matching, [&](const Value* parent) { return amount(parent) != amount(&value); });
+    if (const Link exact = inherit_same(matching); exact.birth != nullptr) inherited = exact;
+  }
+  if (op_rules.is_elementwise && has_more_than_its_inputs(trace_, value, flaw, parents)) {
+    return likelier(inherited, trace_new(value, flaw, op, parents));
+  }
+  return inherited;
+}
+
+// For a flaw that no input had as such.
+Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
+  const OpRules& op_rules = rules(op);
+  if (const Link number = trace_number(op, flaw); number.birth != nullptr) return number;
+  Birth birth{.value = &value, .op = &op, .item = item_of(op, value), .step = op.step, .flaw = flaw};
+
+  if (flaw != Flaw::kNan) {
+    const bool varies = trace_.kind(op) == OpKind::kRandom || trace_.kind(op) == OpKind::kCollective ||
+                        std::ranges::any_of(parents, [&](const Value* parent) { return state(*parent).varies; });
+    if (!varies || has_scalar(op, is_inf)) {
+      birth.nature = Nature::kDeliberate;
+    } else if (op_rules.name == "log" && holds_only_zeros_and_ones(trace_, *parents.front())) {
+      birth.nature = Nature::kLikelyMask;
+    }
+    return give_birth(birth);
+  }
+
+  // Softmax takes -Inf in its stride unless a whole row has it, but never +Inf.
+  Link inf = inherit(parents, {Flaw::kPosInf});
+  if (!op_rules.is_softmax || inf.birth == nullptr) inf = likelier(inf, inherit(parents, {Flaw::kNegInf}));
+  if (inf.birth != nullptr) {
+    const Nature least_deliberate = op_rules.is_softmax ? Nature::kLikelyMask : Nature::kDeliberate;
+    if (inf.birth->nature < least_deliberate) return inf;
+    birth.deliberate_inf = inf.birth;
+  } else if (op_rules.writes_constant && has_scalar(op, is_nan)) {
+    birth.nature = Nature::kNanConstant;
+  }
+  return give_birth(birth);
+}
+
+// A non-finite number among an op's arguments has most likely come out of a tensor through item().
+Link Lineage::trace_number(const Op& op, Flaw flaw) const {
+  const bool has_nan = flaw == Flaw::kNan && has_scalar(op, is_nan);
+  if (!has_nan && (rules(op).writes_constant || !has_scalar(op, is_inf))) return {};
+  constexpr int kMostReadsTried = 1000;
+  auto read = std::ranges::lower_bound(number_reads_, op.id, {}, &Op::id);
+  for (int tried = 0; read != number_reads_.begin() && tried < kMostReadsTried; ++tried) {
+    const Op& item = **--read;
+    if (item.step + 1 < op.step) break;
+    const auto inputs = inputs_of(item, 0);
+    const Link found = has_nan ? inherit(inputs, {Flaw::kNan}) : inherit(inputs, {Flaw::kPosInf, Flaw::kNegInf});
+    if (found.birth != nullptr && !is_meant(*found.birth)) return found;
+  }
+  return {};
+}
+
+// `base` is where the memory first appeared, and `value` the part of it in which the flaw was seen.
+Link Lineage::from_nowhere(const Value& value, const Value& base, Flaw flaw) {
+  const Digest digest = trace_.digest(value).value_or(Digest{});
+  const Op* const reader = state(value).first_reader;
+  const Op* const importer = base.origin == Origin::kView ? nullptr : trace_.find_op(base.op);
+  Birth birth{.value = &value, .op = importer != nullptr ? importer : reader, .flaw = flaw};
+  if (birth.op != nullptr) birth.step = birth.op->step;
+  if (base.origin == Origin::kUninitialized) {
+    birth.nature = Nature::kUninitialized;
+    return give_birth(birth);
+  }
+  birth.nature = nature_of_outside(digest, flaw);
+  if (reader != nullptr) birth.step = reader->step;
+
+  // The very same bits as a recorded tensor: it has been on a round trip through NumPy, a file or a Python number.
+  if (const auto twin = flawed_by_checksum_.find(digest.checksum); twin != flawed_by_checksum_.end()) {
+    const Link copied = inherit({twin->second}, {flaw});
+    const Op* const maker = trace_.find_op(twin->second->op);
+    const bool is_recent = maker != nullptr && maker->step + 1 >= birth.step;
+    if (copied.birth != nullptr && is_recent && !(birth.nature == Nature::kDeliberate && flaw == Flaw::kNegInf)) {
+      return copied;
+    }
+  }
+  return give_birth(birth);
+}
+
+Link Lineage::inherit(const std::vector<const Value*>& parents, std::initializer_list<Flaw> flaws) const {
+  Link best;
+  for (const Value* parent : parents) {
+    for (const Flaw flaw : flaws) {
+      const Link* const found = link(*parent, flaw);
+      if (found != nullptr)
+        best = likelier(best, {found->birth, parent, flaw, found->passed_through_model, found->spread});
+    }
+  }
+  return best;
+}
+
+Link Lineage::inherit_inf(const std::vector<const Value*>& parents, Flaw flaw, const OpRules& op_rules) const {
+  return op_rules.keeps_inf_sign ? inherit(parents, {flaw}) : inherit(parents, {Flaw::kPosInf, Flaw::kNegInf});
+}
+
+Link Lineage::give_birth(Birth birth) {
+  birth.first_step_here = first_step_by_place_.try_emplace(birth.place(), birth.step).first->second;
+  return {.birth = &births_.emplace_back(birth)};
+}
+
+void Lineage::note_passage(Link& found, const Value& value, const Op& op) const {
+  found.passed_through_model |= trace_.modules[op.module].root_has_parameters;
+  if (!is_meant(*found.birth) || found.previous == nullptr) return;
+  const bool enters_gradient = op.phase == Phase::kBackward && is_scaled(value) && !is_scaled(*found.previous);
+  const bool is_reduced = trace_.element_count(value) < trace_.element_count(*found.previous);
+  if (enters_gradient || (is_reduced && found.spread == nullptr)) found.spread = &value;
+}
+
+}  // namespace opscope

@@ -1,0 +1,81 @@
+#include "analysis/nonfinite/story.h"
+
+#include <algorithm>
+
+#include "analysis/nonfinite/cause.h"
+
+namespace opscope {
+namespace {
+
+struct Run {
+  const Op* op;
+  const Value* value;
+  std::uint64_t ops;
+};
+
+// The computed values after the culprit's, up to the damaged one, with those of one line taken together.
+std::vector<Run> runs_to(const Lineage& lineage, const Damage& damage) {
+  const Trace& trace = lineage.trace();
+  std::vector<Run> runs;
+  Flaw flaw = damage.flaw;
+  for (const Value* value = damage.value; value != nullptr && value != damage.culprit.value;) {
+    if (const Op* op = value->origin == Origin::kComputed ? trace.find_op(value->op) : nullptr) {
+      const Op* const later = runs.empty() ? nullptr : runs.back().op;
+      if (later != nullptr && later->phase == op->phase && line_of(trace, *later) == line_of(trace, *op)) {
+        ++runs.back().ops;
+      } else {
+        runs.push_back({op, value, 1});
+      }
+    }
+    const Link& link = *lineage.link(*value, flaw);
+    value = link.previous;
+    flaw = link.previous_flaw;
+  }
+  std::ranges::reverse(runs);
+  return runs;
+}
+
+void add_path(Finding& finding, const Lineage& lineage, const Damage& damage) {
+  constexpr std::size_t kHopsAtEachEnd = 50;
+  const auto runs = runs_to(lineage, damage);
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    if (i >= kHopsAtEachEnd && i + kHopsAtEachEnd < runs.size()) {
+      finding.omitted_ops += runs[i].ops;
+      continue;
+    }
+    finding.path.push_back(
+        {locate(lineage.trace(), *runs[i].op), summarize(lineage.trace(), *runs[i].value), runs[i].ops});
+  }
+}
+
+}  // namespace
+
+OpPlace locate(const Trace& trace, const Birth& birth) {
+  OpPlace place = birth.op != nullptr ? locate(trace, *birth.op) : OpPlace{.rank = trace.rank};
+  place.step = birth.step;
+  if (birth.value->origin != Origin::kComputed && birth.nature != Nature::kUninitialized) place.phase = Phase::kInput;
+  return place;
+}
+
+Finding tell_story(const Lineage& lineage, const Damage& damage) {
+  const Trace& trace = lineage.trace();
+  const Birth& culprit = damage.culprit;
+  Finding finding{.is_nan = culprit.flaw == Flaw::kNan,
+                  .tensor = summarize(trace, *culprit.value),
+                  .cause = explain(lineage, culprit),
+                  .damage = damage.kind,
+                  .damage_step = damage.step,
+                  .damaged = summarize(trace, *damage.value),
+                  .damaged_parameters = damage.damaged_parameters,
+                  .step_was_skipped = damage.step_was_skipped,
+                  .steps = {damage.step}};
+  if (culprit.op != nullptr) finding.op = summarize(trace, *culprit.op, culprit.item);
+  static_cast<OpPlace&>(finding.op) = locate(trace, culprit);
+  if (culprit.op == nullptr) finding.op.step = damage.step;
+  if (culprit.deliberate_inf != nullptr) finding.deliberate_inf = locate(trace, *culprit.deliberate_inf);
+  finding.damaged.name = summarize(trace, *damage.subject).name;
+  add_path(finding, lineage, damage);
+  return finding;
+}
+
+}  // namespace opscope

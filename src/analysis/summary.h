@@ -1,0 +1,87 @@
+// Ops, tensors and stacks with their ids looked up, so that they can outlive their trace.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "digest/digest.h"
+#include "trace/records.h"
+
+namespace opscope {
+
+struct Trace;
+
+struct SourceFrame {
+  std::string file;
+  std::uint32_t line = 0;
+  std::string function;
+  std::string source;
+  CodeOwner owner = CodeOwner::kUser;
+
+  bool operator==(const SourceFrame&) const = default;
+};
+
+struct TensorSummary {
+  ValueId id = 0;
+  std::string slot;  // "self", "tensors[2]"
+  std::string name;  // of the parameter, buffer or optimizer state that it is part of
+  DType dtype = DType::kOther;
+  std::vector<std::int64_t> shape;
+  std::string device;
+  std::string special;
+  std::optional<Digest> digest;
+  bool rearranged = false;
+  Access access = Access::kRead;
+  std::vector<OpId> producers;  // the ops that computed its values
+};
+
+struct ScalarSummary {
+  using Item = std::variant<std::int64_t, double, bool, std::string>;
+  std::string slot;
+  std::vector<Item> items;
+  bool is_list = false;
+};
+
+// Where and when an op ran.
+struct OpPlace {
+  OpId id = 0;
+  std::uint32_t rank = 0;
+  std::uint64_t step = 0;
+  Phase phase = Phase::kForward;
+  std::string name;
+  std::string node;        // the autograd node that it ran in
+  std::string forward_op;  // the op that made that node
+  std::string module;
+  std::string module_type;
+  std::string root_type;
+  std::vector<SourceFrame> stack;  // innermost first
+
+  // The innermost frame outside the framework, and the innermost in the user's own files. Either may be null.
+  const SourceFrame* line() const;
+  const SourceFrame* user_line() const;
+};
+
+struct OpSummary : OpPlace {
+  std::uint32_t thread = 0;
+  std::uint64_t start_ns = 0;
+  std::uint64_t duration_ns = 0;
+  bool threw = false;
+  std::vector<TensorSummary> inputs;
+  std::vector<ScalarSummary> scalars;
+  std::vector<TensorSummary> outputs;
+};
+
+OpPlace locate(const Trace& trace, const Op& op);
+TensorSummary summarize(const Trace& trace, const Value& value);
+
+// With an `item`, lists are narrowed to that position: one parameter's share of a _foreach_ op.
+OpSummary summarize(const Trace& trace, const Op& op, std::uint32_t item = 0);
+
+// The frame that OpPlace::line() would give, without building the stack.
+FrameId line_of(const Trace& trace, const Op& op);
+
+std::string_view to_string(Phase phase);
+
+}  // namespace opscope

@@ -1,0 +1,45 @@
+#include "api/record_settings.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace opscope {
+namespace {
+
+using nlohmann::json;
+
+void for_each_field(auto& settings, const auto& visit) {
+  visit("first_step", settings.selection.steps.first);
+  visit("end_step", settings.selection.steps.end);
+  visit("ops", settings.selection.ops.only);
+  visit("skip_ops", settings.selection.ops.skip);
+  visit("modules", settings.selection.modules.only);
+  visit("skip_modules", settings.selection.modules.skip);
+  visit("stop_on_nan", settings.stop_on_nan);
+  visit("max_bytes", settings.max_bytes);
+}
+
+}  // namespace
+
+std::string to_json(const RecordSettings& settings) {
+  // A path need not be UTF-8, so it goes as a list of bytes.
+  const std::string& folder = settings.folder.native();
+  json object{{"folder", std::vector<unsigned char>(folder.begin(), folder.end())}};
+  for_each_field(settings, [&](const char* key, const auto& field) { object[key] = field; });
+  return object.dump(-1, ' ', true, json::error_handler_t::replace);
+}
+
+RecordSettings record_settings_from_json(std::string_view text) {
+  try {
+    const json object = json::parse(text);
+    const auto folder = object.at("folder").get<std::vector<unsigned char>>();
+    RecordSettings settings{.folder = std::string(folder.begin(), folder.end())};
+    for_each_field(settings, [&](const char* key, auto& field) { object.at(key).get_to(field); });
+    return settings;
+  } catch (const json::exception& error) {
+    throw Error(std::string("OPSCOPE_RUN was not set by this version of `opscope run`: ") + error.what());
+  }
+}
+
+}  // namespace opscope

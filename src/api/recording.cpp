@@ -1,0 +1,67 @@
+#include "api/recording.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include "analysis/nonfinite/diagnose.h"
+#include "api/destination.h"
+#include "api/version.h"
+#include "base/error.h"
+#include "record/core_table.h"
+#include "trace/folder.h"
+#include "trace/trace_reader.h"
+
+namespace opscope {
+namespace {
+
+std::string describe_filters(const Selection& selection) {
+  std::vector<std::string> parts;
+  if (!selection.steps.is_everything()) parts.push_back("steps " + selection.steps.text());
+  for (const auto& [name, patterns] : {std::pair{"ops", &selection.ops.only},
+                                       {"not ops", &selection.ops.skip},
+                                       {"modules", &selection.modules.only},
+                                       {"not modules", &selection.modules.skip}}) {
+    if (!patterns->empty()) parts.push_back(fmt::format("{} {}", name, fmt::join(*patterns, ", ")));
+  }
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
+}  // namespace
+
+const adapter::Framework& load_adapter(const std::filesystem::path& library) {
+  void* const handle = ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) throw Error(fmt::format("cannot load the torch adapter: {}", ::dlerror()));
+  const auto entry_point = reinterpret_cast<adapter::EntryPoint>(::dlsym(handle, adapter::kEntryPointName));
+  const adapter::Framework* const framework = entry_point == nullptr ? nullptr : entry_point(&core_table());
+  if (framework == nullptr) throw Error(library.string() + " is no adapter for this version of opscope; delete it");
+  return *framework;
+}
+
+void start_recording(const RecordSettings& settings, std::uint32_t default_rank, RecorderOptions options,
+                     const adapter::Framework& framework, StackSource& stacks) {
+  if (is_recording()) throw Error("this process is being recorded already");
+  options.selection = settings.selection;
+  options.writer.max_bytes = settings.max_bytes;
+  options.properties["opscope"] = version();
+  if (const auto filters = describe_filters(options.selection); !filters.empty())
+    options.properties["filtered"] = filters;
+  const auto make_folder = [recording = settings.folder, default_rank] {
+    return create_process_folder(recording, rank_from_environment().value_or(default_rank)).path;
+  };
+  activate(std::make_shared<Recorder>(make_folder, std::move(options), framework, stacks));
+}
+
+std::optional<Diagnosis> check_for_damage() {
+  std::optional<Diagnosis> result;
+  with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+    if (!recorder.take_suspicion() || recorder.folder().empty()) return;
+    const std::uint64_t step = recorder.step();
+    const Trace trace =
+        read_trace(list_process_folders(recorder.folder()).front(), {.first = step - std::min<std::uint64_t>(step, 1)});
+    Diagnosis diagnosis = diagnose_trace(trace, {.progress = Progress::kRunning});
+    if (!diagnosis.findings.empty()) result = std::move(diagnosis);
+  });
+  return result;
+}
+
+}  // namespace opscope

@@ -1,0 +1,24 @@
+// Starting and checking this process's recording. Its other calls are in record/core_table.h.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "analysis/nonfinite/diagnosis.h"
+#include "api/record_settings.h"
+#include "record/recorder.h"
+
+namespace opscope {
+
+// Loads an adapter's shared library, for good. Throws Error.
+const adapter::Framework& load_adapter(const std::filesystem::path& library);
+
+// Records into a new process folder inside the settings' folder, beside any that are there. `stacks` must last for
+// good. The rank is the environment's at the first op, if it has one.
+void start_recording(const RecordSettings& settings, std::uint32_t default_rank, RecorderOptions options,
+                     const adapter::Framework& framework, StackSource& stacks);
+
+// The diagnosis of the latest steps, if something non-finite has appeared since the last call and has done damage.
+std::optional<Diagnosis> check_for_damage();
+
+}  // namespace opscope

@@ -1,0 +1,17 @@
+// Opening a stored run for reading.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "trace/folder.h"
+
+namespace opscope {
+
+// The run's processes in order of rank. Throws Error if there is none.
+std::vector<ProcessFolder> open_run(const std::filesystem::path& recording);
+
+// The size of all its step files; 0 if there is no run there.
+std::uint64_t run_bytes(const std::filesystem::path& recording);
+
+}  // namespace opscope

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <ostream>
+
+#include "analysis/op_query.h"
+#include "report/op_listing.h"
+
+namespace opscope {
+
+struct ShowOptions {
+  OpQuery query;
+  std::optional<std::uint64_t> rank;
+  std::optional<std::uint64_t> limit;
+  ListFormat format = ListFormat::kText;
+};
+
+// Lists the matching ops in order. What is wrong with the recording goes to stderr.
+void show(const std::filesystem::path& recording, const ShowOptions& options, std::ostream& out);
+
+}  // namespace opscope

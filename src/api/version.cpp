@@ -1,0 +1,7 @@
+#include "api/version.h"
+
+namespace opscope {
+
+const char* version() { return OPSCOPE_VERSION; }
+
+}  // namespace opscope

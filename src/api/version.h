@@ -1,0 +1,7 @@
+#pragma once
+
+namespace opscope {
+
+const char* version();
+
+}  // namespace opscope

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/parser.h"
+
+namespace opscope::cli {
+
+// Runs a command and returns its status as waitpid gives it. Signals sent to this process go to the child, and the
+// child dies with it. Throws Error if the command cannot be started.
+int run_child(const Arguments& command);
+
+// The child's exit status. If a signal killed the child, it kills this process too, so that callers see the same.
+int exit_like(int status);
+
+}  // namespace opscope::cli

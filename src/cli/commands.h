@@ -1,0 +1,18 @@
+// Each command takes the arguments after its name, returns the exit status, and throws Error for trouble.
+#pragma once
+
+#include "cli/parser.h"
+
+namespace opscope::cli {
+
+// As for diff.
+inline constexpr int kNothingFound = 0;
+inline constexpr int kFindings = 1;
+inline constexpr int kTrouble = 2;
+
+int run_command(const Arguments& arguments);
+int diagnose_command(const Arguments& arguments);
+int show_command(const Arguments& arguments);
+int setup_command(const Arguments& arguments);
+
+}  // namespace opscope::cli

@@ -1,0 +1,32 @@
+#include "api/diagnose.h"
+
+#include <iostream>
+
+#include "cli/commands.h"
+#include "report/diagnosis_report.h"
+
+namespace opscope::cli {
+
+int diagnose_command(const Arguments& arguments) {
+  std::string recording;
+  StepRange steps;
+  bool as_json = false;
+  bool everything = false;
+  Parser parser(
+      "diagnose",
+      "Name the line where a harmful NaN or Inf was born.\nExits with 0 if there is none, 1 if there is, and 2 "
+      "for trouble.",
+      "  opscope diagnose runs/today\n  opscope diagnose runs/today --steps 400: --json");
+  parser.positional("DIR", recording, "A recording");
+  parser.steps_option(steps, "Check");
+  parser.flag("--all", everything, "Tell every finding in full, and list all harmless values");
+  parser.flag("--json", as_json, "Write JSON");
+  parser.parse(arguments);
+
+  const Diagnosis diagnosis = diagnose(recording, steps);
+  std::cout << (as_json ? diagnosis_json(diagnosis)
+                        : diagnosis_text(diagnosis, everything ? Detail::kEverything : Detail::kScreenful));
+  return diagnosis.findings.empty() ? kNothingFound : kFindings;
+}
+
+}  // namespace opscope::cli

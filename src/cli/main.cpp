@@ -1,0 +1,70 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "api/version.h"
+#include "base/error.h"
+#include "base/suggest.h"
+#include "cli/commands.h"
+
+namespace opscope::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  int (*run)(const Arguments&);
+};
+
+constexpr Command kCommands[] = {
+    {"run", "Record a PyTorch program, unmodified", run_command},
+    {"diagnose", "Name the line where a recorded run's NaN or Inf was born", diagnose_command},
+    {"show", "List and filter the recorded ops", show_command},
+    {"setup", "Build the adapter for the installed torch ahead of its first use", setup_command},
+};
+
+std::string usage() {
+  std::string text =
+      "opscope: a debugger and planner for neural-network training\n\nUsage: opscope COMMAND [OPTIONS]\n\n";
+  for (const Command& command : kCommands) text += fmt::format("  {:10}{}\n", command.name, command.summary);
+  return text + "\nStart with `opscope run train.py`. `opscope COMMAND --help` has options and examples.\n";
+}
+
+int dispatch(const Arguments& arguments) {
+  if (arguments.empty()) {
+    std::cerr << usage();
+    return kTrouble;
+  }
+  const std::string& name = arguments.front();
+  if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
+    std::cout << (name == "--version" ? fmt::format("opscope {}\n", version()) : usage());
+    return 0;
+  }
+  std::vector<std::string_view> names;
+  for (const Command& command : kCommands) {
+    if (command.name == name) return command.run({arguments.begin() + 1, arguments.end()});
+    names.push_back(command.name);
+  }
+  if (name.ends_with(".py"))
+    throw Error(fmt::format("there is no command '{0}'; did you mean `opscope run {0}`?", name));
+  throw Error(fmt::format("there is no command '{}'; {}", name, suggest(name, names)));
+}
+
+}  // namespace
+}  // namespace opscope::cli
+
+int main(int argc, char** argv) {
+  try {
+    const int status = opscope::cli::dispatch({argv + 1, argv + argc});
+    if (!std::cout.flush()) throw opscope::system_failure("cannot write the output", errno);
+    return status;
+  } catch (const opscope::cli::HelpShown&) {
+    return 0;
+  } catch (const std::bad_alloc&) {
+    std::cerr << "opscope: out of memory; --steps reads less of a recording\n";
+  } catch (const std::exception& error) {
+    std::cerr << "opscope: " << error.what() << "\n";
+  }
+  return opscope::cli::kTrouble;
+}

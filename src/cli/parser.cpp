@@ -1,0 +1,112 @@
+#include "cli/parser.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <iostream>
+
+#include "base/error.h"
+
+namespace opscope::cli {
+namespace {
+
+template <class Number>
+Parser::Taker number_taker(std::optional<Number>& target, const std::string& names, const char* kind) {
+  return [&target, names, kind](const std::string& text) {
+    Number number{};
+    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc{} || stop != text.data() + text.size()) {
+      throw Error(fmt::format("{} takes {}, not '{}'", names, kind, text));
+    }
+    target = number;
+  };
+}
+
+}  // namespace
+
+Parser::Parser(const std::string& command, const std::string& description, const std::string& examples)
+    : app_(std::make_unique<CLI::App>(description + "\n", "opscope " + command)) {
+  app_->footer("Examples:\n" + examples);
+  app_->get_formatter()->column_width(32);
+}
+
+Parser::~Parser() = default;
+
+void Parser::positional(const std::string& name, std::string& target, const std::string& help) {
+  app_->add_option(name, target, help)->required()->type_name("");
+}
+
+void Parser::flag(const std::string& names, bool& target, const std::string& help) {
+  app_->add_flag(names, target, help);
+}
+
+void Parser::exclusive(const std::string& first, const std::string& second) {
+  app_->get_option(first)->excludes(app_->get_option(second));
+}
+
+void Parser::option(const std::string& names, const std::string& value, const Taker& take, const std::string& help) {
+  const auto take_all = [take](const CLI::results_t& results) {
+    for (const std::string& text : results) take(text);
+    return true;
+  };
+  app_->add_option(names, take_all, help)->type_name(value)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+void Parser::option(const std::string& names, const std::string& value, std::string& target, const std::string& help) {
+  option(names, value, [&target](const std::string& text) { target = text; }, help);
+}
+
+void Parser::option(const std::string& names, const std::string& value, std::optional<std::uint64_t>& target,
+                    const std::string& help) {
+  option(names, value, number_taker(target, names, "a whole number from 0 up"), help);
+}
+
+void Parser::option(const std::string& names, const std::string& value, std::optional<double>& target,
+                    const std::string& help) {
+  option(names, value, number_taker(target, names, "a number"), help);
+}
+
+void Parser::steps_option(StepRange& steps, const std::string& verb) {
+  option(
+      "--steps", "RANGE", [&steps](const std::string& text) { steps = StepRange::parse(text); },
+      verb + " only these steps, counted from 0: 7, 10:20, 10: or :20");
+}
+
+void Parser::selection_options(Selection& selection, const std::string& verb) {
+  const auto appender = [](std::vector<std::string>& patterns) {
+    return [&patterns](const std::string& pattern) { patterns.push_back(pattern); };
+  };
+  steps_option(selection.steps, verb);
+  option("--op", "PATTERN", appender(selection.ops.only), verb + " only these ops, such as 'mm' or '*norm*'");
+  option("--skip-op", "PATTERN", appender(selection.ops.skip), "Leave these ops out");
+  option("--module", "PATTERN", appender(selection.modules.only),
+         verb + " only within these modules, such as 'layers.3'");
+  option("--skip-module", "PATTERN", appender(selection.modules.skip), "Leave these modules out");
+}
+
+void Parser::parse(const Arguments& arguments) {
+  try {
+    app_->parse(Arguments(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    std::cout << app_->help();
+    throw HelpShown{};
+  } catch (const CLI::ParseError& error) {
+    throw Error(fmt::format("{}; see `{} --help`", error.what(), app_->get_name()));
+  }
+}
+
+Arguments Parser::parse_prefix(const Arguments& arguments) {
+  auto word = arguments.begin();
+  while (word != arguments.end() && word->starts_with('-')) {
+    const std::string name = word->starts_with("--") ? word->substr(0, word->find('=')) : word->substr(0, 2);
+    const CLI::Option* const known = name.size() > 1 && name != "--" ? app_->get_option_no_throw(name) : nullptr;
+    if (known == nullptr) break;
+    const bool value_follows = known->get_items_expected_min() > 0 && name == *word && word + 1 != arguments.end();
+    word += value_follows ? 2 : 1;
+  }
+  parse({arguments.begin(), word});
+  return {word, arguments.end()};
+}
+
+}  // namespace opscope::cli

@@ -1,0 +1,135 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+
+#include "api/destination.h"
+#include "api/diagnose.h"
+#include "api/record_settings.h"
+#include "api/runs.h"
+#include "base/error.h"
+#include "base/sizes.h"
+#include "cli/child_process.h"
+#include "cli/commands.h"
+#include "cli/python.h"
+#include "report/diagnosis_report.h"
+#include "report/text.h"
+
+namespace opscope::cli {
+namespace {
+namespace fs = std::filesystem;
+
+struct Program {
+  Arguments command;
+  std::string name;
+};
+
+Program program_from(Arguments words) {
+  if (words.empty() || (words.size() == 1 && (words[0] == "--" || words[0] == "-m" || words[0] == "-c"))) {
+    throw Error("run needs a program: SCRIPT, -m MODULE, -c CODE or -- COMMAND; see `opscope run --help`");
+  }
+  const std::string first = words.front();
+  if (first == "--") return {{words.begin() + 1, words.end()}, fs::path(words[1]).filename()};
+  std::string name = first == "-m" ? words[1] : first == "-c" ? "code" : fs::path(first).stem().string();
+  if (first != "-m" && first != "-c") {
+    if (first.starts_with('-')) throw Error(fmt::format("run has no option {}; see `opscope run --help`", first));
+    if (!fs::exists(first)) {
+      const std::string hint =
+          first.ends_with(".py") ? "" : fmt::format("; for a command, write `opscope run -- {} ...`", first);
+      throw Error(fmt::format("there is no script {}{}", first, hint));
+    }
+  }
+  words.insert(words.begin(), python_executable());
+  return {std::move(words), std::move(name)};
+}
+
+std::string default_folder(const Program& program) {
+  // The tasks of one Slurm step share a folder.
+  const char* const job = std::getenv("SLURM_JOB_ID");
+  const char* const step = std::getenv("SLURM_STEP_ID");
+  const std::string id =
+      job != nullptr && step != nullptr ? fmt::format("{}.{}", job, step) : std::to_string(::getpid());
+  std::string folder = fmt::format("opscope-{}-{}", program.name, id);
+  // A container has the same process id every time.
+  for (int attempt = 2; job == nullptr && fs::exists(folder); ++attempt) {
+    folder = fmt::format("opscope-{}-{}-{}", program.name, id, attempt);
+  }
+  return folder;
+}
+
+void hand_down(const RecordSettings& settings) {
+  std::string path = boot_folder();
+  if (const char* rest = std::getenv("PYTHONPATH"); rest != nullptr && *rest != '\0') path.append(":").append(rest);
+  ::setenv("PYTHONPATH", path.c_str(), 1);
+  ::setenv("OPSCOPE_RUN", to_json(settings).c_str(), 1);
+}
+
+std::string closing_words(const std::string& recording, const RecordSettings& settings) {
+  // Reading more than this would keep the user waiting for something that they did not ask for.
+  constexpr std::uint64_t kMostBytesChecked = 512 << 20;
+  const std::uint64_t bytes = run_bytes(settings.folder);
+  if (bytes == 0) return "nothing was recorded.\n";
+  const std::string next = fmt::format("opscope diagnose {}\n", shell_quoted(recording));
+  if (bytes > kMostBytesChecked && !settings.stop_on_nan) {
+    return fmt::format("recorded {}. To check it for NaN and Inf:\n  {}", size_text(bytes), next);
+  }
+  const Diagnosis diagnosis = diagnose(settings.folder);
+  if (diagnosis.findings.empty()) return verdict_text(diagnosis) + "For details:\n  " + next;
+  if (settings.stop_on_nan) return fmt::format("{}\nTo see this again:\n  {}", diagnosis_text(diagnosis), next);
+  return verdict_text(diagnosis) + "For the whole story:\n  " + next;
+}
+
+}  // namespace
+
+int run_command(const Arguments& arguments) {
+  std::optional<std::string> output;
+  RecordSettings settings;
+  bool force = false;
+  Parser parser("run",
+                "Record a PyTorch program, unmodified. After the options comes one of\n"
+                "  SCRIPT [ARG...]   -m MODULE [ARG...]   -c CODE [ARG...]   -- COMMAND [ARG...]\n"
+                "Exits as the program did, and leaves its standard output alone.",
+                "  opscope run train.py --epochs 3\n"
+                "  opscope run -o runs/today --stop-on-nan -m package.train\n"
+                "  opscope run --steps 100:110 -- torchrun --nproc-per-node 4 train.py");
+  parser.option(
+      "-o,--output", "DIR", [&](const std::string& text) { output = text; },
+      "Where to record; by default opscope-PROGRAM-PID");
+  parser.flag("--force", force, "Replace a recording that is in DIR already");
+  parser.flag("--stop-on-nan", settings.stop_on_nan, "End the program at the first harmful NaN or Inf");
+  parser.option(
+      "--max-size", "SIZE", [&](const std::string& text) { settings.max_bytes = parse_size(text); },
+      fmt::format("Drop old steps beyond this size per process; by default {}", size_text(settings.max_bytes)));
+  parser.selection_options(settings.selection, "Record");
+  const Program program = program_from(parser.parse_prefix(arguments));
+
+  const std::string recording = output.value_or(default_folder(program));
+  const bool folder_is_new = !fs::exists(recording);
+  settings.folder = prepare_destination(recording, force, "--force");
+  hand_down(settings);
+  const auto remove_if_unused = [&] {
+    std::error_code ignored;
+    if (folder_is_new) fs::remove(settings.folder, ignored);
+  };
+  int status = 0;
+  try {
+    status = run_child(program.command);
+  } catch (const Error&) {
+    remove_if_unused();
+    throw;
+  }
+
+  // From here on, nothing may replace the program's exit status.
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    if (rank_from_environment().value_or(0) == 0) std::cerr << "opscope: " + closing_words(recording, settings);
+  } catch (const std::exception& error) {
+    std::cerr << "opscope: " << error.what() << "\n";
+  }
+  remove_if_unused();
+  return exit_like(status);
+}
+
+}  // namespace opscope::cli

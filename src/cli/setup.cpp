@@ -1,0 +1,16 @@
+#include "cli/child_process.h"
+#include "cli/commands.h"
+#include "cli/python.h"
+
+namespace opscope::cli {
+
+int setup_command(const Arguments& arguments) {
+  Parser parser("setup",
+                "Compile opscope's adapter against the installed torch, and cache it.\nThe first recording does this "
+                "otherwise; do it ahead if the job's machine has no compiler.",
+                "  opscope setup\n  OPSCOPE_CACHE=/shared/opscope CXX=clang++ opscope setup");
+  parser.parse(arguments);
+  return exit_like(run_child({python_executable(), "-P", "-m", "opscope._adapter"}));
+}
+
+}  // namespace opscope::cli

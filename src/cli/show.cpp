@@ -1,0 +1,54 @@
+#include "api/show.h"
+
+#include <fmt/core.h>
+
+#include <iostream>
+
+#include "base/error.h"
+#include "base/suggest.h"
+#include "cli/commands.h"
+
+namespace opscope::cli {
+namespace {
+
+Phase parse_phase(const std::string& text) {
+  std::vector<std::string_view> names;
+  for (const Phase phase : {Phase::kForward, Phase::kBackward, Phase::kOptimizer}) {
+    if (text == names.emplace_back(to_string(phase))) return phase;
+  }
+  throw Error(fmt::format("there is no phase '{}'; {}", text, suggest(text, names)));
+}
+
+}  // namespace
+
+int show_command(const Arguments& arguments) {
+  std::string recording;
+  ShowOptions options;
+  bool as_csv = false;
+  bool as_json = false;
+  bool without_views = false;
+  Parser parser("show", "List the recorded ops, with the statistics of their tensors.",
+                "  opscope show runs/today --steps 3 --module 'layers.0' --no-views\n"
+                "  opscope show runs/today --nonfinite --limit 10\n"
+                "  opscope show runs/today --op '*mm' --csv > products.csv");
+  parser.positional("DIR", recording, "A recording");
+  parser.selection_options(options.query.selection, "List");
+  parser.option(
+      "--phase", "PHASE", [&](const std::string& text) { options.query.phase = parse_phase(text); },
+      "forward, backward or optimizer");
+  parser.option("--rank", "N", options.rank, "List only this rank");
+  parser.flag("--nonfinite", options.query.only_nonfinite, "List only ops with a NaN or Inf in their outputs");
+  parser.flag("--no-views", without_views, "Leave out ops that compute nothing, such as view and transpose");
+  parser.option("--limit", "N", options.limit, "Stop after this many ops");
+  parser.flag("--csv", as_csv, "Write CSV, with a row for each tensor");
+  parser.flag("--json", as_json, "Write JSON");
+  parser.exclusive("--csv", "--json");
+  parser.parse(arguments);
+
+  options.query.with_views = !without_views;
+  options.format = as_csv ? ListFormat::kCsv : as_json ? ListFormat::kJson : ListFormat::kText;
+  show(recording, options, std::cout);
+  return 0;
+}
+
+}  // namespace opscope::cli

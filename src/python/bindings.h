@@ -1,0 +1,10 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace opscope::python {
+
+void bind_recording(nanobind::module_& module);
+void bind_analyses(nanobind::module_& module);
+
+}  // namespace opscope::python

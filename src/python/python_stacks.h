@@ -1,0 +1,29 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "record/stack_source.h"
+
+namespace opscope::python {
+
+// Python's stack, named by the package's `_places.Places` object. Never destroyed.
+class PythonStacks final : public StackSource {
+ public:
+  explicit PythonStacks(nanobind::object places);
+
+  void capture(std::vector<RawFrame>& frames) override;
+  FrameDescription describe_frame(const RawFrame& frame) override;
+  ModuleDescription describe_module(const void* module) override;
+
+  bool needs_gil() const { return needs_gil_; }
+
+ private:
+  bool capture_without_gil(std::vector<RawFrame>& frames) const;
+  void capture_with_gil(std::vector<RawFrame>& frames) const;
+
+  nanobind::object places_;
+  nanobind::object module_call_code_;
+  bool needs_gil_ = true;
+};
+
+}  // namespace opscope::python

@@ -1,0 +1,151 @@
+#include "api/recording.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/destination.h"
+#include "base/sizes.h"
+#include "python/bindings.h"
+#include "python/python_stacks.h"
+#include "record/core_table.h"
+
+namespace opscope::python {
+namespace nb = nanobind;
+namespace {
+
+using Address = std::uintptr_t;
+using Patterns = std::vector<std::string>;
+
+void* as_pointer(Address address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+
+std::vector<void*> as_pointers(const std::vector<Address>& addresses) {
+  std::vector<void*> pointers(addresses.size());
+  std::ranges::transform(addresses, pointers.begin(), as_pointer);
+  return pointers;
+}
+
+// An op's callback cannot raise, so the check is left to the main thread's next chance.
+int run_pending_check(void* guard) {
+  const nb::object result = nb::steal(PyObject_CallMethod(static_cast<PyObject*>(guard), "check", nullptr));
+  return result.is_valid() ? 0 : -1;
+}
+
+void start(const RecordSettings& settings, std::uint32_t default_rank, const std::filesystem::path& adapter,
+           std::map<std::string, std::string> properties, const nb::object& places, const nb::object& guard) {
+  // Another thread may be inside an op of this recording long after its end, so these are never freed.
+  auto& stacks = *new PythonStacks(places);
+  properties["stack_walker"] = stacks.needs_gil() ? "with the GIL" : "without the GIL";
+  RecorderOptions options{.properties = std::move(properties)};
+  if (settings.stop_on_nan) {
+    options.request_check = [object = guard.inc_ref().ptr()] { Py_AddPendingCall(run_pending_check, object); };
+  }
+  start_recording(settings, default_rank, std::move(options), load_adapter(adapter), stacks);
+}
+
+// Done here because no other thread may run while the list of all objects exists: it holds their unfinished tuples.
+nb::list instances_of(nb::type_object type) {
+  nb::list found;
+  for (const nb::handle object : nb::cast<nb::list>(nb::module_::import_("gc").attr("get_objects")())) {
+    if (PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()))) found.append(object);
+  }
+  return found;
+}
+
+void bind_enums(nb::module_& module) {
+  nb::enum_<Outcome>(module, "Outcome")
+      .value("FINISHED", Outcome::kFinished)
+      .value("EXCEPTION", Outcome::kException)
+      .value("STOPPED_ON_DAMAGE", Outcome::kStoppedOnDamage)
+      .value("RECORDER_FAILED", Outcome::kRecorderFailed);
+  nb::enum_<StepSignal>(module, "StepSignal")
+      .value("OPTIMIZER", StepSignal::kOptimizer)
+      .value("SCALER", StepSignal::kScaler)
+      .value("MANUAL", StepSignal::kManual);
+  nb::enum_<Role>(module, "Role")
+      .value("PARAMETER", Role::kParameter)
+      .value("BUFFER", Role::kBuffer)
+      .value("OPTIMIZER_STATE", Role::kOptimizerState);
+  nb::enum_<CodeOwner>(module, "CodeOwner")
+      .value("USER", CodeOwner::kUser)
+      .value("LIBRARY", CodeOwner::kLibrary)
+      .value("FRAMEWORK", CodeOwner::kFramework);
+  nb::enum_<FrameUse>(module, "FrameUse")
+      .value("SHOWN", FrameUse::kShown)
+      .value("HIDDEN", FrameUse::kHidden)
+      .value("SUPPRESSES", FrameUse::kSuppresses);
+}
+
+void bind_settings(nb::module_& module) {
+  const auto initialize = [](RecordSettings* settings, const std::string& steps, Patterns ops, Patterns skip_ops,
+                             Patterns modules, Patterns skip_modules, bool stop_on_nan,
+                             const std::optional<std::string>& max_size) {
+    new (settings) RecordSettings{.selection = {StepRange::parse(steps),
+                                                {std::move(ops), std::move(skip_ops)},
+                                                {std::move(modules), std::move(skip_modules)}},
+                                  .stop_on_nan = stop_on_nan,
+                                  .max_bytes = max_size ? parse_size(*max_size) : kDefaultMaxBytes};
+  };
+  nb::class_<RecordSettings>(module, "RecordSettings")
+      .def("__init__", initialize, nb::arg("steps"), nb::arg("ops"), nb::arg("skip_ops"), nb::arg("modules"),
+           nb::arg("skip_modules"), nb::arg("stop_on_nan"), nb::arg("max_size").none())
+      .def_static("from_json", record_settings_from_json)
+      .def_rw("folder", &RecordSettings::folder)
+      .def_ro("stop_on_nan", &RecordSettings::stop_on_nan);
+  module.def("prepare_destination", prepare_destination);
+}
+
+void bind_hooks(nb::module_& module) {
+  module.def("begin_backward", [](const std::vector<Address>& roots, const std::vector<Address>& seeds) {
+    with_recorder([&](Recorder& recorder, ThreadState& thread) {
+      recorder.begin_backward(thread, as_pointers(roots), as_pointers(seeds));
+    });
+  });
+  module.def("end_backward", [](bool ends_step) {
+    with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.end_backward(thread, ends_step); });
+  });
+  module.def("begin_update", [](Address signaller, bool has_closure) {
+    with_recorder(
+        [&](Recorder& recorder, ThreadState& thread) { recorder.begin_update(thread, signaller, has_closure); });
+  });
+  module.def(
+      "end_update",
+      [](Address signaller, std::optional<StepSignal> signal) {
+        with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.end_update(thread, signaller, signal); });
+      },
+      nb::arg("signaller"), nb::arg("signal").none());
+  module.def("mark_loss_scale", [](Address scale) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.mark_loss_scale(as_pointer(scale)); });
+  });
+  module.def("label", [](Address tensor, Role role, std::string_view name) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.label(as_pointer(tensor), role, name); });
+  });
+  module.def("forget_module", [](Address freed) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.forget_module(as_pointer(freed)); });
+  });
+  module.def("is_suspicious", [] {
+    bool answer = false;
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { answer = recorder.is_suspicious(); });
+    return answer;
+  });
+  module.def("clear_suspicion",
+             [] { with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.take_suspicion(); }); });
+}
+
+}  // namespace
+
+void bind_recording(nb::module_& module) {
+  bind_enums(module);
+  bind_settings(module);
+  bind_hooks(module);
+  module.def("start", start);
+  module.def("stop", deactivate);
+  module.def("is_recording", is_recording);
+  module.def("check_for_damage", check_for_damage);
+  module.def("instances_of", instances_of);
+}
+
+}  // namespace opscope::python

@@ -1,0 +1,140 @@
+#include "record/geometry.h"
+
+#include <algorithm>
+#include <span>
+
+namespace opscope {
+namespace {
+
+constexpr std::int64_t kWholeStorage = std::int64_t{1} << 60;
+
+struct Dimension {
+  std::int64_t size;
+  std::int64_t stride;
+};
+
+// Joins neighbours that one stride can walk, and returns size, stride, size, stride...
+std::vector<std::int64_t> coalesce(const std::vector<Dimension>& dimensions) {
+  std::vector<std::int64_t> pattern;
+  for (const auto [size, stride] : dimensions) {
+    if (!pattern.empty() && pattern.back() == size * stride) {
+      pattern[pattern.size() - 2] *= size;
+      pattern.back() = stride;
+    } else {
+      pattern.insert(pattern.end(), {size, stride});
+    }
+  }
+  return pattern;
+}
+
+// How many bytes the region spans once every whole multiple of `period` is taken out of its addresses.
+std::int64_t extent_within(const Region& region, std::int64_t period) {
+  const Geometry& geometry = *region.geometry;
+  std::int64_t extent = geometry.item_bytes;
+  for (std::size_t i = 0; i < geometry.strides.size(); ++i) {
+    const std::int64_t stride = geometry.strides[i] * geometry.item_bytes;
+    if (stride % period != 0) extent += (geometry.shape[i] - 1) * stride;
+  }
+  return extent;
+}
+
+// Two columns of a matrix lie between each other's elements, but never at the same place in a row.
+bool interleave(const Region& a, const Region& b) {
+  return std::ranges::any_of(a.geometry->strides, [&](std::int64_t stride) {
+    const std::int64_t period = stride * a.geometry->item_bytes;
+    if (period <= 0) return false;
+    const std::int64_t gap = ((b.first_byte - a.first_byte) % period + period) % period;
+    return extent_within(a, period) <= gap && gap + extent_within(b, period) <= period;
+  });
+}
+
+std::uint64_t hash_of(const adapter::Tensor& tensor) {
+  auto hash = static_cast<std::uint64_t>(tensor.dtype);
+  const auto mix = [&](std::int64_t number) {
+    hash = (hash + static_cast<std::uint64_t>(number)) * 0x9E3779B97F4A7C15;
+  };
+  for (std::uint32_t i = 0; i < tensor.rank; ++i) {
+    mix(tensor.shape[i]);
+    if (tensor.strides != nullptr) mix(tensor.strides[i]);
+  }
+  return hash;
+}
+
+std::span<const std::int64_t> strides_of(const adapter::Tensor& tensor) {
+  return {tensor.strides, tensor.strides == nullptr ? 0 : tensor.rank};
+}
+
+}  // namespace
+
+bool may_overlap(const Region& a, const Region& b) {
+  if (a.geometry->is_empty || b.geometry->is_empty) return false;
+  if (a.end_byte() <= b.first_byte || b.end_byte() <= a.first_byte) return false;
+  if (!a.geometry->is_plain || !b.geometry->is_plain || a.first_byte == b.first_byte) return true;
+  return !interleave(a, b) && !interleave(b, a);
+}
+
+bool covers(const Region& outer, const Region& inner) {
+  if (outer == inner || inner.geometry->is_empty) return true;
+  if (!outer.geometry->is_plain) return false;
+  if (outer.first_byte == inner.first_byte && outer.geometry->elements == inner.geometry->elements) return true;
+  return outer.geometry->is_dense && outer.first_byte <= inner.first_byte && inner.end_byte() <= outer.end_byte();
+}
+
+Geometry& GeometryTable::intern(const adapter::Tensor& tensor) {
+  const std::span shape(tensor.shape, tensor.rank);
+  const auto strides = strides_of(tensor);
+  const bool is_plain = tensor.strides != nullptr;
+  const std::uint64_t hash = hash_of(tensor);
+  for (auto entry = geometries_.find(hash); entry != geometries_.end() && entry->first == hash; ++entry) {
+    Geometry& known = entry->second;
+    if (known.dtype == tensor.dtype && known.device == tensor.device && known.special == tensor.special &&
+        known.is_plain == is_plain && std::ranges::equal(known.shape, shape) &&
+        std::ranges::equal(known.strides, strides)) {
+      return known;
+    }
+  }
+  Geometry geometry{.dtype = tensor.dtype,
+                    .device = tensor.device,
+                    .special = tensor.special,
+                    .shape{shape.begin(), shape.end()},
+                    .strides{strides.begin(), strides.end()},
+                    .is_plain = is_plain};
+  derive(geometry);
+  return geometries_.emplace(hash, std::move(geometry))->second;
+}
+
+void GeometryTable::derive(Geometry& geometry) {
+  if (!geometry.is_plain) {
+    geometry.extent_bytes = kWholeStorage;
+    return;
+  }
+  geometry.item_bytes = static_cast<std::int64_t>(traits(geometry.dtype).bytes);
+  geometry.is_empty = std::ranges::count(geometry.shape, 0) != 0;
+  if (geometry.is_empty) return;
+
+  std::vector<Dimension> dimensions;
+  std::int64_t extent = 1;
+  for (std::size_t i = 0; i < geometry.shape.size(); ++i) {
+    if (geometry.shape[i] == 1) continue;
+    dimensions.push_back({geometry.shape[i], geometry.strides[i]});
+    extent += (geometry.shape[i] - 1) * geometry.strides[i];
+  }
+  geometry.extent_bytes = extent * geometry.item_bytes;
+  const auto with_dtype = [&](std::vector<std::int64_t> pattern) {
+    pattern.push_back(static_cast<std::int64_t>(geometry.dtype));
+    return pattern_id(std::move(pattern));
+  };
+  geometry.sequence = with_dtype(coalesce(dimensions));
+
+  std::erase_if(dimensions, [](Dimension dimension) { return dimension.stride == 0; });
+  std::ranges::sort(dimensions, std::greater{}, &Dimension::stride);
+  const auto in_memory_order = coalesce(dimensions);
+  geometry.is_dense = in_memory_order.empty() || (in_memory_order.size() == 2 && in_memory_order.back() == 1);
+  geometry.elements = with_dtype(in_memory_order);
+}
+
+std::uint32_t GeometryTable::pattern_id(std::vector<std::int64_t> pattern) {
+  return patterns_.try_emplace(std::move(pattern), patterns_.size() + 1).first->second;
+}
+
+}  // namespace opscope

@@ -1,0 +1,27 @@
+#include "record/node_origins.h"
+
+#include <algorithm>
+
+namespace opscope {
+namespace {
+
+// Per thread, 40 MB at most. A node older than this when its backward runs has no forward stack.
+constexpr std::size_t kRememberedClaims = 1 << 20;
+
+}  // namespace
+
+void NodeOrigins::claim(std::uint64_t thread, std::uint64_t first, std::uint64_t end, Origin origin) {
+  auto& claims = claims_[thread];
+  if (!claims.empty() && end <= claims.back().end) return;
+  if (claims.size() == kRememberedClaims) claims.pop_front();
+  claims.push_back({first, end, origin});
+}
+
+NodeOrigins::Origin NodeOrigins::find(std::uint64_t thread, std::uint64_t sequence) const {
+  const auto found = claims_.find(thread);
+  if (found == claims_.end() || sequence < found->second.front().first) return {};
+  const auto claim = std::ranges::upper_bound(found->second, sequence, {}, &Claim::end);
+  return claim == found->second.end() ? Origin{} : claim->origin;
+}
+
+}  // namespace opscope

@@ -1,0 +1,142 @@
+// The recorder's life and its steps. What happens for each op is in recorder_ops.cpp.
+#include "record/recorder.h"
+
+namespace opscope {
+namespace {
+
+// Signallers are otherwise objects' addresses.
+constexpr std::uint64_t kBackwardSignaller = 1;
+
+}  // namespace
+
+Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapter::Framework& framework,
+                   StackSource& stacks)
+    : options_(std::move(options)),
+      framework_(framework),
+      writer_(std::move(make_folder), options_.writer),
+      symbols_(writer_, options_.selection),
+      sites_(stacks, symbols_, mutex_),
+      values_(writer_, symbols_, framework) {
+  for (const auto& [key, value] : options_.properties) writer_.add(Property{key, value});
+  follow_clock();
+}
+
+void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds) {
+  if (!thread.nodes.empty()) return;
+  // An optimizer that raised never reported its end.
+  if (!thread.update_has_closure) thread.update_depth = 0;
+  transact([&] {
+    clock_.begin_backward();
+    follow_clock();
+    for (void* root : roots) {
+      const auto loss = mark(MarkKind::kLoss, root);
+      if (!loss || !loss->is_nonfinite()) continue;
+      alarm_.note_damage();
+      writer_.note_damage();
+    }
+    for (void* seed : seeds) mark(MarkKind::kSeed, seed);
+  });
+}
+
+void Recorder::end_backward(ThreadState& thread, bool ends_step) {
+  if (!thread.nodes.empty()) return;
+  transact([&] {
+    clock_.end_backward(thread.id);
+    if (ends_step && thread.update_depth == 0) end_step(thread, kBackwardSignaller, StepSignal::kBackward);
+  });
+}
+
+void Recorder::begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure) {
+  thread.update_has_closure |= has_closure;
+  if (thread.update_depth++ > 0) return;
+  transact([&] {
+    clock_.begin_update(signaller);
+    follow_clock();
+  });
+}
+
+void Recorder::end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal) {
+  if (thread.update_depth == 0 || --thread.update_depth > 0) return;
+  thread.update_has_closure = false;
+  // An optimizer that runs inside backward steps once per parameter, and the end of backward ends the step.
+  if (signal && thread.nodes.empty()) transact([&] { end_step(thread, signaller, *signal); });
+}
+
+void Recorder::mark_loss_scale(void* scale) {
+  transact([&] { mark(MarkKind::kLossScale, scale); });
+}
+
+void Recorder::label(void* tensor, Role role, std::string_view name) {
+  adapter::Tensor described;
+  if (!framework_.describe(tensor, &described)) return;
+  transact([&] { values_.label(described, role, symbols_.text(name)); });
+}
+
+std::filesystem::path Recorder::folder() {
+  const std::lock_guard lock(mutex_);
+  return writer_.folder();
+}
+
+std::uint64_t Recorder::step() {
+  const std::lock_guard lock(mutex_);
+  return clock_.step();
+}
+
+bool Recorder::is_suspicious() {
+  const std::lock_guard lock(mutex_);
+  return alarm_.is_suspicious();
+}
+
+bool Recorder::take_suspicion() {
+  const std::lock_guard lock(mutex_);
+  return alarm_.take_suspicion();
+}
+
+void Recorder::finish(Outcome outcome, std::string_view message) {
+  std::unique_lock lock(mutex_);
+  if (!std::exchange(writer_is_open_, false)) return;
+  framework_.observe(false);
+  values_.forget_everything();
+  node_origins_.clear();
+  writer_.finish({outcome, now_ns(), message});
+  unwatch_dropped_storages(lock);
+}
+
+void Recorder::unwatch_dropped_storages(std::unique_lock<std::mutex>& lock) {
+  const std::vector<void*> dropped = values_.take_dropped();
+  lock.unlock();
+  for (void* storage : dropped) framework_.unwatch_storage(storage);
+}
+
+std::optional<LiveValue> Recorder::mark(MarkKind kind, void* handle) {
+  adapter::Tensor tensor;
+  if (!step_is_selected() || !framework_.describe(handle, &tensor)) return std::nullopt;
+  const LiveValue value = values_.read(tensor, Need::kStatistics);
+  writer_.add(Mark{kind, clock_.step(), last_op_, value.id});
+  return value;
+}
+
+void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal) {
+  clock_.end_step(signaller, thread.id, signal);
+  if (step_is_selected()) writer_.add(StepEnd{clock_.step(), now_ns(), signal});
+  follow_clock();
+}
+
+// Outside the selected steps the framework is not observed at all, so those run at full speed.
+void Recorder::follow_clock() {
+  if (clock_.step() != written_step_) {
+    written_step_ = clock_.step();
+    writer_.begin_step(written_step_);
+  }
+  const bool wanted =
+      step_is_selected() || (clock_.has_ended() && options_.selection.steps.contains(clock_.step() + 1));
+  if (wanted == observing_) return;
+  observing_ = wanted;
+  framework_.observe(wanted);
+}
+
+std::uint64_t Recorder::now_ns() const {
+  return static_cast<std::uint64_t>(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start_time_).count());
+}
+
+}  // namespace opscope

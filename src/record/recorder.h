@@ -1,0 +1,107 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/selection.h"
+#include "opscope/adapter.h"
+#include "record/alarm.h"
+#include "record/node_origins.h"
+#include "record/site_table.h"
+#include "record/step_clock.h"
+#include "record/symbols.h"
+#include "record/thread_state.h"
+#include "record/value_tracker.h"
+#include "trace/trace_writer.h"
+
+namespace opscope {
+
+struct RecorderOptions {
+  Selection selection;
+  WriterOptions writer;
+  std::map<std::string, std::string> properties;
+  // Called from inside an op, where nothing can be thrown, when a check for damage is due outside training.
+  std::function<void()> request_check;
+};
+
+// One recording of this process: turns what the adapter and the program's hooks report into a trace.
+// Any thread may call it. Methods throw if the trace cannot be written; once finished, they do nothing.
+class Recorder {
+ public:
+  Recorder(FolderMaker make_folder, RecorderOptions options, const adapter::Framework& framework, StackSource& stacks);
+
+  // From the adapter (recorder_ops.cpp).
+  void begin_op(ThreadState& thread, const adapter::OpStart& start);
+  void end_op(ThreadState& thread, const adapter::OpEnd& end);
+  void begin_node(ThreadState& thread, const adapter::NodeStart& start);
+  void end_node(ThreadState& thread, const adapter::Tensor* leaf, const adapter::Tensor* gradient);
+  void create_node(ThreadState& thread, std::uint64_t thread_id, std::uint64_t sequence);
+
+  // From the program's hooks. Tensors are the framework's handles.
+  void begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds);
+  void end_backward(ThreadState& thread, bool ends_step);
+  void begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure);
+  void end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal);
+  void mark_loss_scale(void* scale);
+  void label(void* tensor, Role role, std::string_view name);
+  void forget_module(const void* module) { sites_.forget_module(module); }
+
+  std::filesystem::path folder();  // empty until the first op
+  std::uint64_t step();
+  bool is_suspicious();
+  bool take_suspicion();
+
+  void finish(Outcome outcome, std::string_view message);
+
+ private:
+  // Runs `action` under the lock and commits what it added, unless the recording has finished.
+  template <class Action>
+  void transact(const Action& action) {
+    std::unique_lock lock(mutex_);
+    if (!writer_is_open_) return;
+    action();
+    writer_.commit();
+    unwatch_dropped_storages(lock);
+  }
+
+  void unwatch_dropped_storages(std::unique_lock<std::mutex>& lock);
+
+  Site capture_site(ThreadState& thread);
+  void place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op);
+  void read_arguments(const adapter::OpStart& start, OpenOp& op);
+  void skip_op(const OpenOp& op, const adapter::OpEnd& end);
+  void record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& end);
+  LiveValue record_output(const OpenOp& op, const adapter::Tensor& tensor, const std::optional<Digest>& digest);
+  void recheck_inputs(OpenOp& op, const adapter::OpEnd& end);
+  NodeKey key_of(const adapter::NodeRef& node);
+  std::optional<LiveValue> mark(MarkKind kind, void* handle);
+  void end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal);
+  void follow_clock();
+  bool step_is_selected() const { return options_.selection.steps.contains(clock_.step()); }
+  std::uint64_t now_ns() const;
+
+  const RecorderOptions options_;
+  const adapter::Framework& framework_;
+  const std::chrono::steady_clock::time_point start_time_ = std::chrono::steady_clock::now();
+
+  std::mutex mutex_;  // guards all below; never held while waiting for the program's interpreter
+  TraceWriter writer_;
+  bool writer_is_open_ = true;
+  Symbols symbols_;
+  SiteTable sites_;
+  ValueTracker values_;
+  NodeOrigins node_origins_;
+  StepClock clock_;
+  Alarm alarm_;
+  std::uint64_t written_step_ = 0;
+  bool observing_ = false;
+  OpId last_op_ = 0;
+  NodeId last_node_ = 0;
+};
+
+}  // namespace opscope

@@ -1,0 +1,209 @@
+// What the recorder does for each op and each autograd node.
+#include <algorithm>
+
+#include "record/recorder.h"
+
+namespace opscope {
+namespace {
+
+bool has_values_at_its_end(OpKind kind) {
+  return kind == OpKind::kCompute || kind == OpKind::kRandom || kind == OpKind::kContainer;
+}
+
+}  // namespace
+
+void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
+  const Site site = capture_site(thread);
+  if (thread.open_ops == thread.ops.size()) thread.ops.emplace_back();
+  OpenOp& op = thread.ops[thread.open_ops++];
+  op.kind = start.type->kind;
+  op.site = site;
+  op.selected = false;
+  op.first_sequence = start.next_sequence;
+  op.record = {.node = thread.nodes.empty() ? 0 : thread.nodes.back().id,
+               .stack = site.stack,
+               .module = site.module,
+               .thread = static_cast<std::uint32_t>(start.thread)};
+  if (site.suppressed) return;
+
+  bool check_is_due = false;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!writer_is_open_) return;
+    place(thread, start, op);
+    const auto type = symbols_.op_type(*start.type);
+    op.record.type = type.id;
+    op.selected = type.selected && symbols_.is_selected(site.module) && step_is_selected();
+    if (op.selected) read_arguments(start, op);
+    check_is_due = options_.request_check && op.record.node == 0 && alarm_.model_returned_nan(site, last_op_);
+  }
+  if (check_is_due) options_.request_check();
+  op.record.start_ns = now_ns();
+}
+
+void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
+  if (thread.open_ops == 0) return;  // it began during an earlier recording
+  OpenOp& op = thread.ops[--thread.open_ops];
+  if (!op.selected) {
+    transact([&] { skip_op(op, end); });
+    return;
+  }
+  op.record.duration_ns = now_ns() - op.record.start_ns;
+  // Digests are most of the work, and other threads need not wait for them.
+  thread.digests.clear();
+  for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) {
+    thread.digests.push_back(has_values_at_its_end(op.kind) ? digest_tensor(output, framework_) : std::nullopt);
+  }
+  transact([&] { record_op(thread, op, end); });
+}
+
+void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) {
+  OpenNode& open = thread.nodes.emplace_back(OpenNode{.stack_depth = sites_.depth(thread.stack)});
+  const std::lock_guard lock(mutex_);
+  if (!writer_is_open_ || !step_is_selected()) return;
+  const auto origin = node_origins_.find(start.node.thread, start.node.sequence);
+  open.id = ++last_node_;
+  open.forward_site = origin.site;
+  thread.edges.clear();
+  for (const auto& edge : std::span(start.edges, start.edge_count)) thread.edges.push_back({key_of(edge), edge.input});
+  writer_.add(Node{.id = open.id,
+                   .enclosing = thread.nodes.size() > 1 ? thread.nodes[thread.nodes.size() - 2].id : 0,
+                   .step = clock_.step(),
+                   .name = symbols_.text(start.name),
+                   .key = key_of(start.node),
+                   .forward_op = origin.op,
+                   .forward_stack = origin.site.stack,
+                   .module = origin.site.module,
+                   .edges = thread.edges});
+}
+
+void Recorder::end_node(ThreadState& thread, const adapter::Tensor* leaf, const adapter::Tensor* gradient) {
+  if (thread.nodes.empty()) return;
+  thread.nodes.pop_back();
+  if (leaf == nullptr || gradient == nullptr) return;
+  transact([&] {
+    if (!step_is_selected()) return;
+    const LiveValue value = values_.read(*gradient, Need::kOwnOrder);
+    alarm_.note_output(value, false, Phase::kBackward, {});
+    writer_.add(Mark{MarkKind::kGradient, clock_.step(), last_op_, value.id, values_.read(*leaf, Need::kIdentity).id});
+  });
+}
+
+void Recorder::create_node(ThreadState& thread, std::uint64_t thread_id, std::uint64_t sequence) {
+  const Site site = capture_site(thread);
+  transact([&] { node_origins_.claim(thread_id, sequence, sequence + 1, {site}); });
+}
+
+// In backward, the frames entered since the node began stand on that node's forward stack.
+Site Recorder::capture_site(ThreadState& thread) {
+  if (thread.nodes.empty()) return sites_.capture(thread.stack, {}, 0);
+  return sites_.capture(thread.stack, thread.nodes.back().forward_site, thread.nodes.back().stack_depth);
+}
+
+void Recorder::place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op) {
+  // An optimizer calls its closure with gradients on, and does its own work with them off.
+  const bool in_closure = thread.update_has_closure && start.grad_enabled;
+  StepClock::OpFacts facts{.thread = thread.id,
+                           .in_node = !thread.nodes.empty(),
+                           .in_module = op.site.module != 0,
+                           .in_update = thread.update_depth > 0 && !in_closure,
+                           .grad_enabled = start.grad_enabled};
+  const bool needs_history = clock_.is_winding_up() && !facts.in_update && !facts.in_node;
+  for (const adapter::Tensor& tensor : std::span(start.tensors, start.tensor_count)) {
+    // detach() and zeros_like() take such tensors too, and start no forward pass.
+    facts.makes_node |= start.grad_enabled && tensor.requires_grad && reads(tensor.access);
+    if (!needs_history) continue;
+    const StorageHistory history = values_.history(tensor);
+    facts.newest_input_write = std::max(facts.newest_input_write, history.last_write);
+    facts.touches_training_state |= history.is_trained || history.last_write_phase != Phase::kForward;
+  }
+  // item() takes the loss, and starts none either.
+  facts.makes_node &= start.type->returns_tensors;
+  op.record.phase = clock_.place_op(facts, last_op_);
+  follow_clock();
+  op.record.step = clock_.step();
+  op.op_before = last_op_;
+}
+
+void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
+  op.tensors = {start.tensors, start.tensor_count};
+  op.inputs.clear();
+  op.inputs_have_nan = op.inputs_have_inf = false;
+  for (const adapter::Tensor& tensor : op.tensors) {
+    const LiveValue value = values_.read(tensor, reads(tensor.access) ? Need::kStatistics : Need::kIdentity);
+    op.inputs.push_back({value.id, tensor.item, tensor.slot, tensor.access});
+    op.inputs_have_nan |= reads(tensor.access) && value.has_nan;
+    op.inputs_have_inf |= reads(tensor.access) && value.has_inf;
+  }
+  op.scalars.clear();
+  for (const adapter::Scalar& scalar : std::span(start.scalars, start.scalar_count)) {
+    const std::int64_t bits = scalar.kind == ScalarKind::kText ? symbols_.text(scalar.text) : scalar.bits;
+    op.scalars.push_back({bits, scalar.item, scalar.slot, scalar.kind});
+  }
+}
+
+void Recorder::skip_op(const OpenOp& op, const adapter::OpEnd& end) {
+  if (end.next_sequence > op.first_sequence) {
+    node_origins_.claim(op.record.thread, op.first_sequence, end.next_sequence, {op.site});
+  }
+  if (op.kind == OpKind::kView) return;
+  for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) values_.forget(output);
+}
+
+void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& end) {
+  const bool is_unexplained = std::ranges::any_of(thread.digests, [&](const std::optional<Digest>& digest) {
+    return digest && !op.inputs_have_nan && (digest->nan != 0 || (digest->nonfinite() != 0 && !op.inputs_have_inf));
+  });
+  if (is_unexplained) recheck_inputs(op, end);
+
+  op.record.id = ++last_op_;
+  op.outputs.clear();
+  for (std::size_t i = 0; i < end.output_count; ++i) {
+    const adapter::Tensor& tensor = end.outputs[i];
+    const LiveValue value = record_output(op, tensor, thread.digests[i]);
+    op.outputs.push_back({value.id, tensor.item, tensor.slot, tensor.access});
+    alarm_.note_output(value, tensor.requires_grad, op.record.phase, op.site);
+    if (value.has_nan && values_.history(tensor).is_trained) writer_.note_damage();
+  }
+  if (end.next_sequence > op.first_sequence) {
+    op.record.created_node = end.next_sequence;
+    node_origins_.claim(op.record.thread, op.first_sequence, end.next_sequence, {op.site, op.record.id});
+  }
+  // Another thread may have moved the clock on, and a step must not reappear in a later file.
+  op.record.step = clock_.step();
+  op.record.threw = end.threw;
+  op.record.inputs = op.inputs;
+  op.record.outputs = op.outputs;
+  op.record.scalars = op.scalars;
+  writer_.add(op.record);
+}
+
+LiveValue Recorder::record_output(const OpenOp& op, const adapter::Tensor& tensor,
+                                  const std::optional<Digest>& digest) {
+  ValueTracker::Writer writer{.op = op.record.id, .phase = op.record.phase};
+  switch (op.kind) {
+    case OpKind::kView: return values_.view(tensor, op.record.id);
+    case OpKind::kAllocate: writer.origin = Origin::kUninitialized; break;
+    case OpKind::kImport: writer.origin = Origin::kOutside; break;
+    case OpKind::kContainer: writer.source = values_.computed_after(tensor, op.op_before); break;
+    default: break;
+  }
+  return values_.write(tensor, writer, digest);
+}
+
+// Before an op is made to look guilty: a write through NumPy or a raw pointer leaves an input's digest out of date.
+void Recorder::recheck_inputs(OpenOp& op, const adapter::OpEnd& end) {
+  const std::span outputs(end.outputs, end.output_count);
+  for (std::size_t i = 0; i < op.tensors.size(); ++i) {
+    const adapter::Tensor& input = op.tensors[i];
+    const bool was_written = std::ranges::count(outputs, input.storage, &adapter::Tensor::storage) != 0;
+    if (input.access == Access::kRead && !was_written) op.inputs[i].value = values_.read_again(input).id;
+  }
+}
+
+NodeKey Recorder::key_of(const adapter::NodeRef& node) {
+  if (node.leaf != nullptr) return {.leaf = values_.read(*node.leaf, Need::kIdentity).id};
+  return {static_cast<std::uint32_t>(node.thread), node.sequence};
+}
+
+}  // namespace opscope

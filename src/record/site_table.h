@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "record/stack_source.h"
+#include "record/symbols.h"
+
+namespace opscope {
+
+// Where in the program something happened.
+struct Site {
+  StackId stack = 0;
+  ModuleId module = 0;
+  bool suppressed = false;
+
+  bool operator==(const Site&) const = default;
+};
+
+// One thread's last stack. Consecutive ops share most of their frames, so only the rest is looked up.
+struct StackCache {
+  struct Level {
+    RawFrame frame;
+    Site site;
+  };
+  std::vector<RawFrame> captured;
+  std::vector<Level> levels;  // outermost first
+  Site base;
+  std::uint64_t generation = 0;
+};
+
+// Turns the calling thread's stack into a Site. Takes `mutex` itself, and never holds it while it calls the source.
+class SiteTable {
+ public:
+  SiteTable(StackSource& source, Symbols& symbols, std::mutex& mutex)
+      : source_(source), symbols_(symbols), mutex_(mutex) {}
+
+  // The site of `base` with this thread's frames on top, less the `skipped` outermost ones.
+  Site capture(StackCache& cache, Site base, std::size_t skipped);
+  std::size_t depth(StackCache& cache);
+
+  void forget_module(const void* module);
+
+ private:
+  struct KnownFrame {
+    FrameId id;
+    FrameUse use;
+  };
+  struct PlaceHash {
+    std::size_t operator()(const RawFrame& frame) const {
+      return reinterpret_cast<std::uintptr_t>(frame.code) * 31 + static_cast<std::size_t>(frame.position);
+    }
+  };
+
+  Site descend(Site caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock);
+
+  StackSource& source_;
+  Symbols& symbols_;
+  std::mutex& mutex_;
+  std::unordered_map<RawFrame, KnownFrame, PlaceHash> frames_;
+  std::unordered_map<const void*, ModuleId> modules_;
+  std::atomic<std::uint64_t> generation_ = 0;
+};
+
+}  // namespace opscope

@@ -1,0 +1,66 @@
+#include "record/symbols.h"
+
+namespace opscope {
+
+Symbols::Symbols(TraceWriter& writer, const Selection& selection)
+    : writer_(writer), selection_(selection), selected_modules_{selection.modules.admits_module("")} {}
+
+TextId Symbols::text(std::string_view bytes) {
+  if (bytes.empty()) return 0;
+  if (const auto known = texts_.find(bytes); known != texts_.end()) return known->second;
+  const auto id = static_cast<TextId>(texts_.size() + 1);
+  texts_.emplace(bytes, id);
+  writer_.add(Text{id, bytes});
+  return id;
+}
+
+FrameId Symbols::frame(const FrameDescription& description) {
+  const Frame frame{static_cast<FrameId>(frames_.size() + 1),
+                    text(description.file),
+                    text(description.function),
+                    description.line,
+                    text(description.source),
+                    description.owner};
+  const auto [entry, is_new] = frames_.try_emplace({frame.file, frame.function, frame.line, frame.source}, frame.id);
+  if (is_new) writer_.add(frame);
+  return entry->second;
+}
+
+StackId Symbols::stack(StackId caller, FrameId frame) {
+  const auto [entry, is_new] = stacks_.try_emplace(std::uint64_t{caller} << 32 | frame, stacks_.size() + 1);
+  if (is_new) writer_.add(Stack{entry->second, caller, frame});
+  return entry->second;
+}
+
+ModuleId Symbols::module(const ModuleDescription& description) {
+  const auto [entry, is_new] = modules_.try_emplace(description, modules_.size() + 1);
+  if (is_new) {
+    writer_.add(Module{entry->second, text(description.path), text(description.type), text(description.root_type),
+                       description.root_has_parameters});
+    selected_modules_.push_back(selection_.modules.admits_module(description.path, description.root_type));
+  }
+  return entry->second;
+}
+
+Symbols::KnownOpType Symbols::op_type(const adapter::OpType& type) {
+  const auto [entry, is_new] = op_types_.try_emplace(&type);
+  if (is_new) {
+    entry->second = {static_cast<OpTypeId>(op_types_.size()), selection_.ops.admits_op(type.name)};
+    std::vector<TextId> slots(type.slot_count);
+    for (std::size_t i = 0; i < slots.size(); ++i) slots[i] = text(type.slots[i]);
+    writer_.add(OpType{entry->second.id, text(type.name), type.kind, slots});
+  }
+  return entry->second;
+}
+
+const Geometry& Symbols::geometry(const adapter::Tensor& tensor) {
+  Geometry& geometry = geometries_.intern(tensor);
+  if (geometry.id == 0) {
+    geometry.id = ++last_layout_;
+    writer_.add(Layout{geometry.id, geometry.dtype, text(geometry.device), text(geometry.special), geometry.shape,
+                       geometry.strides});
+  }
+  return geometry;
+}
+
+}  // namespace opscope

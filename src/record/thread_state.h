@@ -1,0 +1,49 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "digest/digest.h"
+#include "opscope/adapter.h"
+#include "record/site_table.h"
+
+namespace opscope {
+
+// An op between its start and its end.
+struct OpenOp {
+  Op record;
+  OpKind kind = OpKind::kCompute;
+  bool selected = false;
+  bool inputs_have_nan = false;
+  bool inputs_have_inf = false;
+  Site site;
+  OpId op_before = 0;
+  std::uint64_t first_sequence = 0;
+  std::span<const adapter::Tensor> tensors;
+  std::vector<Port> inputs;  // one for each of `tensors`
+  std::vector<Port> outputs;
+  std::vector<Scalar> scalars;
+};
+
+struct OpenNode {
+  NodeId id = 0;
+  Site forward_site;
+  std::size_t stack_depth = 0;  // the frames below this are those of the call to backward
+};
+
+// What the recorder keeps for one thread. Only that thread touches it.
+struct ThreadState {
+  std::uint64_t id = 0;
+  StackCache stack;
+  std::deque<OpenOp> ops;  // entries past open_ops are kept for their buffers
+  std::size_t open_ops = 0;
+  std::vector<OpenNode> nodes;
+  int update_depth = 0;
+  bool update_has_closure = false;
+  std::vector<std::optional<Digest>> digests;
+  std::vector<NodeEdge> edges;
+};
+
+}  // namespace opscope

@@ -1,0 +1,285 @@
+#include "record/value_tracker.h"
+
+#include <algorithm>
+
+#include "trace/digest_codec.h"
+
+namespace opscope {
+namespace {
+
+// Per storage. Forgetting a live value costs a second digest, and merging writes makes their edges less exact.
+constexpr std::size_t kMostLiveValues = 256;
+constexpr std::size_t kMostWrites = 256;
+
+bool is_readable(const adapter::Tensor& tensor) {
+  return tensor.memory != nullptr && tensor.strides != nullptr && tensor.dtype != DType::kOther;
+}
+
+void take_digest(LiveValue& value, const Digest& digest) {
+  value.digest_owner = value.id;
+  value.owner_checksum = digest.checksum;
+  value.owner_region = value.region;
+  value.rearranged = false;
+  value.has_nan = digest.nan != 0;
+  value.has_inf = digest.pos_inf + digest.neg_inf != 0;
+}
+
+DigestRef borrowed(const LiveValue& value) { return {.lender = value.digest_owner, .rearranged = value.rearranged}; }
+
+bool same_elements(const Region& a, const Region& b) {
+  return a.first_byte == b.first_byte && a.geometry->elements != 0 && a.geometry->elements == b.geometry->elements;
+}
+
+Value describe(const LiveValue& value, StorageId storage, const adapter::Tensor& tensor) {
+  return {.id = value.id,
+          .storage = storage,
+          .first_byte = static_cast<std::uint64_t>(value.region.first_byte),
+          .layout = value.region.geometry->id,
+          .requires_grad = tensor.requires_grad};
+}
+
+}  // namespace
+
+std::optional<Digest> digest_tensor(const adapter::Tensor& tensor, const adapter::Framework& framework) {
+  if (!is_readable(tensor)) return std::nullopt;
+  const auto item_bytes = static_cast<std::int64_t>(traits(tensor.dtype).bytes);
+  return compute_digest({static_cast<const char*>(tensor.memory) + tensor.offset * item_bytes,
+                         tensor.dtype,
+                         {tensor.shape, tensor.rank},
+                         {tensor.strides, tensor.rank}},
+                        framework.parallel_for);
+}
+
+LiveValue ValueTracker::read(const adapter::Tensor& tensor, Need need) {
+  Storage& storage = storage_of(tensor);
+  const Region region = region_of(tensor);
+  LiveValue* value = find_live(storage, region, tensor.identity);
+  if (value == nullptr) value = &add_view(storage, region, tensor, 0);
+  const bool lacks_digest = value->digest_owner == 0 || (need == Need::kOwnOrder && value->rearranged);
+  if (need != Need::kIdentity && lacks_digest && is_readable(tensor)) digest_late(storage, *value, need);
+  return *value;
+}
+
+LiveValue ValueTracker::view(const adapter::Tensor& tensor, OpId op) {
+  return add_view(storage_of(tensor), region_of(tensor), tensor, op);
+}
+
+LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& writer,
+                              const std::optional<Digest>& digest) {
+  Storage& storage = storage_of(tensor);
+  const Region region = region_of(tensor);
+  overwrite(storage, region);
+  const bool is_computed = writer.origin == Origin::kComputed;
+  if (is_computed) {
+    storage.history.last_write = writer.op;
+    storage.history.last_write_phase = writer.phase;
+  }
+  if (storage.writes.size() >= kMostWrites) merge_old_writes(storage);
+
+  LiveValue& value = add_live(storage, region, tensor);
+  storage.writes.push_back({region, value.id, is_computed ? writer.op : 0});
+  Value record = describe(value, storage.id, tensor);
+  record.op = writer.op;
+  record.origin = writer.origin;
+  record.sources = {&writer.source, writer.source != 0 ? 1U : 0U};
+  std::optional<EncodedDigest> encoded;
+  if (digest) {
+    take_digest(value, *digest);
+    record.digest.encoded = encoded.emplace(*digest).bytes();
+  }
+  writer_.add(record);
+  return value;
+}
+
+LiveValue ValueTracker::read_again(const adapter::Tensor& tensor) {
+  const LiveValue known = read(tensor, Need::kStatistics);
+  if (known.digest_owner == 0 || !is_readable(tensor)) return known;
+  if (digest_region(storage_of(tensor), known.owner_region).checksum == known.owner_checksum) return known;
+  return write(tensor, {.origin = Origin::kOutside}, digest_tensor(tensor, framework_));
+}
+
+void ValueTracker::forget(const adapter::Tensor& tensor) {
+  if (storages_.contains(tensor.storage)) overwrite(storage_of(tensor), region_of(tensor));
+}
+
+void ValueTracker::forget_everything() {
+  for (const auto& [handle, storage] : storages_) dropped_.push_back(handle);
+  storages_.clear();
+}
+
+ValueId ValueTracker::computed_after(const adapter::Tensor& tensor, OpId op) {
+  const Storage& storage = storage_of(tensor);
+  const Region region = region_of(tensor);
+  const bool computed = std::ranges::any_of(
+      storage.writes, [&](const Write& write) { return write.computed_by > op && may_overlap(write.region, region); });
+  return computed ? read(tensor, Need::kIdentity).id : 0;
+}
+
+void ValueTracker::label(const adapter::Tensor& tensor, Role role, TextId name) {
+  if (tensor.storage == nullptr) return;
+  Storage& storage = storage_of(tensor);
+  const Region region = region_of(tensor);
+  const Label label{storage.id, static_cast<std::uint64_t>(region.first_byte),
+                    static_cast<std::uint64_t>(region.end_byte()), role, name};
+  const auto known = std::ranges::find(storage.labels, label.first_byte, &Label::first_byte);
+  if (known == storage.labels.end()) {
+    storage.labels.push_back(label);
+  } else if (known->name == 0 && name != 0) {
+    *known = label;
+  } else {
+    return;
+  }
+  storage.history.is_trained |= role != Role::kBuffer;
+  writer_.add(label);
+}
+
+StorageHistory ValueTracker::history(const adapter::Tensor& tensor) const {
+  const auto found = storages_.find(tensor.storage);
+  return found == storages_.end() ? StorageHistory{} : found->second.history;
+}
+
+ValueTracker::Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
+  if (tensor.storage == nullptr) return nowhere_ = Storage{};
+  auto found = storages_.find(tensor.storage);
+  if (found == storages_.end()) {
+    if (storages_.size() >= next_sweep_) drop_freed_storages();
+    found = storages_.emplace(tensor.storage, Storage{.id = ++last_storage_}).first;
+    framework_.watch_storage(tensor.storage);
+  }
+  Storage& storage = found->second;
+  if (tensor.memory != nullptr && tensor.memory != storage.memory) {
+    // Resized or moved, and perhaps filled anew.
+    if (storage.memory != nullptr) storage.live.clear();
+    storage.memory = tensor.memory;
+  }
+  return storage;
+}
+
+void ValueTracker::drop_freed_storages() {
+  std::erase_if(storages_, [&](const auto& entry) {
+    if (!framework_.storage_is_freed(entry.first)) return false;
+    dropped_.push_back(entry.first);
+    return true;
+  });
+  next_sweep_ = storages_.size() * 3 / 2 + 64;
+}
+
+Region ValueTracker::region_of(const adapter::Tensor& tensor) {
+  const Geometry& geometry = symbols_.geometry(tensor);
+  return {&geometry, geometry.is_plain ? tensor.offset * geometry.item_bytes : 0};
+}
+
+// Tensors that show the same memory in the same way are told apart by identity, which keeps their own edges.
+LiveValue* ValueTracker::find_live(Storage& storage, const Region& region, const void* identity) {
+  LiveValue* latest = nullptr;
+  for (auto value = storage.live.rbegin(); value != storage.live.rend(); ++value) {
+    if (value->region != region) continue;
+    if (value->identity == identity) return &*value;
+    if (latest == nullptr) latest = &*value;
+  }
+  return latest;
+}
+
+LiveValue& ValueTracker::add_live(Storage& storage, const Region& region, const adapter::Tensor& tensor) {
+  // The first stays, because it is usually the whole storage and the costliest to digest again.
+  if (storage.live.size() >= kMostLiveValues) {
+    storage.live.erase(storage.live.begin() + 1, storage.live.begin() + kMostLiveValues / 2);
+  }
+  return storage.live.emplace_back(LiveValue{.id = ++last_value_, .region = region, .identity = tensor.identity});
+}
+
+LiveValue& ValueTracker::add_view(Storage& storage, const Region& region, const adapter::Tensor& tensor, OpId op) {
+  sources_.clear();
+  for (auto write = storage.writes.rbegin(); write != storage.writes.rend(); ++write) {
+    if (!may_overlap(write->region, region)) continue;
+    sources_.push_back(write->value);
+    if (covers(write->region, region)) break;
+  }
+  if (sources_.empty() && storage.writes.size() >= kMostWrites) merge_old_writes(storage);
+
+  LiveValue& value = add_live(storage, region, tensor);
+  if (sources_.empty()) storage.writes.push_back({region, value.id, 0});
+  Value record = describe(value, storage.id, tensor);
+  record.op = op;
+  record.origin = sources_.empty() ? Origin::kOutside : Origin::kView;
+  record.sources = sources_;
+  if (borrow_digest(storage, value, Need::kStatistics)) record.digest = borrowed(value);
+  writer_.add(record);
+  return value;
+}
+
+// Replaces the older half by one value that spans them all and has them as its sources.
+void ValueTracker::merge_old_writes(Storage& storage) {
+  const std::span old = std::span(storage.writes).first(kMostWrites / 2);
+  std::vector<ValueId> sources;
+  std::int64_t first_byte = old.front().region.first_byte;
+  std::int64_t end_byte = 0;
+  for (auto write = old.rbegin(); write != old.rend(); ++write) {
+    sources.push_back(write->value);
+    first_byte = std::min(first_byte, write->region.first_byte);
+    end_byte = std::max(end_byte, write->region.end_byte());
+  }
+  const std::int64_t size = end_byte - first_byte;
+  const std::int64_t stride = 1;
+  const Region span{&symbols_.geometry({.shape = &size, .strides = &stride, .rank = 1}), first_byte};
+  writer_.add(Value{.id = ++last_value_,
+                    .storage = storage.id,
+                    .first_byte = static_cast<std::uint64_t>(first_byte),
+                    .layout = span.geometry->id,
+                    .origin = Origin::kView,
+                    .sources = sources});
+  storage.writes.erase(storage.writes.begin() + 1, storage.writes.begin() + kMostWrites / 2);
+  storage.writes.front() = {span, last_value_, 0};
+}
+
+void ValueTracker::overwrite(Storage& storage, const Region& region) {
+  std::erase_if(storage.live,
+                [&](const LiveValue& value) { return value.region == region || may_overlap(value.region, region); });
+  std::erase_if(storage.writes, [&](const Write& write) { return covers(region, write.region); });
+}
+
+bool ValueTracker::borrow_digest(Storage& storage, LiveValue& value, Need need) {
+  const LiveValue* lender = nullptr;
+  for (const LiveValue& other : storage.live) {
+    if (other.digest_owner == 0 || !same_elements(other.region, value.region)) continue;
+    const bool same_order = other.owner_region.geometry->sequence == value.region.geometry->sequence;
+    if (same_order || (lender == nullptr && need != Need::kOwnOrder)) lender = &other;
+    if (same_order) break;
+  }
+  if (lender == nullptr) return false;
+  const LiveValue own = value;
+  value = *lender;
+  value.id = own.id;
+  value.region = own.region;
+  value.identity = own.identity;
+  value.rearranged = value.owner_region.geometry->sequence != value.region.geometry->sequence;
+  return true;
+}
+
+void ValueTracker::digest_late(Storage& storage, LiveValue& value, Need need) {
+  if (!borrow_digest(storage, value, need)) {
+    // A weight that is only ever read transposed is still digested as it is stored: quicker, and comparable by name.
+    const auto first = std::ranges::find_if(
+        storage.live, [&](const LiveValue& other) { return same_elements(other.region, value.region); });
+    LiveValue& owner = need == Need::kOwnOrder || first == storage.live.end() ? value : *first;
+    compute_late(storage, owner);
+    if (&owner == &value) return;
+    borrow_digest(storage, value, need);
+  }
+  writer_.add(LateDigest{value.id, borrowed(value)});
+}
+
+void ValueTracker::compute_late(const Storage& storage, LiveValue& value) {
+  const Digest digest = digest_region(storage, value.region);
+  take_digest(value, digest);
+  writer_.add(LateDigest{value.id, {.encoded = EncodedDigest(digest).bytes()}});
+}
+
+Digest ValueTracker::digest_region(const Storage& storage, const Region& region) const {
+  const Geometry& geometry = *region.geometry;
+  return compute_digest(
+      {static_cast<const char*>(storage.memory) + region.first_byte, geometry.dtype, geometry.shape, geometry.strides},
+      framework_.parallel_for);
+}
+
+}  // namespace opscope

@@ -1,0 +1,64 @@
+#include "report/diagnosis_report.h"
+#include "report/summary_json.h"
+
+namespace opscope {
+namespace {
+
+constexpr std::string_view kDamageNames[] = {"loss",     "parameter", "optimizer_state", "buffer",
+                                             "gradient", "exception", "output"};
+constexpr std::string_view kHarmlessNames[] = {"loss_scale", "gradient_handled", "loss_dropped",
+                                               "absorbed",   "uninitialized",    "deliberate"};
+
+// The whole stack of every hop would dwarf the rest.
+OpPlace with_only_its_line(OpPlace place) {
+  if (const SourceFrame* line = place.line()) place.stack = {*line};
+  return place;
+}
+
+Json finding_json(const Finding& finding) {
+  Json json{{"kind", finding.is_nan ? "nan" : "inf"}};
+  json.update(json_of(finding.op));
+  json["tensor"] = json_of(finding.tensor);
+  json["cause"] = finding.cause.id;
+  json["explanation"] = finding.cause.explanation;
+  json["remedy"] = finding.cause.remedy;
+  json["deliberate_inf"] = finding.deliberate_inf ? json_of(*finding.deliberate_inf) : Json();
+  json["damage"] = {{"kind", kDamageNames[static_cast<std::size_t>(finding.damage)]},
+                    {"step", finding.damage_step},
+                    {"tensor", json_of(finding.damaged)},
+                    {"parameters", finding.damaged_parameters},
+                    {"step_was_skipped", finding.step_was_skipped}};
+  json["steps"] = finding.steps;
+  Json& path = json["path"] = Json::array();
+  for (const Hop& hop : finding.path) {
+    Json& entry = path.emplace_back(json_of(with_only_its_line(hop.place)));
+    entry["ops"] = hop.ops;
+    entry["tensor"] = json_of(hop.tensor);
+  }
+  json["ops_omitted_from_path"] = finding.omitted_ops;
+  return json;
+}
+
+Json harmless_json(const Harmless& harmless) {
+  Json json{{"kind", harmless.is_nan ? "nan" : "inf"},
+            {"reason", kHarmlessNames[static_cast<std::size_t>(harmless.reason)]}};
+  json.update(json_of(harmless.place));
+  json["steps"] = harmless.steps;
+  return json;
+}
+
+}  // namespace
+
+std::string diagnosis_json(const Diagnosis& diagnosis) {
+  Json json{{"findings", Json::array()}, {"harmless", Json::array()}};
+  for (const Finding& finding : diagnosis.findings) json["findings"].push_back(finding_json(finding));
+  for (const Harmless& harmless : diagnosis.harmless) json["harmless"].push_back(harmless_json(harmless));
+  json["warnings"] = diagnosis.warnings;
+  json["partial"] = diagnosis.is_partial;
+  json["processes"] = diagnosis.processes;
+  json["steps"] = diagnosis.steps;
+  json["ops"] = diagnosis.ops;
+  return serialize(json, 2) + "\n";
+}
+
+}  // namespace opscope

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <ATen/record_function.h>
+
+#include "opscope/adapter.h"
+
+namespace opscope::torch_adapter {
+
+// If the scope is the engine's evaluation of an autograd node, reports its start and returns true.
+// That scope, unlike the node's own, also covers its hooks and the summing of its results.
+bool begin_node(const adapter::Core& core, const at::RecordFunction& scope);
+void end_node(const adapter::Core& core);
+
+}  // namespace opscope::torch_adapter

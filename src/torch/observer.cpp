@@ -1,0 +1,135 @@
+// Picks, from all the scopes that RecordFunction reports, the ops that do the work: the outermost ones that are not
+// merely a way to call others.
+#include "observer.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/record_function.h>
+#include <pthread.h>
+
+#include <array>
+#include <deque>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "autograd_nodes.h"
+#include "op_call.h"
+#include "op_info.h"
+
+namespace opscope::torch_adapter {
+namespace {
+
+const adapter::Core* observing_core = nullptr;
+
+bool is_communication_worker() {
+  std::array<char, 16> buffer{};
+  pthread_getname_np(pthread_self(), buffer.data(), buffer.size());
+  const std::string_view name = buffer.data();
+  return name.starts_with("pt_gloo") || name.starts_with("pt_nccl") || name.starts_with("gloo");
+}
+
+struct OpenScope {
+  const at::RecordFunction* scope;
+  bool is_node;
+};
+
+struct ObservedThread {
+  // True within a recorded op, whose inner ops are its own business, and within the observer, which may run Python.
+  bool is_muted = is_communication_worker();
+  std::vector<OpenScope> scopes;
+  std::deque<OpCall> calls;
+  std::size_t open_calls = 0;
+};
+
+ObservedThread& observed_thread() {
+  thread_local ObservedThread thread;
+  return thread;
+}
+
+// Returns whether the ops within the scope are to be muted.
+bool enter(ObservedThread& thread, const at::RecordFunction& scope) {
+  const OpInfo* const info = find_op_info(scope);
+  if (info == nullptr) {
+    if (begin_node(*observing_core, scope)) {
+      thread.scopes.push_back({&scope, true});
+    } else if (scope.seqNr() >= 0) {
+      observing_core->create_node(at::RecordFunction::currentThreadId(), static_cast<std::uint64_t>(scope.seqNr()));
+    }
+    return false;
+  }
+  const auto arguments = scope.inputs();
+  if (info->is_passed_through || arguments.size() != info->arguments.size() || at::in_parallel_region() ||
+      will_be_dispatched_again(*info, arguments)) {
+    return false;
+  }
+  if (thread.open_calls == thread.calls.size()) thread.calls.emplace_back();
+  const adapter::OpStart start = thread.calls[thread.open_calls].start(*info, arguments);
+  ++thread.open_calls;
+  thread.scopes.push_back({&scope, false});
+  observing_core->begin_op(&start);
+  return info->type.kind != OpKind::kContainer;
+}
+
+void leave(ObservedThread& thread, const at::RecordFunction& scope) {
+  const bool is_node = thread.scopes.back().is_node;
+  thread.scopes.pop_back();
+  if (is_node) {
+    end_node(*observing_core);
+    return;
+  }
+  OpCall& call = thread.calls[--thread.open_calls];
+  const adapter::OpEnd end = call.end(scope.outputs());
+  observing_core->end_op(&end);
+  call.release();
+}
+
+void give_up(ObservedThread& thread, const std::exception& error) {
+  for (OpCall& call : thread.calls) call.release();
+  const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
+  observing_core->fail(torch_error != nullptr ? torch_error->what_without_backtrace() : error.what());
+}
+
+std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& scope) {
+  ObservedThread& thread = observed_thread();
+  if (thread.is_muted || !observing_core->is_recording()) return nullptr;
+  thread.is_muted = true;
+  try {
+    thread.is_muted = enter(thread, scope);
+  } catch (const std::exception& error) {
+    give_up(thread, error);
+    thread.is_muted = false;
+  }
+  return nullptr;
+}
+
+void on_end(const at::RecordFunction& scope, at::ObserverContext* /*context*/) {
+  ObservedThread& thread = observed_thread();
+  if (thread.scopes.empty() || thread.scopes.back().scope != &scope) return;
+  thread.is_muted = true;
+  try {
+    leave(thread, scope);
+  } catch (const std::exception& error) {
+    give_up(thread, error);
+  }
+  thread.is_muted = false;
+}
+
+}  // namespace
+
+void observe(const adapter::Core& core, bool on) {
+  static std::mutex mutex;
+  static at::CallbackHandle handle = at::INVALID_CALLBACK_HANDLE;
+  const std::lock_guard lock(mutex);
+  if (on == (handle != at::INVALID_CALLBACK_HANDLE)) return;
+  if (on) {
+    observing_core = &core;
+    handle = at::addGlobalCallback(at::RecordFunctionCallback(on_start, on_end)
+                                       .needsInputs(true)
+                                       .needsOutputs(true)
+                                       .scopes({at::RecordScope::FUNCTION}));
+  } else {
+    at::removeCallback(std::exchange(handle, at::INVALID_CALLBACK_HANDLE));
+  }
+}
+
+}  // namespace opscope::torch_adapter

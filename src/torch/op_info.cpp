@@ -1,0 +1,150 @@
+#include "op_info.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <string_view>
+#include <unordered_map>
+
+namespace opscope::torch_adapter {
+namespace {
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+struct OpName {
+  std::string_view space;
+  std::string_view base;
+
+  bool is_aten() const { return space == "aten"; }
+  bool is_collective() const { return space.find("c10d") != std::string_view::npos; }
+};
+
+bool returns_a_view(const c10::FunctionSchema& schema) {
+  return std::any_of(schema.returns().begin(), schema.returns().end(), [](const c10::Argument& result) {
+    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
+  });
+}
+
+OpKind kind_of(const c10::OperatorHandle& op, OpName name) {
+  if (name.is_collective()) return name.base == "wait_tensor" ? OpKind::kView : OpKind::kCollective;
+  if (name.base == "lift_fresh") return OpKind::kImport;
+  if (returns_a_view(op.schema()) || op.hasTag(at::Tag::inplace_view)) return OpKind::kView;
+  if (!name.is_aten()) return OpKind::kContainer;
+  if (is_one_of(name.base, {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "set_", "record_stream"})) {
+    return OpKind::kView;
+  }
+  if (is_one_of(name.base,
+                {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})) {
+    return OpKind::kAllocate;
+  }
+  return op.hasTag(at::Tag::nondeterministic_seeded) ? OpKind::kRandom : OpKind::kCompute;
+}
+
+Access access_of(const c10::Argument& argument, bool is_first, OpName name, OpKind kind) {
+  if (kind == OpKind::kView || kind == OpKind::kImport) return Access::kShapeOnly;
+  if (argument.is_out()) return Access::kOverwrite;
+  // The schemas of these collectives and of batch norm do not say what they write.
+  if (name.space == "c10d" && is_first && name.base.ends_with('_')) {
+    const bool in_place = is_one_of(name.base, {"allreduce_", "allreduce_coalesced_", "broadcast_", "reduce_"});
+    return in_place ? Access::kUpdate : Access::kOverwrite;
+  }
+  if (is_one_of(name.base, {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm", "batch_norm_update_stats",
+                            "batch_norm_gather_stats", "batch_norm_gather_stats_with_counts"}) &&
+      argument.name().starts_with("running_")) {
+    return Access::kUpdate;
+  }
+  if (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) {
+    const bool fills =
+        is_one_of(name.base, {"fill_", "zero_", "copy_", "_foreach_zero_", "_foreach_copy_", "normal_", "uniform_",
+                              "bernoulli_", "random_", "exponential_", "geometric_", "cauchy_", "log_normal_"});
+    return name.is_aten() && is_first && fills ? Access::kOverwrite : Access::kUpdate;
+  }
+  const bool copies_only_the_shape = name.base.ends_with("_like") || name.base.starts_with("new_");
+  return name.is_aten() && is_first && copies_only_the_shape ? Access::kShapeOnly : Access::kRead;
+}
+
+bool is_dtype(const c10::Argument& argument) {
+  c10::TypePtr type = argument.real_type();
+  if (const auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
+  return type->kind() == c10::TypeKind::ScalarTypeType;
+}
+
+bool is_passed_through(const c10::OperatorHandle& op, OpName name) {
+  if (name.space == "profiler") return true;
+  return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+         !op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
+}
+
+void fill(OpInfo& info, const c10::OperatorHandle& op) {
+  const c10::FunctionSchema& schema = op.schema();
+  info.base_name = schema.name();
+  info.name = schema.overload_name().empty() ? schema.name() : schema.name() + "." + schema.overload_name();
+  const std::string_view qualified = info.base_name;
+  const OpName name{qualified.substr(0, qualified.find("::")), qualified.substr(qualified.rfind(':') + 1)};
+  info.type.kind = kind_of(op, name);
+  info.is_passed_through = is_passed_through(op, name);
+  for (const c10::DispatchKey key : c10::autocast_dispatch_keyset) {
+    if (op.hasKernelForDispatchKey(key)) info.autocast_keys = info.autocast_keys.add(key);
+  }
+
+  for (const c10::Argument& argument : schema.arguments()) {
+    const auto index = static_cast<int>(info.arguments.size());
+    info.arguments.push_back({access_of(argument, index == 0, name, info.type.kind), is_dtype(argument)});
+    info.slot_names.push_back(argument.name());
+    if (name.base.ends_with("_batch_norm") && argument.name() == "training") info.training_argument = index;
+    if (is_one_of(name.base, {"addmm", "addmv", "addbmm", "baddbmm", "addr"}) && argument.name() == "beta") {
+      info.beta_argument = index;
+    }
+  }
+  info.type.returns_tensors = false;
+  for (const c10::Argument& result : schema.returns()) {
+    const bool is_written = result.alias_info() != nullptr && result.alias_info()->isWrite();
+    info.result_is_argument.push_back(info.type.kind != OpKind::kView && (is_written || name.space == "c10d"));
+    info.type.returns_tensors |= result.type()->str().find("Tensor") != std::string::npos;
+    const std::string number = schema.returns().size() > 1 ? std::to_string(info.result_is_argument.size() - 1) : "";
+    info.slot_names.push_back(result.name().empty() ? "result" + number : result.name());
+  }
+
+  for (const std::string& slot : info.slot_names) info.slots.push_back(slot.c_str());
+  info.type.name = info.name.c_str();
+  info.type.slots = info.slots.data();
+  info.type.slot_count = info.slots.size();
+}
+
+const OpInfo* look_up(const at::RecordFunction& scope) {
+  const auto name = scope.operator_name();
+  if (!name) return nullptr;
+  const auto op = c10::Dispatcher::singleton().findSchema(*name);
+  if (!op) return nullptr;
+
+  // Keyed by the whole schema, because a notebook may define an op again with other arguments.
+  static std::mutex mutex;
+  static auto* const infos = new std::map<std::string, OpInfo>;
+  const std::lock_guard lock(mutex);
+  const auto [entry, is_new] = infos->try_emplace(c10::toString(op->schema()));
+  if (is_new) fill(entry->second, *op);
+  return &entry->second;
+}
+
+}  // namespace
+
+const OpInfo* find_op_info(const at::RecordFunction& scope) {
+  // The name's address identifies the overload, without the copies that operator_name() makes.
+  thread_local std::unordered_map<const char*, const OpInfo*> cache;
+  const char* const name = scope.name();
+  if (const auto known = cache.find(name); known != cache.end()) {
+    // Only a library's op can be removed and its address used again.
+    const OpInfo& info = *known->second;
+    if (info.base_name.starts_with("aten::")) return &info;
+    if (info.base_name == name && scope.inputs().size() == info.arguments.size()) return &info;
+  }
+  const OpInfo* const info = look_up(scope);
+  if (info != nullptr) cache[name] = info;
+  return info;
+}
+
+}  // namespace opscope::torch_adapter

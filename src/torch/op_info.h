@@ -1,0 +1,39 @@
+#pragma once
+
+#include <ATen/record_function.h>
+#include <c10/core/DispatchKeySet.h>
+
+#include <string>
+#include <vector>
+
+#include "opscope/adapter.h"
+
+namespace opscope::torch_adapter {
+
+// What an operator's schema says, with the known exceptions applied.
+struct OpInfo {
+  struct Argument {
+    Access access = Access::kRead;
+    bool is_dtype = false;
+  };
+
+  adapter::OpType type;
+  std::string base_name;  // without the overload
+  std::vector<Argument> arguments;
+  std::vector<bool> result_is_argument;  // one that it wrote, and so already among its outputs
+  bool is_passed_through = false;        // the ops that it is made of are recorded in its place
+  c10::DispatchKeySet autocast_keys;
+
+  int training_argument = -1;  // batch norm writes its running statistics only when this is true
+  int beta_argument = -1;      // addmm and its kin ignore their first argument when this is 0
+
+  // What `type` points into.
+  std::string name;
+  std::vector<std::string> slot_names;
+  std::vector<const char*> slots;
+};
+
+// Null unless the scope is an operator's. The result lasts for good.
+const OpInfo* find_op_info(const at::RecordFunction& scope);
+
+}  // namespace opscope::torch_adapter

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/file_descriptor.h"
+
+namespace opscope {
+
+// Yields the valid blocks at the start of a file, which may still be growing.
+class BlockReader {
+ public:
+  // Throws Error if the file cannot be read or has a newer format.
+  explicit BlockReader(std::filesystem::path path);
+
+  // The payload stays valid until the next call. After an empty answer, a later call looks again.
+  std::optional<std::string_view> next();
+
+  // Why next() last gave nothing; empty if it simply reached the end of what is written.
+  const std::string& damage() const { return damage_; }
+
+  // Where the block that was last returned, or refused, begins.
+  std::uint64_t block_offset() const { return block_offset_; }
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::string_view peek(std::size_t count);
+  bool skip_file_header();
+  std::nullopt_t stop(std::string damage);
+
+  std::filesystem::path path_;
+  FileDescriptor file_;
+  std::string buffer_;
+  std::size_t consumed_ = 0;  // of buffer_
+  std::uint64_t offset_ = 0;
+  std::uint64_t block_offset_ = 0;
+  std::string damage_;
+};
+
+}  // namespace opscope

@@ -1,0 +1,91 @@
+#include "trace/folder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <string_view>
+#include <tuple>
+
+#include "base/error.h"
+
+namespace opscope {
+namespace fs = std::filesystem;
+namespace {
+
+// Removes `prefix` and the number after it from the front of text.
+template <class Number>
+bool take_number(std::string_view& text, std::string_view prefix, Number& number) {
+  if (!text.starts_with(prefix)) return false;
+  const auto [stop, error] = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), number);
+  if (error != std::errc{}) return false;
+  text.remove_prefix(static_cast<std::size_t>(stop - text.data()));
+  return true;
+}
+
+std::optional<ProcessFolder> as_process_folder(const fs::path& path) {
+  const std::string name = path.filename().string();
+  std::string_view rest = name;
+  ProcessFolder folder{.path = path};
+  if (!take_number(rest, "rank-", folder.rank)) return std::nullopt;
+  take_number(rest, ".", folder.attempt);
+  return rest.empty() ? std::optional(folder) : std::nullopt;
+}
+
+fs::directory_iterator entries(const fs::path& folder) {
+  std::error_code error;
+  fs::directory_iterator iterator(folder, error);
+  if (error) throw system_failure("cannot open " + folder.string(), error.value());
+  return iterator;
+}
+
+}  // namespace
+
+fs::path index_path(const fs::path& process_folder) { return process_folder / "index.ops"; }
+
+fs::path step_file_path(const fs::path& process_folder, std::uint64_t first_step, std::uint64_t part) {
+  return process_folder / fmt::format("steps-{:08}{}.ops", first_step, part == 0 ? "" : fmt::format(".{}", part));
+}
+
+ProcessFolder create_process_folder(const fs::path& recording, std::uint32_t rank) {
+  std::error_code error;
+  fs::create_directories(recording, error);
+  if (error) throw system_failure("cannot create " + recording.string(), error.value());
+  for (std::uint32_t attempt = 0;; ++attempt) {
+    const auto path =
+        recording / (attempt == 0 ? fmt::format("rank-{}", rank) : fmt::format("rank-{}.{}", rank, attempt));
+    if (fs::create_directory(path, error)) return {rank, attempt, path};
+    if (error) throw system_failure("cannot create " + path.string(), error.value());
+  }
+}
+
+std::vector<ProcessFolder> list_process_folders(const fs::path& recording) {
+  std::vector<ProcessFolder> folders;
+  for (const auto& entry : entries(recording)) {
+    if (entry.path() == index_path(recording)) {
+      auto own = as_process_folder(fs::canonical(recording)).value_or(ProcessFolder{});
+      own.path = recording;
+      return {own};
+    }
+    if (auto folder = as_process_folder(entry.path()); folder && entry.is_directory()) folders.push_back(*folder);
+  }
+  std::ranges::sort(folders, {}, [](const ProcessFolder& folder) { return std::tuple(folder.rank, folder.attempt); });
+  return folders;
+}
+
+std::vector<StepFile> list_step_files(const fs::path& process_folder) {
+  std::vector<StepFile> files;
+  for (const auto& entry : entries(process_folder)) {
+    const std::string name = entry.path().filename().string();
+    std::string_view rest = name;
+    StepFile file{.path = entry.path()};
+    if (!take_number(rest, "steps-", file.first_step)) continue;
+    take_number(rest, ".", file.part);
+    if (rest == ".ops") files.push_back(file);
+  }
+  std::ranges::sort(files, {}, [](const StepFile& file) { return std::tuple(file.first_step, file.part); });
+  return files;
+}
+
+}  // namespace opscope

@@ -1,0 +1,40 @@
+// A recording is a folder with one subfolder per process:
+//
+//   DIR/rank-0/index.ops
+//   DIR/rank-0/steps-00000000.ops     from step 0 up to the next file's first step
+//   DIR/rank-0/steps-00000417.ops
+//   DIR/rank-0/steps-00000417.1.ops   the rest of a step too large for one file, and the steps after it
+//   DIR/rank-0.1/...                  a second process with the same rank, such as a restart
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+namespace opscope {
+
+struct ProcessFolder {
+  std::uint32_t rank = 0;
+  std::uint32_t attempt = 0;
+  std::filesystem::path path;
+};
+
+struct StepFile {
+  std::uint64_t first_step = 0;
+  std::uint64_t part = 0;  // of that step
+  std::filesystem::path path;
+};
+
+std::filesystem::path index_path(const std::filesystem::path& process_folder);
+std::filesystem::path step_file_path(const std::filesystem::path& process_folder, std::uint64_t first_step,
+                                     std::uint64_t part);
+
+// Never reuses a folder, however many processes ask at once.
+ProcessFolder create_process_folder(const std::filesystem::path& recording, std::uint32_t rank);
+
+// In order of rank; empty if there is none. Also accepts one process's own folder.
+std::vector<ProcessFolder> list_process_folders(const std::filesystem::path& recording);
+
+std::vector<StepFile> list_step_files(const std::filesystem::path& process_folder);
+
+}  // namespace opscope

@@ -1,0 +1,339 @@
+// The records of a trace; docs/format.md describes them. Each fields() gives the order on disk.
+// Released traces must stay readable: append fields and add record types, but reorder and renumber nothing.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <tuple>
+
+#include "opscope/dtype.h"
+#include "opscope/op_types.h"
+
+namespace opscope {
+
+// Ids count from 1 within one process's trace, and 0 means none.
+using TextId = std::uint32_t;
+using FrameId = std::uint32_t;
+using StackId = std::uint32_t;
+using ModuleId = std::uint32_t;
+using OpTypeId = std::uint32_t;
+using LayoutId = std::uint32_t;
+using OpId = std::uint64_t;
+using ValueId = std::uint64_t;
+using NodeId = std::uint64_t;
+using StorageId = std::uint64_t;
+
+enum class RecordType : std::uint8_t {
+  kSeal = 1,
+  kProperty = 2,
+  kText = 3,
+  kFrame = 4,
+  kStack = 5,
+  kModule = 6,
+  kOpType = 7,
+  kLayout = 8,
+  kLabel = 9,
+  kNotice = 10,
+  kEnding = 11,
+  kValue = 32,
+  kLateDigest = 33,
+  kOp = 34,
+  kNode = 35,
+  kMark = 36,
+  kStepEnd = 37,
+  kAllocation = 38,
+  kRelease = 39,
+};
+
+constexpr bool belongs_to_steps(RecordType type) { return type >= RecordType::kValue; }
+
+// The last record of a file that was closed in good order.
+struct Seal {
+  static constexpr auto kType = RecordType::kSeal;
+  static auto fields(auto&) { return std::tie(); }
+};
+
+// ---- The index file: what every step may refer to.
+
+struct Property {
+  static constexpr auto kType = RecordType::kProperty;
+  std::string_view key;
+  std::string_view value;
+  static auto fields(auto& r) { return std::tie(r.key, r.value); }
+};
+
+struct Text {
+  static constexpr auto kType = RecordType::kText;
+  TextId id = 0;
+  std::string_view bytes;
+  static auto fields(auto& r) { return std::tie(r.id, r.bytes); }
+};
+
+enum class CodeOwner : std::uint8_t { kUser, kLibrary, kFramework };
+
+struct Frame {
+  static constexpr auto kType = RecordType::kFrame;
+  FrameId id = 0;
+  TextId file = 0;
+  TextId function = 0;
+  std::uint32_t line = 0;
+  TextId source = 0;  // the line as it read during the run
+  CodeOwner owner = CodeOwner::kUser;
+  static auto fields(auto& r) { return std::tie(r.id, r.file, r.function, r.line, r.source, r.owner); }
+};
+
+struct Stack {
+  static constexpr auto kType = RecordType::kStack;
+  StackId id = 0;
+  StackId caller = 0;
+  FrameId frame = 0;
+  static auto fields(auto& r) { return std::tie(r.id, r.caller, r.frame); }
+};
+
+struct Module {
+  static constexpr auto kType = RecordType::kModule;
+  ModuleId id = 0;
+  TextId path = 0;
+  TextId type = 0;
+  TextId root_type = 0;
+  bool root_has_parameters = false;
+  static auto fields(auto& r) { return std::tie(r.id, r.path, r.type, r.root_type, r.root_has_parameters); }
+};
+
+struct OpType {
+  static constexpr auto kType = RecordType::kOpType;
+  OpTypeId id = 0;
+  TextId name = 0;
+  OpKind kind = OpKind::kCompute;
+  std::span<const TextId> slots;  // the names of its arguments, then of its results
+  static auto fields(auto& r) { return std::tie(r.id, r.name, r.kind, r.slots); }
+};
+
+struct Layout {
+  static constexpr auto kType = RecordType::kLayout;
+  LayoutId id = 0;
+  DType dtype = DType::kOther;
+  TextId device = 0;
+  TextId special = 0;  // why such a tensor is no plain array: "sparse", "fake", the name of an unknown dtype
+  std::span<const std::int64_t> shape;
+  std::span<const std::int64_t> strides;
+  std::span<const std::int64_t> global_shape;  // these two are empty unless it is a shard
+  std::span<const std::int64_t> global_offset;
+  static auto fields(auto& r) {
+    return std::tie(r.id, r.dtype, r.device, r.special, r.shape, r.strides, r.global_shape, r.global_offset);
+  }
+};
+
+enum class Role : std::uint8_t { kParameter, kBuffer, kOptimizerState };
+
+// Names every value, earlier or later, that starts within a range of a storage. The last label wins.
+struct Label {
+  static constexpr auto kType = RecordType::kLabel;
+  StorageId storage = 0;
+  std::uint64_t first_byte = 0;
+  std::uint64_t end_byte = 0;
+  Role role = Role::kParameter;
+  TextId name = 0;
+  static auto fields(auto& r) { return std::tie(r.storage, r.first_byte, r.end_byte, r.role, r.name); }
+};
+
+// Something that whoever reads the trace must be told.
+struct Notice {
+  static constexpr auto kType = RecordType::kNotice;
+  std::string_view message;
+  static auto fields(auto& r) { return std::tie(r.message); }
+};
+
+enum class Outcome : std::uint8_t { kFinished, kException, kStoppedOnDamage, kRecorderFailed };
+
+struct Ending {
+  static constexpr auto kType = RecordType::kEnding;
+  Outcome outcome = Outcome::kFinished;
+  std::uint64_t time_ns = 0;
+  std::string_view message;
+  static auto fields(auto& r) { return std::tie(r.outcome, r.time_ns, r.message); }
+};
+
+// ---- The step files.
+
+enum class Origin : std::uint8_t {
+  kComputed,       // by its op, from that op's inputs or, if it has sources, from those
+  kView,           // of the memory that its sources wrote
+  kOutside,        // written by nothing that was recorded
+  kUninitialized,  // allocated by its op and not yet written
+};
+
+// A value's digest: its own, or that of an earlier value with the same elements.
+struct DigestRef {
+  std::string_view encoded;  // see digest_codec.h
+  ValueId lender = 0;
+  bool rearranged = false;  // reordered or repeated, so the lender's sketch and checksum do not apply
+
+  bool is_known() const { return !encoded.empty() || lender != 0; }
+  static auto fields(auto& r) { return std::tie(r.encoded, r.lender, r.rearranged); }
+};
+
+// The contents of one tensor at one time. Writing to a tensor makes a new value.
+struct Value {
+  static constexpr auto kType = RecordType::kValue;
+  ValueId id = 0;
+  OpId op = 0;  // that returned or wrote it
+  StorageId storage = 0;
+  std::uint64_t first_byte = 0;
+  LayoutId layout = 0;
+  Origin origin = Origin::kComputed;
+  bool requires_grad = false;
+  std::span<const ValueId> sources;
+  DigestRef digest;
+  static auto fields(auto& r) {
+    return std::tie(r.id, r.op, r.storage, r.first_byte, r.layout, r.origin, r.requires_grad, r.sources, r.digest);
+  }
+};
+
+struct LateDigest {
+  static constexpr auto kType = RecordType::kLateDigest;
+  ValueId value = 0;
+  DigestRef digest;
+  static auto fields(auto& r) { return std::tie(r.value, r.digest); }
+};
+
+// A tensor in one of an op's slots.
+struct Port {
+  ValueId value = 0;
+  std::uint32_t item = 0;  // its position in a list, counted from 1; 0 outside lists
+  std::uint16_t slot = 0;
+  Access access = Access::kRead;
+  static auto fields(auto& r) { return std::tie(r.value, r.item, r.slot, r.access); }
+};
+
+struct Scalar {
+  std::int64_t bits = 0;  // an integer, a double's bits, 0 or 1, or a TextId
+  std::uint32_t item = 0;
+  std::uint16_t slot = 0;
+  ScalarKind kind = ScalarKind::kInteger;
+
+  double number() const { return kind == ScalarKind::kReal ? std::bit_cast<double>(bits) : static_cast<double>(bits); }
+  static auto fields(auto& r) { return std::tie(r.bits, r.item, r.slot, r.kind); }
+};
+
+// Ops are in the first three. The last is for findings about data that came from outside.
+enum class Phase : std::uint8_t { kForward, kBackward, kOptimizer, kInput };
+
+struct Op {
+  static constexpr auto kType = RecordType::kOp;
+  OpId id = 0;
+  std::uint64_t step = 0;
+  std::uint64_t start_ns = 0;  // since the recording began
+  std::uint64_t duration_ns = 0;
+  NodeId node = 0;                 // the autograd node that it ran in
+  std::uint64_t created_node = 0;  // 1 + the sequence number of the autograd node that it made, or 0
+  OpTypeId type = 0;
+  StackId stack = 0;
+  ModuleId module = 0;
+  std::uint32_t thread = 0;
+  Phase phase = Phase::kForward;
+  bool threw = false;
+  std::span<const Port> inputs;
+  std::span<const Port> outputs;
+  std::span<const Scalar> scalars;
+  static auto fields(auto& r) {
+    return std::tie(r.id, r.step, r.start_ns, r.duration_ns, r.node, r.created_node, r.type, r.stack, r.module,
+                    r.thread, r.phase, r.threw, r.inputs, r.outputs, r.scalars);
+  }
+};
+
+// Identifies an autograd node by the thread that made it and its number there, or by the leaf that it feeds.
+// All zero for an input that needs no gradient.
+struct NodeKey {
+  std::uint32_t thread = 0;
+  std::uint64_t sequence = 0;
+  ValueId leaf = 0;
+  static auto fields(auto& r) { return std::tie(r.thread, r.sequence, r.leaf); }
+};
+
+struct NodeEdge {
+  NodeKey target;
+  std::uint32_t input = 0;
+  static auto fields(auto& r) { return std::tie(r.target, r.input); }
+};
+
+// One execution of an autograd node.
+struct Node {
+  static constexpr auto kType = RecordType::kNode;
+  NodeId id = 0;
+  NodeId enclosing = 0;  // the node whose backward started this backward pass
+  std::uint64_t step = 0;
+  TextId name = 0;
+  NodeKey key;
+  OpId forward_op = 0;
+  StackId forward_stack = 0;
+  ModuleId module = 0;
+  std::span<const NodeEdge> edges;
+  static auto fields(auto& r) {
+    return std::tie(r.id, r.enclosing, r.step, r.name, r.key, r.forward_op, r.forward_stack, r.module, r.edges);
+  }
+};
+
+enum class MarkKind : std::uint8_t {
+  kLoss,       // a backward pass starts from it
+  kSeed,       // the gradient that a backward pass starts with
+  kGradient,   // of the leaf `subject`, just after accumulation
+  kLossScale,  // GradScaler's, in this step
+};
+
+struct Mark {
+  static constexpr auto kType = RecordType::kMark;
+  MarkKind kind = MarkKind::kLoss;
+  std::uint64_t step = 0;
+  OpId after_op = 0;
+  ValueId value = 0;
+  ValueId subject = 0;
+  static auto fields(auto& r) { return std::tie(r.kind, r.step, r.after_op, r.value, r.subject); }
+};
+
+enum class StepSignal : std::uint8_t { kOptimizer, kScaler, kBackward, kManual };
+
+// Ops that wind the step up, such as logging its loss, may still follow.
+struct StepEnd {
+  static constexpr auto kType = RecordType::kStepEnd;
+  std::uint64_t step = 0;
+  std::uint64_t time_ns = 0;
+  StepSignal signal = StepSignal::kOptimizer;
+  static auto fields(auto& r) { return std::tie(r.step, r.time_ns, r.signal); }
+};
+
+struct Allocation {
+  static constexpr auto kType = RecordType::kAllocation;
+  StorageId storage = 0;
+  std::uint64_t step = 0;
+  std::uint64_t time_ns = 0;
+  std::uint64_t bytes = 0;
+  TextId device = 0;
+  OpId op = 0;
+  static auto fields(auto& r) { return std::tie(r.storage, r.step, r.time_ns, r.bytes, r.device, r.op); }
+};
+
+struct Release {
+  static constexpr auto kType = RecordType::kRelease;
+  StorageId storage = 0;
+  std::uint64_t step = 0;
+  std::uint64_t time_ns = 0;
+  static auto fields(auto& r) { return std::tie(r.storage, r.step, r.time_ns); }
+};
+
+// The highest value of each stored enum, against which a reader checks what it decodes.
+constexpr auto highest(DType) { return DType::kComplex32; }
+constexpr auto highest(Access) { return Access::kShapeOnly; }
+constexpr auto highest(OpKind) { return OpKind::kCollective; }
+constexpr auto highest(ScalarKind) { return ScalarKind::kText; }
+constexpr auto highest(CodeOwner) { return CodeOwner::kFramework; }
+constexpr auto highest(Role) { return Role::kOptimizerState; }
+constexpr auto highest(Outcome) { return Outcome::kRecorderFailed; }
+constexpr auto highest(Origin) { return Origin::kUninitialized; }
+constexpr auto highest(Phase) { return Phase::kInput; }
+constexpr auto highest(MarkKind) { return MarkKind::kLossScale; }
+constexpr auto highest(StepSignal) { return StepSignal::kManual; }
+
+}  // namespace opscope

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+
+namespace opscope {
+
+inline constexpr std::uint64_t kDefaultMaxBytes = std::uint64_t{1} << 30;
+
+// Keeps a process's step files within a size by deleting the oldest. It spares the first, the two latest, and those
+// around the first few places where damage began.
+class Retention {
+ public:
+  explicit Retention(std::uint64_t max_bytes) : max_bytes_(max_bytes) {}
+
+  // The sizes at which a file should be closed between steps, and even within one.
+  std::uint64_t file_bytes() const;
+  std::uint64_t largest_file_bytes() const { return max_bytes_ / 10; }
+
+  // The open file shows a sign of damage.
+  void note_damage() { open_file_is_damaged_ = true; }
+
+  // Takes the file that was just closed, and returns whether any had to be deleted.
+  bool add(const std::filesystem::path& path, std::uint64_t bytes);
+
+ private:
+  struct File {
+    std::filesystem::path path;
+    std::uint64_t bytes = 0;
+    bool is_spared = false;
+  };
+
+  std::uint64_t max_bytes_;
+  std::deque<File> files_;
+  std::uint64_t total_bytes_ = 0;
+  int onsets_ = 0;
+  bool open_file_is_damaged_ = false;
+  bool last_file_was_damaged_ = false;
+};
+
+}  // namespace opscope

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <memory_resource>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "digest/digest.h"
+#include "trace/records.h"
+
+namespace opscope {
+
+// One process's trace in memory. The reader guarantees that ids into the index tables are in range.
+// An op, value or node that a record names may be absent, because its step was dropped or not loaded.
+struct Trace {
+  std::filesystem::path folder;
+  std::uint32_t rank = 0;
+  std::map<std::string_view, std::string_view> properties;
+  std::optional<Ending> ending;  // absent if the process was killed or is still running
+  std::vector<std::string> warnings;
+
+  // Indexed by id; the first entry of each stands for "none".
+  std::vector<Text> texts{1};
+  std::vector<Frame> frames{1};
+  std::vector<Stack> stacks{1};
+  std::vector<Module> modules{1};
+  std::vector<OpType> op_types{1};
+  std::vector<Layout> layouts{1};
+  std::unordered_map<StorageId, std::vector<Label>> labels;
+
+  // In order of id. An op comes after the values that it names, and a value after its sources.
+  std::vector<Op> ops;
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+
+  // In the order in which they happened.
+  std::vector<Mark> marks;
+  std::vector<StepEnd> step_ends;
+  std::vector<Allocation> allocations;
+  std::vector<Release> releases;
+
+  // Holds the bytes behind every string_view and span above.
+  std::unique_ptr<std::pmr::monotonic_buffer_resource> arena = std::make_unique<std::pmr::monotonic_buffer_resource>();
+
+  const Op* find_op(OpId id) const;
+  const Value* find_value(ValueId id) const;
+  const Node* find_node(NodeId id) const;
+
+  std::string_view text(TextId id) const { return texts[id].bytes; }
+  std::string_view name(const Op& op) const { return text(op_types[op.type].name); }
+  OpKind kind(const Op& op) const { return op_types[op.type].kind; }
+  std::string_view slot_name(const Op& op, std::uint16_t slot) const;
+
+  const Layout& layout(const Value& value) const { return layouts[value.layout]; }
+  std::uint64_t element_count(const Value& value) const;
+  const Label* label(const Value& value) const;
+
+  // The sketch and checksum are zero where value.digest.rearranged is set.
+  std::optional<Digest> digest(const Value& value) const;
+  std::optional<Digest> digest_counts(const Value& value) const;  // quicker, and has only the counts
+};
+
+}  // namespace opscope

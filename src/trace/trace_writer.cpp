@@ -1,0 +1,76 @@
+#include "trace/trace_writer.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/sizes.h"
+#include "trace/folder.h"
+
+namespace opscope {
+
+void TraceWriter::commit() {
+  if (make_folder_) {
+    if (step_records_.bytes().empty()) return;
+    folder_ = std::exchange(make_folder_, nullptr)();
+    index_.emplace(index_path(folder_), options_.method);
+  }
+  if (!index_) return;
+  // The index goes first, so that no stored op refers to a name that a kill has lost.
+  commit_index();
+  commit_steps();
+  if (steps_ && steps_->size() >= retention_.largest_file_bytes()) {
+    ++part_;
+    start_next_file();
+  }
+}
+
+void TraceWriter::begin_step(std::uint64_t step) {
+  commit();
+  step_ = step;
+  part_ = 0;
+  if (steps_ && steps_->size() >= retention_.file_bytes()) start_next_file();
+}
+
+void TraceWriter::start_next_file() {
+  const auto path = steps_->path();
+  const auto bytes = steps_->size();
+  close_step_file();
+  if (retention_.add(path, bytes) && !std::exchange(has_dropped_steps_, true)) {
+    add(Property{"dropped_steps", size_text(options_.max_bytes)});
+  }
+}
+
+void TraceWriter::finish(const Ending& ending) {
+  try {
+    commit();
+    close_step_file();
+  } catch (const Error& error) {
+    steps_.reset();
+    if (ending.outcome != Outcome::kRecorderFailed) add(Notice{error.what()});
+  }
+  add(ending);
+  add(Seal{});
+  commit_index();
+  index_.reset();
+}
+
+void TraceWriter::commit_index() {
+  if (index_) index_->append(index_records_.bytes());
+  index_records_.clear();
+}
+
+void TraceWriter::commit_steps() {
+  if (step_records_.bytes().empty()) return;
+  if (!steps_) steps_.emplace(step_file_path(folder_, step_, part_), options_.method);
+  steps_->append(step_records_.bytes());
+  step_records_.clear();
+}
+
+void TraceWriter::close_step_file() {
+  if (!steps_) return;
+  step_records_.put_record(Seal{});
+  commit_steps();
+  steps_.reset();
+}
+
+}  // namespace opscope

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "trace/block_writer.h"
+#include "trace/encoder.h"
+#include "trace/records.h"
+#include "trace/retention.h"
+
+namespace opscope {
+
+struct WriterOptions {
+  std::uint64_t max_bytes = kDefaultMaxBytes;
+  WriteMethod method = WriteMethod::kMapped;
+};
+
+// Creates an empty folder and returns its path.
+using FolderMaker = std::function<std::filesystem::path()>;
+
+// Writes one process's trace. Not thread-safe. Throws Error when it cannot write.
+class TraceWriter {
+ public:
+  // The folder is made for the first step record, so a process that runs no op, such as a launcher, leaves nothing.
+  explicit TraceWriter(FolderMaker make_folder, WriterOptions options = {})
+      : make_folder_(std::move(make_folder)), options_(options), retention_(options.max_bytes) {}
+
+  // Records are held back until commit(), which stores all of them or none.
+  template <class Record>
+  void add(const Record& record) {
+    (belongs_to_steps(Record::kType) ? step_records_ : index_records_).put_record(record);
+  }
+  void commit();
+
+  // Steps must increase. Each lies within one file unless it is huge, so deleting files drops whole steps.
+  void begin_step(std::uint64_t step);
+
+  // Asks that the steps around the present one outlast others.
+  void note_damage() { retention_.note_damage(); }
+
+  const std::filesystem::path& folder() const { return folder_; }  // empty until it is made
+
+  // Closes the files, and stores the ending even if the steps' last records cannot be stored.
+  void finish(const Ending& ending);
+
+ private:
+  void commit_index();
+  void commit_steps();
+  void close_step_file();
+  void start_next_file();
+
+  FolderMaker make_folder_;  // empty once it has been called
+  std::filesystem::path folder_;
+  WriterOptions options_;
+  Retention retention_;
+  bool has_dropped_steps_ = false;
+  std::optional<BlockWriter> index_;
+  std::optional<BlockWriter> steps_;
+  std::uint64_t step_ = 0;
+  std::uint64_t part_ = 0;
+  Encoder index_records_;
+  Encoder step_records_;
+};
+
+}  // namespace opscope
