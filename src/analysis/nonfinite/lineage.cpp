@@ -4,6 +4,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "analysis/summary.h"
+
 namespace opscope {
 namespace {
 
@@ -204,6 +206,7 @@ Link Lineage::trace_computed(const Value& value, Flaw flaw, const Op& op, const 
 Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
   const OpRules& op_rules = rules(op);
   if (const Link number = trace_number(op, flaw); number.birth != nullptr) return number;
+  if (const Link original = trace_recomputed(value, flaw, op); original.birth != nullptr) return original;
   Birth birth{.value = &value, .op = &op, .item = item_of(op, value), .step = op.step, .flaw = flaw};
 
   if (flaw != Flaw::kNan) {
@@ -244,6 +247,17 @@ Link Lineage::trace_number(const Op& op, Flaw flaw) const {
     if (found.birth != nullptr && !is_meant(*found.birth)) return found;
   }
   return {};
+}
+
+// Checkpointing runs forward ops again during backward, and what they make was born the first time.
+Link Lineage::trace_recomputed(const Value& value, Flaw flaw, const Op& op) const {
+  if (op.phase != Phase::kBackward) return {};
+  const auto twin = flawed_by_checksum_.find(trace_.digest(value).value_or(Digest{}).checksum);
+  const Link first = twin != flawed_by_checksum_.end() ? inherit({twin->second}, {flaw}) : Link{};
+  const Op* const maker = first.birth != nullptr ? first.birth->op : nullptr;
+  const bool is_same_op = maker != nullptr && maker->phase == Phase::kForward && maker->step == op.step &&
+                          maker->type == op.type && line_of(trace_, *maker) == line_of(trace_, op);
+  return is_same_op ? first : Link{};
 }
 
 // `base` is where the memory first appeared, and `value` the part of it in which the flaw was seen.

@@ -96,6 +96,7 @@ class Lineage {
   Link trace_computed(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents);
   Link trace_new(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents);
   Link trace_number(const Op& op, Flaw flaw) const;
+  Link trace_recomputed(const Value& value, Flaw flaw, const Op& op) const;
   Link from_nowhere(const Value& value, const Value& base, Flaw flaw);
   Link inherit(const std::vector<const Value*>& parents, std::initializer_list<Flaw> flaws) const;
   Link inherit_inf(const std::vector<const Value*>& parents, Flaw flaw, const OpRules& rules) const;

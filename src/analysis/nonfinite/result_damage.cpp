@@ -85,6 +85,18 @@ void find_output_damage(const Lineage& lineage, bool trains, Progress progress, 
   });
 }
 
+bool reads_parameter(const Lineage& lineage, const Op& op) {
+  return std::ranges::any_of(lineage.inputs_of(op, 0), [&](const Value* input) {
+    const Label* const label = lineage.trace().label(*input);
+    return label != nullptr && label->role == Role::kParameter;
+  });
+}
+
+bool is_perplexity(const Lineage& lineage, const Birth& birth) {
+  return birth.op != nullptr && birth.flaw == Flaw::kPosInf && lineage.rules(*birth.op).name.starts_with("exp") &&
+         lineage.trace().layout(*birth.value).shape.empty();
+}
+
 // A program that checks its loss stops, or skips the batch, before backward ever sees it.
 void find_dropped_losses(const Lineage& lineage, const Mark* last_loss, Progress progress, DamageReport& report) {
   const Trace& trace = lineage.trace();
@@ -92,11 +104,10 @@ void find_dropped_losses(const Lineage& lineage, const Mark* last_loss, Progress
   std::optional<Damage> final_loss;
   for_each_output(trace, [&](const Op& op, const Value& value) {
     if (op.phase != Phase::kForward || !value.requires_grad) return;
-    if (last_loss != nullptr && op.id > last_loss->after_op) {
-      is_after_training |= op.step > last_loss->step || op.module != 0;
-    }
+    if (!is_after_training && op.id > last_loss->after_op) is_after_training = reads_parameter(lineage, op);
     if (!trace.layout(value).shape.empty()) return;
     const auto damage = as_damage(lineage, DamageKind::kLoss, op.step, &value);
+    if (damage && is_perplexity(lineage, damage->culprit)) return;
     // A later finite scalar means that the program has dealt with it.
     if (is_after_training && (damage || (final_loss && final_loss->step == op.step))) final_loss = damage;
     if (damage && damage->culprit.deliberate_inf == nullptr) {

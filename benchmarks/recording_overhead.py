@@ -1,0 +1,118 @@
+"""Times a training step with and without recording, beside PyTorch's own debuggers.
+
+All modes take turns within one process, on one thread, and each is shown as the median over rounds of its CPU time
+divided by that of the unrecorded steps just before it.
+"""
+
+import argparse
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+from torch.utils._debug_mode import DebugMode
+from workloads import WORKLOADS
+
+import opscope
+
+Step = Callable[[], None]
+Mode = Callable[[Step, Path], contextlib.AbstractContextManager[Step]]
+
+# Rounds, and the steps that are timed in each.
+EFFORT = {"small": (15, 10), "medium": (7, 1)}
+
+
+@contextlib.contextmanager
+def unrecorded(step: Step, scratch: Path) -> Iterator[Step]:
+    yield step
+
+
+@contextlib.contextmanager
+def recorded(step: Step, scratch: Path) -> Iterator[Step]:
+    with opscope.record(scratch / "run", overwrite=True):
+        # The first step of a recording also looks up source lines and module names.
+        step()
+        yield step
+
+
+@contextlib.contextmanager
+def detect_anomaly(step: Step, scratch: Path) -> Iterator[Step]:
+    with warnings.catch_warnings(action="ignore"), torch.autograd.detect_anomaly():
+        yield step
+
+
+@contextlib.contextmanager
+def debug_mode(step: Step, scratch: Path) -> Iterator[Step]:
+    def debugged_step() -> None:
+        with DebugMode(record_stack_trace=True, record_nn_module=True) as mode, DebugMode.log_tensor_hashes():
+            step()
+        (scratch / "debug.log").write_text(mode.debug_string())
+
+    with warnings.catch_warnings(action="ignore"):
+        yield debugged_step
+
+
+MODES: dict[str, Mode] = {
+    "unrecorded": unrecorded,
+    "opscope": recorded,
+    "detect_anomaly": detect_anomaly,
+    "DebugMode": debug_mode,
+}
+
+
+def seconds_per_step(mode: Mode, step: Step, scratch: Path, count: int) -> float:
+    with mode(step, scratch) as timed_step:
+        start = time.process_time()
+        for _ in range(count):
+            timed_step()
+        return (time.process_time() - start) / count
+
+
+def trace_size(step: Step, scratch: Path) -> str:
+    steps = 4
+    with opscope.record(scratch / "run", overwrite=True) as run:
+        for _ in range(steps):
+            step()
+    size = sum(file.stat().st_size for file in run.rglob("*.ops"))
+    listing = subprocess.run([sys.executable, "-m", "opscope", "show", run, "--json"], capture_output=True, check=True)
+    ops = json.loads(listing.stdout)["ops"]
+    tensors = sum(len(op["outputs"]) for op in ops)
+    return f"{len(ops) // steps} ops and {size / steps / 1000:.0f} kB a step, {size / tensors:.0f} bytes per output tensor"
+
+
+def measure(workload: str, modes: list[str], scratch: Path) -> None:
+    step = WORKLOADS[workload].build_step()
+    rounds, count = EFFORT[workload]
+    seconds_per_step(unrecorded, step, scratch, 2)
+    baselines = []
+    ratios: dict[str, list[float]] = {name: [] for name in modes}
+    for _ in range(rounds):
+        for name in modes:
+            baselines.append(seconds_per_step(unrecorded, step, scratch, count))
+            ratios[name].append(seconds_per_step(MODES[name], step, scratch, count) / baselines[-1])
+    print(f"{workload}: {statistics.median(baselines) * 1000:.1f} ms a step; {trace_size(step, scratch)}")
+    for name, values in ratios.items():
+        low, middle, high = statistics.quantiles(values)
+        print(f"  {name:15} {middle:6.2f}x   quartiles {low:.2f} to {high:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        for workload in arguments.workloads:
+            measure(workload, arguments.modes, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

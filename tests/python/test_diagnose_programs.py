@@ -1,0 +1,47 @@
+"""Diagnoses whole training programs. A faulty one marks its culprit; the marks are model-labelled."""
+
+import contextlib
+import gc
+import re
+import runpy
+
+import pytest
+from support import PROGRAMS, line_in
+
+import opscope
+
+MARK = re.compile(r"# culprit: (\w+), step (\d+)")
+FAULTS = sorted((PROGRAMS / "faults").glob("*.py"))
+HEALTHY = sorted((PROGRAMS / "healthy").glob("*.py"))
+
+
+def record(program, run, **options):
+    # Optimizers left over from other tests would say where this one's steps end.
+    gc.collect()
+    raises = pytest.raises((ValueError, RuntimeError)) if program.stem.endswith("_raises") else contextlib.nullcontext()
+    with raises, opscope.record(run, **options):
+        runpy.run_path(str(program), run_name="__main__")
+
+
+def marks(program):
+    matches = ((number, MARK.search(line)) for number, line in enumerate(program.read_text().splitlines(), 1))
+    return [(number, match[1], int(match[2])) for number, match in matches if match]
+
+
+@pytest.mark.parametrize("program", FAULTS, ids=lambda path: path.stem)
+def test_the_culprit_comes_first(program, run):
+    record(program, run)
+    diagnosis = opscope.diagnose(run)
+    assert diagnosis.findings, diagnosis
+    first = diagnosis.findings[0]
+    assert (line_in(first.details["stack"], program), first.phase, first.step) in marks(program), diagnosis
+    assert len(diagnosis.findings) == 1, diagnosis
+    assert len(str(diagnosis).splitlines()) <= 40
+
+
+@pytest.mark.parametrize("program", HEALTHY, ids=lambda path: path.stem)
+def test_a_healthy_program_is_neither_stopped_nor_blamed(program, run):
+    record(program, run, stop_on_nan=True)
+    diagnosis = opscope.diagnose(run)
+    assert not diagnosis.findings, diagnosis
+    assert not diagnosis.warnings
