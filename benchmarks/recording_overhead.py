@@ -84,7 +84,9 @@ def trace_size(step: Step, scratch: Path) -> str:
     listing = subprocess.run([sys.executable, "-m", "opscope", "show", run, "--json"], capture_output=True, check=True)
     ops = json.loads(listing.stdout)["ops"]
     tensors = sum(len(op["outputs"]) for op in ops)
-    return f"{len(ops) // steps} ops and {size / steps / 1000:.0f} kB a step, {size / tensors:.0f} bytes per output tensor"
+    return (
+        f"{len(ops) // steps} ops and {size / steps / 1000:.0f} kB a step, {size / tensors:.0f} bytes per output tensor"
+    )
 
 
 def measure(workload: str, modes: list[str], scratch: Path) -> None:

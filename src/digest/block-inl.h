@@ -104,10 +104,10 @@ HWY_NOINLINE void add_block(const typename Format::Stored* data, std::uint64_t f
   if (!tally.wary) {
     const BlockSums<T> sums = sum_block<Format>(data, first_group, groups, stream);
     const bool ordinary = sums.squares >= kLeastOrdinarySquares && sums.squares <= kMostOrdinarySquares;
-    if (ordinary || sums.zero == count) {
-      tally.zero += sums.zero;
-      tally.min = std::min<double>(tally.min, sums.min);
-      tally.max = std::max<double>(tally.max, sums.max);
+    if (ordinary || sums.extremes.zero == count) {
+      tally.zero += sums.extremes.zero;
+      tally.min = std::min<double>(tally.min, sums.extremes.min);
+      tally.max = std::max<double>(tally.max, sums.extremes.max);
       if (ordinary) add_sums(sums, 0, tally);
       return;
     }

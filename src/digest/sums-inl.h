@@ -16,6 +16,7 @@
 
 #include "digest/checksum-inl.h"
 #include "digest/decode-inl.h"
+#include "digest/extremes-inl.h"
 #include "digest/scan.h"
 #include "digest/vectors-inl.h"
 
@@ -53,14 +54,15 @@ HWY_INLINE Vector<T> add_signed(Vector<T> buckets, Vector<T> x, std::uint32_t ke
 template <typename T>
 class Accumulators {
  public:
-  HWY_INLINE Accumulators() : min_(hn::Inf(Tag<T>())), max_(hn::Neg(min_)) {
+  HWY_INLINE Accumulators() {
     for (auto& buckets : sketch_) buckets = hn::Zero(Tag<T>());
     for (auto& sum : sum_) sum = hn::Zero(Tag<T>());
     for (auto& squares : squares_) squares = tiny();
   }
 
   template <typename Format>
-  HWY_INLINE void add_group(const typename Format::Stored* group, std::uint32_t key, std::size_t shift) {
+  HWY_INLINE void add_group(const typename Format::Stored* group, std::uint32_t key, std::size_t shift,
+                            ExtremesFinder<Format>& extremes) {
 #pragma GCC unroll 2
     for (std::size_t bundle = 0; bundle < kBundles; ++bundle) {
       auto sum = hn::Zero(Tag<T>());
@@ -71,8 +73,7 @@ class Accumulators {
         const auto x = load_shifted(Format(), group, v * kLanes<T>, shift);
         sum = i == 0 ? x : hn::Add(sum, x);
         squares = hn::MulAdd(x, x, squares);
-        min_ = hn::Min(min_, x);
-        max_ = hn::Max(max_, x);
+        extremes.add_numbers(x);
         sketch_[v] = add_signed<T>(sketch_[v], x, key, v * kLanes<T>);
       }
       sum_[bundle] = hn::Add(sum_[bundle], sum);
@@ -82,8 +83,6 @@ class Accumulators {
 
   HWY_INLINE T sum() const { return total(sum_); }
   HWY_INLINE T squares() const { return total(squares_); }
-  HWY_INLINE T min() const { return hn::GetLane(hn::MinOfLanes(Tag<T>(), min_)); }
-  HWY_INLINE T max() const { return hn::GetLane(hn::MaxOfLanes(Tag<T>(), max_)); }
 
   HWY_INLINE void store_sketch(T* sketch) const {
     for (std::size_t v = 0; v < kGroupVectors<T>; ++v) hn::Store(sketch_[v], Tag<T>(), sketch + v * kLanes<T>);
@@ -106,8 +105,6 @@ class Accumulators {
   Vector<T> sketch_[kGroupVectors<T>];
   Vector<T> sum_[kBundles];
   Vector<T> squares_[kBundles];
-  Vector<T> min_;
-  Vector<T> max_;
 };
 
 template <typename T>
@@ -115,9 +112,7 @@ struct BlockSums {
   HWY_ALIGN T sketch[kSketchSize];
   T sum;
   T squares;
-  T min;
-  T max;
-  std::uint64_t zero;
+  Extremes<T> extremes;
 };
 
 // Takes no care: a NaN, an Inf or an overflow shows in the squares. Given a stream, it adds to the checksum too.
@@ -139,14 +134,13 @@ HWY_INLINE BlockSums<T> sum_block(const typename Format::Stored* data, std::uint
   if constexpr (kGroupLines > 1) store_keys(first_group * kGroupLines, groups * kGroupLines, line_keys);
 
   Accumulators<T> accumulators;
-  Counter<Stored> nonzero;
+  ExtremesFinder<Format> extremes;
+  const Stored* const block = data;
   LineSums lines;
 #pragma GCC unroll 2
   for (std::size_t group = 0; group < groups; ++group, data += kGroupSize) {
-    accumulators.template add_group<Format>(data, keys[group], shifts[group]);
-    for (std::size_t i = 0; i < kGroupSize; i += kLanes<Bits<Stored>>) {
-      nonzero.count_nonzero(hn::LoadU(Tag<Bits<Stored>>(), reinterpret_cast<const Bits<Stored>*>(data + i)));
-    }
+    accumulators.template add_group<Format>(data, keys[group], shifts[group], extremes);
+    for (std::size_t i = 0; i < kGroupSize; i += kLanes<Bits<Stored>>) extremes.add_stored(load_raw(data + i));
     if constexpr (kGroupLines > 0) {
       for (std::size_t line = 0; line < kGroupLines; ++line) {
         const auto* bytes = reinterpret_cast<const std::byte*>(data) + line * kLineBytes;
@@ -161,9 +155,7 @@ HWY_INLINE BlockSums<T> sum_block(const typename Format::Stored* data, std::uint
   accumulators.store_sketch(sums.sketch);
   sums.sum = accumulators.sum();
   sums.squares = accumulators.squares();
-  sums.min = accumulators.min();
-  sums.max = accumulators.max();
-  sums.zero = groups * kGroupSize - nonzero.total();
+  sums.extremes = extremes.result(block, groups * kGroupSize);
   return sums;
 }
 
