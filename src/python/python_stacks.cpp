@@ -98,8 +98,7 @@ void PythonStacks::capture_with_gil(std::vector<RawFrame>& frames) const {
 FrameDescription PythonStacks::describe_frame(const RawFrame& frame) {
   return call_python([&] {
     const nb::handle code = as_object(frame.code);
-    const int line =
-        std::max(0, PyCode_Addr2Line(reinterpret_cast<PyCodeObject*>(code.ptr()), static_cast<int>(frame.position)));
+    const int line = std::max(0, PyCode_Addr2Line(reinterpret_cast<PyCodeObject*>(code.ptr()), frame.position));
     const nb::object facts = places_.attr("describe_frame")(code, line);
     return FrameDescription{.file = text_of(facts.attr("file")),
                             .function = text_of(code.attr("co_name")),

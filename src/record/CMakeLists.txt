@@ -1,4 +1,7 @@
+# Found only here, since nanobind would take the target for its own, newer copy.
+opscope_find(tsl-robin-map robin-map-dev)
+
 opscope_layer(record
   SOURCES alarm.cpp core_table.cpp geometry.cpp node_origins.cpp recorder.cpp recorder_ops.cpp site_table.cpp
-          step_clock.cpp symbols.cpp value_tracker.cpp
-  USES fmt::fmt-header-only xxhash)
+          step_clock.cpp storage_table.cpp symbols.cpp value_tracker.cpp
+  USES fmt::fmt-header-only tsl::robin_map xxhash)

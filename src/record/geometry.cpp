@@ -1,7 +1,8 @@
 #include "record/geometry.h"
 
 #include <algorithm>
-#include <span>
+
+#include "record/hashing.h"
 
 namespace opscope {
 namespace {
@@ -49,15 +50,23 @@ bool interleave(const Region& a, const Region& b) {
 }
 
 std::uint64_t hash_of(const adapter::Tensor& tensor) {
-  auto hash = static_cast<std::uint64_t>(tensor.dtype);
-  const auto mix = [&](std::int64_t number) {
-    hash = (hash + static_cast<std::uint64_t>(number)) * 0x9E3779B97F4A7C15;
-  };
+  std::uint64_t hash = mix_hash(static_cast<std::uint64_t>(tensor.dtype), tensor.rank << 8);
   for (std::uint32_t i = 0; i < tensor.rank; ++i) {
-    mix(tensor.shape[i]);
-    if (tensor.strides != nullptr) mix(tensor.strides[i]);
+    const auto stride = static_cast<std::uint64_t>(tensor.strides != nullptr ? tensor.strides[i] : 0);
+    hash = mix_hash(hash, static_cast<std::uint64_t>(tensor.shape[i]) + (stride << 24));
   }
   return hash;
+}
+
+bool describes(const Geometry& geometry, const adapter::Tensor& tensor) {
+  bool is_same = geometry.dtype == tensor.dtype && geometry.device == tensor.device &&
+                 geometry.special == tensor.special && geometry.is_plain == (tensor.strides != nullptr) &&
+                 geometry.shape.size() == tensor.rank;
+  for (std::uint32_t i = 0; is_same && i < tensor.rank; ++i) {
+    is_same =
+        geometry.shape[i] == tensor.shape[i] && (tensor.strides == nullptr || geometry.strides[i] == tensor.strides[i]);
+  }
+  return is_same;
 }
 
 std::span<const std::int64_t> strides_of(const adapter::Tensor& tensor) {
@@ -81,26 +90,30 @@ bool covers(const Region& outer, const Region& inner) {
 }
 
 Geometry& GeometryTable::intern(const adapter::Tensor& tensor) {
-  const std::span shape(tensor.shape, tensor.rank);
-  const auto strides = strides_of(tensor);
-  const bool is_plain = tensor.strides != nullptr;
-  const std::uint64_t hash = hash_of(tensor);
-  for (auto entry = geometries_.find(hash); entry != geometries_.end() && entry->first == hash; ++entry) {
-    Geometry& known = entry->second;
-    if (known.dtype == tensor.dtype && known.device == tensor.device && known.special == tensor.special &&
-        known.is_plain == is_plain && std::ranges::equal(known.shape, shape) &&
-        std::ranges::equal(known.strides, strides)) {
-      return known;
-    }
+  // Of two geometries with one hash, the later takes the next.
+  for (std::uint64_t hash = hash_of(tensor);; ++hash) {
+    const auto entry = by_hash_.find(hash);
+    if (entry == by_hash_.end()) return *by_hash_.emplace(hash, &add(tensor)).first->second;
+    if (describes(*entry->second, tensor)) return *entry->second;
   }
-  Geometry geometry{.dtype = tensor.dtype,
-                    .device = tensor.device,
-                    .special = tensor.special,
-                    .shape{shape.begin(), shape.end()},
-                    .strides{strides.begin(), strides.end()},
-                    .is_plain = is_plain};
+}
+
+Geometry& GeometryTable::add(const adapter::Tensor& tensor) {
+  void* const memory = arena_.allocate(sizeof(Geometry), alignof(Geometry));
+  Geometry& geometry = *new (memory) Geometry{.dtype = tensor.dtype,
+                                              .device = tensor.device,
+                                              .special = tensor.special,
+                                              .shape = keep({tensor.shape, tensor.rank}),
+                                              .strides = keep(strides_of(tensor)),
+                                              .is_plain = tensor.strides != nullptr};
   derive(geometry);
-  return geometries_.emplace(hash, std::move(geometry))->second;
+  return geometry;
+}
+
+std::span<const std::int64_t> GeometryTable::keep(std::span<const std::int64_t> numbers) {
+  auto* const copy = static_cast<std::int64_t*>(arena_.allocate(numbers.size_bytes(), alignof(std::int64_t)));
+  std::ranges::copy(numbers, copy);
+  return {copy, numbers.size()};
 }
 
 void GeometryTable::derive(Geometry& geometry) {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <cstdint>
 #include <map>
-#include <unordered_map>
+#include <memory_resource>
+#include <span>
 #include <vector>
 
 #include "opscope/adapter.h"
@@ -16,8 +19,8 @@ struct Geometry {
   DType dtype = DType::kOther;
   const char* device = "";
   const char* special = "";
-  std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> strides;  // empty if it is no plain array
+  std::span<const std::int64_t> shape;
+  std::span<const std::int64_t> strides;  // empty if it is no plain array
 
   bool is_plain = false;
   bool is_dense = false;  // it fills its extent
@@ -49,10 +52,13 @@ class GeometryTable {
   Geometry& intern(const adapter::Tensor& tensor);
 
  private:
+  Geometry& add(const adapter::Tensor& tensor);
+  std::span<const std::int64_t> keep(std::span<const std::int64_t> numbers);
   void derive(Geometry& geometry);
   std::uint32_t pattern_id(std::vector<std::int64_t> pattern);
 
-  std::unordered_multimap<std::uint64_t, Geometry> geometries_;
+  std::pmr::monotonic_buffer_resource arena_;  // keeps a geometry next to its sizes
+  tsl::robin_map<std::uint64_t, Geometry*> by_hash_;
   std::map<std::vector<std::int64_t>, std::uint32_t> patterns_;
 };
 

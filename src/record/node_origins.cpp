@@ -20,8 +20,13 @@ void NodeOrigins::claim(std::uint64_t thread, std::uint64_t first, std::uint64_t
 NodeOrigins::Origin NodeOrigins::find(std::uint64_t thread, std::uint64_t sequence) const {
   const auto found = claims_.find(thread);
   if (found == claims_.end() || sequence < found->second.front().first) return {};
-  const auto claim = std::ranges::upper_bound(found->second, sequence, {}, &Claim::end);
-  return claim == found->second.end() ? Origin{} : claim->origin;
+  // Each claim takes at least one number, which bounds how far back this one can be.
+  const auto& claims = found->second;
+  if (sequence >= claims.back().end) return {};
+  const auto distance = std::min<std::uint64_t>(claims.back().end - sequence, claims.size());
+  const auto earliest = claims.end() - static_cast<std::ptrdiff_t>(distance);
+  if (earliest->end > sequence) return earliest->origin;
+  return std::ranges::upper_bound(earliest, claims.end(), sequence, {}, &Claim::end)->origin;
 }
 
 }  // namespace opscope

@@ -16,7 +16,8 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
       writer_(std::move(make_folder), options_.writer),
       symbols_(writer_, options_.selection),
       sites_(stacks, symbols_, mutex_),
-      values_(writer_, symbols_, framework) {
+      storages_(framework),
+      values_(writer_, symbols_, framework, storages_) {
   for (const auto& [key, value] : options_.properties) writer_.add(Property{key, value});
   follow_clock();
 }
@@ -96,16 +97,18 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   std::unique_lock lock(mutex_);
   if (!std::exchange(writer_is_open_, false)) return;
   framework_.observe(false);
-  values_.forget_everything();
+  storages_.clear();
   node_origins_.clear();
   writer_.finish({outcome, now_ns(), message});
   unwatch_dropped_storages(lock);
 }
 
 void Recorder::unwatch_dropped_storages(std::unique_lock<std::mutex>& lock) {
-  const std::vector<void*> dropped = values_.take_dropped();
+  thread_local std::vector<void*> dropped;
+  storages_.take_dropped(dropped);
   lock.unlock();
   for (void* storage : dropped) framework_.unwatch_storage(storage);
+  dropped.clear();
 }
 
 std::optional<LiveValue> Recorder::mark(MarkKind kind, void* handle) {

@@ -94,6 +94,7 @@ class Recorder {
   bool writer_is_open_ = true;
   Symbols symbols_;
   SiteTable sites_;
+  StorageTable storages_;
   ValueTracker values_;
   NodeOrigins node_origins_;
   StepClock clock_;

@@ -39,29 +39,37 @@ void SiteTable::forget_module(const void* module) {
 
 Site SiteTable::descend(Site caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock) {
   if (caller.suppressed) return caller;
-  const RawFrame place{.code = frame.code, .position = frame.position};
-  auto known = frames_.find(place);
-  if (known == frames_.end()) {
+  const StackId stack = extend(caller.stack, frame, lock);
+  if (stack == kSuppressed) return {caller.stack, caller.module, true};
+  return {stack, frame.module == nullptr ? caller.module : identify(frame.module, lock)};
+}
+
+StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock) {
+  const Call call{frame.code, frame.position, caller};
+  if (const auto known = stacks_.find(call); known != stacks_.end()) return known->second;
+
+  auto place = frames_.find({frame.code, frame.position});
+  if (place == frames_.end()) {
     lock.unlock();
     const FrameDescription description = source_.describe_frame(frame);
     lock.lock();
     const FrameId id = description.use == FrameUse::kShown ? symbols_.frame(description) : 0;
-    known = frames_.try_emplace(place, KnownFrame{id, description.use}).first;
+    place = frames_.try_emplace({frame.code, frame.position}, KnownFrame{id, description.use}).first;
   }
-  Site site = caller;
-  site.suppressed = known->second.use == FrameUse::kSuppresses;
-  if (known->second.use == FrameUse::kShown) site.stack = symbols_.stack(caller.stack, known->second.id);
+  const auto [id, use] = place->second;
+  const StackId stack = use == FrameUse::kShown    ? symbols_.stack(caller, id)
+                        : use == FrameUse::kHidden ? caller
+                                                   : kSuppressed;
+  stacks_.emplace(call, stack);
+  return stack;
+}
 
-  if (frame.module == nullptr) return site;
-  auto module = modules_.find(frame.module);
-  if (module == modules_.end()) {
-    lock.unlock();
-    const ModuleDescription description = source_.describe_module(frame.module);
-    lock.lock();
-    module = modules_.try_emplace(frame.module, symbols_.module(description)).first;
-  }
-  site.module = module->second;
-  return site;
+ModuleId SiteTable::identify(const void* module, std::unique_lock<std::mutex>& lock) {
+  if (const auto known = modules_.find(module); known != modules_.end()) return known->second;
+  lock.unlock();
+  const ModuleDescription description = source_.describe_module(module);
+  lock.lock();
+  return modules_.emplace(module, symbols_.module(description)).first->second;
 }
 
 }  // namespace opscope

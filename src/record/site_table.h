@@ -1,8 +1,10 @@
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <atomic>
+#include <map>
 #include <mutex>
-#include <unordered_map>
 #include <vector>
 
 #include "record/stack_source.h"
@@ -48,19 +50,31 @@ class SiteTable {
     FrameId id;
     FrameUse use;
   };
-  struct PlaceHash {
-    std::size_t operator()(const RawFrame& frame) const {
-      return reinterpret_cast<std::uintptr_t>(frame.code) * 31 + static_cast<std::size_t>(frame.position);
+  struct Call {
+    const void* code;
+    std::int32_t position;
+    StackId caller;
+
+    bool operator==(const Call&) const = default;
+  };
+  struct CallHash {
+    std::size_t operator()(const Call& call) const {
+      return mix_hash(reinterpret_cast<std::uintptr_t>(call.code) + (std::uint64_t{call.caller} << 40),
+                      static_cast<std::uint64_t>(call.position) << 24);
     }
   };
+  static constexpr StackId kSuppressed = ~StackId{0};
 
   Site descend(Site caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock);
+  StackId extend(StackId caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock);
+  ModuleId identify(const void* module, std::unique_lock<std::mutex>& lock);
 
   StackSource& source_;
   Symbols& symbols_;
   std::mutex& mutex_;
-  std::unordered_map<RawFrame, KnownFrame, PlaceHash> frames_;
-  std::unordered_map<const void*, ModuleId> modules_;
+  std::map<std::pair<const void*, std::int32_t>, KnownFrame> frames_;
+  tsl::robin_map<Call, StackId, CallHash> stacks_;
+  tsl::robin_map<const void*, ModuleId, AddressHash> modules_;
   std::atomic<std::uint64_t> generation_ = 0;
 };
 

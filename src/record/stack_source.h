@@ -11,7 +11,7 @@ namespace opscope {
 struct RawFrame {
   const void* code = nullptr;
   const void* module = nullptr;  // the model module that this frame calls, if it is such a frame
-  std::int64_t position = 0;     // within the code
+  std::int32_t position = 0;     // within the code
 
   bool operator==(const RawFrame&) const = default;
 };

@@ -43,14 +43,13 @@ ModuleId Symbols::module(const ModuleDescription& description) {
 }
 
 Symbols::KnownOpType Symbols::op_type(const adapter::OpType& type) {
-  const auto [entry, is_new] = op_types_.try_emplace(&type);
-  if (is_new) {
-    entry->second = {static_cast<OpTypeId>(op_types_.size()), selection_.ops.admits_op(type.name)};
-    std::vector<TextId> slots(type.slot_count);
-    for (std::size_t i = 0; i < slots.size(); ++i) slots[i] = text(type.slots[i]);
-    writer_.add(OpType{entry->second.id, text(type.name), type.kind, slots});
-  }
-  return entry->second;
+  if (const auto found = op_types_.find(&type); found != op_types_.end()) return found->second;
+  const KnownOpType known{static_cast<OpTypeId>(op_types_.size() + 1), selection_.ops.admits_op(type.name)};
+  std::vector<TextId> slots(type.slot_count);
+  for (std::size_t i = 0; i < slots.size(); ++i) slots[i] = text(type.slots[i]);
+  writer_.add(OpType{known.id, text(type.name), type.kind, slots});
+  op_types_.emplace(&type, known);
+  return known;
 }
 
 const Geometry& Symbols::geometry(const adapter::Tensor& tensor) {

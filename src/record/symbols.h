@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <map>
 #include <string>
 #include <string_view>
@@ -9,6 +11,7 @@
 #include "base/selection.h"
 #include "opscope/adapter.h"
 #include "record/geometry.h"
+#include "record/hashing.h"
 #include "record/stack_source.h"
 #include "trace/trace_writer.h"
 
@@ -46,7 +49,7 @@ class Symbols {
   std::unordered_map<std::uint64_t, StackId> stacks_;
   std::map<ModuleDescription, ModuleId> modules_;
   std::vector<bool> selected_modules_;
-  std::unordered_map<const adapter::OpType*, KnownOpType> op_types_;
+  tsl::robin_map<const adapter::OpType*, KnownOpType, AddressHash> op_types_;
   GeometryTable geometries_;
   LayoutId last_layout_ = 0;
 };

@@ -99,12 +99,7 @@ LiveValue ValueTracker::read_again(const adapter::Tensor& tensor) {
 }
 
 void ValueTracker::forget(const adapter::Tensor& tensor) {
-  if (storages_.contains(tensor.storage)) overwrite(storage_of(tensor), region_of(tensor));
-}
-
-void ValueTracker::forget_everything() {
-  for (const auto& [handle, storage] : storages_) dropped_.push_back(handle);
-  storages_.clear();
+  if (storages_.find(tensor.storage) != nullptr) overwrite(storage_of(tensor), region_of(tensor));
 }
 
 ValueId ValueTracker::computed_after(const adapter::Tensor& tensor, OpId op) {
@@ -134,34 +129,20 @@ void ValueTracker::label(const adapter::Tensor& tensor, Role role, TextId name) 
 }
 
 StorageHistory ValueTracker::history(const adapter::Tensor& tensor) const {
-  const auto found = storages_.find(tensor.storage);
-  return found == storages_.end() ? StorageHistory{} : found->second.history;
+  const Storage* const storage = storages_.find(tensor.storage);
+  return storage == nullptr ? StorageHistory{} : storage->history;
 }
 
-ValueTracker::Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
+Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
   if (tensor.storage == nullptr) return nowhere_ = Storage{};
-  auto found = storages_.find(tensor.storage);
-  if (found == storages_.end()) {
-    if (storages_.size() >= next_sweep_) drop_freed_storages();
-    found = storages_.emplace(tensor.storage, Storage{.id = ++last_storage_}).first;
-    framework_.watch_storage(tensor.storage);
-  }
-  Storage& storage = found->second;
+  Storage* const found = storages_.find(tensor.storage);
+  Storage& storage = found != nullptr ? *found : storages_.add(tensor.storage);
   if (tensor.memory != nullptr && tensor.memory != storage.memory) {
     // Resized or moved, and perhaps filled anew.
     if (storage.memory != nullptr) storage.live.clear();
     storage.memory = tensor.memory;
   }
   return storage;
-}
-
-void ValueTracker::drop_freed_storages() {
-  std::erase_if(storages_, [&](const auto& entry) {
-    if (!framework_.storage_is_freed(entry.first)) return false;
-    dropped_.push_back(entry.first);
-    return true;
-  });
-  next_sweep_ = storages_.size() * 3 / 2 + 64;
 }
 
 Region ValueTracker::region_of(const adapter::Tensor& tensor) {

@@ -1,12 +1,12 @@
 #include "op_info.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/flat_hash_map.h>
 
 #include <algorithm>
 #include <map>
 #include <mutex>
 #include <string_view>
-#include <unordered_map>
 
 namespace opscope::torch_adapter {
 namespace {
@@ -134,16 +134,19 @@ const OpInfo* look_up(const at::RecordFunction& scope) {
 
 const OpInfo* find_op_info(const at::RecordFunction& scope) {
   // The name's address identifies the overload, without the copies that operator_name() makes.
-  thread_local std::unordered_map<const char*, const OpInfo*> cache;
+  struct Known {
+    const OpInfo* info;
+    bool is_built_in;
+  };
+  thread_local ska::flat_hash_map<const char*, Known> cache;
   const char* const name = scope.name();
   if (const auto known = cache.find(name); known != cache.end()) {
     // Only a library's op can be removed and its address used again.
-    const OpInfo& info = *known->second;
-    if (info.base_name.starts_with("aten::")) return &info;
-    if (info.base_name == name && scope.inputs().size() == info.arguments.size()) return &info;
+    const auto [info, is_built_in] = known->second;
+    if (is_built_in || (info->base_name == name && scope.inputs().size() == info->arguments.size())) return info;
   }
   const OpInfo* const info = look_up(scope);
-  if (info != nullptr) cache[name] = info;
+  if (info != nullptr) cache[name] = {info, info->base_name.starts_with("aten::")};
   return info;
 }
 

@@ -67,6 +67,9 @@ bool BlockWriter::map_window(std::size_t needed) {
     void* const memory =
         ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), static_cast<off_t>(start));
     if (memory != MAP_FAILED) {
+#ifdef MADV_POPULATE_WRITE
+      ::madvise(memory, length, MADV_POPULATE_WRITE);  // one call is cheaper than a fault for each page
+#endif
       window_ = static_cast<char*>(memory);
       window_start_ = start;
       window_end_ = start + length;

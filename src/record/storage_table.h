@@ -1,0 +1,81 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "opscope/adapter.h"
+#include "record/geometry.h"
+#include "record/hashing.h"
+
+namespace opscope {
+
+// What the recorder remembers of a value whose memory has not been written since.
+struct LiveValue {
+  ValueId id = 0;
+  Region region;
+  const void* identity = nullptr;
+  ValueId digest_owner = 0;  // itself, a lender, or 0 while it has no digest
+  std::uint64_t owner_checksum = 0;
+  Region owner_region;
+  bool rearranged = false;
+  bool has_nan = false;
+  bool has_inf = false;
+
+  bool is_nonfinite() const { return has_nan || has_inf; }
+};
+
+// What the step clock needs to know of a storage.
+struct StorageHistory {
+  OpId last_write = 0;
+  Phase last_write_phase = Phase::kForward;
+  bool is_trained = false;  // holds a parameter or optimizer state
+};
+
+struct Storage {
+  struct Write {
+    Region region;
+    ValueId value;
+    OpId computed_by;
+  };
+
+  StorageId id = 0;
+  const void* memory = nullptr;
+  StorageHistory history;
+  std::vector<LiveValue> live;
+  std::vector<Write> writes;  // those that still show, oldest first
+  std::vector<Label> labels;
+};
+
+// The storages that are alive, or were lately. It watches them, which keeps their handles from being used again.
+class StorageTable {
+ public:
+  explicit StorageTable(const adapter::Framework& framework) : framework_(framework) {}
+
+  Storage* find(void* handle) const {
+    const auto found = storages_.find(handle);
+    return found == storages_.end() ? nullptr : found->second;
+  }
+  Storage& add(void* handle);
+  void clear();
+
+  // The handles that the caller must now unwatch. That may run the program's code, so it is not done under a lock.
+  void take_dropped(std::vector<void*>& handles) { handles.swap(dropped_); }
+
+ private:
+  void drop_freed(std::vector<void*>& handles);
+
+  const adapter::Framework& framework_;
+  tsl::robin_map<void*, Storage*, AddressHash> storages_;
+  std::deque<Storage> pool_;
+  std::vector<Storage*> spare_;
+  std::vector<void*> young_;
+  std::vector<void*> old_;
+  std::vector<void*> dropped_;
+  std::size_t most_old_ = 0;
+  StorageId last_id_ = 0;
+};
+
+}  // namespace opscope
