@@ -7,15 +7,18 @@
 #include <Python.h>
 #include <internal/pycore_frame.h>
 
-bool opscope_walk_frames(const void* module_call_code, OpscopeFrameVisitor visit, void* context) {
+const void* opscope_innermost_frame(void) {
   const PyThreadState* const thread = PyGILState_GetThisThreadState();
-  if (thread == NULL) return true;
 #if PY_VERSION_HEX >= 0x030D0000
-  _PyInterpreterFrame* frame = thread->current_frame;
+  return thread == NULL ? NULL : thread->current_frame;
 #else
-  _PyInterpreterFrame* frame = thread->cframe->current_frame;
+  return thread == NULL ? NULL : thread->cframe->current_frame;
 #endif
-  for (; frame != NULL; frame = frame->previous) {
+}
+
+void opscope_walk_frames(const void* outer, const void* module_call_code, OpscopeFrameVisitor visit, void* context) {
+  _PyInterpreterFrame* frame = (_PyInterpreterFrame*)opscope_innermost_frame();
+  for (; frame != NULL && frame != outer; frame = frame->previous) {
     if (_PyFrame_IsIncomplete(frame)) continue;
 #if PY_VERSION_HEX >= 0x030D0000
     const void* const code = frame->f_executable;
@@ -26,16 +29,12 @@ bool opscope_walk_frames(const void* module_call_code, OpscopeFrameVisitor visit
     if (module != NULL && PyCell_Check(module)) module = PyCell_GET(module);
     visit(context, code, module, _PyInterpreterFrame_LASTI(frame) * (int)sizeof(_Py_CODEUNIT));
   }
-  return true;
 }
 
 #else
 
-bool opscope_walk_frames(const void* module_call_code, OpscopeFrameVisitor visit, void* context) {
-  (void)module_call_code;
-  (void)visit;
-  (void)context;
-  return false;
-}
+const void* opscope_innermost_frame(void) { return 0; }
+
+void opscope_walk_frames(const void* outer, const void* module_call_code, OpscopeFrameVisitor visit, void* context) {}
 
 #endif

@@ -1,8 +1,6 @@
 // Reads the calling thread's interpreter frames without the GIL. Only this thread changes them, and it is here.
-// It is C because CPython's internal headers are.
+// It is C because CPython's internal headers are. On a version of Python with an unknown layout it finds no frames.
 #pragma once
-
-#include <stdbool.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -11,8 +9,10 @@ extern "C" {
 // `module` is the frame's `self` if its code is the one asked about, and otherwise null. `offset` is in bytes.
 typedef void (*OpscopeFrameVisitor)(void* context, const void* code, const void* module, int offset);
 
-// Visits the frames, innermost first. False if this version of Python has an unknown layout.
-bool opscope_walk_frames(const void* module_call_code, OpscopeFrameVisitor visit, void* context);
+const void* opscope_innermost_frame(void);
+
+// Visits the frames, innermost first, stopping short of `outer`.
+void opscope_walk_frames(const void* outer, const void* module_call_code, OpscopeFrameVisitor visit, void* context);
 
 #ifdef __cplusplus
 }

@@ -59,28 +59,37 @@ PythonStacks::PythonStacks(nb::object places)
   // The quick way is used only once it has been seen to agree with Python's public interface.
   std::vector<RawFrame> quick;
   std::vector<RawFrame> checked;
-  capture_with_gil(checked);
-  needs_gil_ = std::getenv("OPSCOPE_TAKE_GIL") != nullptr || !capture_without_gil(quick) || quick != checked;
+  capture_with_gil(checked, nullptr);
+  capture_without_gil(quick, nullptr);
+  needs_gil_ = std::getenv("OPSCOPE_TAKE_GIL") != nullptr || quick.empty() || quick != checked;
 }
 
-void PythonStacks::capture(std::vector<RawFrame>& frames) {
+void PythonStacks::capture(std::vector<RawFrame>& frames, const void* outer) {
   if (!needs_gil_) {
-    capture_without_gil(frames);
+    capture_without_gil(frames, outer);
   } else if (PyGILState_GetThisThreadState() != nullptr) {
     const nb::gil_scoped_acquire gil;
-    capture_with_gil(frames);
+    capture_with_gil(frames, outer);
   }
 }
 
-bool PythonStacks::capture_without_gil(std::vector<RawFrame>& frames) const {
+const void* PythonStacks::innermost_frame() {
+  if (!needs_gil_) return opscope_innermost_frame();
+  if (PyGILState_GetThisThreadState() == nullptr) return nullptr;
+  const nb::gil_scoped_acquire gil;
+  return PyEval_GetFrame();
+}
+
+void PythonStacks::capture_without_gil(std::vector<RawFrame>& frames, const void* outer) const {
   const auto append = [](void* context, const void* code, const void* module, int offset) {
     static_cast<std::vector<RawFrame>*>(context)->push_back({code, module, offset});
   };
-  return opscope_walk_frames(module_call_code_.ptr(), append, &frames);
+  opscope_walk_frames(outer, module_call_code_.ptr(), append, &frames);
 }
 
-void PythonStacks::capture_with_gil(std::vector<RawFrame>& frames) const {
-  for (nb::object held = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); held.is_valid();) {
+void PythonStacks::capture_with_gil(std::vector<RawFrame>& frames, const void* outer) const {
+  for (nb::object held = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+       held.is_valid() && held.ptr() != outer;) {
     auto* const frame = reinterpret_cast<PyFrameObject*>(held.ptr());
     const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
 #if PY_VERSION_HEX >= 0x030C0000
@@ -111,7 +120,7 @@ FrameDescription PythonStacks::describe_frame(const RawFrame& frame) {
 
 ModuleDescription PythonStacks::describe_module(const void* module) {
   std::vector<RawFrame> frames;
-  capture(frames);
+  capture(frames, nullptr);
   const auto caller =
       std::ranges::find_if(std::ranges::find(frames, module, &RawFrame::module), frames.end(),
                            [&](const RawFrame& frame) { return frame.module != nullptr && frame.module != module; });

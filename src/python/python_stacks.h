@@ -11,15 +11,16 @@ class PythonStacks final : public StackSource {
  public:
   explicit PythonStacks(nanobind::object places);
 
-  void capture(std::vector<RawFrame>& frames) override;
+  void capture(std::vector<RawFrame>& frames, const void* outer) override;
+  const void* innermost_frame() override;
   FrameDescription describe_frame(const RawFrame& frame) override;
   ModuleDescription describe_module(const void* module) override;
 
   bool needs_gil() const { return needs_gil_; }
 
  private:
-  bool capture_without_gil(std::vector<RawFrame>& frames) const;
-  void capture_with_gil(std::vector<RawFrame>& frames) const;
+  void capture_without_gil(std::vector<RawFrame>& frames, const void* outer) const;
+  void capture_with_gil(std::vector<RawFrame>& frames, const void* outer) const;
 
   nanobind::object places_;
   nanobind::object module_call_code_;

@@ -31,6 +31,21 @@ void abandon_in_child() {
   activation() = new Activation;
 }
 
+// A plain pointer is quicker to reach than a thread_local that has a constructor.
+thread_local Attachment* last_attachment = nullptr;
+
+Attachment* attach_anew() {
+  struct Holder {
+    Attachment attachment;
+    ~Holder() { last_attachment = nullptr; }
+  };
+  thread_local Holder holder;
+  const std::lock_guard lock(activation()->mutex);
+  if (!activation()->recorder) return nullptr;
+  holder.attachment = {activation()->recorder, {.id = ++last_thread_id}};
+  return last_attachment = &holder.attachment;
+}
+
 }  // namespace
 
 void activate(std::shared_ptr<Recorder> recorder) {
@@ -58,15 +73,10 @@ void deactivate(Outcome outcome, std::string_view message) noexcept {
 }
 
 Attachment* attach() {
-  thread_local Attachment attachment;
   const Recorder* const active = active_recorder.load(std::memory_order_acquire);
   if (active == nullptr) return nullptr;
-  if (attachment.recorder.get() != active) {
-    const std::lock_guard lock(activation()->mutex);
-    if (!activation()->recorder) return nullptr;
-    attachment = {activation()->recorder, {.id = ++last_thread_id}};
-  }
-  return &attachment;
+  Attachment* const known = last_attachment;
+  return known != nullptr && known->recorder.get() == active ? known : attach_anew();
 }
 
 const adapter::Core& core_table() {

@@ -103,7 +103,7 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   unwatch_dropped_storages(lock);
 }
 
-void Recorder::unwatch_dropped_storages(std::unique_lock<std::mutex>& lock) {
+void Recorder::unwatch_dropped_storages(std::unique_lock<BriefLock>& lock) {
   thread_local std::vector<void*> dropped;
   storages_.take_dropped(dropped);
   lock.unlock();

@@ -66,10 +66,10 @@ class Recorder {
     if (!writer_is_open_) return;
     action();
     writer_.commit();
-    unwatch_dropped_storages(lock);
+    if (storages_.has_dropped()) unwatch_dropped_storages(lock);
   }
 
-  void unwatch_dropped_storages(std::unique_lock<std::mutex>& lock);
+  void unwatch_dropped_storages(std::unique_lock<BriefLock>& lock);
 
   Site capture_site(ThreadState& thread);
   void place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op);
@@ -89,7 +89,7 @@ class Recorder {
   const adapter::Framework& framework_;
   const std::chrono::steady_clock::time_point start_time_ = std::chrono::steady_clock::now();
 
-  std::mutex mutex_;  // guards all below; never held while waiting for the program's interpreter
+  BriefLock mutex_;  // guards all below; never held while waiting for the program's interpreter
   TraceWriter writer_;
   bool writer_is_open_ = true;
   Symbols symbols_;

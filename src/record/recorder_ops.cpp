@@ -48,7 +48,8 @@ void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
     transact([&] { skip_op(op, end); });
     return;
   }
-  op.record.duration_ns = now_ns() - op.record.start_ns;
+  // Timing a view would take about as long as the view.
+  if (op.kind != OpKind::kView) op.record.duration_ns = now_ns() - op.record.start_ns;
   // Digests are most of the work, and other threads need not wait for them.
   thread.digests.clear();
   for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) {
@@ -58,7 +59,7 @@ void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
 }
 
 void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) {
-  OpenNode& open = thread.nodes.emplace_back(OpenNode{.stack_depth = sites_.depth(thread.stack)});
+  OpenNode& open = thread.nodes.emplace_back(OpenNode{.outer_frame = sites_.innermost_frame()});
   const std::lock_guard lock(mutex_);
   if (!writer_is_open_ || !step_is_selected()) return;
   const auto origin = node_origins_.find(start.node.thread, start.node.sequence);
@@ -96,8 +97,8 @@ void Recorder::create_node(ThreadState& thread, std::uint64_t thread_id, std::ui
 
 // In backward, the frames entered since the node began stand on that node's forward stack.
 Site Recorder::capture_site(ThreadState& thread) {
-  if (thread.nodes.empty()) return sites_.capture(thread.stack, {}, 0);
-  return sites_.capture(thread.stack, thread.nodes.back().forward_site, thread.nodes.back().stack_depth);
+  if (thread.nodes.empty()) return sites_.capture(thread.stack, {}, nullptr);
+  return sites_.capture(thread.stack, thread.nodes.back().forward_site, thread.nodes.back().outer_frame);
 }
 
 void Recorder::place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op) {

@@ -2,10 +2,11 @@
 
 namespace opscope {
 
-Site SiteTable::capture(StackCache& cache, Site base, std::size_t skipped) {
-  const std::size_t total = depth(cache);
-  if (total <= skipped) return base;
-  const std::size_t count = total - skipped;
+Site SiteTable::capture(StackCache& cache, Site base, const void* outer) {
+  cache.captured.clear();
+  source_.capture(cache.captured, outer);
+  const std::size_t count = cache.captured.size();
+  if (count == 0) return base;
   const auto frame_at = [&](std::size_t level) -> const RawFrame& { return cache.captured[count - 1 - level]; };
 
   if (const auto generation = generation_.load(); cache.base != base || cache.generation != generation) {
@@ -26,25 +27,19 @@ Site SiteTable::capture(StackCache& cache, Site base, std::size_t skipped) {
   return cache.levels.back().site;
 }
 
-std::size_t SiteTable::depth(StackCache& cache) {
-  cache.captured.clear();
-  source_.capture(cache.captured);
-  return cache.captured.size();
-}
-
 void SiteTable::forget_module(const void* module) {
   const std::lock_guard lock(mutex_);
   if (modules_.erase(module) != 0) ++generation_;
 }
 
-Site SiteTable::descend(Site caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock) {
+Site SiteTable::descend(Site caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock) {
   if (caller.suppressed) return caller;
   const StackId stack = extend(caller.stack, frame, lock);
   if (stack == kSuppressed) return {caller.stack, caller.module, true};
   return {stack, frame.module == nullptr ? caller.module : identify(frame.module, lock)};
 }
 
-StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock) {
+StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock) {
   const Call call{frame.code, frame.position, caller};
   if (const auto known = stacks_.find(call); known != stacks_.end()) return known->second;
 
@@ -64,7 +59,7 @@ StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_loc
   return stack;
 }
 
-ModuleId SiteTable::identify(const void* module, std::unique_lock<std::mutex>& lock) {
+ModuleId SiteTable::identify(const void* module, std::unique_lock<BriefLock>& lock) {
   if (const auto known = modules_.find(module); known != modules_.end()) return known->second;
   lock.unlock();
   const ModuleDescription description = source_.describe_module(module);

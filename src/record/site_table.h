@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "record/brief_lock.h"
 #include "record/stack_source.h"
 #include "record/symbols.h"
 
@@ -36,12 +37,12 @@ struct StackCache {
 // Turns the calling thread's stack into a Site. Takes `mutex` itself, and never holds it while it calls the source.
 class SiteTable {
  public:
-  SiteTable(StackSource& source, Symbols& symbols, std::mutex& mutex)
+  SiteTable(StackSource& source, Symbols& symbols, BriefLock& mutex)
       : source_(source), symbols_(symbols), mutex_(mutex) {}
 
-  // The site of `base` with this thread's frames on top, less the `skipped` outermost ones.
-  Site capture(StackCache& cache, Site base, std::size_t skipped);
-  std::size_t depth(StackCache& cache);
+  // The site of `base` with this thread's frames on top, from those within `outer` inwards.
+  Site capture(StackCache& cache, Site base, const void* outer);
+  const void* innermost_frame() { return source_.innermost_frame(); }
 
   void forget_module(const void* module);
 
@@ -65,13 +66,13 @@ class SiteTable {
   };
   static constexpr StackId kSuppressed = ~StackId{0};
 
-  Site descend(Site caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock);
-  StackId extend(StackId caller, const RawFrame& frame, std::unique_lock<std::mutex>& lock);
-  ModuleId identify(const void* module, std::unique_lock<std::mutex>& lock);
+  Site descend(Site caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock);
+  StackId extend(StackId caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock);
+  ModuleId identify(const void* module, std::unique_lock<BriefLock>& lock);
 
   StackSource& source_;
   Symbols& symbols_;
-  std::mutex& mutex_;
+  BriefLock& mutex_;
   std::map<std::pair<const void*, std::int32_t>, KnownFrame> frames_;
   tsl::robin_map<Call, StackId, CallHash> stacks_;
   tsl::robin_map<const void*, ModuleId, AddressHash> modules_;

@@ -45,8 +45,9 @@ class StackSource {
  public:
   virtual ~StackSource() = default;
 
-  // Innermost first. Runs for every op.
-  virtual void capture(std::vector<RawFrame>& frames) = 0;
+  // Innermost first, stopping short of `outer`, which is null or an earlier innermost_frame(). Runs for every op.
+  virtual void capture(std::vector<RawFrame>& frames, const void* outer) = 0;
+  virtual const void* innermost_frame() = 0;
 
   // Each runs once for a place in the code or for a module, while that is on the stack.
   // A described code's address must never be used again. A module's may, after SiteTable::forget_module.

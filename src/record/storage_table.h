@@ -62,6 +62,7 @@ class StorageTable {
   void clear();
 
   // The handles that the caller must now unwatch. That may run the program's code, so it is not done under a lock.
+  bool has_dropped() const { return !dropped_.empty(); }
   void take_dropped(std::vector<void*>& handles) { handles.swap(dropped_); }
 
  private:

@@ -44,7 +44,7 @@ class Symbols {
 
   TraceWriter& writer_;
   const Selection& selection_;
-  std::unordered_map<std::string, TextId, TextHash, std::equal_to<>> texts_;
+  tsl::robin_map<std::string, TextId, TextHash, std::equal_to<>> texts_;
   std::map<std::tuple<TextId, TextId, std::uint32_t, TextId>, FrameId> frames_;
   std::unordered_map<std::uint64_t, StackId> stacks_;
   std::map<ModuleDescription, ModuleId> modules_;

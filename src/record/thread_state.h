@@ -30,7 +30,7 @@ struct OpenOp {
 struct OpenNode {
   NodeId id = 0;
   Site forward_site;
-  std::size_t stack_depth = 0;  // the frames below this are those of the call to backward
+  const void* outer_frame = nullptr;  // that of the call to backward
 };
 
 // What the recorder keeps for one thread. Only that thread touches it.

@@ -39,16 +39,21 @@ struct ObservedThread {
   std::vector<OpenScope> scopes;
   std::deque<OpCall> calls;
   std::size_t open_calls = 0;
+  OpInfoCache op_infos;
 };
 
+// A plain pointer is quicker to reach than a thread_local that has a constructor.
+thread_local ObservedThread* known_thread = nullptr;
+
 ObservedThread& observed_thread() {
+  if (ObservedThread* const known = known_thread) return *known;
   thread_local ObservedThread thread;
-  return thread;
+  return *(known_thread = &thread);
 }
 
 // Returns whether the ops within the scope are to be muted.
 bool enter(ObservedThread& thread, const at::RecordFunction& scope) {
-  const OpInfo* const info = find_op_info(scope);
+  const OpInfo* const info = thread.op_infos.find(scope);
   if (info == nullptr) {
     if (begin_node(*observing_core, scope)) {
       thread.scopes.push_back({&scope, true});

@@ -1,7 +1,6 @@
 #include "op_info.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <c10/util/flat_hash_map.h>
 
 #include <algorithm>
 #include <map>
@@ -132,21 +131,15 @@ const OpInfo* look_up(const at::RecordFunction& scope) {
 
 }  // namespace
 
-const OpInfo* find_op_info(const at::RecordFunction& scope) {
-  // The name's address identifies the overload, without the copies that operator_name() makes.
-  struct Known {
-    const OpInfo* info;
-    bool is_built_in;
-  };
-  thread_local ska::flat_hash_map<const char*, Known> cache;
+const OpInfo* OpInfoCache::find(const at::RecordFunction& scope) {
   const char* const name = scope.name();
-  if (const auto known = cache.find(name); known != cache.end()) {
+  if (const auto known = by_name_.find(name); known != by_name_.end()) {
     // Only a library's op can be removed and its address used again.
     const auto [info, is_built_in] = known->second;
     if (is_built_in || (info->base_name == name && scope.inputs().size() == info->arguments.size())) return info;
   }
   const OpInfo* const info = look_up(scope);
-  if (info != nullptr) cache[name] = {info, info->base_name.starts_with("aten::")};
+  if (info != nullptr) by_name_[name] = {info, info->base_name.starts_with("aten::")};
   return info;
 }
 

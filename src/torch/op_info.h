@@ -2,6 +2,7 @@
 
 #include <ATen/record_function.h>
 #include <c10/core/DispatchKeySet.h>
+#include <c10/util/flat_hash_map.h>
 
 #include <string>
 #include <vector>
@@ -33,7 +34,19 @@ struct OpInfo {
   std::vector<const char*> slots;
 };
 
-// Null unless the scope is an operator's. The result lasts for good.
-const OpInfo* find_op_info(const at::RecordFunction& scope);
+// One thread's quick way to the process's OpInfos.
+class OpInfoCache {
+ public:
+  // Null unless the scope is an operator's. The result lasts for good.
+  const OpInfo* find(const at::RecordFunction& scope);
+
+ private:
+  struct Known {
+    const OpInfo* info;
+    bool is_built_in;
+  };
+  // The name's address identifies the overload, without the copies that operator_name() makes.
+  ska::flat_hash_map<const char*, Known> by_name_;
+};
 
 }  // namespace opscope::torch_adapter

@@ -13,6 +13,9 @@ namespace {
 
 using c10::DispatchKey;
 
+constexpr const char* kCpu = "cpu";
+constexpr c10::DispatchKeySet kOrdinaryKeys{DispatchKey::CPU, DispatchKey::ADInplaceOrView, DispatchKey::AutogradCPU,
+                                            DispatchKey::AutocastCPU};
 constexpr c10::DispatchKeySet kTransformKeys{DispatchKey::FuncTorchBatched, DispatchKey::FuncTorchGradWrapper,
                                              DispatchKey::Batched, DispatchKey::Functionalize};
 constexpr c10::DispatchKeySet kLazyValueKeys{DispatchKey::Conjugate, DispatchKey::Negative, DispatchKey::ZeroTensor};
@@ -104,9 +107,10 @@ adapter::Tensor describe_tensor(const c10::TensorImpl& tensor) {
     result.shape = shape.data();
     result.rank = static_cast<std::uint32_t>(shape.size());
   }
-  result.device = device_of(tensor);
+  const bool is_ordinary = (tensor.key_set() | kOrdinaryKeys) == kOrdinaryKeys && tensor.unsafe_storage();
+  result.device = is_ordinary ? kCpu : device_of(tensor);
 
-  const char* special = special_kind(tensor);
+  const char* special = is_ordinary ? nullptr : special_kind(tensor);
   if (special == nullptr && result.dtype == DType::kOther) special = dtype_name(type);
   if (special == nullptr && !has_shape) special = "symbolic";
   if (special != nullptr) {
@@ -140,7 +144,7 @@ const char* dtype_name(c10::ScalarType type) {
 }
 
 const char* device_name(c10::Device device) {
-  if (device.is_cpu()) return "cpu";
+  if (device.is_cpu()) return kCpu;
   static std::mutex mutex;
   static auto* const names = new std::unordered_map<c10::Device, std::string>;
   const std::lock_guard lock(mutex);

@@ -52,6 +52,8 @@ void BlockWriter::write(std::string_view head, std::string_view body) {
     std::ranges::copy(body, out + head.size());
     std::atomic_thread_fence(std::memory_order_release);
     std::ranges::copy(head, out);
+    // The next block would otherwise wait for memory.
+    for (std::size_t ahead = total; ahead < total + 512; ahead += 64) __builtin_prefetch(out + ahead, 1);
   } else {
     write_plainly(std::string(head).append(body), size_);
   }
