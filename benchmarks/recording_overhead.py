@@ -26,7 +26,7 @@ Step = Callable[[], None]
 Mode = Callable[[Step, Path], contextlib.AbstractContextManager[Step]]
 
 # Rounds, and the steps that are timed in each.
-EFFORT = {"small": (15, 10), "medium": (7, 1)}
+EFFORT = {"small": (41, 5), "medium": (7, 1)}
 
 
 @contextlib.contextmanager

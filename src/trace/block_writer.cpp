@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <string>
@@ -66,6 +67,11 @@ bool BlockWriter::map_window(std::size_t needed) {
   const std::uint64_t length = size_ - start + needed + std::clamp(size_, kSmallestWindow, kLargestWindow);
   // Without the reservation a full disk would be a SIGBUS in the user's job.
   if (::fallocate(file_.get(), 0, static_cast<off_t>(start), static_cast<off_t>(length)) == 0) {
+    // Written zeros enter the page cache at half the cost of pages that are faulted in.
+    static constexpr std::array<char, kSmallestWindow> kZeros{};
+    for (std::uint64_t at = start + (size_ == 0 ? 0 : kZeros.size()); at + kZeros.size() <= start + length; at += kZeros.size()) {
+      write_plainly({kZeros.data(), kZeros.size()}, at);
+    }
     void* const memory =
         ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), static_cast<off_t>(start));
     if (memory != MAP_FAILED) {
