@@ -1,7 +1,7 @@
 """Times a training step with and without recording, beside PyTorch's own debuggers.
 
 All modes take turns within one process, on one thread, and each is shown as the median over rounds of its CPU time
-divided by that of the unrecorded steps just before it.
+divided by that of the unrecorded steps just before and after it.
 """
 
 import argparse
@@ -25,8 +25,9 @@ import opscope
 Step = Callable[[], None]
 Mode = Callable[[Step, Path], contextlib.AbstractContextManager[Step]]
 
-# Rounds, and the steps that are timed in each.
-EFFORT = {"small": (41, 5), "medium": (7, 1)}
+# Rounds; the steps that are timed in each; and those before them, in which a recording looks up lines and names.
+EFFORT = {"small": (61, 6, 8), "medium": (7, 1, 1)}
+PEER_ROUNDS = 7
 
 
 @contextlib.contextmanager
@@ -37,8 +38,6 @@ def unrecorded(step: Step, scratch: Path) -> Iterator[Step]:
 @contextlib.contextmanager
 def recorded(step: Step, scratch: Path) -> Iterator[Step]:
     with opscope.record(scratch / "run", overwrite=True):
-        # The first step of a recording also looks up source lines and module names.
-        step()
         yield step
 
 
@@ -67,8 +66,10 @@ MODES: dict[str, Mode] = {
 }
 
 
-def seconds_per_step(mode: Mode, step: Step, scratch: Path, count: int) -> float:
+def seconds_per_step(mode: Mode, step: Step, scratch: Path, count: int, warm_up: int = 1) -> float:
     with mode(step, scratch) as timed_step:
+        for _ in range(warm_up):
+            timed_step()
         start = time.process_time()
         for _ in range(count):
             timed_step()
@@ -91,14 +92,17 @@ def trace_size(step: Step, scratch: Path) -> str:
 
 def measure(workload: str, modes: list[str], scratch: Path) -> None:
     step = WORKLOADS[workload].build_step()
-    rounds, count = EFFORT[workload]
-    seconds_per_step(unrecorded, step, scratch, 2)
-    baselines = []
+    rounds, count, warm_up = EFFORT[workload]
+    baselines = [seconds_per_step(unrecorded, step, scratch, count, 2)]
     ratios: dict[str, list[float]] = {name: [] for name in modes}
-    for _ in range(rounds):
+    for turn in range(rounds):
         for name in modes:
+            is_peer = name not in ("unrecorded", "opscope")
+            if is_peer and turn >= PEER_ROUNDS:
+                continue
+            seconds = seconds_per_step(MODES[name], step, scratch, count, 1 if is_peer else warm_up)
             baselines.append(seconds_per_step(unrecorded, step, scratch, count))
-            ratios[name].append(seconds_per_step(MODES[name], step, scratch, count) / baselines[-1])
+            ratios[name].append(seconds / statistics.mean(baselines[-2:]))
     print(f"{workload}: {statistics.median(baselines) * 1000:.1f} ms a step; {trace_size(step, scratch)}")
     for name, values in ratios.items():
         low, middle, high = statistics.quantiles(values)

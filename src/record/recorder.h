@@ -59,13 +59,13 @@ class Recorder {
   void finish(Outcome outcome, std::string_view message);
 
  private:
-  // Runs `action` under the lock and commits what it added, unless the recording has finished.
+  // Runs `action` under the lock, unless the recording has finished. What it adds may wait for a later commit.
   template <class Action>
-  void transact(const Action& action) {
+  void transact(const Action& action, bool commits = true) {
     std::unique_lock lock(mutex_);
     if (!writer_is_open_) return;
     action();
-    writer_.commit();
+    if (commits) writer_.commit();
     if (storages_.has_dropped()) unwatch_dropped_storages(lock);
   }
 
@@ -103,6 +103,7 @@ class Recorder {
   bool observing_ = false;
   OpId last_op_ = 0;
   NodeId last_node_ = 0;
+  std::uint64_t last_time_ns_ = 0;
 };
 
 }  // namespace opscope

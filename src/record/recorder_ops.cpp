@@ -38,7 +38,8 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
     check_is_due = options_.request_check && op.record.node == 0 && alarm_.model_returned_nan(site, last_op_);
   }
   if (check_is_due) options_.request_check();
-  op.record.start_ns = now_ns();
+  // Timing a view would take about as long as the view.
+  if (op.kind != OpKind::kView) op.record.start_ns = now_ns();
 }
 
 void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
@@ -48,14 +49,15 @@ void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
     transact([&] { skip_op(op, end); });
     return;
   }
-  // Timing a view would take about as long as the view.
-  if (op.kind != OpKind::kView) op.record.duration_ns = now_ns() - op.record.start_ns;
+  const bool is_view = op.kind == OpKind::kView;
+  if (!is_view) op.record.duration_ns = now_ns() - op.record.start_ns;
   // Digests are most of the work, and other threads need not wait for them.
   thread.digests.clear();
   for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) {
     thread.digests.push_back(has_values_at_its_end(op.kind) ? digest_tensor(output, framework_) : std::nullopt);
   }
-  transact([&] { record_op(thread, op, end); });
+  constexpr OpId kMostViewsHeldBack = 16;
+  transact([&] { record_op(thread, op, end); }, !is_view || op.op_before % kMostViewsHeldBack == 0);
 }
 
 void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) {
@@ -172,6 +174,8 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
   }
   // Another thread may have moved the clock on, and a step must not reappear in a later file.
   op.record.step = clock_.step();
+  if (op.kind == OpKind::kView) op.record.start_ns = last_time_ns_;
+  last_time_ns_ = op.record.start_ns + op.record.duration_ns;
   op.record.threw = end.threw;
   op.record.inputs = op.inputs;
   op.record.outputs = op.outputs;

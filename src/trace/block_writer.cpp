@@ -69,7 +69,8 @@ bool BlockWriter::map_window(std::size_t needed) {
   if (::fallocate(file_.get(), 0, static_cast<off_t>(start), static_cast<off_t>(length)) == 0) {
     // Written zeros enter the page cache at half the cost of pages that are faulted in.
     static constexpr std::array<char, kSmallestWindow> kZeros{};
-    for (std::uint64_t at = start + (size_ == 0 ? 0 : kZeros.size()); at + kZeros.size() <= start + length; at += kZeros.size()) {
+    for (std::uint64_t at = start + (size_ == 0 ? 0 : kZeros.size()); at + kZeros.size() <= start + length;
+         at += kZeros.size()) {
       write_plainly({kZeros.data(), kZeros.size()}, at);
     }
     void* const memory =
