@@ -4,6 +4,9 @@ BUILD ?= build/release
 CMAKE_OPTIONS ?=
 BASE ?= origin/main
 
+# Without cached bytecode, each import of torch takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help packages setup demo test sanitize lint format coverage benchmark
 
 help: ## List the targets

@@ -44,9 +44,10 @@ def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunctio
         given = dict(zip(("grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
         accumulates = bool(given.get("accumulate_grad"))
         training.before_backward(outputs, given.get("grad_tensors"), accumulates)
-        result = run_backward(outputs, *args, **kwargs)
-        training.after_backward(accumulates, bool(given.get("create_graph")))
-        return result
+        try:
+            return run_backward(outputs, *args, **kwargs)
+        finally:
+            training.after_backward(accumulates, bool(given.get("create_graph")))
 
     return wrapper
 

@@ -24,6 +24,7 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
 
 void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds) {
   if (!thread.nodes.empty()) return;
+  thread.in_backward = true;
   // An optimizer that raised never reported its end.
   if (!thread.update_has_closure) thread.update_depth = 0;
   transact([&] {
@@ -41,6 +42,7 @@ void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots,
 
 void Recorder::end_backward(ThreadState& thread, bool ends_step) {
   if (!thread.nodes.empty()) return;
+  thread.in_backward = false;
   transact([&] {
     clock_.end_backward(thread.id);
     if (ends_step && thread.update_depth == 0) end_step(thread, kBackwardSignaller, StepSignal::kBackward);

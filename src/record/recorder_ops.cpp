@@ -64,7 +64,10 @@ void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) 
   OpenNode& open = thread.nodes.emplace_back(OpenNode{.outer_frame = sites_.innermost_frame()});
   const std::lock_guard lock(mutex_);
   if (!writer_is_open_ || !step_is_selected()) return;
-  const auto origin = node_origins_.find(start.node.thread, start.node.sequence);
+  // No line makes the node that accumulates a gradient. It runs right after the node of the line that used its leaf.
+  const auto origin = start.node.leaf != nullptr ? NodeOrigins::Origin{thread.last_node_site}
+                                                 : node_origins_.find(start.node.thread, start.node.sequence);
+  thread.last_node_site = origin.site;
   open.id = ++last_node_;
   open.forward_site = origin.site;
   thread.edges.clear();
@@ -107,11 +110,11 @@ void Recorder::place(ThreadState& thread, const adapter::OpStart& start, OpenOp&
   // An optimizer calls its closure with gradients on, and does its own work with them off.
   const bool in_closure = thread.update_has_closure && start.grad_enabled;
   StepClock::OpFacts facts{.thread = thread.id,
-                           .in_node = !thread.nodes.empty(),
+                           .in_backward = thread.in_backward || !thread.nodes.empty(),
                            .in_module = op.site.module != 0,
                            .in_update = thread.update_depth > 0 && !in_closure,
                            .grad_enabled = start.grad_enabled};
-  const bool needs_history = clock_.is_winding_up() && !facts.in_update && !facts.in_node;
+  const bool needs_history = clock_.is_winding_up() && !facts.in_update && !facts.in_backward;
   for (const adapter::Tensor& tensor : std::span(start.tensors, start.tensor_count)) {
     // detach() and zeros_like() take such tensors too, and start no forward pass.
     facts.makes_node |= start.grad_enabled && tensor.requires_grad && reads(tensor.access);

@@ -5,7 +5,7 @@
 namespace opscope {
 
 Phase StepClock::place_op(const OpFacts& facts, OpId last_op) {
-  if (facts.in_node) return Phase::kBackward;
+  if (facts.in_backward) return Phase::kBackward;
   if (facts.in_update && !facts.in_module) return Phase::kOptimizer;
 
   if (is_winding_up()) {

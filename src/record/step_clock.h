@@ -15,7 +15,7 @@ class StepClock {
  public:
   struct OpFacts {
     std::uint64_t thread = 0;
-    bool in_node = false;
+    bool in_backward = false;
     bool in_module = false;
     bool in_update = false;  // inside an optimizer's or scaler's own method
     bool grad_enabled = false;

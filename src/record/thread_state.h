@@ -40,6 +40,8 @@ struct ThreadState {
   std::deque<OpenOp> ops;  // entries past open_ops are kept for their buffers
   std::size_t open_ops = 0;
   std::vector<OpenNode> nodes;
+  Site last_node_site;
+  bool in_backward = false;
   int update_depth = 0;
   bool update_has_closure = false;
   std::vector<std::optional<Digest>> digests;

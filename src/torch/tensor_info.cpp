@@ -132,9 +132,9 @@ adapter::Tensor describe_tensor(const c10::TensorImpl& tensor) {
 
 bool is_wrapper(const c10::TensorImpl& tensor) {
   const c10::DispatchKeySet keys = tensor.key_set();
-  if (!keys.has_any(kTransformKeys) && !keys.has(DispatchKey::Python)) return false;
-  const c10::DispatchKeySet active = keys - c10::impl::tls_local_dispatch_key_set().excluded_;
-  return active.has_any(kTransformKeys) || (active.has(DispatchKey::Python) && !is_fake(tensor));
+  if (keys.has_any(kTransformKeys)) return true;
+  return keys.has(DispatchKey::Python) && !c10::impl::tls_is_dispatch_key_excluded(DispatchKey::Python) &&
+         !is_fake(tensor);
 }
 
 const char* dtype_name(c10::ScalarType type) {

@@ -13,3 +13,7 @@ function(opscope_test name)
 endfunction()
 
 add_subdirectory(digest)
+
+opscope_test(core
+  SOURCES base_test.cpp geometry_test.cpp recorder_test.cpp report_test.cpp trace_test.cpp
+  USES opscope)

@@ -45,3 +45,15 @@ def test_a_healthy_program_is_neither_stopped_nor_blamed(program, run):
     diagnosis = opscope.diagnose(run)
     assert not diagnosis.findings, diagnosis
     assert not diagnosis.warnings
+
+
+@pytest.mark.parametrize(
+    "name", ["fp16_sum_overflow", "norm_of_zero_vector", "scaler_forward_overflow", "inference_masked_pooling"]
+)
+def test_stop_on_nan_raises_with_the_same_culprit(name, run):
+    program = PROGRAMS / "faults" / f"{name}.py"
+    with pytest.raises(opscope.NonFiniteError) as raised:
+        record(program, run, stop_on_nan=True)
+    first = raised.value.diagnosis.findings[0]
+    assert (line_in(first.details["stack"], program), first.phase, first.step) in marks(program)
+    assert first.stack == opscope.diagnose(run).findings[0].stack

@@ -170,7 +170,8 @@ void Lineage::inherit_traits(const Value& value, const Op* op, const std::vector
     own.scaled |= state(*parent).scaled && !is_trained && (op == nullptr || op->phase != Phase::kOptimizer);
     if (op == nullptr && own.unseen == nullptr) own.unseen = state(*parent).unseen;
   }
-  const bool is_from_nowhere = value.origin == Origin::kOutside || value.origin == Origin::kUninitialized;
+  const bool is_from_nowhere = value.origin == Origin::kOutside || value.origin == Origin::kUninitialized ||
+                               (op != nullptr && trace_.kind(*op) == OpKind::kCollective);
   if (is_from_nowhere && !value.digest.is_known()) own.unseen = &value;
 }
 
@@ -267,6 +268,10 @@ Link Lineage::from_nowhere(const Value& value, const Value& base, Flaw flaw) {
   const Op* const importer = base.origin == Origin::kView ? nullptr : trace_.find_op(base.op);
   Birth birth{.value = &value, .op = importer != nullptr ? importer : reader, .flaw = flaw};
   if (birth.op != nullptr) birth.step = birth.op->step;
+  if (base.origin == Origin::kComputed) {
+    birth.value = &base;
+    return give_birth(birth);
+  }
   if (base.origin == Origin::kUninitialized) {
     birth.nature = Nature::kUninitialized;
     return give_birth(birth);

@@ -79,7 +79,8 @@ class Lineage {
     bool varies = false;      // derives from a parameter, data or a random draw
     bool scaled = false;
     const Op* first_reader = nullptr;
-    const Value* unseen = nullptr;  // itself or a source, if that came from nowhere and was never digested
+    const Value* unseen =
+        nullptr;  // itself or a source, if that came from outside this process's ops and was never digested
   };
   using Links = std::array<Link, kFlaws.size()>;
 

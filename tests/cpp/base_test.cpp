@@ -1,0 +1,57 @@
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "base/selection.h"
+#include "base/sizes.h"
+#include "base/suggest.h"
+
+namespace opscope {
+namespace {
+
+TEST(StepRange, ReadsLikeAPythonSlice) {
+  EXPECT_EQ(StepRange::parse("7").text(), "7:8");
+  EXPECT_EQ(StepRange::parse("10:20").text(), "10:20");
+  EXPECT_EQ(StepRange::parse(":20").text(), "0:20");
+  EXPECT_EQ(StepRange::parse("10:").text(), "10:");
+  EXPECT_TRUE(StepRange::parse(":").is_everything());
+  for (const char* bad : {"", "-1", "3:3", "5:2", "1:2:3", "1.5", "x", "18446744073709551615"}) {
+    EXPECT_THROW(StepRange::parse(bad), Error) << bad;
+  }
+}
+
+TEST(NameFilter, AnOpAnswersToItsShorterNames) {
+  for (const char* pattern : {"add", "aten::add", "add.Tensor", "aten::add.Tensor", "a*"}) {
+    EXPECT_TRUE((NameFilter{.only = {pattern}}.admits_op("aten::add.Tensor"))) << pattern;
+    EXPECT_FALSE((NameFilter{.skip = {pattern}}.admits_op("aten::add.Tensor"))) << pattern;
+  }
+  EXPECT_FALSE((NameFilter{.only = {"add"}}.admits_op("aten::addmm")));
+}
+
+TEST(NameFilter, AModuleAnswersToThoseAboveIt) {
+  const NameFilter filter{.only = {"layers.1", "Critic"}, .skip = {"*.norm"}};
+  EXPECT_TRUE(filter.admits_module("layers.1.mlp"));
+  EXPECT_TRUE(filter.admits_module("head", "Critic"));
+  EXPECT_FALSE(filter.admits_module("layers.10"));
+  EXPECT_FALSE(filter.admits_module("layers.1.norm.scale"));
+  EXPECT_FALSE(filter.admits_module(""));
+}
+
+TEST(Sizes, AreReadAsPeopleWriteThem) {
+  EXPECT_EQ(parse_size("4096"), 4096U);
+  EXPECT_EQ(parse_size("500MB"), 500'000'000U);
+  EXPECT_EQ(parse_size("1.5 gib"), 3U << 29);
+  EXPECT_EQ(parse_size("2G"), 2ULL << 30);
+  for (const char* bad : {"", "GB", "-1GB", "0", "1 parsec", "nan", "1e30", "1,5GB"})
+    EXPECT_THROW(parse_size(bad), Error) << bad;
+  EXPECT_EQ(size_text(3U << 29), "1.5 GiB");
+  EXPECT_EQ(size_text(1023U << 10), "0.999 MiB");
+}
+
+TEST(Suggest, OffersTheNearestWordOrElseAll) {
+  const std::string_view words[] = {"run", "diagnose"};
+  EXPECT_EQ(suggest("Diagnoze", words), "did you mean 'diagnose'?");
+  EXPECT_EQ(suggest("frobnicate", words), "choose from run, diagnose");
+}
+
+}  // namespace
+}  // namespace opscope
