@@ -1,5 +1,6 @@
 """Follows the training loop: where steps end, which tensors are trained, and when to look for damage."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -19,21 +20,13 @@ def only_tensors(candidates: Sequence[Any] | None) -> list[torch.Tensor]:
     return [candidate for candidate in candidates or () if isinstance(candidate, torch.Tensor)]
 
 
-def has_optimizer(leaves: Sequence[torch.Tensor]) -> bool:
-    """One that has stepped before on other tensors is left over from earlier work, as in a notebook."""
-    trained = set(map(id, leaves))
-    return any(
-        not getattr(optimizer, "state", None) or not trained.isdisjoint(map(id, parameters_of(optimizer)))
-        for optimizer in _core.instances_of(Optimizer)
-    )
-
-
 class Training:
     def __init__(self, labels: Labels, stop: Stopper | None) -> None:
         self._labels = labels
         self._stop = stop
         self._backward_ends_steps: bool | None = None
         self._has_accumulated = False
+        self._older_optimizers = weakref.WeakValueDictionary({id(old): old for old in _core.instances_of(Optimizer)})
         self._passes = 0
         self._steps = 0
 
@@ -47,7 +40,7 @@ class Training:
         if self._passes.bit_count() == 1 or _core.is_suspicious():
             leaves = list(leaves_below(roots))
             if self._backward_ends_steps is None:
-                self._backward_ends_steps = not has_optimizer(leaves)
+                self._backward_ends_steps = not self._has_optimizer(leaves)
             self._labels.refresh(leaves if accumulates else ())
             self._look_for_damage()
 
@@ -86,6 +79,14 @@ class Training:
     @hook
     def wind_up(self) -> None:
         self._labels.refresh()
+
+    def _has_optimizer(self, leaves: Sequence[torch.Tensor]) -> bool:
+        """One for other tensors that is older than the recording is left over, as in a notebook."""
+        trained = set(map(id, leaves))
+        return any(
+            id(optimizer) not in self._older_optimizers or not trained.isdisjoint(map(id, parameters_of(optimizer)))
+            for optimizer in _core.instances_of(Optimizer)
+        )
 
     def _look_for_damage(self) -> None:
         if self._stop is None:

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/sizes.h"
 
 namespace opscope {
 namespace {
@@ -21,6 +22,13 @@ void for_each_field(auto& settings, const auto& visit) {
 }
 
 }  // namespace
+
+std::uint64_t parse_max_size(std::string_view text) {
+  const std::uint64_t bytes = parse_size(text);
+  if (bytes < 100'000)
+    throw Error("a recording needs at least 100kB, and " + std::string(text) + " is " + size_text(bytes));
+  return bytes;
+}
 
 std::string to_json(const RecordSettings& settings) {
   // A path need not be UTF-8, so it goes as a list of bytes.

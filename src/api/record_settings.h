@@ -17,6 +17,9 @@ struct RecordSettings {
   std::uint64_t max_bytes = kDefaultMaxBytes;
 };
 
+// Throws Error for a size too small to hold a few steps of any program.
+std::uint64_t parse_max_size(std::string_view text);
+
 // How `opscope run` hands the settings to the processes below it.
 std::string to_json(const RecordSettings& settings);
 RecordSettings record_settings_from_json(std::string_view text);

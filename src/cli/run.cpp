@@ -100,7 +100,7 @@ int run_command(const Arguments& arguments) {
   parser.flag("--force", force, "Replace a recording that is in DIR already");
   parser.flag("--stop-on-nan", settings.stop_on_nan, "End the program at the first harmful NaN or Inf");
   parser.option(
-      "--max-size", "SIZE", [&](const std::string& text) { settings.max_bytes = parse_size(text); },
+      "--max-size", "SIZE", [&](const std::string& text) { settings.max_bytes = parse_max_size(text); },
       fmt::format("Drop old steps beyond this size per process; by default {}", size_text(settings.max_bytes)));
   parser.selection_options(settings.selection, "Record");
   const Program program = program_from(parser.parse_prefix(arguments));

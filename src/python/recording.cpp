@@ -8,7 +8,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/destination.h"
-#include "base/sizes.h"
 #include "python/bindings.h"
 #include "python/python_stacks.h"
 #include "record/core_table.h"
@@ -87,7 +86,7 @@ void bind_settings(nb::module_& module) {
                                                 {std::move(ops), std::move(skip_ops)},
                                                 {std::move(modules), std::move(skip_modules)}},
                                   .stop_on_nan = stop_on_nan,
-                                  .max_bytes = max_size ? parse_size(*max_size) : kDefaultMaxBytes};
+                                  .max_bytes = max_size ? parse_max_size(*max_size) : kDefaultMaxBytes};
   };
   nb::class_<RecordSettings>(module, "RecordSettings")
       .def("__init__", initialize, nb::arg("steps"), nb::arg("ops"), nb::arg("skip_ops"), nb::arg("modules"),

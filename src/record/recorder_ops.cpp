@@ -35,9 +35,10 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
     op.record.type = type.id;
     op.selected = type.selected && symbols_.is_selected(site.module) && step_is_selected();
     if (op.selected) read_arguments(start, op);
-    check_is_due = options_.request_check && op.record.node == 0 && alarm_.model_returned_nan(site, last_op_);
+    check_is_due = op.record.node == 0 && alarm_.model_returned_nan(site, last_op_);
+    if (check_is_due) writer_.note_damage();
   }
-  if (check_is_due) options_.request_check();
+  if (check_is_due && options_.request_check) options_.request_check();
   // Timing a view would take about as long as the view.
   if (op.kind != OpKind::kView) op.record.start_ns = now_ns();
 }

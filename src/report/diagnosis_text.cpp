@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kHarmlessReasons[] = {
     "an overflow that a lower loss scale cures",          "the program repaired the gradient or skipped the update",
-    "it reached a loss that was never used for backward", "absorbed before it reached anything that matters",
+    "it reached a loss that was never used for backward", "it reached no training loss, parameter or model output",
     "uninitialised memory that was never used",           "written on purpose",
 };
 
@@ -141,8 +141,8 @@ std::string harmless_text(const Diagnosis& diagnosis, Detail detail) {
 }
 
 std::string all_clear(const Diagnosis& diagnosis) {
-  return fmt::format("No harmful NaN or Inf {}({}, {}{}).\n", diagnosis.is_partial ? "in what could be checked " : "",
-                     counted(diagnosis.steps, "step"), counted(diagnosis.ops, "op"),
+  return fmt::format("No harmful NaN or Inf {}({}{}{}).\n", diagnosis.is_partial ? "in what could be checked " : "",
+                     diagnosis.steps == 0 ? "" : counted(diagnosis.steps, "step") + ", ", counted(diagnosis.ops, "op"),
                      diagnosis.processes > 1 ? ", " + counted(diagnosis.processes, "process") : "");
 }
 

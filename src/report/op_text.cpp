@@ -129,7 +129,9 @@ std::string tensor_table(const OpSummary& op, std::string_view indent, std::size
 std::string source_text(const OpPlace& place, std::string_view indent) {
   constexpr int kMostCallers = 2;
   const SourceFrame* const line = place.line();
-  if (line == nullptr) return fmt::format("{}No Python line was running.\n", indent);
+  if (line == nullptr)
+    return fmt::format("{}{}\n", indent,
+                       place.name.empty() ? "No recorded op made or read it." : "No Python line was running.");
   std::string text = frame_text(*line, indent, "");
   int callers = 0;
   for (const SourceFrame& frame : std::span(line + 1, place.stack.data() + place.stack.size())) {

@@ -15,15 +15,12 @@
 namespace opscope {
 namespace {
 
-constexpr std::int64_t kShape[] = {2};
+constexpr std::int64_t kShape[] = {1};
 constexpr std::int64_t kStrides[] = {1};
 constexpr std::int64_t kGlobalShape[] = {8};
 constexpr std::int64_t kGlobalOffset[] = {4};
 
-Digest digest_of(double first, double second) {
-  const double numbers[] = {first, second};
-  return compute_digest({numbers, DType::kFloat64, kShape, kStrides});
-}
+Digest digest_of(double number) { return compute_digest({&number, DType::kFloat64, kShape, kStrides}); }
 
 // Each step computes one value from the last; its digest arrives a step late. From step 2 on they hold a NaN.
 class TraceFiles : public testing::Test {
@@ -42,7 +39,7 @@ class TraceFiles : public testing::Test {
       const Port output[] = {{id}};
       const Scalar scalar[] = {{-7}};
       const NodeEdge edges[] = {{{1, step}, 2}};
-      const EncodedDigest late(digest_of(1e300, step > 2 ? std::nan("") : 0.1));
+      const EncodedDigest late(digest_of(step > 2 ? std::nan("") : 1e300));
       writer.add(Allocation{id, step, 5, 16, 0, id});
       writer.add(Value{.id = id, .op = id, .storage = id, .layout = 1});
       writer.add(Node{.id = id, .step = step, .name = 1, .edges = edges});
@@ -90,7 +87,7 @@ TEST_F(TraceFiles, EverythingComesBack) {
   const Op& op = trace.ops[1];
   EXPECT_EQ(trace.name(op), "aten::sqrt");
   EXPECT_EQ(std::tuple(op.step, op.start_ns, op.thread, op.scalars[0].bits), std::tuple(1U, 1ULL << 50, 9U, -7));
-  EXPECT_EQ(trace.digest(*trace.find_value(op.inputs[0].value)), digest_of(1e300, 0.1));
+  EXPECT_EQ(trace.digest(*trace.find_value(op.inputs[0].value)), digest_of(1e300));
   EXPECT_FALSE(trace.digest(*trace.find_value(op.outputs[0].value)));
   EXPECT_EQ(trace.layouts[1].global_offset[0], 4);
   EXPECT_EQ(trace.nodes[1].edges[0].input, 2U);

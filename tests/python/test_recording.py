@@ -1,6 +1,5 @@
 """What a recording holds."""
 
-import gc
 import threading
 
 import pytest
@@ -235,10 +234,6 @@ class TestSteps:
     def steps_of(run, op):
         return [op["step"] for op in recorded_ops(run, "--op", op)]
 
-    @pytest.fixture(autouse=True)
-    def no_old_optimizers(self):
-        gc.collect()
-
     def test_accumulated_batches_are_one_step(self, run):
         model = Net()
         with opscope.record(run):
@@ -265,6 +260,7 @@ class TestSteps:
 
     def test_without_an_optimizer_backward_ends_a_step(self, run):
         weight = torch.ones(4, requires_grad=True)
+        _left_over = torch.optim.SGD(Net().parameters())
         with opscope.record(run):
             for _ in range(3):
                 F.mse_loss(weight, torch.randn(4)).backward()
@@ -326,11 +322,12 @@ def test_a_long_run_stays_within_its_size_and_keeps_the_damage(run):
 
 
 def test_a_run_without_steps_is_bounded_too(run):
-    x = torch.randn(64)
-    with opscope.record(run, max_size="200kB"):
-        for _ in range(5000):
-            x.sin()
+    model, x = Block(), torch.ones(4)
+    with opscope.record(run, max_size="200kB"), torch.no_grad():
+        for batch in range(3000):
+            model(x.sub(2 * (batch == 1000)).sqrt())
         x.cos()
+    assert [finding.op for finding in opscope.diagnose(run).findings] == ["aten::sqrt"]
     assert sum(file.stat().st_size for file in run.rglob("steps-*")) <= 200_000
     assert recorded_ops(run)[-1]["op"] == "aten::cos"
 
@@ -360,7 +357,12 @@ def test_an_earlier_recording_is_replaced_only_on_request(run):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"steps": "5:2"}, "empty"), ({"steps": range(0, 9, 2)}, "consecutive"), ({"max_size": "big"}, "not a size")],
+    [
+        ({"steps": "5:2"}, "empty"),
+        ({"steps": range(0, 9, 2)}, "consecutive"),
+        ({"max_size": "big"}, "not a size"),
+        ({"max_size": 10}, "at least"),
+    ],
 )
 def test_bad_arguments_are_named(options, message, run):
     with pytest.raises(opscope.Error, match=message), opscope.record(run, **options):

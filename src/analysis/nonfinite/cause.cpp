@@ -108,7 +108,10 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
     return {"uninitialized", "Memory from this allocation was read before any recorded op had written it.",
             "Initialise it (torch.zeros, nn.init). If a compiled kernel or an extension fills it, look there."};
   }
-  if (const Label* label = trace.label(*birth.value)) {
+  const bool is_copied =
+      birth.reader != nullptr && !birth.reader->outputs.empty() && trace.name(*birth.reader) == "aten::copy_";
+  const Value* const copy = is_copied ? trace.find_value(birth.reader->outputs.front().value) : nullptr;
+  if (const Label* label = trace.label(copy != nullptr ? *copy : *birth.value)) {
     return {"bad_weights",
             fmt::format("{} was already non-finite when it was first read.",
                         label->name != 0 ? trace.text(label->name) : "A parameter"),
@@ -127,6 +130,11 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
 Cause explain_deliberate_inf(const Evidence& evidence) {
   const bool node_is_softmax =
       evidence.node.find("oftmax") != std::string_view::npos || evidence.node.starts_with("Logsumexp");
+  const Birth* const inf = evidence.birth.deliberate_inf;
+  const Birth& written = inf != nullptr ? *inf : evidence.birth;
+  if (written.op == &evidence.op && !evidence.rules.writes_constant) {
+    return {"infinite_argument", "A number that it is given is infinite.", "Check the code that computes that number."};
+  }
   if (evidence.birth.flaw != Flaw::kNan && evidence.op.phase == Phase::kForward) {
     return {"masked_target", "A position that was masked with Inf takes part in the loss.",
             "Keep masked positions out of the targets and of label smoothing, or mask with a large finite number."};
@@ -135,6 +143,12 @@ Cause explain_deliberate_inf(const Evidence& evidence) {
     return {"masked_row", "A whole row is masked with -Inf, so there is nothing left to normalise: 0/0.",
             "Leave each row one visible position (left padding under a causal mask does not), or mask with "
             "torch.finfo(dtype).min."};
+  }
+  if (!written.is_constant) {
+    return {"infinite_constant",
+            "An Inf that depends on no parameter met arithmetic that is undefined for it, such as 0 * Inf.",
+            "If that Inf is an accident, such as a division by zero or an overflow, fix it there. Otherwise replace it "
+            "before this op."};
   }
   return {"infinite_constant",
           "A deliberate Inf met arithmetic that is undefined for it, such as 0 * Inf or Inf - Inf.",
@@ -185,22 +199,24 @@ Cause explain_fault(const Evidence& evidence, Fault fault) {
           "Clamp the input to the inside of the function's domain, or find out why it has left it."};
 }
 
-// The first and the last finite loss up to this op.
-std::optional<std::pair<double, double>> loss_trend(const Evidence& evidence) {
-  std::optional<std::pair<double, double>> trend;
+// The first and the last finite loss up to this op, if the loss has grown for more than one step.
+std::optional<std::pair<double, double>> runaway_loss(const Evidence& evidence) {
+  std::vector<double> losses;
   for (const Mark& mark : evidence.trace.marks) {
     if (mark.after_op >= evidence.op.id || mark.kind == MarkKind::kLossScale) break;
     const Value* const value = mark.kind == MarkKind::kLoss ? evidence.trace.find_value(mark.value) : nullptr;
     const auto loss = value != nullptr ? evidence.trace.digest(*value) : std::nullopt;
-    if (loss && loss->count == 1 && loss->finite() == 1) trend = {trend ? trend->first : loss->mean, loss->mean};
+    if (loss && loss->count == 1 && loss->finite() == 1) losses.push_back(loss->mean);
   }
-  return trend;
+  if (losses.size() < 3) return std::nullopt;
+  const double start = std::max(1.0, std::abs(losses.front()));
+  const bool has_grown = std::abs(losses.back()) > 1000 * start && std::abs(losses[losses.size() - 2]) > 10 * start;
+  return has_grown ? std::optional(std::pair(losses.front(), losses.back())) : std::nullopt;
 }
 
 Cause explain_overflow(const Evidence& evidence) {
   const DTypeTraits& type = traits(evidence.dtype);
-  if (const auto trend = loss_trend(evidence);
-      trend && std::abs(trend->second) > 1000 * std::max(1.0, std::abs(trend->first))) {
+  if (const auto trend = runaway_loss(evidence)) {
     return {"divergence",
             fmt::format("Training diverged until {} overflowed: the loss had grown from {:.3g} to {:.3g}.", type.name,
                         trend->first, trend->second),
@@ -263,6 +279,12 @@ Cause explain(const Lineage& lineage, const Birth& birth) {
     return explain_outside(lineage.trace(), birth);
   }
   const Evidence evidence(lineage, birth);
+  if (std::ranges::any_of(birth.op->inputs,
+                          [&](const Port& port) { return evidence.trace.find_value(port.value) == nullptr; })) {
+    return {"not_recorded",
+            "An input comes from a step that was dropped or not read, and may have been non-finite already.",
+            "Widen --steps, or record with a larger --max-size or with --stop-on-nan."};
+  }
   if (evidence.trace.kind(evidence.op) == OpKind::kCollective) {
     return {"other_rank", "It arrived from another process.", "Diagnose the recordings of all ranks together."};
   }

@@ -97,9 +97,12 @@ std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::ui
 
   // A parameter may hold -Inf on purpose, and have done so since before the recording began.
   const bool is_state = kind == DamageKind::kParameter || kind == DamageKind::kOptimizerState;
-  const bool was_there_before = is_state && *flaw != Flaw::kNan && culprit.nature != Nature::kComputed &&
+  const bool was_there_before = is_state && *flaw != Flaw::kNan &&
+                                (culprit.nature != Nature::kComputed || culprit.op->phase == Phase::kForward) &&
                                 lineage.trace().label(*culprit.value) != nullptr;
-  if (culprit.nature == Nature::kDeliberate || was_there_before) {
+  // Masks are -Inf or written out. A +Inf that arrives in the loss as it is was an accident after all.
+  const bool is_accident = kind == DamageKind::kLoss && culprit.flaw == Flaw::kPosInf && !culprit.is_constant;
+  if ((culprit.nature == Nature::kDeliberate && !is_accident) || was_there_before) {
     const auto blamed = blame_for_deliberate(lineage, kind, *value, *flaw);
     if (!blamed) return std::nullopt;
     culprit = *blamed;

@@ -37,7 +37,19 @@ std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::ui
 // gradient_damage.cpp: losses and gradients, which a loss scale or the program itself may excuse.
 void find_training_damage(const Lineage& lineage, Progress progress, DamageReport& report);
 
-// result_damage.cpp: what shows without a backward pass.
+// output_damage.cpp: what a model returns outside training.
+void find_output_damage(const Lineage& lineage, bool trains, Progress progress, DamageReport& report);
+
+// result_damage.cpp: that, and the losses and exceptions with which a program stops itself.
 void find_result_damage(const Lineage& lineage, Progress progress, DamageReport& report);
+
+template <class Visit>
+void for_each_output(const Trace& trace, const Visit& visit) {
+  for (const Op& op : trace.ops) {
+    for (const Port& port : op.outputs) {
+      if (const Value* value = trace.find_value(port.value)) visit(op, *value);
+    }
+  }
+}
 
 }  // namespace opscope

@@ -64,12 +64,12 @@ void add_harmless(const Lineage& lineage, const DamageReport& report, StepRange 
                     [](const Harmless& entry) { return std::pair(entry.reason, entry.place.id); });
 }
 
-void add_blind_spots(const Trace& trace, Diagnosis& diagnosis) {
+void add_blind_spots(const Trace& trace, Progress progress, Diagnosis& diagnosis) {
   diagnosis.warnings = trace.warnings;
-  if (!trace.ending) {
+  if (!trace.ending && progress == Progress::kOver) {
     diagnosis.warnings.push_back(
         fmt::format("the recording of rank {} has no end: the process was killed or is still running", trace.rank));
-  } else if (trace.ending->outcome == Outcome::kRecorderFailed) {
+  } else if (trace.ending && trace.ending->outcome == Outcome::kRecorderFailed) {
     diagnosis.warnings.push_back(
         fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
   }
@@ -103,7 +103,7 @@ Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope) {
   }
   const auto ops = std::ranges::count_if(trace.ops, [&](const Op& op) { return scope.steps.contains(op.step); });
   Diagnosis diagnosis{.processes = 1, .steps = finished_steps.size(), .ops = static_cast<std::uint64_t>(ops)};
-  add_blind_spots(trace, diagnosis);
+  add_blind_spots(trace, scope.progress, diagnosis);
   const Lineage lineage(trace);
   const DamageReport report = find_damage(lineage, scope);
   add_findings(lineage, report, diagnosis);

@@ -36,7 +36,9 @@ class TrainingHistory {
     if (uses_scaler(damage.step)) {
       return lower_scale_cures(damage) ? std::optional(Harmlessness::kLossScale) : std::nullopt;
     }
-    if (damage.kind == DamageKind::kLoss) return std::nullopt;
+    if (damage.kind == DamageKind::kLoss) {
+      return is_scaled_by_hand(damage) ? std::optional(Harmlessness::kLossScale) : std::nullopt;
+    }
     // The last case is loss scaling written by hand that happens to skip the last step.
     const bool is_handled =
         is_running_ || last_update_ > when || (last_update_ != 0 && is_scaled_overflow(damage.culprit));
@@ -51,6 +53,13 @@ class TrainingHistory {
              const Label* const label = trace_.label(*value);
              return label != nullptr && label->role == Role::kParameter;
            });
+  }
+
+  // The loss was finite until its last op multiplied it by a large number.
+  bool is_scaled_by_hand(const Damage& damage) const {
+    const Birth& birth = damage.culprit;
+    return birth.value == damage.value && birth.nature == Nature::kComputed &&
+           lineage_.rules(*birth.op).name == "mul" && !birth.op->scalars.empty() && is_overflow(lineage_, birth);
   }
 
   bool is_scaled_overflow(const Birth& birth) const {

@@ -24,6 +24,12 @@ bool has_scalar(const Op& op, bool (*test)(double)) {
 bool is_nan(double number) { return std::isnan(number); }
 bool is_inf(double number) { return std::isinf(number); }
 
+bool has_negative_alpha(const Trace& trace, const Op& op) {
+  return std::ranges::any_of(op.scalars, [&](const Scalar& scalar) {
+    return scalar.number() < 0 && trace.slot_name(op, scalar.slot) == "alpha";
+  });
+}
+
 bool holds_only_zeros_and_ones(const Trace& trace, const Value& value) {
   const auto digest = trace.digest(value);
   if (!digest || value.requires_grad || digest->min != 0 || digest->max != 1) return false;
@@ -184,8 +190,9 @@ Link Lineage::trace_view(const Value& value, Flaw flaw, const std::vector<const 
 
 Link Lineage::trace_computed(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
   const OpRules& op_rules = rules(op);
+  const bool keeps_sign = op_rules.keeps_inf_sign && !has_negative_alpha(trace_, op);
   const auto inherit_same = [&](const std::vector<const Value*>& from) {
-    return flaw == Flaw::kNan ? inherit(from, {flaw}) : inherit_inf(from, flaw, op_rules);
+    return flaw == Flaw::kNan || keeps_sign ? inherit(from, {flaw}) : inherit(from, {Flaw::kPosInf, Flaw::kNegInf});
   };
   Link inherited = inherit_same(parents);
   if (inherited.birth == nullptr) return trace_new(value, flaw, op, parents);
@@ -215,6 +222,7 @@ Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::
                         std::ranges::any_of(parents, [&](const Value* parent) { return state(*parent).varies; });
     if (!varies || has_scalar(op, is_inf)) {
       birth.nature = Nature::kDeliberate;
+      birth.is_constant = has_scalar(op, is_inf);
     } else if (op_rules.name == "log" && holds_only_zeros_and_ones(trace_, *parents.front())) {
       birth.nature = Nature::kLikelyMask;
     }
@@ -266,7 +274,7 @@ Link Lineage::from_nowhere(const Value& value, const Value& base, Flaw flaw) {
   const Digest digest = trace_.digest(value).value_or(Digest{});
   const Op* const reader = state(value).first_reader;
   const Op* const importer = base.origin == Origin::kView ? nullptr : trace_.find_op(base.op);
-  Birth birth{.value = &value, .op = importer != nullptr ? importer : reader, .flaw = flaw};
+  Birth birth{.value = &value, .op = importer != nullptr ? importer : reader, .reader = reader, .flaw = flaw};
   if (birth.op != nullptr) birth.step = birth.op->step;
   if (base.origin == Origin::kComputed) {
     birth.value = &base;
@@ -301,10 +309,6 @@ Link Lineage::inherit(const std::vector<const Value*>& parents, std::initializer
     }
   }
   return best;
-}
-
-Link Lineage::inherit_inf(const std::vector<const Value*>& parents, Flaw flaw, const OpRules& op_rules) const {
-  return op_rules.keeps_inf_sign ? inherit(parents, {flaw}) : inherit(parents, {Flaw::kPosInf, Flaw::kNegInf});
 }
 
 Link Lineage::give_birth(Birth birth) {

@@ -27,11 +27,13 @@ enum class Nature : std::uint8_t {
 // The first appearance of a NaN or Inf.
 struct Birth {
   const Value* value = nullptr;
-  const Op* op = nullptr;  // that made or imported the value, else the first to read it; null if there is none
+  const Op* op = nullptr;      // that made or imported the value, else the first to read it; null if there is none
+  const Op* reader = nullptr;  // the first, of a value from outside
   std::uint32_t item = 0;
   std::uint64_t step = 0;
   Flaw flaw = Flaw::kNan;
   Nature nature = Nature::kComputed;
+  bool is_constant = false;               // the op was given the Inf as a number
   const Birth* deliberate_inf = nullptr;  // that this op turned harmful
   std::uint64_t first_step_here = 0;      // in which this place in the program made a non-finite value
 
@@ -100,7 +102,6 @@ class Lineage {
   Link trace_recomputed(const Value& value, Flaw flaw, const Op& op) const;
   Link from_nowhere(const Value& value, const Value& base, Flaw flaw);
   Link inherit(const std::vector<const Value*>& parents, std::initializer_list<Flaw> flaws) const;
-  Link inherit_inf(const std::vector<const Value*>& parents, Flaw flaw, const OpRules& rules) const;
   Link give_birth(Birth birth);
   void note_passage(Link& link, const Value& value, const Op& op) const;
 

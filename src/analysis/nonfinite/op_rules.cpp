@@ -46,7 +46,8 @@ OpRules rules_for(std::string_view qualified_name) {
   rules.keeps_inf_sign = is_copy || rules.selects || rules.writes_constant ||
                          is_one_of(name, {"add", "exp", "exp2", "expm1", "log", "cat", "stack", "sum", "mean", "max",
                                           "amax", "maximum", "logsumexp", "triu", "tril", "index", "gather"});
-  rules.is_softmax = mentions(name, "softmax") || mentions(name, "attention") || name == "logsumexp";
+  rules.is_softmax =
+      mentions(name, "softmax") || mentions(name, "attention") || mentions(name, "transformer") || name == "logsumexp";
   rules.reads_number = name == "_local_scalar_dense";
   return rules;
 }

@@ -48,6 +48,14 @@ void add_path(Finding& finding, const Lineage& lineage, const Damage& damage) {
   }
 }
 
+bool scaler_was_bypassed(const Lineage& lineage, const Damage& damage) {
+  return damage.damaged_parameters != 0 && damage.kind != DamageKind::kLoss &&
+         lineage.is_scaled(*damage.culprit.value) && is_overflow(lineage, damage.culprit) &&
+         std::ranges::any_of(lineage.trace().marks, [&](const Mark& mark) {
+           return mark.kind == MarkKind::kLossScale && mark.step == damage.step;
+         });
+}
+
 }  // namespace
 
 OpPlace locate(const Trace& trace, const Birth& birth) {
@@ -73,6 +81,10 @@ Finding tell_story(const Lineage& lineage, const Damage& damage) {
   static_cast<OpPlace&>(finding.op) = locate(trace, culprit);
   if (culprit.op == nullptr) finding.op.step = damage.step;
   if (culprit.deliberate_inf != nullptr) finding.deliberate_inf = locate(trace, *culprit.deliberate_inf);
+  if (scaler_was_bypassed(lineage, damage)) {
+    finding.cause = {"scaler_bypassed", "The scaled gradients overflowed, as they may, but the update was not skipped.",
+                     "Call scaler.step(optimizer) in place of optimizer.step()."};
+  }
   finding.damaged.name = summarize(trace, *damage.subject).name;
   add_path(finding, lineage, damage);
   return finding;
