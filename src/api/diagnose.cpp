@@ -5,15 +5,14 @@
 #include "analysis/nonfinite/diagnose.h"
 #include "api/runs.h"
 #include "base/error.h"
-#include "trace/trace_reader.h"
 
 namespace opscope {
 
 Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   Diagnosis whole;
-  for (const ProcessFolder& folder : open_run(recording)) {
+  for (const RunPart& part : open_run(recording)) {
     try {
-      merge_into(whole, diagnose_trace(read_trace(folder, steps), {.steps = steps}));
+      merge_into(whole, diagnose_trace(part.read(steps), {.steps = steps}));
     } catch (const Error& error) {
       // One rank's loss must not hide what the others say.
       merge_into(whole, {.warnings = {error.what()}, .is_partial = true});

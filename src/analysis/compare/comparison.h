@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/summary.h"
+
+namespace opscope {
+
+struct CompareOptions {
+  std::optional<double> loss_scale;  // of the candidate's gradients against the reference's; found if absent
+  bool exact = false;                // any differing bit is a finding
+  bool keep_rows = false;
+};
+
+enum class Verdict : std::uint8_t { kIdentical, kWithinRounding, kInconclusive, kDiverges };
+
+// "approximate": "tanh" against "none". Also for dtypes and inputs.
+struct Contrast {
+  std::string what;
+  std::string reference;
+  std::string candidate;
+};
+
+// Where a divergence shows. Errors are L2 distances relative to the tensor's norm.
+struct Consequence {
+  std::string what;  // "the loss", "the gradient of head.weight"
+  std::uint64_t step = 0;
+  double error = 0;
+};
+
+// A place where the candidate leaves the reference by more than its inputs and its precision explain.
+struct Divergence {
+  std::string kind;  // docs/compare.md lists them
+  std::string explanation;
+  OpSummary op;  // the candidate's
+  std::optional<OpSummary> reference_op;
+  double error = 0;
+  double expected = 0;
+  std::vector<Contrast> contrasts;
+  std::vector<Consequence> consequences;  // the first few
+  std::uint64_t consequence_count = 0;
+};
+
+// One output tensor of either run, beside its counterpart if it has one.
+struct TensorRow {
+  struct Side {
+    const Op* op = nullptr;
+    const Value* value = nullptr;
+  };
+  Side reference;
+  Side candidate;
+  float scale = 1;  // by which the candidate's values are larger through loss scaling
+  std::optional<float> error;
+  std::optional<float> expected;
+  bool is_finding = false;
+};
+
+// The rows of one rank, in the candidate's order. They point into the traces.
+struct RankRows {
+  std::string name;  // "rank 0", "worker_gpu.0"
+  std::shared_ptr<const Trace> reference;
+  std::shared_ptr<const Trace> candidate;
+  std::vector<TensorRow> rows;
+};
+
+struct Comparison {
+  Verdict verdict = Verdict::kIdentical;
+  std::vector<Divergence> findings;  // root cause first
+  std::vector<Divergence> harmless;  // differences that died out
+  std::vector<std::string> warnings;
+  std::uint64_t steps = 0;          // that both runs have
+  std::uint64_t reference_ops = 0;  // that compute something, in those steps
+  std::uint64_t candidate_ops = 0;
+  std::uint64_t paired_ops = 0;
+  std::optional<Consequence> largest;  // among losses and gradients
+  std::vector<double> loss_scales;     // each that was taken out
+  std::vector<RankRows> ranks;         // only with keep_rows
+};
+
+}  // namespace opscope
