@@ -32,8 +32,9 @@ class Finding:
 
     @classmethod
     def _from_json(cls, details: dict[str, Any]) -> Self:
-        plain = {key: details[key] for key in ("kind", "phase", "step", "rank", "op", "module", "cause")}
-        return cls(**plain, stack=tuple(Frame(**frame) for frame in details["stack"]), details=details)
+        plain = {key: details[key] for key in ("kind", "phase", "step", "rank", "op", "module")}
+        cause = details.get("cause", details["kind"])
+        return cls(**plain, cause=cause, stack=tuple(Frame(**frame) for frame in details["stack"]), details=details)
 
 
 class Diagnosis:
@@ -59,6 +60,29 @@ class Diagnosis:
         return self.text()
 
 
+class Comparison:
+    """What `opscope compare` reports. `verdict` is "identical", "within_rounding", "inconclusive" or "diverges"."""
+
+    def __init__(self, result: _core.Comparison) -> None:
+        self._json = result.json()
+        self._text = result.text()
+        details = self.to_dict()
+        self.verdict: str = details["verdict"]
+        self.findings = [Finding._from_json(finding) for finding in details["findings"]]
+        self.harmless: list[dict[str, Any]] = details["harmless"]
+        self.warnings: list[str] = details["warnings"]
+
+    def text(self) -> str:
+        return self._text.rstrip("\n")
+
+    def to_dict(self) -> dict[str, Any]:
+        details: dict[str, Any] = json.loads(self._json)
+        return details
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
 class NonFiniteError(FloatingPointError):
     """Raised inside `record(stop_on_nan=True)` at the first damage."""
 
@@ -70,3 +94,10 @@ class NonFiniteError(FloatingPointError):
 def diagnose(directory: PathLike, *, steps: Steps = None) -> Diagnosis:
     """Find where a recording's harmful NaN or Inf was born. Raises Error if it cannot be read."""
     return Diagnosis(_core.diagnose(directory, steps_text(steps)))
+
+
+def compare(
+    reference: PathLike, candidate: PathLike, *, loss_scale: float | None = None, exact: bool = False
+) -> Comparison:
+    """Find where the candidate first really leaves the reference. Raises Error if either cannot be read."""
+    return Comparison(_core.compare(reference, candidate, loss_scale, exact))

@@ -18,11 +18,13 @@ bool has_nonfinite_output(const Trace& trace, const Op& op) {
 
 std::vector<const Op*> find_ops(const Trace& trace, const OpQuery& query) {
   std::vector<bool> admitted_types;
+  admitted_types.reserve(trace.op_types.size());
   for (const OpType& type : trace.op_types) {
     admitted_types.push_back(query.selection.ops.admits_op(trace.text(type.name)) &&
                              (query.with_views || type.kind != OpKind::kView));
   }
   std::vector<bool> admitted_modules;
+  admitted_modules.reserve(trace.modules.size());
   for (const Module& module : trace.modules) {
     admitted_modules.push_back(
         query.selection.modules.admits_module(trace.text(module.path), trace.text(module.root_type)));

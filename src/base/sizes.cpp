@@ -32,7 +32,7 @@ std::uint64_t parse_size(std::string_view text) {
     if (character != ' ') unit += static_cast<char>(std::toupper(static_cast<unsigned char>(character)));
   }
   const double bytes = number * bytes_in(unit);
-  if (error != std::errc{} || !(bytes >= 1 && bytes < 1e19)) {
+  if (error != std::errc{} || std::isnan(bytes) || bytes < 1 || bytes >= 1e19) {
     throw Error(fmt::format("'{}' is not a size; write it like 500MB or 2GiB", text));
   }
   return static_cast<std::uint64_t>(bytes);

@@ -19,6 +19,7 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"run", "Record a PyTorch program, unmodified", run_command},
+    {"compare", "Find where two runs first really differ", compare_command},
     {"diagnose", "Name the line where a recorded run's NaN or Inf was born", diagnose_command},
     {"show", "List and filter the recorded ops", show_command},
     {"setup", "Build the adapter for the installed torch ahead of its first use", setup_command},

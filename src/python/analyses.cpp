@@ -1,8 +1,11 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "api/compare.h"
 #include "api/diagnose.h"
 #include "python/bindings.h"
+#include "report/comparison_report.h"
 #include "report/diagnosis_report.h"
 
 namespace opscope::python {
@@ -14,6 +17,14 @@ void bind_analyses(nb::module_& module) {
       .def("text", [](const Diagnosis& diagnosis, bool everything) {
         return diagnosis_text(diagnosis, everything ? Detail::kEverything : Detail::kScreenful);
       });
+  nb::class_<Comparison>(module, "Comparison").def("json", comparison_json).def("text", comparison_text);
+  module.def(
+      "compare",
+      [](const std::filesystem::path& reference, const std::filesystem::path& candidate,
+         std::optional<double> loss_scale,
+         bool exact) { return compare(reference, candidate, {.loss_scale = loss_scale, .exact = exact}); },
+      nb::arg("reference"), nb::arg("candidate"), nb::arg("loss_scale").none(), nb::arg("exact"),
+      nb::call_guard<nb::gil_scoped_release>());
   module.def(
       "diagnose",
       [](const std::filesystem::path& recording, const std::string& steps) {

@@ -46,7 +46,7 @@ void start(const RecordSettings& settings, std::uint32_t default_rank, const std
 }
 
 // Done here because no other thread may run while the list of all objects exists: it holds their unfinished tuples.
-nb::list instances_of(nb::type_object type) {
+nb::list instances_of(const nb::type_object& type) {
   nb::list found;
   for (const nb::handle object : nb::cast<nb::list>(nb::module_::import_("gc").attr("get_objects")())) {
     if (PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()))) found.append(object);

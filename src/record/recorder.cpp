@@ -59,7 +59,8 @@ void Recorder::begin_update(ThreadState& thread, std::uint64_t signaller, bool h
 }
 
 void Recorder::end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal) {
-  if (thread.update_depth == 0 || --thread.update_depth > 0) return;
+  if (thread.update_depth == 0) return;
+  if (--thread.update_depth > 0) return;
   thread.update_has_closure = false;
   // An optimizer that runs inside backward steps once per parameter, and the end of backward ends the step.
   if (signal && thread.nodes.empty()) transact([&] { end_step(thread, signaller, *signal); });

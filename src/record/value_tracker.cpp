@@ -1,6 +1,7 @@
 #include "record/value_tracker.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "trace/digest_codec.h"
 
@@ -156,10 +157,10 @@ Region ValueTracker::region_of(const adapter::Tensor& tensor) {
 // Tensors that show the same memory in the same way are told apart by identity, which keeps their own edges.
 LiveValue* ValueTracker::find_live(Storage& storage, const Region& region, const void* identity) {
   LiveValue* latest = nullptr;
-  for (auto value = storage.live.rbegin(); value != storage.live.rend(); ++value) {
-    if (value->region != region) continue;
-    if (value->identity == identity) return &*value;
-    if (latest == nullptr) latest = &*value;
+  for (LiveValue& value : storage.live | std::views::reverse) {
+    if (value.region != region) continue;
+    if (value.identity == identity) return &value;
+    if (latest == nullptr) latest = &value;
   }
   return latest;
 }
@@ -174,10 +175,10 @@ LiveValue& ValueTracker::add_live(Storage& storage, const Region& region, const 
 
 LiveValue& ValueTracker::add_view(Storage& storage, const Region& region, const adapter::Tensor& tensor, OpId op) {
   sources_.clear();
-  for (auto write = storage.writes.rbegin(); write != storage.writes.rend(); ++write) {
-    if (!may_overlap(write->region, region)) continue;
-    sources_.push_back(write->value);
-    if (covers(write->region, region)) break;
+  for (const Write& write : storage.writes | std::views::reverse) {
+    if (!may_overlap(write.region, region)) continue;
+    sources_.push_back(write.value);
+    if (covers(write.region, region)) break;
   }
   if (sources_.empty() && storage.writes.size() >= kMostWrites) merge_old_writes(storage);
 
@@ -198,10 +199,10 @@ void ValueTracker::merge_old_writes(Storage& storage) {
   std::vector<ValueId> sources;
   std::int64_t first_byte = old.front().region.first_byte;
   std::int64_t end_byte = 0;
-  for (auto write = old.rbegin(); write != old.rend(); ++write) {
-    sources.push_back(write->value);
-    first_byte = std::min(first_byte, write->region.first_byte);
-    end_byte = std::max(end_byte, write->region.end_byte());
+  for (const Write& write : old | std::views::reverse) {
+    sources.push_back(write.value);
+    first_byte = std::min(first_byte, write.region.first_byte);
+    end_byte = std::max(end_byte, write.region.end_byte());
   }
   const std::int64_t size = end_byte - first_byte;
   const std::int64_t stride = 1;

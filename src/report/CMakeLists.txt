@@ -1,3 +1,4 @@
 opscope_layer(report
-  SOURCES csv.cpp diagnosis_json.cpp diagnosis_text.cpp op_listing.cpp op_text.cpp summary_json.cpp text.cpp
+  SOURCES comparison_json.cpp comparison_text.cpp csv.cpp diagnosis_json.cpp diagnosis_text.cpp
+          op_listing.cpp op_text.cpp summary_json.cpp text.cpp
   USES fmt::fmt-header-only nlohmann_json::nlohmann_json)

@@ -66,6 +66,7 @@ void OpListing::add_csv(const OpSummary& op) {
     row.blanks(2);
   }
   std::vector<std::string> arguments;
+  arguments.reserve(op.scalars.size());
   for (const ScalarSummary& scalar : op.scalars) arguments.push_back(scalar.slot + "=" + value_text(scalar));
   row.text(fmt::to_string(fmt::join(arguments, " ")));
   for (const TensorSummary& tensor : op.inputs) out_ << with_tensor(row, "in", tensor);

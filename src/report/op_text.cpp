@@ -101,6 +101,7 @@ std::string value_text(const ScalarSummary& scalar) {
 std::string call_text(const OpSummary& op) {
   constexpr std::size_t kLongestValue = 40;
   std::vector<std::string> arguments;
+  arguments.reserve(op.scalars.size());
   for (const ScalarSummary& scalar : op.scalars) {
     arguments.push_back(fmt::format("{}={}", printable(scalar.slot), shortened(value_text(scalar), kLongestValue)));
   }

@@ -32,6 +32,7 @@ void TraceWriter::begin_step(std::uint64_t step) {
 }
 
 void TraceWriter::start_next_file() {
+  if (!steps_) return;
   const auto path = steps_->path();
   const auto bytes = steps_->size();
   close_step_file();

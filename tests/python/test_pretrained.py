@@ -11,7 +11,7 @@ import opscope
 TEXTS = ["The job failed after nine days, and nobody knew why.", "A short one."]
 
 
-def fine_tune(model, context, steps=3):
+def fine_tune(model, context, steps=3, dtype=None):
     tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2", pad_token="<|endoftext|>")
     batch = tokenizer(TEXTS, padding=True, return_tensors="pt")
     labels = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
@@ -20,7 +20,8 @@ def fine_tune(model, context, steps=3):
     losses = []
     with context:
         for _ in range(steps):
-            loss = model(**batch, labels=labels).loss
+            with torch.autocast("cpu", dtype, enabled=dtype is not None):
+                loss = model(**batch, labels=labels).loss
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -28,8 +29,8 @@ def fine_tune(model, context, steps=3):
     return losses
 
 
-def gpt2():
-    return AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+def gpt2(**options):
+    return AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", **options)
 
 
 def test_healthy_fine_tuning_has_no_finding_and_the_same_loss_bits(run):
@@ -69,3 +70,34 @@ def test_t5_in_float16_infers_well_and_is_ruined_by_adams_epsilon(run):
         optimizer.step()
     (finding,) = opscope.diagnose(run).findings
     assert (finding.phase, finding.cause) == ("optimizer", "optimizer_epsilon")
+
+
+def steady_gpt2(attention):
+    return gpt2(attn_implementation=attention, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0)
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reference")
+    fine_tune(steady_gpt2("eager"), opscope.record(folder))
+    return folder
+
+
+@pytest.mark.parametrize(("attention", "dtype"), [("eager", torch.bfloat16), ("sdpa", None), ("sdpa", torch.bfloat16)])
+def test_precision_and_attention_kernel_agree(attention, dtype, reference, run):
+    fine_tune(steady_gpt2(attention), opscope.record(run), dtype=dtype)
+    result = opscope.compare(reference, run)
+    assert result.verdict == "within_rounding", result
+
+
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+@pytest.mark.parametrize("module", ["attn", "mlp.act"])
+def test_a_fault_in_one_bfloat16_layer_comes_first(module, attention, reference, run):
+    model = steady_gpt2(attention)
+    if module == "attn":
+        model.transformer.h[3].attn.scaling *= 2
+    else:
+        model.transformer.h[3].mlp.act = torch.nn.ReLU()
+    fine_tune(model, opscope.record(run), dtype=torch.bfloat16)
+    result = opscope.compare(reference, run)
+    assert [(finding.module, finding.step) for finding in result.findings] == [(f"transformer.h.3.{module}", 0)], result

@@ -292,7 +292,7 @@ Link Lineage::from_nowhere(const Value& value, const Value& base, Flaw flaw) {
     const Link copied = inherit({twin->second}, {flaw});
     const Op* const maker = trace_.find_op(twin->second->op);
     const bool is_recent = maker != nullptr && maker->step + 1 >= birth.step;
-    if (copied.birth != nullptr && is_recent && !(birth.nature == Nature::kDeliberate && flaw == Flaw::kNegInf)) {
+    if (copied.birth != nullptr && is_recent && (birth.nature != Nature::kDeliberate || flaw != Flaw::kNegInf)) {
       return copied;
     }
   }

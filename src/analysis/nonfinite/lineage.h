@@ -103,7 +103,7 @@ class Lineage {
   Link from_nowhere(const Value& value, const Value& base, Flaw flaw);
   Link inherit(const std::vector<const Value*>& parents, std::initializer_list<Flaw> flaws) const;
   Link give_birth(Birth birth);
-  void note_passage(Link& link, const Value& value, const Op& op) const;
+  void note_passage(Link& found, const Value& value, const Op& op) const;
 
   const Trace& trace_;
   std::vector<OpRules> rules_;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "analysis/nonfinite/damage.h"
@@ -12,16 +13,16 @@ class ModelOutputs {
   explicit ModelOutputs(const Lineage& lineage) : lineage_(lineage), trace_(lineage.trace()) {
     for (const Op& op : trace_.ops) note_reads(op);
     std::unordered_set<StorageId> written_later;
-    for (auto value = trace_.values.rbegin(); value != trace_.values.rend(); ++value) {
-      const bool is_last_write = value->origin == Origin::kComputed && written_later.insert(value->storage).second;
-      if (!has_nan(*value)) {
-        if (read_.contains(value->id)) read_.insert(value->sources.begin(), value->sources.end());
-        if (read_outside_.contains(value->id)) note_finite_part(*value);
+    for (const Value& value : trace_.values | std::views::reverse) {
+      const bool is_last_write = value.origin == Origin::kComputed && written_later.insert(value.storage).second;
+      if (!has_nan(value)) {
+        if (read_.contains(value.id)) read_.insert(value.sources.begin(), value.sources.end());
+        if (read_outside_.contains(value.id)) note_finite_part(value);
         continue;
       }
-      if (!is_last_write && value->origin == Origin::kComputed) read_.insert(value->id);
+      if (!is_last_write && value.origin == Origin::kComputed) read_.insert(value.id);
       for (auto* set : {&read_, &read_outside_}) {
-        if (set->contains(value->id)) set->insert(value->sources.begin(), value->sources.end());
+        if (set->contains(value.id)) set->insert(value.sources.begin(), value.sources.end());
       }
     }
   }

@@ -1,0 +1,158 @@
+#include "analysis/compare/alignment.h"
+
+#include <algorithm>
+#include <array>
+
+#include "analysis/compare/sequence_diff.h"
+#include "analysis/summary.h"
+
+namespace opscope {
+namespace {
+
+std::uint64_t combine(std::uint64_t hash, std::uint64_t number) {
+  hash = (hash ^ number) * 0x9E3779B97F4A7C15;
+  return hash ^ (hash >> 29);
+}
+
+std::uint64_t hash_text(std::string_view text) { return std::hash<std::string_view>{}(text); }
+
+// What must agree besides the op and its size. Each pass works in the gaps that those before it have left, so lines may
+// have moved, modules been renamed and code been rewritten.
+struct Pass {
+  bool source;
+  bool module;
+};
+constexpr std::array kPasses{Pass{true, true}, Pass{true, false}, Pass{false, true}, Pass{false, false}};
+
+class Keys {
+ public:
+  explicit Keys(const RunIndex& run) : run_(run), trace_(run.trace()), sources_(trace_.stacks.size()) {
+    for (const Module& module : trace_.modules) modules_.push_back(hash_text(unwrapped_path(trace_.text(module.path))));
+  }
+
+  std::vector<std::uint64_t> of(std::span<const std::uint32_t> indices, Pass pass) {
+    std::vector<std::uint64_t> keys;
+    keys.reserve(indices.size());
+    for (const std::uint32_t index : indices) {
+      const Work& work = run_.work()[index];
+      std::uint64_t key = combine(hash_text(run_.traits(*work.op).name), static_cast<std::uint64_t>(work.op->phase));
+      run_.outputs(work, values_);
+      // Which of a backward op's results are wanted may vary.
+      const bool has_size = values_.size() == 1 || (!values_.empty() && work.op->phase != Phase::kBackward);
+      if (has_size) key = combine(key, trace_.element_count(*values_.front()) + 4);
+      if (work.in_optimizer)
+        key = combine(key, hash_text(trace_.text(trace_.frames[trace_.stacks[work.op->stack].frame].source)));
+      if (pass.source && !work.in_optimizer) key = combine(key, source(*work.op));
+      if (pass.module) key = combine(key, modules_[work.op->module]);
+      keys.push_back(key);
+    }
+    return keys;
+  }
+
+ private:
+  std::uint64_t source(const Op& op) {
+    std::uint64_t& known = sources_[op.stack];
+    if (known == 0) known = hash_text(trace_.text(trace_.frames[line_of(trace_, op)].source));
+    return known;
+  }
+
+  const RunIndex& run_;
+  const Trace& trace_;
+  std::vector<std::uint64_t> modules_;
+  std::vector<std::uint64_t> sources_;  // by stack
+  std::vector<const Value*> values_;
+};
+
+using Indices = std::span<const std::uint32_t>;
+
+struct Aligner {
+  void align(Indices a, Indices b, std::size_t pass) {
+    if (a.empty() || b.empty() || pass == kPasses.size()) return;
+    Match from{0, 0};
+    const auto fill_up_to = [&](Match to) {
+      align(a.subspan(from.a, to.a - from.a), b.subspan(from.b, to.b - from.b), pass + 1);
+      from = {to.a + 1, to.b + 1};
+    };
+    for (const Match match :
+         common_subsequence(reference_keys.of(a, kPasses[pass]), candidate_keys.of(b, kPasses[pass]))) {
+      fill_up_to(match);
+      reference.work()[a[match.a]].partner = b[match.b];
+      candidate.work()[b[match.b]].partner = a[match.a];
+      candidate.work()[b[match.b]].has_same_source = kPasses[pass].source;
+    }
+    fill_up_to({a.size(), b.size()});
+  }
+
+  RunIndex& reference;
+  RunIndex& candidate;
+  Keys reference_keys{reference};
+  Keys candidate_keys{candidate};
+};
+
+// With `has_other_batches`, only what comes before the first forward pass and in the update.
+std::vector<std::uint32_t> pairable_work(const RunIndex& run, const StepIndex& step, bool has_other_batches) {
+  std::vector<std::uint32_t> indices;
+  bool forward_has_begun = false;
+  for (std::uint32_t index = step.first_work; index < step.end_work; ++index) {
+    const Op& op = *run.work()[index].op;
+    forward_has_begun |= op.created_node != 0;
+    const bool is_of_batch = forward_has_begun && op.phase != Phase::kOptimizer;
+    if (!run.traits(op).is_cast && (!has_other_batches || !is_of_batch)) indices.push_back(index);
+  }
+  return indices;
+}
+
+// Whether the runs cut the step into different numbers of micro-batches, whose ops would pair only by accident.
+bool has_other_batches(const StepIndex& a, const StepIndex& b) {
+  return a.accumulations != 0 && b.accumulations != 0 && a.accumulations != b.accumulations &&
+         a.losses.size() != b.losses.size();
+}
+
+// "exp_avg" for "exp_avg of head.weight"
+std::pair<Role, std::string> kind_of(const Tracked& tracked) {
+  const bool is_state = tracked.role == Role::kOptimizerState;
+  return {tracked.role, is_state ? tracked.name.substr(0, tracked.name.find(' ')) : ""};
+}
+
+}  // namespace
+
+void align(RunIndex& reference, RunIndex& candidate) {
+  Aligner aligner{reference, candidate};
+  for (const auto& [number, step] : candidate.steps()) {
+    const auto other = reference.steps().find(number);
+    if (other == reference.steps().end()) continue;
+    const bool is_cut_otherwise = has_other_batches(other->second, step);
+    aligner.align(pairable_work(reference, other->second, is_cut_otherwise),
+                  pairable_work(candidate, step, is_cut_otherwise), 0);
+  }
+}
+
+std::vector<std::optional<std::size_t>> pair_tracked(const RunIndex& reference, const RunIndex& candidate) {
+  // Names such as "0.weight" also fit after a layer has been inserted, so where the orders agree, they decide.
+  using Lists = std::array<std::vector<std::size_t>, 2>;
+  std::map<std::pair<Role, std::string>, Lists> by_kind;
+  std::map<std::tuple<Role, std::string, std::uint64_t>, std::size_t> by_name;
+  for (std::size_t i = 0; i < reference.tracked().size(); ++i) {
+    const Tracked& tracked = reference.tracked()[i];
+    by_kind[kind_of(tracked)][0].push_back(i);
+    if (!tracked.name.empty()) by_name[{tracked.role, tracked.name, tracked.count}] = i;
+  }
+  std::vector<std::optional<std::size_t>> partners(candidate.tracked().size());
+  for (std::size_t i = 0; i < partners.size(); ++i) {
+    const Tracked& tracked = candidate.tracked()[i];
+    by_kind[kind_of(tracked)][1].push_back(i);
+    if (const auto found = by_name.find({tracked.role, tracked.name, tracked.count}); found != by_name.end())
+      partners[i] = found->second;
+  }
+  for (const auto& [kind, lists] : by_kind) {
+    const bool all_are_named = std::ranges::all_of(lists[1], [&](std::size_t i) { return partners[i].has_value(); });
+    const bool sizes_agree = std::ranges::equal(lists[0], lists[1], [&](std::size_t a, std::size_t b) {
+      return reference.tracked()[a].count == candidate.tracked()[b].count;
+    });
+    for (std::size_t k = 0; !all_are_named && sizes_agree && k < lists[1].size(); ++k)
+      partners[lists[1][k]] = lists[0][k];
+  }
+  return partners;
+}
+
+}  // namespace opscope

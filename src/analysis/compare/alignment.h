@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/compare/run_index.h"
+
+namespace opscope {
+
+// Sets the partners of the work in the steps that both runs have. Casts get none.
+void align(RunIndex& reference, RunIndex& candidate);
+
+// For each of the candidate's tracked tensors, the reference's: by name, or else by order and size.
+std::vector<std::optional<std::size_t>> pair_tracked(const RunIndex& reference, const RunIndex& candidate);
+
+}  // namespace opscope

@@ -1,0 +1,81 @@
+#include "analysis/compare/arguments.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace opscope {
+namespace {
+
+constexpr std::string_view kIrrelevantSlots[] = {"dtype",       "device",       "layout",        "memory_format",
+                                                 "pin_memory",  "non_blocking", "half_to_float", "input_dtype",
+                                                 "output_mask", "size"};
+
+// An integer in these is a quantity, not a dimension or a code.
+constexpr std::string_view kNumberSlots[] = {"other", "alpha", "exponent", "correction", "min", "max"};
+
+std::vector<const Scalar*> scalars_in(const Trace& trace, const Work& work, std::string_view slot) {
+  std::vector<const Scalar*> found;
+  for (const Scalar& scalar : work.op->scalars) {
+    const bool is_mine = work.item == 0 || scalar.item == 0 || scalar.item == work.item;
+    if (is_mine && trace.slot_name(*work.op, scalar.slot) == slot) found.push_back(&scalar);
+  }
+  return found;
+}
+
+// A mask value, or one of torch.finfo's.
+bool depends_on_precision(double number) {
+  const double size = std::abs(number);
+  constexpr double kConstants[] = {0x1p-7, 0x1p-10, 0x1p-14, 0x1p-23, 0x1p-52, 0x1p-126};
+  return number <= -9000 || size >= 65504 || std::ranges::count(kConstants, size) != 0;
+}
+
+bool have_same_numbers(const Op& a, const Op& b) {
+  return std::ranges::equal(a.scalars, b.scalars, [](const Scalar& x, const Scalar& y) {
+    return x.bits == y.bits && x.slot == y.slot && x.kind == y.kind && x.kind != ScalarKind::kText;
+  });
+}
+
+}  // namespace
+
+std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, const Work& reference_work,
+                                                    const RunIndex& candidate, const Work& candidate_work,
+                                                    double loss_scale, double tolerance) {
+  std::vector<ArgumentDifference> differences;
+  if (have_same_numbers(*reference_work.op, *candidate_work.op) && candidate_work.item == reference_work.item)
+    return differences;
+  const Trace& trace_a = reference.trace();
+  const Trace& trace_b = candidate.trace();
+  const auto is_equal = [&](const Scalar* a, const Scalar* b) {
+    if (a->kind == ScalarKind::kText || b->kind == ScalarKind::kText) {
+      return a->kind == b->kind &&
+             trace_a.text(static_cast<TextId>(a->bits)) == trace_b.text(static_cast<TextId>(b->bits));
+    }
+    const double x = a->number();
+    const double y = b->number();
+    const auto is_near = [&](double factor) { return std::abs(x * factor - y) <= 1e-7 * std::abs(y); };
+    return a->bits == b->bits || is_near(1) || is_near(loss_scale) || is_near(1 / loss_scale);
+  };
+  for (const TextId name : trace_b.op_types[candidate_work.op->type].slots) {
+    const std::string_view slot = trace_b.text(name);
+    const auto reference_slots = trace_a.op_types[reference_work.op->type].slots;
+    if (std::ranges::count(kIrrelevantSlots, slot) != 0 ||
+        std::ranges::none_of(reference_slots, [&](TextId other) { return trace_a.text(other) == slot; })) {
+      continue;
+    }
+    const auto a = scalars_in(trace_a, reference_work, slot);
+    const auto b = scalars_in(trace_b, candidate_work, slot);
+    if (std::ranges::equal(a, b, is_equal)) continue;
+    ArgumentDifference& difference = differences.emplace_back(ArgumentDifference{slot});
+    if (a.size() != 1 || b.size() != 1) continue;
+    const double x = a[0]->number();
+    const double y = b[0]->number();
+    const bool is_real = a[0]->kind == ScalarKind::kReal || b[0]->kind == ScalarKind::kReal ||
+                         std::ranges::count(kNumberSlots, slot) != 0;
+    difference.is_setting =
+        b[0]->kind == ScalarKind::kText || (is_real && !(depends_on_precision(x) && depends_on_precision(y)) &&
+                                            std::abs(x - y) > tolerance * std::max(std::abs(x), std::abs(y)));
+  }
+  return differences;
+}
+
+}  // namespace opscope

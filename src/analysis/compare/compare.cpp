@@ -1,0 +1,145 @@
+#include "analysis/compare/compare.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/compare/alignment.h"
+#include "analysis/compare/error_flow.h"
+
+namespace opscope {
+namespace {
+
+constexpr std::size_t kMostFindings = 3;
+constexpr std::size_t kMostHarmless = 5;
+
+struct Overlap {
+  std::uint64_t all = 0;
+  std::uint64_t paired = 0;
+};
+
+// An optimizer's own ops are left out, since only their results are compared.
+void add_overlap(const RunIndex& run, const StepIndex& step, Overlap& overlap) {
+  for (const Work& work : run.work().subspan(step.first_work, step.end_work - step.first_work)) {
+    if (run.traits(*work.op).is_cast || work.in_optimizer) continue;
+    ++overlap.all;
+    overlap.paired += work.partner != kNoWork ? 1 : 0;
+  }
+}
+
+// After the first, nothing can be told from its consequences, except a setting that differs.
+void add_findings(const RunIndex& reference, const RunIndex& candidate, const ErrorFlow& flow, Comparison& result) {
+  std::set<FrameId> lines;
+  const auto is_new_line = [&](const Suspect& suspect) {
+    return lines.insert(line_of(candidate.trace(), *suspect.work.op)).second;
+  };
+  for (const Suspect& suspect : flow.suspects()) {
+    const bool is_wanted = result.findings.empty() || (suspect.is_setting && result.findings.size() < kMostFindings &&
+                                                       suspect.work.op->step == result.findings.front().op.step);
+    if (suspect.is_confirmed && is_wanted && is_new_line(suspect))
+      result.findings.push_back(describe(reference, candidate, suspect));
+  }
+  for (const Suspect& suspect : flow.suspects()) {
+    if (suspect.is_confirmed || result.harmless.size() == kMostHarmless) break;
+    if (is_new_line(suspect)) result.harmless.push_back(describe(reference, candidate, suspect));
+  }
+}
+
+void add_warnings(const Trace& trace, std::string_view side, Comparison& result) {
+  for (const std::string& warning : trace.warnings) result.warnings.push_back(warning);
+  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end()) {
+    result.warnings.push_back(fmt::format("only part of the {} was recorded ({})", side, filters->second));
+  }
+}
+
+bool has_statistics(const Trace& trace) {
+  const auto is_computed = [](const Value& value) { return value.origin == Origin::kComputed; };
+  const auto digested = std::ranges::count_if(
+      trace.values, [&](const Value& value) { return is_computed(value) && value.digest.is_known(); });
+  return 2 * digested > std::ranges::count_if(trace.values, is_computed);
+}
+
+void finish_rows(const RunIndex& reference, Comparison& result) {
+  std::vector<TensorRow>& rows = result.ranks.front().rows;
+  for (TensorRow& row : rows) {
+    row.is_finding = std::ranges::any_of(
+        result.findings, [&](const Divergence& finding) { return finding.op.id == row.candidate.op->id; });
+  }
+  std::vector<const Value*> outputs;
+  for (const Work& work : reference.work()) {
+    reference.outputs(work, outputs);
+    for (const Value* output : work.partner == kNoWork ? outputs : std::vector<const Value*>{})
+      rows.push_back({.reference = {work.op, output}});
+  }
+}
+
+}  // namespace
+
+Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
+                          const std::shared_ptr<const Trace>& candidate_trace, const std::string& name,
+                          const CompareOptions& options) {
+  RunIndex reference(*reference_trace);
+  RunIndex candidate(*candidate_trace);
+  align(reference, candidate);
+
+  Comparison result;
+  add_warnings(*reference_trace, "reference", result);
+  add_warnings(*candidate_trace, "candidate", result);
+  if (options.keep_rows) result.ranks.push_back({name, reference_trace, candidate_trace});
+  ErrorFlow flow(reference, candidate, options, result, options.keep_rows ? &result.ranks.front().rows : nullptr);
+  Overlap theirs;
+  Overlap ours;
+  for (const auto& [number, step] : candidate.steps()) {
+    const auto other = reference.steps().find(number);
+    if (other == reference.steps().end()) continue;
+    ++result.steps;
+    add_overlap(reference, other->second, theirs);
+    add_overlap(candidate, step, ours);
+    // Later steps would only show its consequences.
+    const auto first = std::ranges::find_if(flow.suspects(), &Suspect::is_confirmed);
+    if (options.keep_rows || first == flow.suspects().end()) flow.follow_step(number, other->second, step);
+  }
+  std::tie(result.reference_ops, result.candidate_ops, result.paired_ops) =
+      std::tuple(theirs.all, ours.all, ours.paired);
+  if (result.steps != std::max(reference.steps().size(), candidate.steps().size())) {
+    result.warnings.push_back(
+        fmt::format("the reference has {} steps and the candidate {}; only the {} in common were compared",
+                    reference.steps().size(), candidate.steps().size(), result.steps));
+  }
+  add_findings(reference, candidate, flow, result);
+  if (options.keep_rows) finish_rows(reference, result);
+
+  const bool is_measurable = has_statistics(*reference_trace) && has_statistics(*candidate_trace);
+  if (!is_measurable) result.warnings.emplace_back("most tensors have no statistics: only those on the CPU get any");
+  const bool is_covered = 4 * ours.paired > 3 * std::max(theirs.all, ours.all) || flow.share_of_gradients() > 0.9;
+  const bool is_same = !flow.any_bit_differs() && ours.paired == ours.all && ours.paired == theirs.all;
+  result.verdict = !result.findings.empty()        ? Verdict::kDiverges
+                   : !is_covered || !is_measurable ? Verdict::kInconclusive
+                   : is_same                       ? Verdict::kIdentical
+                                                   : Verdict::kWithinRounding;
+  return result;
+}
+
+void merge_into(Comparison& whole, Comparison part) {
+  whole.verdict = std::max(whole.verdict, part.verdict);
+  std::ranges::move(part.findings, std::back_inserter(whole.findings));
+  std::ranges::stable_sort(whole.findings, {},
+                           [](const Divergence& finding) { return std::pair(finding.op.step, finding.op.id); });
+  whole.findings.resize(std::min(whole.findings.size(), kMostFindings));
+  if (whole.harmless.empty()) whole.harmless = std::move(part.harmless);
+  std::ranges::move(part.ranks, std::back_inserter(whole.ranks));
+  for (std::string& warning : part.warnings) {
+    if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));
+  }
+  for (const double scale : part.loss_scales) {
+    if (std::ranges::count(whole.loss_scales, scale) == 0) whole.loss_scales.push_back(scale);
+  }
+  whole.steps = std::max(whole.steps, part.steps);
+  whole.reference_ops += part.reference_ops;
+  whole.candidate_ops += part.candidate_ops;
+  whole.paired_ops += part.paired_ops;
+  if (part.largest && (!whole.largest || part.largest->error > whole.largest->error)) whole.largest = part.largest;
+}
+
+}  // namespace opscope

@@ -1,0 +1,341 @@
+#include "analysis/compare/error_flow.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "analysis/compare/alignment.h"
+#include "analysis/compare/loss_scale.h"
+
+namespace opscope {
+namespace {
+
+// Sketches estimate an error within 0.7 to 1.3 times, so one that is less than this above the noise may be noise.
+constexpr double kSurvivalMargin = 3;
+constexpr std::size_t kMostConsequences = 4;
+
+double rms_of(const Trace& trace, const Value& value) { return trace.digest(value).value_or(Digest{}).rms; }
+
+double typical_gradient(const Trace& trace, const StepIndex& step, double scale) {
+  double squares = 0;
+  double count = 0;
+  for (const auto& [tracked, mark] : step.gradients) {
+    const Digest digest = trace.digest(*trace.find_value(mark->value)).value_or(Digest{});
+    squares += digest.rms * digest.rms * static_cast<double>(digest.count);
+    count += static_cast<double>(digest.count);
+  }
+  return count == 0 ? 0 : std::sqrt(squares / count) / scale;
+}
+
+}  // namespace
+
+ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options,
+                     Comparison& result, std::vector<TensorRow>* rows)
+    : reference_(reference),
+      candidate_(candidate),
+      options_(options),
+      result_(result),
+      rows_(rows),
+      tracked_partners_(pair_tracked(reference, candidate)),
+      states_(candidate.trace().values.size()),
+      reference_noise_(reference.trace().values.size()) {
+  for (const Frame& frame : reference.trace().frames) reference_sources_.insert(reference.trace().text(frame.source));
+  const auto normalises = [&](const Work& work) {
+    const std::string_view name = candidate.traits(*work.op).name;
+    return work.in_optimizer &&
+           (name.ends_with("sqrt") || name.ends_with("div") || name == "sign" || name.starts_with("_fused_ada"));
+  };
+  is_adaptive_ = std::ranges::any_of(candidate.work(), normalises);
+}
+
+void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate) {
+  step_ = number;
+  scale_ = options_.loss_scale.value_or(loss_scale_of(candidate_, candidate) / loss_scale_of(reference_, reference));
+  if (scale_ != 1 && std::ranges::count(result_.loss_scales, scale_) == 0) result_.loss_scales.push_back(scale_);
+  forward_values_.clear();
+  gradient_cut_.reset();
+  scale_left_in_ = 0;
+  const bool is_skipped = scale_ != 1 && was_skipped(reference_, reference) != was_skipped(candidate_, candidate);
+  if (is_skipped && !std::exchange(has_skipped_, true)) {
+    result_.warnings.push_back(
+        fmt::format("one run skipped step {} to lower its loss scale, so from there on updates "
+                    "are not compared and differences are larger; a lower init_scale avoids that",
+                    number));
+  }
+
+  // Each is checked as soon as it exists, since later work carries its error on.
+  struct Join {
+    const Mark* reference;
+    const Mark* candidate;
+    std::size_t tracked;
+  };
+  std::vector<Join> joins;
+  for (std::size_t i = 0; reference.losses.size() == candidate.losses.size() && i < candidate.losses.size(); ++i) {
+    joins.push_back({reference.losses[i], candidate.losses[i], 0});
+  }
+  for (const auto& [tracked, mark] : candidate.gradients) {
+    const auto other = reference.gradients.find(tracked_partners_[tracked].value_or(reference_.tracked().size()));
+    ++gradients_;
+    if (other != reference.gradients.end() && !is_skipped) joins.push_back({other->second, mark, tracked});
+  }
+  std::ranges::sort(joins, std::greater{}, [](const Join& join) { return join.candidate; });
+  const double typical_rms = typical_gradient(reference_.trace(), reference, 1);
+  const auto join_up_to = [&](OpId next_op) {
+    for (; !joins.empty() && joins.back().candidate->after_op < next_op; joins.pop_back()) {
+      const Join& join = joins.back();
+      if (join.candidate->kind == MarkKind::kLoss) {
+        join_loss(*join.reference, *join.candidate);
+      } else {
+        join_gradient(join.tracked, *join.reference, *join.candidate, typical_rms);
+      }
+    }
+  };
+
+  for (const Work& work : candidate_.work().subspan(candidate.first_work, candidate.end_work - candidate.first_work)) {
+    join_up_to(work.op->id);
+    if (is_skipped && work.op->phase != Phase::kForward) continue;
+    const bool is_paired = work.partner != kNoWork;
+    if (is_paired && (!work.in_optimizer || options_.exact)) {
+      follow_pair(reference_.work()[work.partner], work);
+    } else {
+      follow_unpaired(work);
+      if (is_paired) judge_optimizer_pair(reference_.work()[work.partner], work);
+    }
+  }
+  join_up_to(std::numeric_limits<OpId>::max());
+  if (reference.is_finished && candidate.is_finished && !is_skipped) find_missing_gradients(reference, candidate);
+  if (reference.is_finished == candidate.is_finished) {
+    join_updates(reference, candidate);
+    join_final_values(reference, candidate);
+  }
+}
+
+ErrorFlow::State& ErrorFlow::state(const Value& value) {
+  State& own = states_[candidate_.position(value)];
+  if (!own.is_known) {
+    own = inherited_state(value);
+    own.is_known = true;
+  }
+  return own;
+}
+
+// For a value that no followed op has computed.
+ErrorFlow::State ErrorFlow::inherited_state(const Value& value) {
+  const Trace& trace = candidate_.trace();
+  State own;
+  if (value.origin == Origin::kComputed || value.origin == Origin::kUninitialized) {
+    own.error = own.noise = 1;
+  } else if (value.origin == Origin::kOutside && trace.label(value) == nullptr) {
+    own.error = own.noise = static_cast<float>(host_noise_);
+  }
+  for (const ValueId id : value.sources) {
+    const Value* const source = trace.find_value(id);
+    if (source == nullptr) return {.error = 1, .noise = 1};
+    // All of the whole's error may lie in the part.
+    const auto counts =
+        static_cast<double>(trace.element_count(*source)) / static_cast<double>(trace.element_count(value));
+    const double own_rms = counts > 1 ? rms_of(trace, value) : 0;
+    const double weight =
+        own_rms > 0 ? std::max(1.0, std::sqrt(std::min(counts, 16.0)) * rms_of(trace, *source) / own_rms) : 1;
+    // A view's sources are computed values or merges of those, so this goes only a few levels deep.
+    const State& part = states_[candidate_.position(*source)];
+    absorb(own, part.is_known || source->origin != Origin::kView ? state(*source) : State{.error = 1, .noise = 1},
+           weight);
+    if (value.sources.size() == 1) {
+      own.additions = part.additions;
+      own.terms_error = part.terms_error;
+    }
+  }
+  return own;
+}
+
+void ErrorFlow::absorb(State& whole, const State& part, double weight) {
+  const auto weighted = [&](float error) { return static_cast<float>(std::min(2.0, error * weight)); };
+  if (part.suspect != 0 && (whole.suspect == 0 || part.suspect < whole.suspect)) whole.suspect = part.suspect;
+  if (whole.setting == 0) whole.setting = part.setting;
+  whole.error = std::max(whole.error, weighted(part.error));
+  whole.noise = std::max(whole.noise, weighted(part.noise));
+  whole.is_scaled |= part.is_scaled;
+}
+
+std::optional<Gap> ErrorFlow::measure(const Value& reference, const Value& candidate) const {
+  return measure_gap(reference_.trace(), reference, candidate_.trace(), candidate, scale_);
+}
+
+void ErrorFlow::follow_unpaired(const Work& work) {
+  const Trace& trace = candidate_.trace();
+  const OpTraits& traits = candidate_.traits(*work.op);
+  candidate_.inputs(work, inputs_);
+  candidate_.outputs(work, outputs_);
+  State inflow{.is_known = true};
+  for (const Value* input : inputs_) absorb(inflow, state(*input));
+  for (const Value* output : outputs_) {
+    State& own = states_[candidate_.position(*output)] = inflow;
+    const DType dtype = trace.layout(*output).dtype;
+    const auto rounding = static_cast<float>(rounding_of(dtype));
+    const bool may_jump = (!is_floating(dtype) || traits.is_discontinuous) && inflow.noise > 0;
+    own.error = may_jump ? 1 : std::hypot(own.error, rounding);
+    own.noise = may_jump && own.suspect == 0 ? 1 : std::hypot(own.noise, rounding);
+    if (work.op->phase == Phase::kBackward) {
+      // Checkpointing computes a forward value again.
+      const auto twin = forward_values_.find(trace.digest(*output).value_or(Digest{}).checksum);
+      if (twin != forward_values_.end() && twin->second->layout == output->layout) own = state(*twin->second);
+    }
+    const std::uint32_t partner = traits.is_cast && inputs_.size() == 1 ? state(*inputs_.front()).partner : 0;
+    const Value* const reference = partner == 0 ? nullptr : &reference_.trace().values[partner - 1];
+    const auto gap = reference != nullptr ? measure(*reference, *output) : std::nullopt;
+    if (gap && !gap->is_partial) {
+      Inflow cast_input;
+      absorb(cast_input, inflow);
+      const auto misstep = own.suspect == 0 ? judge_precision(work, cast_input, *output, *gap) : std::nullopt;
+      if (misstep) accuse(own, {*misstep, work, {}, gap->error, own.noise, reference, output});
+      settle(own, *reference, *gap, kSurvivalMargin);
+    }
+    if (work.partner == kNoWork) add_row(nullptr, nullptr, &work, output, std::nullopt, 0);
+  }
+}
+
+ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Work& work) {
+  const OpTraits& traits = candidate_.traits(*work.op);
+  reference_.inputs(reference_work, reference_inputs_);
+  candidate_.inputs(work, inputs_);
+  const auto error_between = [&](std::size_t a, std::size_t b) {
+    return measure(*reference_inputs_[a], *inputs_[b]).value_or(Gap{.error = 2}).error;
+  };
+  const bool is_same_count = inputs_.size() == reference_inputs_.size();
+  if (traits.is_commutative && is_same_count && inputs_.size() == 2 && error_between(0, 0) > 0.1 &&
+      error_between(0, 1) + error_between(1, 0) < error_between(0, 0) + error_between(1, 1)) {
+    std::swap(reference_inputs_[0], reference_inputs_[1]);
+  }
+  const double output_rms = (traits.is_sum || traits.bias_input >= 0) && !outputs_.empty()
+                                ? rms_of(candidate_.trace(), *outputs_.front())
+                                : 0;
+
+  Inflow inflow;
+  inflow.is_identical = is_same_count;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const Value& input = *inputs_[i];
+    const Value* const reference = i < reference_inputs_.size() ? reference_inputs_[i] : nullptr;
+    // An optional tensor on one side shifts those after it.
+    const bool is_seen = reference != nullptr && (is_same_count || i == 0) && meet(*reference, input, work);
+    if (!is_seen && reference != nullptr && inflow.unseen == nullptr) {
+      inflow.unseen_reference = reference;
+      inflow.unseen = &input;
+    }
+    const State& own = state(input);
+    const bool is_term = traits.is_sum || static_cast<int>(i) == traits.bias_input;
+    const double weight = is_term && output_rms > 0 ? rms_of(candidate_.trace(), input) / output_rms : 1;
+    absorb(inflow, own, std::min(1.0, weight));
+    const DType dtype = candidate_.trace().layout(input).dtype;
+    inflow.rounding = std::max(inflow.rounding, rounding_of(dtype));
+    inflow.has_floats |= is_floating(dtype);
+    inflow.is_identical &= is_seen && own.error == 0;
+    inflow.additions = std::max(inflow.additions, own.additions);
+    inflow.terms_error += static_cast<float>(weight * (own.additions != 0 ? own.terms_error : own.error));
+    if (traits.reads_number) {
+      host_noise_ = std::max<double>(host_noise_, own.noise);
+      reach(own, "a number that the program read", false);
+    }
+  }
+  return inflow;
+}
+
+void ErrorFlow::follow_pair(const Work& reference_work, const Work& work) {
+  reference_.outputs(reference_work, reference_outputs_);
+  candidate_.outputs(work, outputs_);
+  const Inflow inflow = gather_inputs(reference_work, work);
+  std::uint32_t accused = 0;
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const Value& output = *outputs_[i];
+    const Value* const reference =
+        i < reference_outputs_.size() && (i == 0 || outputs_.size() == reference_outputs_.size())
+            ? reference_outputs_[i]
+            : nullptr;
+    State& own = states_[candidate_.position(output)] = {.is_known = true};
+    absorb(own, inflow);
+    const auto gap = reference != nullptr ? measure(*reference, output) : std::nullopt;
+    const double rounding = std::max(inflow.rounding, gap ? gap->rounding : 0);
+    own.noise = static_cast<float>(std::hypot(own.noise, rounding));
+    const double expected = own.noise;
+    if (candidate_.traits(*work.op).is_sum && gap && gap->rounding > kLowPrecision) {
+      own.additions = inflow.additions + 1;
+      own.terms_error = inflow.terms_error;
+    }
+    // Later results may be workspaces or a generator's state.
+    if (gap && (i == 0 || !gap->is_discrete)) {
+      any_bit_differs_ |= !gap->is_identical;
+      auto suspect = accused == 0 ? judge_pair(reference_work, work, inflow, output, *gap) : std::nullopt;
+      if (suspect) {
+        suspect->error = gap->error;
+        if (suspect->misstep == Misstep::kAccumulation && own.additions != 0)
+          own.noise = static_cast<float>(own.terms_error + rounding);
+        suspect->expected = own.noise;
+        if (suspect->value == nullptr)
+          std::tie(suspect->reference_value, suspect->value) = std::pair(reference, &output);
+        accuse(own, *std::move(suspect));
+        accused = own.suspect;
+      } else if (accused != 0) {
+        own.suspect = accused;
+      } else if (own.suspect != 0 && gap->error > 2 * inflow.error && !gap->is_discrete && inflow.error > 0) {
+        // The op would have magnified the noise as much.
+        own.noise = std::max(own.noise, static_cast<float>(inflow.noise * gap->error / inflow.error));
+      }
+    }
+    if (gap && (!gap->is_partial || gap->error > kSurvivalMargin * own.noise))
+      settle(own, *reference, *gap, kSurvivalMargin);
+    if (work.op->phase == Phase::kForward) {
+      forward_values_[candidate_.trace().digest(output).value_or(Digest{}).checksum] = &output;
+      if (gap && candidate_.is_final(output) && reference_.is_final(*reference)) reach(own, "a result", false);
+    }
+    add_row(&reference_work, reference, &work, &output, gap, expected);
+  }
+}
+
+void ErrorFlow::settle(State& own, const Value& reference, const Gap& gap, double margin) {
+  own.error = static_cast<float>(gap.error);
+  own.is_scaled = gap.scale != 1;
+  own.partner = static_cast<std::uint32_t>(reference_.position(reference) + 1);
+  const bool stands_out =
+      gap.is_discrete ? gap.error > 0
+                      : gap.error > margin * own.noise || (gap.count >= 64 && gap.shift > margin / 2 * own.noise);
+  if (!stands_out) own.suspect = 0;
+  if (own.suspect == 0) own.noise = own.error;
+  if (gap.is_identical) own.setting = 0;
+  reference_noise_[reference_.position(reference)] = own.noise;
+}
+
+void ErrorFlow::accuse(State& own, Suspect suspect) {
+  const auto number = static_cast<std::uint32_t>(suspects_.size() + 1);
+  if (suspect.is_setting && own.setting == 0) own.setting = number;
+  if (suspect.misstep == Misstep::kScaleLeftIn && scale_left_in_ == 0) scale_left_in_ = number;
+  suspect.is_confirmed |= options_.exact;
+  suspects_.push_back(std::move(suspect));
+  own.suspect = number;
+}
+
+void ErrorFlow::reach(const State& own, const std::string& what, bool is_trained) {
+  if (is_trained && own.setting != 0) suspects_[own.setting - 1].is_confirmed = true;
+  if (own.suspect == 0) return;
+  Suspect& suspect = suspects_[own.suspect - 1];
+  // Low precision is at fault only if it ruins something, and a metric or a difference of equals is easily ruined.
+  const bool is_precision = suspect.misstep == Misstep::kAmplified || suspect.misstep == Misstep::kUnderflow ||
+                            suspect.misstep == Misstep::kAccumulation;
+  if (is_precision && (own.error < 0.05 || (!is_trained && gradients_ != 0))) return;
+  suspect.is_confirmed = true;
+  if (++suspect.consequence_count <= kMostConsequences) suspect.consequences.push_back({what, step_, own.error});
+}
+
+void ErrorFlow::add_row(const Work* reference_work, const Value* reference, const Work* work, const Value* value,
+                        const std::optional<Gap>& gap, double expected) {
+  if (rows_ == nullptr) return;
+  TensorRow& row = rows_->emplace_back(TensorRow{.candidate = {work->op, value}});
+  if (reference != nullptr) row.reference = {reference_work->op, reference};
+  if (!gap) return;
+  row.scale = static_cast<float>(gap->scale);
+  row.error = static_cast<float>(gap->error);
+  row.expected = static_cast<float>(expected);
+}
+
+}  // namespace opscope

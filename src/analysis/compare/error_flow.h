@@ -1,0 +1,121 @@
+// Follows the difference between two aligned runs along the candidate's data flow. docs/compare.md gives the rules.
+//
+// The same op with the same arguments is right in both runs, whatever it does to its inputs' errors. So an error is
+// suspect only where the runs do something else, or where low precision is plainly at fault. From there each value
+// carries the error that it would have had without the suspect, until the difference sinks into that noise or
+// reaches something that matters.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "analysis/compare/detour.h"
+#include "analysis/compare/gap.h"
+#include "analysis/compare/suspect.h"
+
+namespace opscope {
+
+class ErrorFlow {
+ public:
+  // Fills in the result's warnings, largest error and loss scales, and `rows` if that is not null.
+  ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options, Comparison& result,
+            std::vector<TensorRow>* rows);
+
+  void follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate);
+
+  const std::deque<Suspect>& suspects() const { return suspects_; }
+  bool any_bit_differs() const { return any_bit_differs_; }
+  // Among the parameters that have gradients in the candidate, the share that could be compared.
+  double share_of_gradients() const {
+    return gradients_ == 0 ? 0 : static_cast<double>(paired_gradients_) / static_cast<double>(gradients_);
+  }
+
+ private:
+  // What is known of one of the candidate's values. Suspects are counted from 1.
+  struct State {
+    float error = 0;
+    float noise = 0;              // the error that is nobody's fault
+    float terms_error = 0;        // of a running sum: what its terms' errors amount to
+    std::uint32_t additions = 0;  // in a row, in low precision
+    std::uint32_t suspect = 0;
+    std::uint32_t setting = 0;  // a differing setting upstream, however small its effect
+    std::uint32_t partner = 0;  // 1 + the position of the reference's value that it was measured against
+    bool is_known = false;
+    bool is_scaled = false;
+  };
+
+  // A pair's inputs taken together.
+  struct Inflow : State {
+    const Value* unseen_reference = nullptr;  // inputs that took different ways, and could not be measured
+    const Value* unseen = nullptr;
+    double rounding = 0;
+    bool is_identical = true;
+    bool has_floats = false;
+  };
+
+  // error_flow.cpp: carrying errors along.
+  State& state(const Value& value);
+  State inherited_state(const Value& value);
+  static void absorb(State& whole, const State& part, double weight = 1);
+  std::optional<Gap> measure(const Value& reference, const Value& candidate) const;
+  void follow_unpaired(const Work& work);
+  void follow_pair(const Work& reference_work, const Work& work);
+  Inflow gather_inputs(const Work& reference_work, const Work& work);
+  void settle(State& own, const Value& reference, const Gap& gap, double margin);
+  void accuse(State& own, Suspect suspect);
+  void reach(const State& own, const std::string& what, bool is_trained);
+  void add_row(const Work* reference_work, const Value* reference, const Work* work, const Value* value,
+               const std::optional<Gap>& gap, double expected);
+
+  // judge_ops.cpp: where a pair of ops, or a way without a counterpart, goes wrong.
+  bool meet(const Value& reference, const Value& value, const Work& reader, double weight = 1);
+  Suspect blame_detour(const Value& reference, const Value& value, const Work& reader);
+  std::optional<Suspect> judge_pair(const Work& reference_work, const Work& work, const Inflow& inflow,
+                                    const Value& output, const Gap& gap);
+  std::optional<Misstep> judge_precision(const Work& work, const Inflow& inflow, const Value& output, const Gap& gap);
+  bool is_draw(const Work& work, const Inflow& inflow) const;
+  void note_gradient_flow(const Value& reference, const Value& value, const Work& reader);
+  void judge_optimizer_pair(const Work& reference_work, const Work& work);
+
+  // judge_results.cpp: losses, gradients and parameters, which are paired by name.
+  void join_loss(const Mark& reference, const Mark& candidate);
+  void join_gradient(std::size_t tracked, const Mark& reference, const Mark& candidate, double typical_rms);
+  void join_updates(const StepIndex& reference, const StepIndex& candidate);
+  void join_update(std::size_t tracked, const StepIndex::Update& reference, const StepIndex::Update& candidate);
+  void find_missing_gradients(const StepIndex& reference, const StepIndex& candidate);
+  void join_final_values(const StepIndex& reference, const StepIndex& candidate);
+  void note_largest(const std::string& what, double error);
+  const Work* writer_of(const Value& value) const;
+
+  const RunIndex& reference_;
+  const RunIndex& candidate_;
+  const CompareOptions& options_;
+  Comparison& result_;
+  std::vector<TensorRow>* rows_;
+  std::vector<std::optional<std::size_t>> tracked_partners_;
+  std::unordered_set<std::string_view> reference_sources_;
+
+  std::vector<State> states_;
+  std::vector<float> reference_noise_;
+  std::deque<Suspect> suspects_;
+  std::unordered_map<std::uint64_t, const Value*> forward_values_;  // of this step, by checksum
+  std::optional<Suspect> gradient_cut_;                             // this step's first
+  std::vector<const Value*> inputs_;
+  std::vector<const Value*> reference_inputs_;
+  std::vector<const Value*> outputs_;
+  std::vector<const Value*> reference_outputs_;
+
+  std::uint64_t step_ = 0;
+  double scale_ = 1;
+  double host_noise_ = 0;            // the largest error of a number that the program has read
+  std::uint32_t scale_left_in_ = 0;  // the suspect, whose effect may vanish until the scale is taken out
+  bool is_adaptive_ = false;
+  bool has_skipped_ = false;
+  bool any_gradient_differs_ = false;
+  bool any_bit_differs_ = false;
+  std::uint64_t gradients_ = 0;
+  std::uint64_t paired_gradients_ = 0;
+};
+
+}  // namespace opscope

@@ -1,0 +1,97 @@
+#include "analysis/compare/gap.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace opscope {
+namespace {
+
+// Its large negative numbers swamp the sums, and differ between precisions.
+bool is_masked(const Digest& digest) { return digest.min < -9000 && digest.min < -1000 * std::abs(digest.max); }
+
+// Views that borrow their digests can be compared through the lenders if both rearrange them alike.
+const Value* lender_in_common_order(const Trace& trace, const Value& value, const Trace& other_trace,
+                                    const Value& other) {
+  const auto same_layout = [](const Layout& a, const Layout& b) {
+    return std::ranges::equal(a.shape, b.shape) && std::ranges::equal(a.strides, b.strides);
+  };
+  const Value* const lender = trace.find_value(value.digest.lender);
+  const Value* const other_lender = other_trace.find_value(other.digest.lender);
+  const bool is_alike = lender != nullptr && other_lender != nullptr && value.digest.rearranged &&
+                        other.digest.rearranged && same_layout(trace.layout(value), other_trace.layout(other)) &&
+                        same_layout(trace.layout(*lender), other_trace.layout(*other_lender));
+  return is_alike ? lender : nullptr;
+}
+
+void measure_scaled(const Digest& a, const Digest& b, double scale, bool has_order, Gap& gap) {
+  gap.scale = scale;
+  gap.rms = std::max(a.rms, b.rms / scale);
+  gap.error = gap.shift = 0;
+  if (gap.rms == 0) return;
+  gap.error = gap.shift = std::abs(a.rms - b.rms / scale) / gap.rms;
+  if (!has_order) return;
+  const double unit_a = std::ldexp(1.0, a.sketch_exponent) / gap.rms;
+  const double unit_b = std::ldexp(1.0, b.sketch_exponent) / gap.rms / scale;
+  double squares = 0;
+  for (std::size_t i = 0; i < kSketchSize; ++i) {
+    const double difference = a.sketch[i] * unit_a - b.sketch[i] * unit_b;
+    squares += difference * difference;
+  }
+  gap.error = std::min(2.0, std::max(gap.shift, std::sqrt(squares / static_cast<double>(a.count))));
+}
+
+}  // namespace
+
+double rounding_of(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat64:
+    case DType::kComplex128: return 1e-7;  // that of the sketch
+    case DType::kFloat32:
+    case DType::kComplex64: return 1.2e-7;
+    case DType::kFloat16:
+    case DType::kComplex32: return 2.5e-4;
+    case DType::kBFloat16: return 2e-3;
+    case DType::kFloat8E4M3: return 3e-2;
+    case DType::kFloat8E5M2: return 6e-2;
+    default: return 0;
+  }
+}
+
+std::optional<Gap> measure_gap(const Trace& reference_trace, const Value& reference, const Trace& candidate_trace,
+                               const Value& candidate, double loss_scale) {
+  const DType type_a = reference_trace.layout(reference).dtype;
+  const DType type_b = candidate_trace.layout(candidate).dtype;
+  const Value* const lender_a = lender_in_common_order(reference_trace, reference, candidate_trace, candidate);
+  const Value* const lender_b = lender_in_common_order(candidate_trace, candidate, reference_trace, reference);
+  const auto a = reference_trace.digest(lender_a != nullptr ? *lender_a : reference);
+  const auto b = candidate_trace.digest(lender_b != nullptr ? *lender_b : candidate);
+  if (!a || !b || a->count != b->count || is_floating(type_a) != is_floating(type_b)) return std::nullopt;
+  const bool has_order = lender_a != nullptr || (!reference.digest.rearranged && !candidate.digest.rearranged);
+
+  Gap gap{.rounding = std::max(rounding_of(type_a), rounding_of(type_b)),
+          .rms = a->rms,
+          .count = a->count,
+          .is_identical = has_order && type_a == type_b && a->checksum == b->checksum,
+          .is_discrete = !is_floating(type_a),
+          .is_partial = !has_order || is_masked(*a) || is_masked(*b)};
+  if (gap.is_identical) {
+    gap.is_partial = false;
+    return gap;
+  }
+  if (is_masked(*a) != is_masked(*b) && a->neg_inf != b->neg_inf) return std::nullopt;
+
+  measure_scaled(*a, *b, is_masked(*a) && is_masked(*b) ? b->min / a->min : 1, has_order, gap);
+  gap.scale = 1;
+  if (Gap scaled = gap; loss_scale != 1 && !gap.is_discrete && gap.error > 0) {
+    measure_scaled(*a, *b, loss_scale, has_order, scaled);
+    if (scaled.error < gap.error || (gap.error > 0.9 && scaled.shift < gap.shift)) gap = scaled;
+  }
+  gap.differs_in_flaws = (a->nan != 0) != (b->nan != 0) || (a->pos_inf != 0) != (b->pos_inf != 0);
+  if (gap.differs_in_flaws || a->neg_inf != b->neg_inf) gap.error = std::max(gap.error, 1.0);
+  if (gap.is_discrete) gap.error = gap.error > 1e-6 || (has_order && type_a == type_b) ? 1 : 0;
+  if (b->zero > a->zero)
+    gap.lost_share = static_cast<double>(b->zero - a->zero) / static_cast<double>(a->count - a->zero);
+  return gap;
+}
+
+}  // namespace opscope

@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/compare/error_flow.h"
+
+namespace opscope {
+namespace {
+
+std::string name_of(const Tracked& tracked) {
+  if (tracked.name.empty()) return tracked.role == Role::kParameter ? "a parameter" : "a buffer";
+  return (tracked.role == Role::kParameter ? "parameter "
+          : tracked.role == Role::kBuffer  ? "buffer "
+                                           : "") +
+         tracked.name;
+}
+
+// The L2 norm of an update.
+double size_of(const Trace& trace, const StepIndex::Update& update) {
+  const auto gap =
+      update.before != nullptr ? measure_gap(trace, *update.before, trace, *update.after, 1) : std::nullopt;
+  if (gap) return gap->error * gap->rms * std::sqrt(static_cast<double>(gap->count));
+  return static_cast<double>(trace.digest(*update.after).value_or(Digest{}).l2());
+}
+
+std::vector<const Work*> final_work(const RunIndex& run, const StepIndex& step) {
+  std::vector<const Work*> found;
+  for (const Work& work : run.work().subspan(step.first_work, step.end_work - step.first_work)) {
+    const Value* const output =
+        work.op->outputs.empty() ? nullptr : run.trace().find_value(work.op->outputs.front().value);
+    if (output != nullptr && run.is_final(*output)) found.push_back(&work);
+  }
+  return found;
+}
+
+}  // namespace
+
+const Work* ErrorFlow::writer_of(const Value& value) const {
+  const Value* const source = value.sources.empty() ? &value : candidate_.trace().find_value(value.sources.front());
+  return source == nullptr ? nullptr : candidate_.producer(*source);
+}
+
+void ErrorFlow::note_largest(const std::string& what, double error) {
+  if (!result_.largest || error > result_.largest->error) result_.largest = {what, step_, error};
+}
+
+void ErrorFlow::join_loss(const Mark& reference, const Mark& candidate) {
+  const Value& theirs = *reference_.trace().find_value(reference.value);
+  const Value& ours = *candidate_.trace().find_value(candidate.value);
+  const Work* const writer = writer_of(ours);
+  if (writer == nullptr || !meet(theirs, ours, *writer)) return;
+  reach(state(ours), "the loss", true);
+  note_largest("the loss", state(ours).error);
+}
+
+void ErrorFlow::join_gradient(std::size_t tracked, const Mark& reference, const Mark& candidate, double typical_rms) {
+  const Value& theirs = *reference_.trace().find_value(reference.value);
+  const Value& ours = *candidate_.trace().find_value(candidate.value);
+  const Work* const writer = writer_of(ours);
+  const auto gap = measure(theirs, ours);
+  if (writer == nullptr || !gap) return;
+  ++paired_gradients_;
+  any_gradient_differs_ |= !gap->is_identical;
+  // One that cancels, as that of a bias before a normalisation does, is nothing but rounding.
+  const double weight = std::min(1.0, gap->rms / (0.03 * typical_rms + 1e-300));
+  meet(theirs, ours, *writer, weight);
+  State& own = state(ours);
+  State weighed = own;
+  weighed.error = static_cast<float>(gap->error * weight);
+  if (weighed.error < 3 * own.noise) weighed.suspect = 0;
+  const std::string what = "the gradient of " + name_of(candidate_.tracked()[tracked]);
+  reach(weighed, what, true);
+  note_largest(what, weighed.error);
+  own.error = static_cast<float>(gap->error);
+  if (weighed.suspect == 0) std::tie(own.suspect, own.noise) = std::pair(0, own.error);
+}
+
+void ErrorFlow::find_missing_gradients(const StepIndex& reference, const StepIndex& candidate) {
+  // A program that trains by autograd.grad shows none.
+  if (reference.gradients.empty() || candidate.gradients.empty()) return;
+  for (std::size_t i = 0; i < tracked_partners_.size(); ++i) {
+    const std::optional<std::size_t> partner = tracked_partners_[i];
+    const Tracked& tracked = candidate_.tracked()[i];
+    const bool has_gradient = candidate.gradients.contains(i);
+    if (!partner || tracked.first_reader == nullptr || has_gradient == reference.gradients.contains(*partner)) continue;
+    // Rounding may send no sample to an expert.
+    if (!gradient_cut_) continue;
+    Suspect suspect = *gradient_cut_;
+    suspect.error = 1;
+    State own{.error = 1};
+    accuse(own, std::move(suspect));
+    reach(own, "the gradient of " + name_of(tracked), true);
+    return;
+  }
+}
+
+void ErrorFlow::join_updates(const StepIndex& reference, const StepIndex& candidate) {
+  double their_squares = 0;
+  double our_squares = 0;
+  const Value* coarse_parameter = nullptr;
+  for (const auto& [tracked, ours] : candidate.updates) {
+    const auto theirs = reference.updates.find(tracked_partners_[tracked].value_or(reference_.tracked().size()));
+    if (theirs == reference.updates.end() || ours.after == nullptr || theirs->second.after == nullptr) continue;
+    join_update(tracked, theirs->second, ours);
+    if (candidate_.tracked()[tracked].role != Role::kParameter ||
+        rounding_of(candidate_.trace().layout(*ours.after).dtype) < kLowPrecision)
+      continue;
+    their_squares += std::pow(size_of(reference_.trace(), theirs->second), 2);
+    our_squares += std::pow(size_of(candidate_.trace(), ours), 2);
+    if (coarse_parameter == nullptr) coarse_parameter = ours.after;
+  }
+  if (has_skipped_ || coarse_parameter == nullptr || our_squares >= their_squares / 4) return;
+  const double lost = 1 - std::sqrt(our_squares / their_squares);
+  State own{.error = static_cast<float>(lost)};
+  accuse(own, {.misstep = Misstep::kUpdateLost, .work = *candidate_.producer(*coarse_parameter), .error = lost});
+  reach(own, "the update of all parameters", true);
+}
+
+// An optimizer's many forms are held against each other by their results alone.
+void ErrorFlow::join_update(std::size_t tracked, const StepIndex::Update& reference,
+                            const StepIndex::Update& candidate) {
+  const Tracked& tensor = candidate_.tracked()[tracked];
+  const Work* const writer = candidate_.producer(*candidate.after);
+  auto gap = measure_gap(reference_.trace(), *reference.after, candidate_.trace(), *candidate.after, 1);
+  if (!gap || writer == nullptr) return;
+  any_bit_differs_ |= !gap->is_identical;
+  State& own = state(*candidate.after);
+  if (has_skipped_ && tensor.role != Role::kBuffer) {
+    own = {.noise = 2, .is_known = true};
+  } else if (writer->in_optimizer && !gap->is_discrete) {
+    const double norm = gap->rms * std::sqrt(static_cast<double>(gap->count)) + 1e-300;
+    const double before =
+        candidate.before != nullptr && tensor.role == Role::kParameter ? state(*candidate.before).noise : 0;
+    // Adam moves an element by a whole step in the direction of its gradient, even one that is next to zero.
+    // Part of a bias's gradient often is exactly that, as for attention's keys.
+    const bool is_bias = tensor.name.empty() || tensor.name.find("bias") != std::string::npos;
+    const bool is_adaptive = tensor.role == Role::kParameter && is_adaptive_;
+    const double share = !is_adaptive                       ? 2 * own.noise
+                         : is_bias && any_gradient_differs_ ? 1
+                                                            : std::min(1.0F, std::sqrt(own.noise));
+    const double moved =
+        std::max({size_of(reference_.trace(), reference) / norm, size_of(candidate_.trace(), candidate) / norm,
+                  tensor.role == Role::kParameter ? 0.0 : 1.0});
+    own.noise = static_cast<float>(before / 2 + moved * share + gap->rounding);
+    const bool is_beyond = own.suspect == 0 && gap->error > 4 * own.noise;
+    if (is_beyond && scale_left_in_ != 0) {
+      own.suspect = scale_left_in_;
+    } else if (is_beyond) {
+      Suspect suspect = blame_detour(*reference.after, *candidate.after, *writer);
+      if (suspect.work.in_optimizer)
+        suspect.misstep = own.is_scaled && gap->shift > 0.9 ? Misstep::kScaleLeftIn : Misstep::kUpdate;
+      std::tie(suspect.error, suspect.expected) = std::pair(gap->error, own.noise);
+      accuse(own, std::move(suspect));
+    }
+  } else {
+    meet(*reference.after, *candidate.after, *writer);
+  }
+  settle(own, *reference.after, *gap, 4);
+  reach(own, name_of(tensor), true);
+}
+
+// Without training, the last tensor is what the program was run for, by whichever ops it was made.
+void ErrorFlow::join_final_values(const StepIndex& reference, const StepIndex& candidate) {
+  if (!candidate.losses.empty()) return;
+  const auto theirs = final_work(reference_, reference);
+  const auto ours = final_work(candidate_, candidate);
+  if (theirs.size() != ours.size()) return;
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    const Value& value = *candidate_.trace().find_value(ours[i]->op->outputs.front().value);
+    if (ours[i]->partner != kNoWork && theirs[i]->partner != kNoWork) continue;
+    if (meet(*reference_.trace().find_value(theirs[i]->op->outputs.front().value), value, *ours[i]))
+      reach(state(value), "a result", false);
+  }
+}
+
+}  // namespace opscope

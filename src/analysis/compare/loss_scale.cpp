@@ -1,0 +1,64 @@
+#include "analysis/compare/loss_scale.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace opscope {
+namespace {
+
+// The number by which the work multiplies its first input, or 0.
+double factor_of(const RunIndex& run, const Work& work, std::vector<const Value*>& inputs) {
+  const Trace& trace = run.trace();
+  const std::string_view name = run.traits(*work.op).name;
+  run.inputs(work, inputs);
+  if (run.traits(*work.op).is_cast) return 1;
+  if ((name != "mul" && name != "div") || inputs.empty()) return 0;
+  double factor = 0;
+  if (inputs.size() == 1 && !work.op->scalars.empty()) factor = work.op->scalars.front().number();
+  if (inputs.size() == 2 && !inputs[1]->requires_grad && trace.element_count(*inputs[1]) == 1) {
+    factor = trace.digest(*inputs[1]).value_or(Digest{}).mean;
+  }
+  return name == "div" && factor != 0 ? 1 / factor : factor;
+}
+
+bool is_taken_out(const RunIndex& run, const StepIndex& step, double scale) {
+  std::vector<const Value*> inputs;
+  return std::ranges::any_of(
+      run.work().subspan(step.first_work, step.end_work - step.first_work), [&](const Work& work) {
+        return work.op->id > step.losses.back()->after_op && work.op->phase != Phase::kBackward &&
+               std::abs(factor_of(run, work, inputs) * scale - 1) < 1e-4;
+      });
+}
+
+}  // namespace
+
+double loss_scale_of(const RunIndex& run, const StepIndex& step) {
+  if (step.scaler_scale) return *step.scaler_scale > 0 ? *step.scaler_scale : 1;
+  if (step.losses.empty()) return 1;
+  const Trace& trace = run.trace();
+  const Digest seed = step.seeds.empty() ? Digest{} : trace.digest(*step.seeds.back()).value_or(Digest{});
+  if (seed.count == 1 && seed.mean > 1 && is_taken_out(run, step, seed.mean)) return seed.mean;
+
+  std::vector<const Value*> inputs;
+  const Value* value = trace.find_value(step.losses.back()->value);
+  for (const Work* work = run.producer(*value); work != nullptr; work = run.producer(*value)) {
+    const double factor = factor_of(run, *work, inputs);
+    if (factor <= 0 || inputs.empty() || inputs.front()->id >= value->id) break;
+    value = inputs.front();
+    if (factor > 1 && is_taken_out(run, step, factor)) return factor;
+  }
+  return 1;
+}
+
+bool was_skipped(const RunIndex& run, const StepIndex& step) {
+  const Trace& trace = run.trace();
+  const auto is_flawed = [&](const Value* value) {
+    return value != nullptr && trace.digest_counts(*value).value_or(Digest{}).nonfinite() != 0;
+  };
+  return std::ranges::any_of(step.gradients,
+                             [&](const auto& entry) { return is_flawed(trace.find_value(entry.second->value)); }) &&
+         std::ranges::none_of(step.updates, [&](const auto& entry) { return is_flawed(entry.second.after); }) &&
+         (step.scaler_scale || step.updates.empty());
+}
+
+}  // namespace opscope

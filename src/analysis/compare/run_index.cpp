@@ -1,0 +1,176 @@
+#include "analysis/compare/run_index.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace opscope {
+namespace {
+
+bool belongs_to(const Port& port, const Work& work) {
+  return work.item == 0 || port.item == 0 || port.item == work.item;
+}
+
+std::vector<bool> stacks_in_optimizer(const Trace& trace) {
+  std::vector<bool> result(trace.stacks.size());
+  for (std::size_t id = 1; id < result.size(); ++id) {
+    const Frame& frame = trace.frames[trace.stacks[id].frame];
+    const std::string_view file = trace.text(frame.file);
+    const bool is_optimizer =
+        (file.find("/torch/optim/") != std::string_view::npos && !file.ends_with("/swa_utils.py")) ||
+        file.ends_with("grad_scaler.py");
+    result[id] = frame.owner == CodeOwner::kFramework && (is_optimizer || result[trace.stacks[id].caller]);
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string unwrapped_path(std::string_view path) {
+  std::string result(path);
+  for (const std::string_view wrapper :
+       {"_orig_mod.", "_checkpoint_wrapped_module.", "_fsdp_wrapped_module.", "module."}) {
+    for (std::size_t at = 0; (at = result.find(wrapper, at)) != std::string::npos;) {
+      if (at == 0 || result[at - 1] == '.' || result[at - 1] == ' ') {
+        result.erase(at, wrapper.size());
+      } else {
+        ++at;
+      }
+    }
+  }
+  return result;
+}
+
+RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.size(), kNoWork) {
+  for (const OpType& type : trace.op_types) traits_.push_back(traits_for(trace.text(type.name)));
+  const std::vector<bool> in_optimizer = stacks_in_optimizer(trace);
+  work_.reserve(trace.ops.size());
+  for (const Op& op : trace.ops) {
+    const OpKind kind = trace.kind(op);
+    if (kind == OpKind::kView || kind == OpKind::kAllocate || kind == OpKind::kImport || op.threw) continue;
+    const auto [step, is_new] = steps_.try_emplace(op.step);
+    if (is_new) step->second.first_work = static_cast<std::uint32_t>(work_.size());
+    add_work(op, in_optimizer[op.stack] && op.phase == Phase::kOptimizer);
+    step->second.end_work = static_cast<std::uint32_t>(work_.size());
+    note_tracked(op);
+  }
+  add_marks();
+  find_final_values();
+}
+
+const Work* RunIndex::producer(const Value& value) const {
+  const std::uint32_t index = producers_[position(value)];
+  return index == kNoWork ? nullptr : &work_[index];
+}
+
+void RunIndex::inputs(const Work& work, std::vector<const Value*>& values) const {
+  values.clear();
+  for (const Port& port : work.op->inputs) {
+    const Value* const value = reads(port.access) && belongs_to(port, work) ? trace_.find_value(port.value) : nullptr;
+    if (value != nullptr) values.push_back(value);
+  }
+}
+
+void RunIndex::outputs(const Work& work, std::vector<const Value*>& values) const {
+  values.clear();
+  for (const Port& port : work.op->outputs) {
+    if (const Value* value = belongs_to(port, work) ? trace_.find_value(port.value) : nullptr) values.push_back(value);
+  }
+}
+
+void RunIndex::add_work(const Op& op, bool in_optimizer) {
+  std::uint32_t items = 0;
+  for (const Port& port : traits(op).has_items ? op.outputs : std::span<const Port>())
+    items = std::max(items, port.item);
+  items = std::min(items, static_cast<std::uint32_t>(op.outputs.size()));
+  const auto first = static_cast<std::uint32_t>(work_.size());
+  for (std::uint32_t item = std::min(items, 1U); item <= items; ++item)
+    work_.push_back({.op = &op, .item = item, .in_optimizer = in_optimizer});
+  for (const Port& port : op.outputs) {
+    const std::uint32_t offset = items == 0 || port.item == 0 ? 0 : std::min(port.item, items) - 1;
+    if (const Value* value = trace_.find_value(port.value)) producers_[position(*value)] = first + offset;
+  }
+}
+
+void RunIndex::note_tracked(const Op& op) {
+  const auto whole = [&](const Port& port) -> std::pair<const Value*, std::size_t> {
+    const Value* const value = trace_.find_value(port.value);
+    const auto index = value != nullptr ? track(*value) : std::nullopt;
+    return index ? std::pair(value, *index) : std::pair(nullptr, 0);
+  };
+  // Initialisation writes parameters too, and is compared op by op.
+  const auto is_update = [&](std::size_t index) {
+    return tracked_[index].role == Role::kBuffer ? op.module != 0 : op.phase == Phase::kOptimizer;
+  };
+  for (const Port& port : op.inputs) {
+    const auto [value, index] = whole(port);
+    if (value == nullptr) continue;
+    if (tracked_[index].first_reader == nullptr && port.access == Access::kRead) tracked_[index].first_reader = &op;
+    if (writes(port.access) && is_update(index)) steps_[op.step].updates.try_emplace(index, StepIndex::Update{value});
+  }
+  for (const Port& port : op.outputs) {
+    const auto [value, index] = whole(port);
+    if (value != nullptr && is_update(index)) steps_[op.step].updates[index].after = value;
+  }
+}
+
+// Nothing for a part of one.
+std::optional<std::size_t> RunIndex::track(const Value& value) {
+  const Label* const label = trace_.label(value);
+  const std::uint64_t count = trace_.element_count(value);
+  if (label == nullptr ||
+      count * opscope::traits(trace_.layout(value).dtype).bytes != label->end_byte - label->first_byte)
+    return std::nullopt;
+  if (const auto known = tracked_by_label_.find(label); known != tracked_by_label_.end()) return known->second;
+
+  std::string name = unwrapped_path(trace_.text(label->name));
+  // Two models may use one name, and an unnamed parameter's states all do.
+  for (int twin = 2; !name.empty() && !tracked_by_name_.try_emplace({label->role, name}, tracked_.size()).second;
+       ++twin) {
+    name = unwrapped_path(trace_.text(label->name)) + " #" + std::to_string(twin);
+  }
+  tracked_.push_back({label->role, std::move(name), count});
+  return tracked_by_label_[label] = tracked_.size() - 1;
+}
+
+void RunIndex::add_marks() {
+  for (const StepEnd& end : trace_.step_ends) {
+    if (const auto step = steps_.find(end.step); step != steps_.end()) step->second.is_finished = true;
+  }
+  std::map<std::pair<std::uint64_t, std::size_t>, std::uint32_t> accumulations;
+  for (const Mark& mark : trace_.marks) {
+    const auto found = steps_.find(mark.step);
+    const Value* const value = trace_.find_value(mark.value);
+    if (found == steps_.end() || value == nullptr) continue;
+    StepIndex& step = found->second;
+    if (mark.kind == MarkKind::kLoss) step.losses.push_back(&mark);
+    if (mark.kind == MarkKind::kSeed) step.seeds.push_back(value);
+    if (mark.kind == MarkKind::kLossScale) step.scaler_scale = trace_.digest(*value).value_or(Digest{}).max;
+    const Value* const leaf = trace_.find_value(mark.subject);
+    const auto index = leaf != nullptr ? track(*leaf) : std::nullopt;
+    if (!index) continue;
+    step.accumulations = std::max(step.accumulations, ++accumulations[{mark.step, *index}]);
+    step.gradients[*index] = &mark;
+  }
+}
+
+void RunIndex::find_final_values() {
+  std::vector<bool> is_used(trace_.values.size());
+  for (const Op& op : trace_.ops) {
+    for (const Port& port : op.inputs) {
+      const Value* const value = reads(port.access) || writes(port.access) ? trace_.find_value(port.value) : nullptr;
+      if (value != nullptr) is_used[position(*value)] = true;
+    }
+  }
+  is_final_.resize(trace_.values.size());
+  for (std::size_t i = trace_.values.size(); i-- > 0;) {
+    const Value& value = trace_.values[i];
+    for (const ValueId id : is_used[i] ? value.sources : std::span<const ValueId>()) {
+      if (const Value* source = trace_.find_value(id)) is_used[position(*source)] = true;
+    }
+    const Work* const work = producer(value);
+    is_final_[i] = !is_used[i] && work != nullptr && work->op->phase == Phase::kForward &&
+                   work->op->outputs.front().value == value.id && trace_.label(value) == nullptr;
+  }
+}
+
+}  // namespace opscope

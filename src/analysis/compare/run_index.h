@@ -1,0 +1,91 @@
+#pragma once
+
+#include <limits>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "analysis/compare/op_traits.h"
+#include "trace/trace.h"
+
+namespace opscope {
+
+inline constexpr std::uint32_t kNoWork = std::numeric_limits<std::uint32_t>::max();
+
+// An op that computes something, or one position of a _foreach_ op's lists.
+struct Work {
+  const Op* op = nullptr;
+  std::uint32_t item = 0;
+  std::uint32_t partner = kNoWork;  // in the other run
+  bool has_same_source = false;     // as its partner: the text of their lines is the same
+  bool in_optimizer = false;        // in torch.optim's own code, whose many forms are compared by their results
+};
+
+// A parameter, buffer or piece of optimizer state.
+struct Tracked {
+  Role role = Role::kParameter;
+  std::string name;  // without the wrappers' prefixes; may be empty
+  std::uint64_t count = 0;
+  const Op* first_reader = nullptr;
+};
+
+struct StepIndex {
+  struct Update {
+    const Value* before = nullptr;
+    const Value* after = nullptr;
+  };
+  std::uint32_t first_work = 0;
+  std::uint32_t end_work = 0;
+  std::uint32_t accumulations = 0;  // into one parameter's gradient
+  bool is_finished = false;
+  std::optional<double> scaler_scale;
+  std::vector<const Mark*> losses;
+  std::vector<const Value*> seeds;
+  std::map<std::size_t, const Mark*> gradients;  // the last of each, by index into tracked()
+  std::map<std::size_t, Update> updates;
+};
+
+// One run, arranged for comparison.
+class RunIndex {
+ public:
+  explicit RunIndex(const Trace& trace);
+
+  const Trace& trace() const { return trace_; }
+  std::span<Work> work() { return work_; }
+  std::span<const Work> work() const { return work_; }
+  const std::map<std::uint64_t, StepIndex>& steps() const { return steps_; }
+  const std::vector<Tracked>& tracked() const { return tracked_; }
+  const OpTraits& traits(const Op& op) const { return traits_[op.type]; }
+
+  std::size_t position(const Value& value) const { return static_cast<std::size_t>(&value - trace_.values.data()); }
+  const Work* producer(const Value& value) const;
+
+  // Whether it is a result of the program: it stays in its memory, and no op reads it.
+  bool is_final(const Value& value) const { return is_final_[position(value)]; }
+
+  // These replace the vector's contents.
+  void inputs(const Work& work, std::vector<const Value*>& values) const;
+  void outputs(const Work& work, std::vector<const Value*>& values) const;
+
+ private:
+  void add_work(const Op& op, bool in_optimizer);
+  void note_tracked(const Op& op);
+  std::optional<std::size_t> track(const Value& value);
+  void add_marks();
+  void find_final_values();
+
+  const Trace& trace_;
+  std::vector<OpTraits> traits_;
+  std::vector<Work> work_;
+  std::vector<std::uint32_t> producers_;
+  std::vector<bool> is_final_;
+  std::map<std::uint64_t, StepIndex> steps_;
+  std::vector<Tracked> tracked_;
+  std::unordered_map<const Label*, std::size_t> tracked_by_label_;
+  std::map<std::pair<Role, std::string>, std::size_t> tracked_by_name_;
+};
+
+// Without what DDP, FSDP, checkpointing and torch.compile put into a path.
+std::string unwrapped_path(std::string_view path);
+
+}  // namespace opscope

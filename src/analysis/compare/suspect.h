@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/compare/comparison.h"
+#include "analysis/compare/run_index.h"
+
+namespace opscope {
+
+enum class Misstep : std::uint8_t {
+  kArgument,
+  kComputation,  // other ops
+  kLayout,       // other views of the same tensor
+  kKernel,       // the same op on the same bits
+  kData,
+  kWeights,
+  kRandom,
+  kAmplified,
+  kAccumulation,
+  kUnderflow,
+  kNonFinite,
+  kScaleLeftIn,
+  kGradientCut,
+  kUpdate,
+  kUpdateLost,
+  kBits,
+};
+
+// A place where an error arose. It becomes a finding if the error reaches something that matters.
+struct Suspect {
+  Misstep misstep = Misstep::kComputation;
+  Work work;  // the candidate's; it may be a view op
+  Work reference_work;
+  double error = 0;
+  double expected = 0;
+  const Value* reference_value = nullptr;  // where it was measured
+  const Value* value = nullptr;
+  std::vector<Contrast> contrasts;
+  bool is_setting = false;               // a differing number, which counts even where rounding hides its effect
+  bool counts_at_module_output = false;  // so clear that it need not show above the noise further on
+  bool is_confirmed = false;
+  std::vector<Consequence> consequences;
+  std::uint64_t consequence_count = 0;
+};
+
+// With its words and its evidence.
+Divergence describe(const RunIndex& reference, const RunIndex& candidate, const Suspect& suspect);
+
+}  // namespace opscope

@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+
+#include "report/comparison_report.h"
+#include "report/op_text.h"
+#include "report/text.h"
+
+namespace opscope {
+namespace {
+
+std::string error_text(double error) {
+  return error >= 0.001 ? fmt::format("{:.3g}%", 100 * error) : fmt::format("{:.2g}", error);
+}
+
+std::string place_text(const OpPlace& op) {
+  const std::string line = op.line() == nullptr ? printable(op.name) : location_text(op);
+  std::string text = fmt::format("{}, step {} ({})", line, op.step, to_string(op.phase));
+  if (op.rank != 0) text += fmt::format(", rank {}", op.rank);
+  return op.module.empty() ? text : fmt::format("{}, in {}", text, module_text(op));
+}
+
+std::string op_block(std::string_view side, const OpSummary& op) {
+  return fmt::format("  {}  {}{}\n{}", side, call_text(op), op.node.empty() ? "" : ", in " + printable(op.node),
+                     tensor_table(op, "    ", 4));
+}
+
+std::string story(const Divergence& finding) {
+  std::string text = fmt::format("The runs diverge at {}\n", place_text(finding.op));
+  if (finding.error > 0)
+    text += fmt::format("They differ there by {}, where {} was expected.\n", error_text(finding.error),
+                        error_text(finding.expected));
+  if (finding.op.line() != nullptr) text += "\n" + source_text(finding.op, "  ");
+  text += "\n" + paragraph("Cause: ", finding.explanation);
+  for (const auto& [what, reference, candidate] : finding.contrasts) {
+    text +=
+        paragraph("       ", fmt::format("{}: {} in the reference; {} in the candidate", what, reference, candidate));
+  }
+  text += "\n";
+  if (finding.reference_op) text += op_block("reference", *finding.reference_op);
+  text += op_block("candidate", finding.op);
+  if (!finding.consequences.empty()) text += "\nIt shows in\n";
+  for (const Consequence& consequence : finding.consequences) {
+    text += fmt::format("  {:>7}  {}, step {}\n", error_text(consequence.error), printable(consequence.what),
+                        consequence.step);
+  }
+  if (finding.consequence_count > finding.consequences.size()) {
+    text +=
+        fmt::format("           and {} more\n", with_commas(finding.consequence_count - finding.consequences.size()));
+  }
+  return text;
+}
+
+std::string verdict_line(const Comparison& comparison) {
+  if (comparison.verdict == Verdict::kIdentical) return "The runs are bit-identical.\n";
+  if (comparison.verdict == Verdict::kInconclusive)
+    return "No verdict: too little of the two runs could be compared.\n";
+  std::string text = "The runs are equal within rounding.\n";
+  if (const auto& largest = comparison.largest) {
+    text += fmt::format("The largest difference is {}, in {} in step {}.\n", error_text(largest->error),
+                        printable(largest->what), largest->step);
+  }
+  return text;
+}
+
+std::string brief_list(std::string_view heading, std::span<const Divergence> divergences) {
+  std::string text;
+  for (const Divergence& divergence : divergences) {
+    text += fmt::format("  {}: {}", place_text(divergence.op), divergence.kind);
+    for (const auto& [what, reference, candidate] :
+         std::span(divergence.contrasts).first(divergence.contrasts.empty() ? 0 : 1)) {
+      text += printable(fmt::format(" ({}: {} against {})", what, reference, candidate));
+    }
+    text += "\n";
+  }
+  return text.empty() ? text : fmt::format("\n{}\n{}", heading, text);
+}
+
+}  // namespace
+
+std::string comparison_text(const Comparison& comparison) {
+  std::string text =
+      comparison.findings.empty()
+          ? verdict_line(comparison) + brief_list("Differences that died out:", comparison.harmless)
+          : story(comparison.findings.front()) + brief_list("Also:", std::span(comparison.findings).subspan(1));
+  text += fmt::format("\nPaired {} of the reference's {} and the candidate's {}, in {}.\n",
+                      with_commas(comparison.paired_ops), counted(comparison.reference_ops, "op"),
+                      with_commas(comparison.candidate_ops), counted(comparison.steps, "step"));
+  if (!comparison.loss_scales.empty()) {
+    text += paragraph("", fmt::format("Loss scale taken out: {:g}.", fmt::join(comparison.loss_scales, ", ")));
+  }
+  for (const std::string& warning : comparison.warnings) text += paragraph("Note: ", warning + ".");
+  return text;
+}
+
+}  // namespace opscope
