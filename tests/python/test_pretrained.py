@@ -2,6 +2,7 @@
 
 import contextlib
 
+import pytest
 import torch
 from support import line_in, this_line
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
