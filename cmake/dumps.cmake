@@ -1,0 +1,1 @@
+# Other tools' dumps, and the workbook: their layers, tests and benchmarks.
