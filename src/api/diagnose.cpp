@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "analysis/nonfinite/diagnose.h"
+#include "analysis/statistics/diagnose_statistics.h"
 #include "api/runs.h"
 #include "base/error.h"
 
@@ -12,7 +13,10 @@ Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   Diagnosis whole;
   for (const RunPart& part : open_run(recording)) {
     try {
-      merge_into(whole, diagnose_trace(part.read(steps), {.steps = steps}));
+      const Trace trace = part.read(steps);
+      const DiagnosisScope scope{.steps = steps};
+      merge_into(whole, trace.properties.contains("imported") ? diagnose_statistics(trace, scope)
+                                                              : diagnose_trace(trace, scope));
     } catch (const Error& error) {
       // One rank's loss must not hide what the others say.
       merge_into(whole, {.warnings = {error.what()}, .is_partial = true});

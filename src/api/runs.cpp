@@ -3,23 +3,41 @@
 #include <fmt/core.h>
 
 #include "base/error.h"
+#include "import/dumps.h"
 #include "trace/trace_reader.h"
 
 namespace opscope {
 namespace fs = std::filesystem;
+namespace {
+
+std::vector<RunPart> open_dump(const fs::path& path, bool is_file) {
+  auto dumps = find_msprobe_dumps(path);
+  if (dumps.empty()) dumps = find_paddle_logs(path);
+  if (dumps.empty() && is_file) {
+    throw Error(
+        fmt::format("{} is a file, but neither a Paddle log with [PRECISION] lines nor msprobe's dump.json; "
+                    "for a recording, give the folder that `opscope run` or opscope.record() wrote",
+                    path.string()));
+  }
+  if (dumps.empty()) {
+    throw Error(
+        fmt::format("{} holds no recording: it has no rank-N folder, Paddle log or msprobe dump. A run leaves "
+                    "none if no PyTorch op was recorded",
+                    path.string()));
+  }
+  std::vector<RunPart> parts;
+  parts.reserve(dumps.size());
+  for (DumpPart& dump : dumps) parts.push_back({dump.rank, std::move(dump.name), std::move(dump.read)});
+  return parts;
+}
+
+}  // namespace
 
 std::vector<RunPart> open_run(const fs::path& recording) {
   std::error_code ignored;
-  if (fs::is_regular_file(recording, ignored)) {
-    throw Error(
-        fmt::format("{} is a file; give the folder that `opscope run` or opscope.record() wrote", recording.string()));
-  }
+  if (fs::is_regular_file(recording, ignored)) return open_dump(recording, true);
   const auto folders = list_process_folders(recording);
-  if (folders.empty()) {
-    throw Error(
-        fmt::format("{} holds no recording: it has no rank-N folder. A run leaves none if no PyTorch op was recorded",
-                    recording.string()));
-  }
+  if (folders.empty()) return open_dump(recording, false);
   std::vector<RunPart> parts;
   for (const ProcessFolder& folder : folders) {
     const std::string attempt = folder.attempt == 0 ? "" : fmt::format(".{}", folder.attempt);

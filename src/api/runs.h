@@ -18,7 +18,7 @@ struct RunPart {
   std::function<Trace(StepRange)> read;  // may give more steps than it is asked for; throws Error
 };
 
-// In order of rank. Throws Error if there is none.
+// A recording, Paddle's logs or an msprobe dump. In order of rank. Throws Error if there is none.
 std::vector<RunPart> open_run(const std::filesystem::path& recording);
 
 // The size of all its step files; 0 if there is no run there.

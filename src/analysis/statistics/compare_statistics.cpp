@@ -1,0 +1,249 @@
+#include "analysis/statistics/compare_statistics.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "analysis/statistics/divergence.h"
+#include "base/error.h"
+
+namespace opscope {
+namespace {
+
+constexpr std::size_t kMostListed = 3;
+
+std::set<std::uint64_t> steps_of(const LoggedRun& run) {
+  std::set<std::uint64_t> steps;
+  for (const LoggedTensor& tensor : run.tensors) steps.insert(steps.end(), tensor.op->step);
+  return steps;
+}
+
+// How many ops, other than casts and scales, have a tensor that is_counted(index).
+std::uint64_t count_ops(const LoggedRun& run, const auto& is_counted) {
+  std::uint64_t count = 0;
+  const Op* last = nullptr;
+  for (std::size_t i = 0; i < run.tensors.size(); ++i) {
+    const Op* const op = run.tensors[i].op;
+    if (op == last || run.is_glue[op->type] || !is_counted(i)) continue;
+    last = op;
+    ++count;
+  }
+  return count;
+}
+
+class StatisticsComparison {
+ public:
+  StatisticsComparison(const Trace& reference, const Trace& candidate, const CompareOptions& options)
+      : reference_(reference),
+        candidate_(candidate),
+        partners_(pair_tensors(reference_, candidate_)),
+        judgements_(partners_.size()),
+        drift_(partners_.size()) {
+    Judge judge(reference_, candidate_, options.loss_scale);
+    for (std::size_t i = 0; i < partners_.size(); ++i) {
+      const LoggedTensor* const partner = partner_of(i);
+      if (partner == nullptr) continue;
+      judgements_[i] = judge.judge(*partner, candidate_.tensors[i], partners_[i].is_certain);
+      if (options.exact) judgements_[i] = {.scale = judgements_[i].scale, .error = judgements_[i].error};
+      if (judge.has_drifted() && !options.exact) drift_ = std::min(drift_, i);
+      if (judge.loss_scale() != 1 && std::ranges::count(result_.loss_scales, judge.loss_scale()) == 0) {
+        result_.loss_scales.push_back(judge.loss_scale());
+      }
+    }
+    find_divergence(options.exact);
+    conclude();
+  }
+
+  Comparison& result() { return result_; }
+
+  std::vector<TensorRow> rows() const {
+    std::vector<bool> is_paired(reference_.tensors.size());
+    for (const Partner& partner : partners_) {
+      if (partner.index != Partner::kNone) is_paired[partner.index] = true;
+    }
+    std::vector<TensorRow> rows;
+    rows.reserve(partners_.size() + static_cast<std::size_t>(std::count(is_paired.begin(), is_paired.end(), false)));
+    std::size_t next = 0;
+    const auto add_reference_up_to = [&](std::size_t end) {
+      for (; next < end; ++next) {
+        if (!is_paired[next])
+          rows.push_back({.reference = {reference_.tensors[next].op, reference_.tensors[next].value}});
+      }
+    };
+    for (std::size_t i = 0; i < partners_.size(); ++i) {
+      TensorRow row{.candidate = {candidate_.tensors[i].op, candidate_.tensors[i].value}, .is_finding = i == finding_};
+      if (const LoggedTensor* const partner = partner_of(i)) {
+        add_reference_up_to(partners_[i].index);
+        row.reference = {partner->op, partner->value};
+        row.scale = static_cast<float>(judgements_[i].scale);
+        row.error = static_cast<float>(judgements_[i].error);
+        row.expected = static_cast<float>(judgements_[i].expected);
+      }
+      rows.push_back(row);
+    }
+    add_reference_up_to(is_paired.size());
+    return rows;
+  }
+
+ private:
+  const LoggedTensor* partner_of(std::size_t i) const {
+    return partners_[i].index == Partner::kNone ? nullptr : &reference_.tensors[partners_[i].index];
+  }
+
+  bool differs(std::size_t i) const { return partners_[i].is_certain && judgements_[i].differs(); }
+
+  std::span<const LoggedTensor> rest_of_step(std::size_t i) const {
+    const auto rest = std::span(candidate_.tensors).subspan(i);
+    return {rest.begin(), std::ranges::upper_bound(rest, rest.front().op->step, {},
+                                                   [](const LoggedTensor& tensor) { return tensor.op->step; })};
+  }
+
+  bool is_scaler_overflow(std::size_t i) const {
+    const LoggedTensor& tensor = candidate_.tensors[i];
+    return tensor.op->phase == Phase::kBackward && tensor.is_flawed() &&
+           candidate_.tensors[first_of_flaw(i)].dtype == DType::kFloat16 &&
+           std::ranges::any_of(rest_of_step(i), [&](const LoggedTensor& later) {
+             return is_scaler_op(candidate_.trace.name(*later.op));
+           });
+  }
+
+  // Adam blows a gradient that is all rounding error up to a full-sized update. A fault shows in many parameters.
+  bool is_widespread_in_optimizer(std::size_t i) {
+    if (i < optimizer_end_) return false;
+    optimizer_end_ = i + rest_of_step(i).size();
+    std::size_t first = i;
+    while (first > 0 && candidate_.tensors[first - 1].op->phase == Phase::kOptimizer) --first;
+    std::size_t differing = 0;
+    for (std::size_t k = i; k < optimizer_end_; ++k) differing += differs(k) ? 1 : 0;
+    return differing * 10 >= optimizer_end_ - first;
+  }
+
+  // An overflow is often born in a cast, which the reference does not run.
+  std::size_t first_of_flaw(std::size_t i) const {
+    std::size_t first = i;
+    for (std::size_t k = i; k > 0 && candidate_.tensors[i].is_flawed() && !partners_[k - 1].is_certain; --k) {
+      if (candidate_.tensors[k - 1].is_flawed()) first = k - 1;
+    }
+    return first;
+  }
+
+  Divergence describe(std::size_t i, const Judgement& judgement) const {
+    return describe_divergence(reference_.trace, partner_of(i), candidate_.trace, candidate_.tensors[i], judgement);
+  }
+
+  Consequence consequence(std::size_t i) const {
+    const LoggedTensor& tensor = candidate_.tensors[i];
+    return {describe_tensor(candidate_.trace, tensor), tensor.op->step, judgements_[i].error};
+  }
+
+  void find_divergence(bool is_exact) {
+    for (std::size_t i = 0; i < drift_; ++i) {
+      if (!differs(i)) continue;
+      const Op& op = *candidate_.tensors[i].op;
+      if (!is_exact && is_scaler_overflow(i)) {
+        result_.warnings.push_back(fmt::format(
+            "the candidate's gradients overflowed in step {}, so its loss scaler skipped an update that the reference "
+            "made; nothing after that was judged. Start from a lower loss scale",
+            op.step));
+        is_cut_short_ = true;
+        return;
+      }
+      const bool is_update = op.phase == Phase::kOptimizer && std::isfinite(judgements_[i].error);
+      if (is_exact || !(judgements_[i].may_be_cancellation || (is_update && !is_widespread_in_optimizer(i)))) {
+        add_finding(i);
+        return;
+      }
+      if (result_.harmless.size() < kMostListed) {
+        Divergence& harmless = result_.harmless.emplace_back(describe(i, judgements_[i]));
+        harmless.explanation =
+            is_update ? "Few of this step's updates differ, as happens where a gradient is all rounding error."
+                      : "The difference is no larger than the rounding of the terms that sum to this gradient.";
+      }
+    }
+    if (drift_ == partners_.size()) return;
+    result_.warnings.push_back(
+        fmt::format("the runs drift apart by degrees, and from step {} on statistics cannot tell a fault from rounding",
+                    candidate_.tensors[drift_].op->step));
+    is_cut_short_ = true;
+  }
+
+  void add_finding(std::size_t i) {
+    finding_ = first_of_flaw(i);
+    Divergence& finding = result_.findings.emplace_back(describe(finding_, judgements_[i]));
+    for (std::size_t k = finding_ + 1; k < partners_.size(); ++k) {
+      if (differs(k) && finding.consequence_count++ < kMostListed) finding.consequences.push_back(consequence(k));
+    }
+  }
+
+  void find_largest() {
+    std::optional<std::size_t> largest;
+    for (std::size_t i = 0; i < partners_.size(); ++i) {
+      if (!partners_[i].is_certain || judgements_[i].may_be_cancellation) continue;
+      if (candidate_.tensors[i].op->phase != Phase::kBackward) continue;
+      if (!largest || judgements_[i].error > judgements_[*largest].error) largest = i;
+    }
+    if (largest) result_.largest = consequence(*largest);
+  }
+
+  void conclude() {
+    const auto reference_steps = steps_of(reference_);
+    const auto candidate_steps = steps_of(candidate_);
+    result_.steps = static_cast<std::uint64_t>(
+        std::ranges::count_if(candidate_steps, [&](auto step) { return reference_steps.contains(step); }));
+    result_.reference_ops =
+        count_ops(reference_, [&](auto i) { return candidate_steps.contains(reference_.tensors[i].op->step); });
+    result_.candidate_ops =
+        count_ops(candidate_, [&](auto i) { return reference_steps.contains(candidate_.tensors[i].op->step); });
+    result_.paired_ops =
+        std::min(result_.reference_ops, count_ops(candidate_, [&](auto i) { return partners_[i].is_certain; }));
+    find_largest();
+    if (result_.steps != std::max(reference_steps.size(), candidate_steps.size())) {
+      result_.warnings.push_back(
+          fmt::format("steps in the reference: {}, in the candidate: {}, in both and compared: {}",
+                      reference_steps.size(), candidate_steps.size(), result_.steps));
+    }
+    const bool is_little = result_.paired_ops * 3 <= std::max(result_.reference_ops, result_.candidate_ops) * 2;
+    if (is_little) {
+      result_.warnings.emplace_back(
+          "few ops could be paired: the runs need the same model, batch size and level of logging");
+    }
+    result_.verdict = is_little || is_cut_short_ ? Verdict::kInconclusive : Verdict::kWithinRounding;
+    if (!result_.findings.empty()) result_.verdict = Verdict::kDiverges;
+  }
+
+  const LoggedRun reference_;
+  const LoggedRun candidate_;
+  const std::vector<Partner> partners_;  // these two follow the candidate's tensors
+  std::vector<Judgement> judgements_;
+  std::size_t drift_;  // the first tensor that cannot be judged
+  std::size_t finding_ = Partner::kNone;
+  std::size_t optimizer_end_ = 0;  // of the last step whose updates were surveyed
+  bool is_cut_short_ = false;
+  Comparison result_;
+};
+
+}  // namespace
+
+Comparison compare_statistics(std::shared_ptr<const Trace> reference, std::shared_ptr<const Trace> candidate,
+                              const std::string& name, const CompareOptions& options) {
+  if (options.loss_scale && !(std::isfinite(*options.loss_scale) && *options.loss_scale > 0)) {
+    throw Error(fmt::format("the loss scale must be a positive number, and {} is not", *options.loss_scale));
+  }
+  StatisticsComparison comparison(*reference, *candidate, options);
+  Comparison result = std::move(comparison.result());
+  std::vector<std::string> warnings{
+      "only statistics were compared, so a fault that leaves the extremes and the mean alone goes unseen"};
+  for (const auto* list : {&reference->warnings, &candidate->warnings, &std::as_const(result.warnings)}) {
+    for (const std::string& warning : *list) {
+      if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+    }
+  }
+  result.warnings = std::move(warnings);
+  if (options.keep_rows) result.ranks.push_back({name, std::move(reference), std::move(candidate), comparison.rows()});
+  return result;
+}
+
+}  // namespace opscope
