@@ -21,7 +21,8 @@ opscope_layer(statistics
 
 opscope_layer(table
   SOURCES src/api/compare_accuracy.cpp src/api/comparison_table.cpp
-          src/report/table/table.cpp src/report/table/table_csv.cpp src/report/table/workbook.cpp
+          src/report/table/row_xml.cpp src/report/table/table.cpp src/report/table/table_csv.cpp
+          src/report/table/workbook.cpp
   USES fmt::fmt-header-only xlsxwriter)
 
 if(OPSCOPE_PYTHON)

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "report/op_text.h"
-#include "report/table/table.h"
+#include "report/table/row_xml.h"
 #include "report/table/table_files.h"
 #include "report/text.h"
 
@@ -74,23 +74,7 @@ class Workbook {
     for (lxw_col_t column = 0; const Column& about : table_columns) {
       write_text(sheet, 0, column++, about.title, headers_[static_cast<std::size_t>(about.group)]);
     }
-    std::array<bool, kColumnCount> is_used{};
-    lxw_row_t row = 0;
-    for (const TensorRow& source : rows) {
-      const Cells cells = table.cells(source);
-      ++row;
-      for (std::size_t i = 0; i < kColumnCount; ++i) {
-        const Cell& cell = cells[i];
-        if (cell.kind == Cell::Kind::kBlank) continue;
-        is_used[i] = true;
-        lxw_format* const format = tones_[static_cast<std::size_t>(cell.tone)];
-        if (cell.kind == Cell::Kind::kText) {
-          check(worksheet_write_string(sheet, row, static_cast<lxw_col_t>(i), cell.text, format));
-        } else {
-          write_number(sheet, row, static_cast<lxw_col_t>(i), cell.number, format);
-        }
-      }
-    }
+    const auto is_used = write_rows(sheet, table, rows);
     for (lxw_col_t column = 0; const Column& about : table_columns) {
       lxw_row_col_options options{
           .hidden = static_cast<std::uint8_t>(!is_used[column] && !rows.empty() && about.title != "status")};
@@ -98,7 +82,7 @@ class Workbook {
       ++column;
     }
     worksheet_freeze_panes(sheet, 1, 1);
-    check(worksheet_autofilter(sheet, 0, 0, row, kColumnCount - 1));
+    check(worksheet_autofilter(sheet, 0, 0, static_cast<lxw_row_t>(rows.size()), kColumnCount - 1));
     // The library does not check its writes to the file in which it keeps the rows.
     if (std::fflush(sheet->optimize_tmpfile) != 0 || std::ferror(sheet->optimize_tmpfile) != 0) {
       throw Error("the temporary folder has no room for the rows; set TMPDIR to another");
@@ -108,6 +92,41 @@ class Workbook {
   void close() { check(workbook_close(book_.release())); }
 
  private:
+  // In its constant-memory mode the library holds one row, and moves it to a file when a later row is begun. All rows
+  // but the last go straight to that file. Returns which columns have a cell.
+  std::array<bool, kColumnCount> write_rows(lxw_worksheet* sheet, Table& table, std::span<const TensorRow> rows) {
+    std::array<bool, kColumnCount> is_used{};
+    const auto last = static_cast<lxw_row_t>(rows.size());
+    if (last != 0) check(worksheet_write_blank(sheet, last, 0, tones_[1]));
+    std::array<std::int32_t, 4> styles{};
+    for (std::size_t i = 1; i < styles.size(); ++i) styles[i] = lxw_format_get_xf_index(tones_[i]);
+    std::string xml;
+    for (lxw_row_t row = 1; row <= last; ++row) {
+      const Cells cells = table.cells(rows[row - 1]);
+      for (std::size_t i = 0; i < kColumnCount; ++i) is_used[i] |= cells[i].kind != Cell::Kind::kBlank;
+      if (row == last) {
+        write_cells(sheet, row, cells);
+      } else {
+        xml.clear();
+        append_row_xml(xml, row, cells, styles);
+        if (std::fwrite(xml.data(), 1, xml.size(), sheet->optimize_tmpfile) != xml.size()) break;
+      }
+    }
+    return is_used;
+  }
+
+  void write_cells(lxw_worksheet* sheet, lxw_row_t row, const Cells& cells) {
+    for (lxw_col_t column = 0; const Cell& cell : cells) {
+      lxw_format* const format = tones_[static_cast<std::size_t>(cell.tone)];
+      if (cell.kind == Cell::Kind::kText) {
+        check(worksheet_write_string(sheet, row, column, cell.text, format));
+      } else if (cell.kind != Cell::Kind::kBlank) {
+        write_number(sheet, row, column, cell.number, format);
+      }
+      ++column;
+    }
+  }
+
   lxw_format* filled(lxw_color_t colour) {
     lxw_format* const format = workbook_add_format(book_.get());
     format_set_bg_color(format, colour);
@@ -147,12 +166,11 @@ class Workbook {
     check(worksheet_write_string(sheet, row, column, cell_text(text).c_str(), format));
   }
 
-  // A workbook has no number for NaN or Inf.
   static void write_number(lxw_worksheet* sheet, lxw_row_t row, lxw_col_t column, double number, lxw_format* format) {
     if (std::isfinite(number)) {
       check(worksheet_write_number(sheet, row, column, number, format));
     } else {
-      write_text(sheet, row, column, std::isnan(number) ? "nan" : fmt::format("{}", number), format);
+      write_text(sheet, row, column, nonfinite_text(number), format);
     }
   }
 

@@ -50,9 +50,9 @@ def assert_same_row(ours, theirs):
         assert ours[f"{run} dtype"] == DTYPES[theirs[f"{run} dtype"]]
         for statistic in ("max", "min", "mean"):
             assert_same_number(ours[f"{run} {statistic}"], theirs[f"{run} {statistic}"])
-    assert_same_number(ours["ref zeros"], theirs["ref zeros"])
-    # Paddle's defect: in a pair, it repeats the reference's zeros as the candidate's.
-    assert_same_number(ours["cand zeros" if ours["ref dtype"] is None else "ref zeros"], theirs["cand zeros"])
+    # Paddle's defect: it shows the reference's zeros for both runs.
+    for zeros in ("ref zeros", "cand zeros"):
+        assert_same_number(ours["ref zeros"], theirs[zeros])
     for count in ("cand inf", "cand nan"):
         assert (ours[count] or 0) == (0 if theirs[count] == "--" else int(theirs[count]))
     for statistic in ("max", "min", "mean"):
