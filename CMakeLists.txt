@@ -36,3 +36,5 @@ if(OPSCOPE_TESTS)
   add_subdirectory(tests/cpp)
   add_subdirectory(benchmarks)
 endif()
+
+include(cmake/planner.cmake)

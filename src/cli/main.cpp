@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
+#include "cli/plan/commands.h"
 
 namespace opscope::cli {
 namespace {
@@ -21,6 +22,9 @@ constexpr Command kCommands[] = {
     {"run", "Record a PyTorch program, unmodified", run_command},
     {"diagnose", "Name the line where a recorded run's NaN or Inf was born", diagnose_command},
     {"show", "List and filter the recorded ops", show_command},
+    {"estimate", "Predict the memory and step time of one parallel layout", estimate_command},
+    {"plan", "Search for the fastest parallel layout that fits", plan_command},
+    {"balance", "Choose a pipeline's layers and recomputation per stage", balance_command},
     {"setup", "Build the adapter for the installed torch ahead of its first use", setup_command},
 };
 

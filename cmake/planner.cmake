@@ -1,0 +1,1 @@
+# The planner: its layers, commands, bindings, data files, tests and benchmarks.
