@@ -1,0 +1,91 @@
+#include "api/plan/answer.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+
+#include "base/file_descriptor.h"
+#include "base/suggest.h"
+#include "plan/format.h"
+#include "plan/input/text.h"
+
+namespace opscope::plan {
+namespace {
+
+struct Ending {
+  std::string_view ending;
+  std::string_view format;
+};
+
+// The first that matches, and that the answer has.
+constexpr Ending kEndings[] = {{".trace.json", "perfetto"},
+                               {".json", "layers"},
+                               {".json", "json"},
+                               {".csv", "csv"},
+                               {".svg", "svg"},
+                               {".sh", "megatron"},
+                               {".toml", "torchtitan"},
+                               {".yaml", "overrides"},
+                               {".yml", "overrides"},
+                               {".yaml", "mindformers"},
+                               {".yml", "mindformers"},
+                               {".txt", "text"}};
+
+void check_target(const std::string& path, const std::vector<std::string>& inputs, bool overwrite,
+                  std::string_view overwrite_option) {
+  struct stat target{};
+  if (::stat(path.c_str(), &target) != 0) return;
+  for (const std::string& input : inputs) {
+    struct stat source{};
+    if (::stat(input.c_str(), &source) == 0 && source.st_dev == target.st_dev && source.st_ino == target.st_ino) {
+      fail("{} is an input; write to another file", path);
+    }
+  }
+  if (!S_ISREG(target.st_mode)) fail("{} is not a plain file", path);
+  if (!overwrite) fail("{} exists; {} replaces it", path, overwrite_option);
+}
+
+void write_atomically(const std::string& path, std::string_view text) {
+  const std::string draft = formatted("{}.{}.part", path, ::gettid());
+  const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file.is_open()) throw system_failure("cannot write " + path, errno);
+  while (!text.empty()) {
+    const ssize_t written = ::write(file.get(), text.data(), text.size());
+    if (written < 0) break;
+    text.remove_prefix(written);
+  }
+  if (text.empty() && ::fsync(file.get()) == 0 && std::rename(draft.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  ::unlink(draft.c_str());
+  throw system_failure("cannot write " + path, cause);
+}
+
+}  // namespace
+
+std::string Answer::render(std::string_view format) const {
+  std::vector<std::string_view> names;
+  for (const auto& [name, writer] : formats) {
+    if (names.emplace_back(name) == format) return writer();
+  }
+  if (!is_positive && explain == nullptr) fail("there is no plan to write as '{}'", format);
+  fail("this result cannot be written as '{}'; {}", format, suggest(format, names));
+}
+
+void Answer::save(const std::string& path, bool overwrite, std::string_view overwrite_option) const {
+  std::vector<std::string> known;
+  for (const auto& [ending, format] : kEndings) {
+    if (std::ranges::count(formats, format, [](const auto& entry) { return entry.first; }) == 0) continue;
+    if (lowered(path).ends_with(ending)) {
+      check_target(path, inputs, overwrite, overwrite_option);
+      return write_atomically(path, render(format));
+    }
+    known.push_back(formatted("{} ({})", ending, format));
+  }
+  fail("cannot write {}: {}the file's name must end in one of {}", path,
+       is_positive || explain ? "" : "there is no plan, so ", joined(known, ", "));
+}
+
+}  // namespace opscope::plan

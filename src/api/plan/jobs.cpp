@@ -1,0 +1,228 @@
+#include "api/plan/jobs.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "plan/balance/files.h"
+#include "plan/format.h"
+#include "plan/input/text.h"
+#include "report/plan/launch.h"
+#include "report/plan/pictures.h"
+#include "report/plan/results.h"
+
+namespace opscope::plan {
+namespace {
+
+using SharedSubject = std::shared_ptr<const Subject>;
+
+template <class Value>
+std::shared_ptr<const Value> shared(Value value) {
+  return std::make_shared<const Value>(std::move(value));
+}
+
+SharedSubject subject_of(const Request& request, Setup setup, CostModel& costs) {
+  return shared(
+      Subject{request, std::move(setup), costs.constant("total_parameters"), costs.constant("active_parameters")});
+}
+
+std::vector<std::string> inputs_of(const Request& request) {
+  std::vector<std::string> inputs = request.override_files;
+  inputs.insert(inputs.end(), {request.model, request.model + "/config.json"});
+  for (const auto& [name, value] : request.settings) {
+    if (name == "hardware" || name == "framework") inputs.push_back(value);
+  }
+  return inputs;
+}
+
+void add_pictures(Answer& answer, Scene drawn) {
+  const auto scene = shared(std::move(drawn));
+  answer.formats.emplace_back("svg", [=] { return timeline_svg(*scene); });
+  answer.formats.emplace_back("perfetto", [=] { return perfetto_trace(*scene); });
+}
+
+// The formats of `other` that the answer does not have itself.
+void inherit_formats(Answer& answer, const Answer& other) {
+  for (const auto& format : other.formats) {
+    if (std::ranges::count(answer.formats, format.first, [](const auto& own) { return own.first; }) == 0)
+      answer.formats.push_back(format);
+  }
+}
+
+Answer explained(const Subject& subject, const Estimate& estimate, const std::string& term, int stage) {
+  CostModel costs(subject.setup);
+  Answer answer{.inputs = inputs_of(subject.request)};
+  if (term == "all") {
+    const auto terms = shared(all_terms(costs, estimate, stage));
+    answer.formats = {{"text", [=] { return terms_text(*terms); }}, {"json", [=] { return terms_json(*terms); }}};
+  } else {
+    const auto result = shared(explain(costs, estimate, term, stage));
+    answer.formats = {{"text", [=] { return explanation_text(*result); }},
+                      {"json", [=] { return explanation_json(*result); }}};
+  }
+  return answer;
+}
+
+Answer answer_of(const SharedSubject& subject, Estimate result) {
+  const auto estimate = shared(std::move(result));
+  Answer answer{.is_positive = estimate->fits(), .inputs = inputs_of(subject->request)};
+  answer.formats = {{"text", [=] { return estimate_text(*subject, *estimate); }},
+                    {"json", [=] { return estimate_json(*subject, *estimate); }},
+                    {"csv", [=] { return estimates_csv(*subject, {estimate.get(), 1}); }},
+                    {"megatron", [=] { return megatron_arguments(subject->setup.model, *estimate); }},
+                    {"torchtitan", [=] { return torchtitan_toml(subject->setup.model, *estimate); }},
+                    {"mindformers", [=] { return mindformers_yaml(subject->setup.model, *estimate); }}};
+  add_pictures(answer, scene_of(subject->setup.model.name, *estimate));
+  answer.explain = [=](const std::string& term, int stage) { return explained(*subject, *estimate, term, stage); };
+  return answer;
+}
+
+Answer answer_of(Calibration result, std::vector<std::string> inputs) {
+  const auto calibration = shared(std::move(result));
+  return {.formats = {{"text", [=] { return calibration_text(*calibration); }},
+                      {"json", [=] { return calibration_json(*calibration); }},
+                      {"overrides", [=] { return calibration_overrides(*calibration); }}},
+          .inputs = std::move(inputs)};
+}
+
+Answer answer_of(const std::string& name, const SharedSubject& subject, ModelBalance balanced) {
+  const auto result = shared(std::move(balanced));
+  const std::optional<Replay>& plan = result->balance.plan;
+  Answer answer{.is_positive = plan && plan->fits};
+  answer.formats = {{"text", [=] { return balance_text(name, subject.get(), *result); }},
+                    {"json", [=] { return balance_json(subject.get(), *result); }}};
+  if (result->estimate) {
+    inherit_formats(answer, answer.estimates.emplace_back(answer_of(subject, *result->estimate)));
+  } else if (plan) {
+    add_pictures(answer, scene_of(name, result->balance.problem, *plan));
+    const Placement placement = plan->placement;
+    answer.formats.emplace_back("megatron", [=] { return megatron_arguments(result->balance.problem, placement); });
+    answer.formats.emplace_back("mindformers", [=] { return mindformers_yaml(result->balance.problem, placement); });
+  }
+  return answer;
+}
+
+std::optional<Node> layer_description(const std::string& source) {
+  const bool is_inline = is_json_text(source);
+  if (!is_inline && !is_file(source)) return std::nullopt;
+  const std::string text = is_inline ? source : read_text(source);
+  if (text.find("memory_usage") != std::string::npos)
+    fail("{} is a dry run; --fit makes a layer description of it", source);
+  if (text.find("layers_description") == std::string::npos && text.find("nb_layer") == std::string::npos)
+    return std::nullopt;
+  return parse_document(text, is_inline ? "the given dictionary" : source);
+}
+
+// The command calls pp and vpp by other names.
+std::string balance_flag(std::string_view name) {
+  return name == "pp" ? "--stages" : name == "vpp" ? "--chunks" : flag_of(name);
+}
+
+Problem described_problem(const Node& description, const Request& request, const BalanceOptions& options) {
+  Problem problem{.layers = read_layers(description), .send = options.send_time};
+  if (!request.overrides.empty() || !request.override_files.empty())
+    fail("overrides apply to a model, not to a layer description");
+  for (const std::string_view name : {"pp", "micro_batches", "memory"}) {
+    if (!request.settings.contains(name)) fail("a layer description needs {}", balance_flag(name));
+  }
+  Layout layout;
+  for (const auto& [name, text] : request.settings) {
+    if (name == "memory") {
+      problem.budget = parse_memory(text, "--memory", kMiB) / kMiB;
+    } else if (name == "pp" || name == "vpp" || name == "micro_batches" || name == "schedule" || name == "splits") {
+      layout.*find_dimension(name)->member = find_dimension(name)->parse(text, balance_flag(name));
+    } else {
+      fail("{} applies to a model, not to a layer description", flag_of(name));
+    }
+  }
+  complete_schedule(layout, [&](std::string_view name) { return request.settings.contains(name); });
+  problem.pipeline = layout.pipeline();
+  if (!problem.pipeline.flaw().empty()) fail("the pipeline cannot run: {}", problem.pipeline.flaw());
+  if (!options.constant_memory.empty()) {
+    problem.layers.constant_memory = to_number(options.constant_memory) == 0.0
+                                         ? 0
+                                         : parse_memory(options.constant_memory, "--constant-memory", kMiB) / kMiB;
+  }
+  return problem;
+}
+
+Answer balance_of_model(Request request, const BalanceOptions& options) {
+  if (options.send_time != 0 || !options.constant_memory.empty()) {
+    fail("--send-time and --constant-memory apply to a layer description; for a model, --set send_time or workspace");
+  }
+  if (const auto memory = request.settings.find("memory");
+      memory != request.settings.end() && to_number(memory->second))
+    memory->second += "MB";
+  bool keeps_recompute = false;
+  for (const auto& [name, text] : request.settings) {
+    if (name.starts_with("stage_"))
+      fail("balance chooses the stages' layers; `opscope estimate` takes {}", flag_of(name));
+    keeps_recompute |= name.starts_with("recompute");
+  }
+  Setup setup = read_setup(request);
+  Layout layout = stated_layout(setup);
+  CostModel costs(setup);
+  ModelBalance result = options.plan.empty() ? balance_model(costs, setup, layout, keeps_recompute, Effort::kThorough)
+                                             : score_model(costs, setup.model, layout, read_document(options.plan));
+  const SharedSubject subject = subject_of(request, std::move(setup), costs);
+  return answer_of(subject->setup.model.name, subject, std::move(result));
+}
+
+}  // namespace
+
+Answer estimate_job(const Request& request) {
+  Setup setup = read_setup(request);
+  const Layout layout = stated_layout(setup);
+  CostModel costs(setup);
+  Estimate estimate = costs.estimate(layout, stated_placement(setup, layout));
+  return answer_of(subject_of(request, std::move(setup), costs), std::move(estimate));
+}
+
+Answer search_job(const Request& request, const SearchOptions& options) {
+  Setup setup = read_setup(request);
+  const auto ranking = shared(search(setup, options));
+  CostModel costs(setup);
+  const SharedSubject subject = subject_of(request, std::move(setup), costs);
+  Answer answer{.is_positive = !ranking->plans.empty(), .inputs = inputs_of(request)};
+  answer.formats = {{"text", [=] { return ranking_text(*subject, *ranking); }},
+                    {"json", [=] { return ranking_json(*subject, *ranking); }},
+                    {"csv", [=] { return estimates_csv(*subject, ranking->plans); }}};
+  for (const Estimate& plan : ranking->plans) answer.estimates.push_back(answer_of(subject, plan));
+  if (answer.is_positive) inherit_formats(answer, answer.estimates.front());
+  if (ranking->nearest) answer.estimates.push_back(answer_of(subject, *ranking->nearest));
+  return answer;
+}
+
+Answer calibrate_job(const std::vector<MeasuredRun>& runs, std::vector<std::string> inputs) {
+  for (const MeasuredRun& run : runs) {
+    for (std::string& input : inputs_of(run.request)) inputs.push_back(std::move(input));
+  }
+  return answer_of(calibrate(runs), std::move(inputs));
+}
+
+Answer balance_job(const Request& request, const BalanceOptions& options) {
+  if (!(options.send_time >= 0 && options.send_time < 1e15)) fail("--send-time takes a time from 0 up");
+  Answer answer;
+  if (const std::optional<Node> description = layer_description(request.model)) {
+    const Problem problem = described_problem(*description, request, options);
+    Balance result =
+        options.plan.empty() ? balance(problem) : score(problem, read_placement(read_document(options.plan), problem));
+    answer = answer_of(description->text_or({"name"}, "layers"), nullptr, {std::move(result)});
+  } else {
+    answer = balance_of_model(request, options);
+  }
+  answer.inputs = inputs_of(request);
+  answer.inputs.push_back(options.plan);
+  return answer;
+}
+
+Answer fit_memory_job(const std::vector<std::string>& dry_runs) {
+  if (dry_runs.empty()) fail("there is no dry run to fit");
+  const auto fit = shared(fit_memory(dry_runs));
+  return {.formats = {{"text", [=] { return memory_fit_text(*fit); }},
+                      {"json", [=] { return memory_fit_json(*fit); }},
+                      {"layers", [=] { return fitted_layers_json(*fit); }}},
+          .is_positive = fit->is_determined(),
+          .inputs = dry_runs};
+}
+
+}  // namespace opscope::plan

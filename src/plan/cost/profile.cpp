@@ -1,0 +1,107 @@
+#include "plan/cost/profile.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/suggest.h"
+#include "plan/cost/layout.h"
+#include "plan/format.h"
+#include "plan/input/built_in.h"
+#include "plan/input/text.h"
+
+namespace opscope::plan {
+namespace {
+
+struct Kind {
+  std::string_view source;  // as the formulas name it
+  std::string_view folder;
+};
+
+constexpr Kind kHardware{"hardware", "hardware/"};
+constexpr Kind kFramework{"framework", "frameworks/"};
+constexpr std::string_view kEnding = ".yaml";
+
+std::vector<std::string> names_of(const Kind& kind) {
+  std::vector<std::string> names;
+  for (const BuiltInFile& file : built_in_files()) {
+    if (!file.path.starts_with(kind.folder)) continue;
+    names.emplace_back(file.path.substr(kind.folder.size(), file.path.size() - kind.folder.size() - kEnding.size()));
+  }
+  std::erase(names, "common");
+  return names;
+}
+
+Node built_in_document(const Kind& kind, const std::string& name) {
+  const std::string path = formatted("{}{}{}", kind.folder, name, kEnding);
+  const auto file = std::ranges::find(built_in_files(), path, &BuiltInFile::path);
+  if (file != built_in_files().end()) return parse_document(std::string(file->text), path);
+  const std::vector<std::string> all = names_of(kind);
+  std::vector<std::string_view> names(all.begin(), all.end());
+  // "a100" is too short to be near either of its two profiles.
+  const auto is_other = [&](std::string_view known) { return !known.starts_with(name); };
+  const bool is_ambiguous = !std::ranges::all_of(names, is_other);
+  if (is_ambiguous) std::erase_if(names, is_other);
+  fail("there is no {} profile or file '{}'; {}", kind.source, name,
+       is_ambiguous ? "choose from " + joined(names, ", ") : suggest(name, names));
+}
+
+void read_constants(const Kind& kind, const Node& constants, Profile& profile) {
+  for (const Node& entry : constants.entries()) {
+    if (Sheet::built_in().at(entry.key, entry.place).source != kind.source) {
+      entry.refuse(formatted("this is no constant of a {} profile", kind.source));
+    }
+    if (entry.is_list() && entry.children.size() != 2) entry.refuse("expected a value, or [value, origin]");
+    const std::string origin = entry.is_list() ? profile.name + ": " + entry.children[1].text() : entry.place;
+    profile.constants[entry.key] = {{entry.key, (entry.is_list() ? entry.children[0] : entry).text(), origin},
+                                    profile.name};
+  }
+}
+
+void read_settings(const Node& settings, Profile& profile) {
+  for (const Node& entry : settings.entries()) {
+    const Dimension* const dimension = find_dimension(entry.key);
+    if (dimension == nullptr) entry.refuse("there is no such setting");
+    if (entry.list().empty()) entry.refuse("expected one value or more");
+    std::vector<int>& values = profile.settings[entry.key] = {};
+    for (const Node& value : entry.list()) values.push_back(dimension->parse(value.text(), value.place));
+  }
+}
+
+Profile profile_of(const Kind& kind, const Node& root, const std::string& name) {
+  constexpr std::array<std::string_view, 6> kKeys = {"description", "caution",  "base",
+                                                     "constants",   "settings", "layer_recompute"};
+  constexpr std::array<std::string_view, 3> kRecomputes = {"every-nth", "first-layers", "any"};
+  root.allow_only(kKeys);
+  Profile profile;
+  if (const Node* const base = root.find({"base"})) {
+    profile = profile_of(kind, built_in_document(kind, base->text()), base->text());
+  }
+  profile.name = name;
+  profile.description = root.text_or({"description"}, name);
+  profile.caution = root.text_or({"caution"}, "");
+  read_constants(kind, root.section("constants"), profile);
+  read_settings(root.section("settings"), profile);
+  if (const Node* const choice = root.find({"layer_recompute"})) {
+    profile.layer_recompute = static_cast<LayerRecompute>(parse_choice(choice->text(), choice->place, kRecomputes));
+  }
+  return profile;
+}
+
+Profile load(const Kind& kind, const std::string& name) {
+  Profile profile = is_file(name) ? profile_of(kind, read_document(name), name)
+                                  : profile_of(kind, built_in_document(kind, lowered(name)), lowered(name));
+  for (const std::string& term : Sheet::built_in().names()) {
+    if (Sheet::built_in().find(term)->source != kind.source || profile.constants.contains(term)) continue;
+    fail("{}: the constant '{}' is missing; state it, or start from a built-in profile with `base:`", name, term);
+  }
+  return profile;
+}
+
+}  // namespace
+
+Profile hardware_profile(const std::string& name) { return load(kHardware, name); }
+Profile framework_profile(const std::string& name) { return load(kFramework, name); }
+std::vector<std::string> hardware_names() { return names_of(kHardware); }
+std::vector<std::string> framework_names() { return names_of(kFramework); }
+
+}  // namespace opscope::plan

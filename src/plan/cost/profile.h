@@ -1,0 +1,36 @@
+// What is known of a device or a framework: a YAML file of constants, each with its origin.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "plan/formula/sheet.h"
+
+namespace opscope::plan {
+
+// Which layers a framework can be told to recompute.
+enum class LayerRecompute { kEveryNth, kFirstLayers, kAny };
+
+struct Constant {
+  Override value;
+  std::string owner;  // the profile that states it, which may be a base of the one in use
+};
+
+struct Profile {
+  std::string name;
+  std::string description;
+  std::string caution;
+  std::map<std::string, Constant> constants;
+  std::map<std::string, std::vector<int>, std::less<>> settings;  // what a framework can run, its default first
+  LayerRecompute layer_recompute = LayerRecompute::kEveryNth;
+};
+
+// `name` is a built-in profile's or a file's.
+Profile hardware_profile(const std::string& name);
+Profile framework_profile(const std::string& name);
+
+std::vector<std::string> hardware_names();
+std::vector<std::string> framework_names();
+
+}  // namespace opscope::plan

@@ -1,0 +1,143 @@
+#include "plan/cost/setup.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/suggest.h"
+#include "plan/format.h"
+#include "plan/input/text.h"
+
+namespace opscope::plan {
+namespace {
+
+constexpr std::array<std::string_view, 6> kOtherSettings = {"hardware",     "framework",  "memory",
+                                                            "stage_layers", "stage_full", "stage_selective"};
+
+// A section named after a profile holds where that profile is in use, and for the constants that others inherit from
+// it.
+bool section_holds(const Node& section, const Node& entry, const Setup& setup) {
+  for (const Profile* const profile : {&setup.hardware, &setup.framework}) {
+    const auto constant = profile->constants.find(entry.key);
+    if (profile->name == section.key || (constant != profile->constants.end() && constant->second.owner == section.key))
+      return true;
+  }
+  const bool is_built_in =
+      std::ranges::count(hardware_names(), section.key) + std::ranges::count(framework_names(), section.key) > 0;
+  if (!is_built_in && section.key != "common" && !is_file(section.key)) {
+    section.refuse("expected a formula, or a section named after a hardware or framework profile");
+  }
+  return false;
+}
+
+void read_overrides(const Node& root, const Setup& setup, std::vector<Override>& overrides) {
+  for (const Node& item : root.entries()) {
+    for (const Node& entry : item.is_map() ? std::span(item.children) : std::span(&item, 1)) {
+      if (!item.is_map() || section_holds(item, entry, setup))
+        overrides.push_back({entry.key, entry.text(), entry.place});
+    }
+  }
+}
+
+void take_overrides(const Request& request, Setup& setup) {
+  std::vector<Override> all;
+  for (const std::string& file : request.override_files) read_overrides(read_document(file), setup, all);
+  all.insert(all.end(), request.overrides.begin(), request.overrides.end());
+  for (Override& override : all) {
+    if (find_dimension(override.name) != nullptr) {
+      fail("{}: '{}' is a setting; give it as {}", override.origin, override.name, flag_of(override.name));
+    }
+    if (setup.model.set(override.name, override.formula, override.origin)) {
+      setup.model.complete(override.origin);
+    } else {
+      setup.overrides.push_back(std::move(override));
+    }
+  }
+  if (const auto memory = setup.given.find("memory"); memory != setup.given.end()) {
+    setup.overrides.push_back(
+        {"memory_budget", formatted("{}", parse_memory(memory->second, "--memory")), "the stated budget"});
+  }
+}
+
+// A setting on the command line replaces those of the file that follow from it.
+void drop_outdated(const Settings& user, Setup& setup) {
+  const auto drop = [&](Node::Keys causes, Node::Keys effects) {
+    if (std::ranges::none_of(causes, [&](std::string_view cause) { return user.contains(cause); })) return;
+    for (const std::string_view effect : effects) {
+      setup.in_file.erase(std::string(effect));
+      if (!user.contains(effect)) setup.given.erase(std::string(effect));
+    }
+  };
+  drop({"gpus"}, {"dp"});
+  drop({"dp"}, {"gpus"});
+  drop({"global_batch"}, {"micro_batches"});
+  drop({"micro_batches"}, {"global_batch"});
+  drop({"pp", "vpp"}, {"stage_layers", "stage_full", "stage_selective"});
+  drop({"recompute", "recompute_layers", "recompute_every", "stage_full", "stage_selective"},
+       {"recompute", "recompute_layers", "recompute_every", "stage_full", "stage_selective"});
+}
+
+std::string chosen(Setup& setup, const std::string& name, const std::string& otherwise) {
+  if (const auto found = setup.given.find(name); found != setup.given.end()) return found->second;
+  setup.notes.push_back(formatted("assumed --{} {}", name, otherwise));
+  return otherwise;
+}
+
+}  // namespace
+
+std::vector<std::string_view> setting_names() {
+  std::vector<std::string_view> names(kOtherSettings.begin(), kOtherSettings.end());
+  for (const Dimension& dimension : dimensions()) names.push_back(dimension.name);
+  return names;
+}
+
+Setup read_setup(const Request& request) {
+  const std::vector<std::string_view> names = setting_names();
+  for (const auto& [name, value] : request.settings) {
+    if (std::ranges::count(names, name) == 0) fail("there is no setting '{}'; {}", name, suggest(name, names));
+  }
+  Job job = read_job(request.model);
+  Setup setup{.model = std::move(job.model), .given = request.settings, .in_file = std::move(job.layout)};
+  setup.given.merge(job.task);
+  drop_outdated(request.settings, setup);
+  setup.hardware = hardware_profile(chosen(setup, "hardware", "h100"));
+  setup.framework = framework_profile(
+      chosen(setup, "framework", setup.hardware.name.starts_with("ascend") ? "mindformers" : "megatron"));
+  for (const Profile* const profile : {&setup.hardware, &setup.framework}) {
+    if (!profile->caution.empty()) setup.notes.push_back(profile->name + ": " + profile->caution);
+  }
+  take_overrides(request, setup);
+  return setup;
+}
+
+Sheet Setup::sheet() const {
+  Sheet result = Sheet::built_in();
+  const auto add = [&](std::string_view name, double value, std::string_view meaning, std::string_view source) {
+    result.add({.name = std::string(name),
+                .meaning = std::string(meaning),
+                .source = std::string(source),
+                .formula = formatted("{}", value),
+                .expression = {.number = value}});
+  };
+  for (const ModelField& field : model_fields()) add(field.name, model.*field.member, field.meaning, "model");
+  add("capacity_factor", model.capacity_factor, "Rows that the experts are padded to, over an even share.", "model");
+  for (const Dimension& dimension : dimensions()) {
+    result.add(
+        {.name = std::string(dimension.name), .meaning = formatted("{}.", dimension.meaning), .source = "layout"});
+    for (std::size_t index = 0; index < dimension.choices.size() && !dimension.is_switch(); ++index) {
+      add(replaced(dimension.choices[index], "-", "_"), static_cast<double>(index),
+          formatted("A value of {}.", dimension.name), "choice");
+    }
+  }
+  for (const Profile* const profile : {&hardware, &framework}) {
+    for (const auto& [name, constant] : profile->constants) result.apply(constant.value);
+  }
+  for (const Override& override : overrides) result.apply(override);
+  return result;
+}
+
+std::span<const int> Setup::supported(std::string_view dimension) const {
+  const auto found = framework.settings.find(dimension);
+  return found == framework.settings.end() ? std::span<const int>() : found->second;
+}
+
+}  // namespace opscope::plan

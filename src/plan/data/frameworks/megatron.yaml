@@ -1,0 +1,28 @@
+description: Megatron-LM with Transformer Engine
+base: common
+layer_recompute: first-layers
+settings:
+  zero: [1, 0]
+  schedule: [1f1b, interleaved]
+  fused_loss: [on, off]
+  compile: [off]
+  cp_kind: [ring, all-to-all]
+  async_tp: [off, on]
+constants:
+  keeps_working_weights: [1, the optimizer holds the fp32 copy]
+  keeps_gradients: [1, one contiguous buffer]
+  update_traffic: [50, "as a fused AdamW, and zeroing the buffer and casting the weights"]
+  has_fused_kernels: [1, Transformer Engine]
+  has_fused_gate: [1, bias-SwiGLU fusion]
+  uses_vendor_attention: [1, Transformer Engine prefers cuDNN]
+  regathers_inputs: [1, Korthikanti et al. 2022]
+  selects_by_op: [0, "--recompute-modules core_attn, mla_up_proj and moe_act"]
+  recompute_stops_early: [0, its own checkpoint function runs the whole layer]
+  plain_logit_bytes: [value_bytes + 4, the logits and an fp32 copy that is changed in place]
+  fused_logit_bytes: [value_bytes, Transformer Engine writes the gradient over the logits]
+  fragmentation: [0.05, fitted]
+  eager_slowdown: [1.5, fitted]
+  compiled_slowdown: [eager_slowdown, its kernels are fused already]
+  cast_slowdown: [0.6, "assumed: Transformer Engine fuses most casts into the kernel before"]
+  layer_overhead: [100e-6, fitted]
+  tp_backward_exposed: [0.7, fitted]

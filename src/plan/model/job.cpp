@@ -1,0 +1,81 @@
+#include "plan/model/job.h"
+
+#include <algorithm>
+
+#include "base/suggest.h"
+#include "plan/format.h"
+#include "plan/input/built_in.h"
+#include "plan/input/text.h"
+
+namespace opscope::plan {
+namespace {
+
+Job job_of(const Node& root, const std::string& folder) {
+  const auto has = [&](std::string_view key) { return std::ranges::count(root.entries(), key, &Node::key) > 0; };
+  if (has("layers_description")) root.refuse("this describes layers, which only `opscope balance` reads");
+  if (const Node* const architecture = root.find({"model_type"})) return {hugging_face_model(root, *architecture)};
+  if (has("layers") || has("hidden")) return {own_model(root)};
+  if (!has("model")) root.refuse("this is no model description: it has none of the keys model_type, model and layers");
+  const Node& model = root.at({"model"});
+  if (model.find({"model_config"}) != nullptr) return mindformers_job(root);
+  if (model.find({"flavor"}) != nullptr) return torchtitan_job(root);
+  return has("cluster") || has("constraint") ? search_space_job(root) : hyper_parallel_job(root, folder);
+}
+
+Job file_job(const std::string& path) {
+  const std::string text = read_text(path);
+  const bool is_document =
+      path.ends_with(".json") || path.ends_with(".toml") || path.ends_with(".yaml") || path.ends_with(".yml");
+  if (!is_document && text.find("--") != std::string::npos && !trimmed(text).starts_with('{'))
+    return megatron_job(text, path);
+  return job_of(parse_document(text, path), path.substr(0, path.rfind('/') + 1));
+}
+
+std::string name_of_file(std::string path) {
+  if (path.ends_with("/config.json")) path.resize(path.rfind('/'));
+  while (path.ends_with('/')) path.pop_back();
+  return path.substr(path.rfind('/') + 1);
+}
+
+}  // namespace
+
+Model preset_model(std::string_view name, std::string_view place) {
+  static const Node presets = parse_document(
+      std::string(std::ranges::find(built_in_files(), "presets.yaml", &BuiltInFile::path)->text), "presets.yaml");
+  std::vector<std::string_view> names;
+  for (const Node& preset : presets.entries()) {
+    if (names.emplace_back(preset.key) != lowered(name)) continue;
+    Model model = own_model(preset);
+    model.name = preset.key;
+    return model;
+  }
+  fail("{}there is no file or preset '{}'; {}", place, name, suggest(name, names));
+}
+
+Job read_job(const std::string& source) {
+  Job job;
+  if (is_json_text(source)) {
+    job = job_of(read_document(source), "");
+    if (job.model.name.empty()) job.model.name = "model";
+  } else if (is_file(source)) {
+    job = file_job(source);
+  } else if (is_file(source + "/config.json")) {
+    job = file_job(source + "/config.json");
+  } else if (source.find('/') != std::string::npos) {
+    fail("there is no file {0} or {0}/config.json; a model on a hub must be downloaded first", source);
+  } else {
+    job.model = preset_model(source, "");
+  }
+  if (job.model.name.empty()) job.model.name = name_of_file(source);
+  return job;
+}
+
+void copy_number(const Node& from, Node::Keys keys, Settings& to, const std::string& name) {
+  if (const Node* const value = from.find(keys)) to[name] = std::to_string(value->integer(1));
+}
+
+void copy_switch(const Node& from, Node::Keys keys, Settings& to, const std::string& name) {
+  if (const Node* const value = from.find(keys)) to[name] = value->boolean() ? "on" : "off";
+}
+
+}  // namespace opscope::plan

@@ -1,0 +1,71 @@
+// A decoder-only transformer, by its dimensions.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "plan/input/node.h"
+
+namespace opscope::plan {
+
+// model_fields() says what each means. Switches are 0 or 1.
+struct Model {
+  std::string name;
+  int layers = 0;
+  int hidden = 0;
+  int heads = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+  int ffn = 0;
+  int vocab = 0;
+  int positions = 0;
+  int gated = 1;
+  int tied = 0;
+  int layer_norm = 0;
+  int qk_norm = 0;
+  int qkv_bias = 0;
+  int out_bias = 0;
+  int mlp_bias = 0;
+  int dropout = 0;
+  int composite_gelu = 0;
+  int experts = 0;
+  int top_k = 0;
+  int expert_ffn = 0;
+  int shared_ffn = 0;
+  int shared_gate = 0;
+  int dense_layers = 0;
+  int q_lora = 0;
+  int kv_lora = 0;
+  int rope_dim = 0;
+  int v_dim = 0;
+  int mtp_layers = 0;
+  double capacity_factor = 1;
+
+  // Fills in what follows from the rest, and throws an Error that starts with `place` for what cannot be.
+  void complete(std::string_view place);
+
+  // Changes one dimension. False if `key` is none.
+  bool set(std::string_view key, std::string_view value, std::string_view place);
+};
+
+struct ModelField {
+  std::string_view name;
+  int Model::* member;
+  bool is_switch;
+  std::string_view meaning;
+};
+
+std::span<const ModelField> model_fields();
+
+// From the planner's own keys, which are the fields' names.
+Model own_model(const Node& description);
+
+// From the keys of a Hugging Face config.json. `architecture` is its model_type.
+Model hugging_face_model(const Node& config, const Node& architecture);
+
+// From a config that uses such keys, or MindFormers' older ones, but does not say which architecture it is.
+void read_dimensions(const Node& config, Model& model);
+void read_experts(const Node& config, Model& model);
+
+}  // namespace opscope::plan

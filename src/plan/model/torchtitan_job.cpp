@@ -1,0 +1,114 @@
+// torchtitan's job TOML, which names its model by family and flavour.
+#include <algorithm>
+#include <array>
+
+#include "plan/format.h"
+#include "plan/input/text.h"
+#include "plan/model/job.h"
+
+namespace opscope::plan {
+namespace {
+
+Model flavoured_model(const Node& model) {
+  constexpr std::array<std::string_view, 8> kFlavours = {"llama3/8B",       "llama3/70B",      "llama3/405B",
+                                                         "qwen3/8B",        "qwen3/32B",       "qwen3/30B-A3B",
+                                                         "qwen3/235B-A22B", "deepseek_v3/671B"};
+  constexpr std::array<std::string_view, 8> kPresets = {"llama-3.1-8b",    "llama-3.1-70b", "llama-3.1-405b",
+                                                        "qwen3-8b",        "qwen3-32b",     "qwen3-30b-a3b",
+                                                        "qwen3-235b-a22b", "deepseek-v3"};
+  const Node& flavour = model.at({"flavor"});
+  const std::string name = model.at({"name"}).text() + "/" + flavour.text();
+  Model result = preset_model(kPresets[parse_choice(name, flavour.place, kFlavours)], "");
+  result.mtp_layers = 0;  // torchtitan's DeepSeek has none
+  return result;
+}
+
+void copy_recompute(const Node& checkpoint, Job& job) {
+  constexpr std::array<std::string_view, 3> kModes = {"none", "selective", "full"};
+  const Node* const mode = checkpoint.find({"mode"});
+  const std::string_view name = mode ? kModes[parse_choice(mode->text(), mode->place, kModes)] : "selective";
+  const std::string option = checkpoint.text_or({"selective_ac_option"}, "2");
+  if (name != "selective" || option == "op") {
+    job.layout["recompute"] = name;
+  } else {
+    job.layout["recompute_every"] = std::to_string(parse_integer(option, checkpoint.place + ".selective_ac_option", 1));
+  }
+}
+
+void copy_pipeline(const Node& degrees, Job& job) {
+  constexpr std::array<std::string_view, 4> kTheirs = {"1F1B", "Interleaved1F1B", "GPipe", "DualPipeV"};
+  constexpr std::array<std::string_view, 4> kOurs = {"1f1b", "interleaved", "gpipe", "dualpipev"};
+  const int stages = degrees.at({"pipeline_parallel_degree"}).integer(1);
+  const Node* const schedule = degrees.find({"pipeline_parallel_schedule"});
+  const std::string_view name = kOurs[schedule ? parse_choice(schedule->text(), schedule->place, kTheirs) : 0];
+  job.layout["schedule"] = name;
+  if (const Node* const parts = degrees.find({"module_fqns_per_model_part"})) {
+    std::vector<long> layers;
+    for (const Node& part : parts->list()) {
+      layers.push_back(
+          std::ranges::count_if(part.list(), [](const Node& module) { return module.text().starts_with("layers."); }));
+    }
+    job.layout["stage_layers"] = joined(layers, ",");
+    job.layout["vpp"] = std::to_string(std::ssize(layers) / stages);
+  } else if (const int each = degrees.integer_or({"pipeline_parallel_layers_per_stage"}, 0); each > 0) {
+    // The embedding and the output layer count as one layer each.
+    job.layout["vpp"] = std::to_string((job.model.layers + 1 + each) / each / stages);
+  }
+}
+
+bool lists(const Node* list, std::string_view word) {
+  if (list == nullptr) return false;
+  if (!list->is_list()) return list->text().find(word) != std::string::npos;
+  return std::ranges::any_of(list->children, [&](const Node& item) { return lists(&item, word); });
+}
+
+}  // namespace
+
+Job torchtitan_job(const Node& root) {
+  const Node& model = root.at({"model"});
+  Job job{flavoured_model(model), {{"framework", "torchtitan"}}};
+  const Node& training = root.section("training");
+  job.task["seq"] = std::to_string(training.integer_or({"seq_len"}, 2048));
+  if (training.text_or({"global_batch_size"}, "-1") != "-1")
+    copy_number(training, {"global_batch_size"}, job.task, "global_batch");
+  if (training.text_or({"mixed_precision_param"}, "bfloat16") == "float32") job.task["precision"] = "fp32";
+  if (lists(model.find({"converters"}), "float8")) job.task["precision"] = "fp8";
+  copy_switch(training, {"enable_cpu_offload"}, job.layout, "offload");
+
+  const Node& compile = root.section("compile");
+  const bool compiles = compile.boolean_or({"enable"}, training.boolean_or({"compile"}, false));
+  const Node* const components = compile.find({"components"});
+  job.task["compile"] = compiles && (components == nullptr || lists(components, "model")) ? "on" : "off";
+  job.task["fused_loss"] = compiles && (components == nullptr || lists(components, "loss")) ? "on" : "off";
+
+  const Node& degrees = root.section("parallelism");
+  copy_number(degrees, {"tensor_parallel_degree"}, job.layout, "tp");
+  copy_number(degrees, {"pipeline_parallel_degree"}, job.layout, "pp");
+  copy_number(degrees, {"context_parallel_degree"}, job.layout, "cp");
+  copy_number(degrees, {"expert_parallel_degree"}, job.layout, "ep");
+  copy_switch(degrees, {"enable_async_tensor_parallel"}, job.layout, "async_tp");
+  const int replicas = degrees.integer_or({"data_parallel_replicate_degree"}, 1);
+  if (degrees.text_or({"data_parallel_shard_degree"}, "-1") != "-1") {
+    const double sharded = degrees.at({"data_parallel_shard_degree"}).integer(1);
+    const double shard = sharded * degrees.integer_or({"context_parallel_degree"}, 1);
+    job.layout["dp"] = formatted("{}", sharded * replicas);
+    if (replicas > 1) job.layout[shard > 1 ? "shard" : "zero"] = formatted("{}", shard > 1 ? shard : 0);
+  } else if (replicas > 1) {
+    degrees.refuse("with data_parallel_replicate_degree, state data_parallel_shard_degree as a number");
+  }
+
+  const int local_batch = training.integer_or({"local_batch_size", "batch_size"}, 8);
+  int micro_batch = local_batch;
+  if (degrees.integer_or({"pipeline_parallel_degree"}, 1) > 1) {
+    copy_pipeline(degrees, job);
+    micro_batch = std::max(1, degrees.integer_or({"pipeline_parallel_microbatch_size"}, 1));
+    if (local_batch % micro_batch != 0)
+      training.refuse("the pipeline's micro-batch size does not divide local_batch_size");
+  }
+  job.layout["micro_batch"] = std::to_string(micro_batch);
+  if (!job.task.contains("global_batch")) job.layout["micro_batches"] = std::to_string(local_batch / micro_batch);
+  copy_recompute(root.section("activation_checkpoint"), job);
+  return job;
+}
+
+}  // namespace opscope::plan

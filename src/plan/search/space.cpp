@@ -1,0 +1,191 @@
+#include "plan/search/space.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "plan/format.h"
+#include "plan/input/text.h"
+
+namespace opscope::plan {
+namespace {
+
+constexpr double kUsualStepTokens = 4 << 20;
+constexpr int kMostChunks = 16;
+constexpr int kMostContextRanks = 64;
+constexpr int kLargestMicroBatch = 128;
+
+std::vector<int> divisors(int number, int most) {
+  std::vector<int> result;
+  for (int divisor = 1; divisor <= std::min(number, most); ++divisor) {
+    if (number % divisor == 0) result.push_back(divisor);
+  }
+  return result;
+}
+
+std::vector<int> range(int first, int last) {
+  std::vector<int> result(last - first + 1);
+  std::iota(result.begin(), result.end(), first);
+  return result;
+}
+
+// About 4M tokens, as a multiple of the devices, or on a larger cluster of an eighth of them.
+int usual_batch(int gpus, int seq) {
+  const double wanted = kUsualStepTokens / seq;
+  const int unit = gpus <= wanted ? gpus : gpus / std::gcd(gpus, 8);
+  return unit * std::max(1, static_cast<int>(std::lround(wanted / unit)));
+}
+
+// Whether the dimension makes no difference, given those that are set before it.
+bool is_moot(const Dimension& dimension, const Layout& layout) {
+  if (dimension.member == &Layout::sp || dimension.member == &Layout::async_tp) return layout.tp == 1;
+  if (dimension.member == &Layout::cp_kind) return layout.cp == 1;
+  if (dimension.member == &Layout::schedule) return layout.pp == 1;
+  const Schedule schedule = layout.pipeline().schedule;
+  if (dimension.member == &Layout::splits) return schedule != Schedule::kSequenceSplit;
+  return dimension.member == &Layout::vpp && schedule != Schedule::kInterleaved && schedule != Schedule::kLessMemory;
+}
+
+}  // namespace
+
+Space::Space(Setup& setup, int node_gpus) : model_(setup.model) {
+  for (const auto& [name, text] : setup.given) {
+    if (name.starts_with("stage_")) fail("a search chooses the stages' layers itself; leave {} out", flag_of(name));
+    const Dimension* const dimension = find_dimension(name);
+    if (dimension == nullptr || text == "auto") continue;
+    std::vector<int>& values = listed_[dimension->name];
+    for (const std::string& word : split(text, ',')) {
+      if (const int value = dimension->parse(word, flag_of(name)); std::ranges::count(values, value) == 0)
+        values.push_back(value);
+    }
+    if (values.size() > 1 && (name == "gpus" || name == "seq" || name == "global_batch"))
+      fail("{} takes one number", flag_of(name));
+  }
+  if (!is_listed("gpus")) fail("say how many devices there are, with --gpus N");
+  common_.gpus = listed_["gpus"].front();
+  common_.seq = stated_sequence(setup);
+  common_.global_batch =
+      is_listed("global_batch") ? listed_["global_batch"].front() : usual_batch(common_.gpus, common_.seq);
+  if (!is_listed("global_batch")) setup.notes.push_back(formatted("assumed --global-batch {}", common_.global_batch));
+  leaves_recompute_open_ = !is_listed("recompute") && !is_listed("recompute_layers") && !is_listed("recompute_every");
+  ends_may_be_empty_ = setup.framework.layer_recompute != LayerRecompute::kAny;
+  divide_devices(setup, node_gpus);
+  add_axes(setup);
+}
+
+std::vector<int> Space::candidates(const Setup& setup, std::string_view name, std::vector<int> usual) const {
+  if (const auto found = listed_.find(name); found != listed_.end()) return found->second;
+  const std::span<const int> supported = setup.supported(name);
+  return supported.empty() ? std::move(usual) : std::vector(supported.begin(), supported.end());
+}
+
+bool Space::allows(std::string_view name, int value) const {
+  const auto found = listed_.find(name);
+  return found == listed_.end() || std::ranges::count(found->second, value) > 0;
+}
+
+void Space::divide_devices(const Setup& setup, int node_gpus) {
+  const int gpus = common_.gpus;
+  Layout layout = common_;
+  for (const int tp : candidates(setup, "tp", divisors(gpus, node_gpus))) {
+    for (const int pp : candidates(setup, "pp", divisors(gpus, model_.layers + 2))) {
+      for (const int cp : candidates(setup, "cp", divisors(gpus, kMostContextRanks))) {
+        if (gpus % (tp * pp * cp) != 0) {
+          ++refusals_["tp x pp x cp must divide the devices"];
+        } else if (!allows("dp", gpus / (tp * pp * cp))) {
+          ++refusals_["dp is not among those listed"];
+        } else {
+          layout.tp = tp;
+          layout.pp = pp;
+          layout.cp = cp;
+          layout.dp = gpus / (tp * pp * cp);
+          divide_batch(setup, layout);
+        }
+      }
+    }
+  }
+}
+
+void Space::divide_batch(const Setup& setup, Layout layout) {
+  if (layout.global_batch % layout.dp != 0) {
+    ++refusals_["dp must divide the global batch"];
+    return;
+  }
+  const int share = layout.global_batch / layout.dp;
+  for (const int size : candidates(setup, "micro_batch", divisors(share, kLargestMicroBatch))) {
+    layout.micro_batch = size;
+    layout.micro_batches = share / size;
+    if (share % size != 0) {
+      ++refusals_["the micro-batch must divide a replica's share of the batch"];
+    } else if (!allows("micro_batches", layout.micro_batches)) {
+      ++refusals_["the number of micro-batches is not among those listed"];
+    } else {
+      for (const int ep : candidates(setup, "ep", divisors(std::max(1, model_.experts), layout.gpus))) {
+        layout.ep = ep;
+        divisions_.push_back(layout);
+      }
+    }
+  }
+}
+
+void Space::add_axes(const Setup& setup) {
+  const auto add = [&](std::string_view name, std::vector<int> usual) {
+    axes_.push_back({find_dimension(name), candidates(setup, name, std::move(usual))});
+  };
+  add("schedule", range(0, static_cast<int>(kScheduleNames.size()) - 1));
+  add("vpp", range(2, kMostChunks));
+  add("splits", {2, 4});
+  add("sp", {1, 0});
+  add("cp_kind", {Layout::kRing});
+  add("zero", range(0, 3));
+  add("shard", {0});
+  add("offload", {0, 1});
+  // These change the numerics, or are simply better where they work. They stay at the default unless listed or `auto`.
+  for (const std::string_view name : {"precision", "attention", "fused_loss", "compile", "overlap", "async_tp"}) {
+    add(name, {Layout{}.*find_dimension(name)->member});
+    if (!setup.given.contains(name)) axes_.back().values.resize(1);
+  }
+  add("recompute_layers", {0});
+  add("recompute_every", {0});
+  add("recompute", range(Layout::kNoRecompute, Layout::kFull));
+  if (!is_listed("recompute")) std::erase(axes_.back().values, Layout::kFull);
+  if (!is_listed("recompute") && !leaves_recompute_open_) axes_.back().values = {Layout::kNoRecompute};
+}
+
+std::string_view Space::flaw_of(const Layout& layout) const {
+  if (const std::string_view flaw = layout_flaw(model_, layout); !flaw.empty()) return flaw;
+  if (!ends_may_be_empty_ && layout.pp * layout.vpp > model_.layers) return "there are more chunks than layers";
+  if (layout.vpp > 1 && !layout.pipeline().is_v_shaped() && layout.micro_batches % layout.pp != 0) {
+    return "interleaving needs pp to divide the micro-batches";
+  }
+  if (layout.pipeline().schedule == Schedule::kLessMemory && layout.pp % 2 != 0) return "interleaved-less-memory needs an even pp";
+  if (layout.micro_batches < layout.pp) return "there are fewer micro-batches than stages";
+  if (!allows("vpp", layout.vpp)) return "vpp is not among those listed";
+  return layout.pp == 1 || allows("splits", layout.splits) ? "" : "the splits are not among those listed";
+}
+
+void Space::walk(std::size_t axis, Layout& layout, Refusals& refusals,
+                 const std::function<void(const Layout&)>& visit) const {
+  if (axis == axes_.size()) {
+    const std::string_view flaw = flaw_of(layout);
+    return flaw.empty() ? visit(layout) : void(++refusals[flaw]);
+  }
+  const Dimension& dimension = *axes_[axis].dimension;
+  if (is_moot(dimension, layout)) {
+    const bool needs_two = dimension.member == &Layout::vpp && layout.pipeline().is_v_shaped();
+    layout.*dimension.member = needs_two ? 2 : Layout{}.*dimension.member;
+    return walk(axis + 1, layout, refusals, visit);
+  }
+  for (const int value : axes_[axis].values) {
+    layout.*dimension.member = value;
+    walk(axis + 1, layout, refusals, visit);
+  }
+}
+
+void Space::for_each(const Layout& division, Refusals& refusals,
+                     const std::function<void(const Layout&)>& visit) const {
+  Layout layout = division;
+  walk(0, layout, refusals, visit);
+}
+
+}  // namespace opscope::plan

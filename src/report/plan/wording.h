@@ -1,0 +1,14 @@
+// Passages that several of the planner's text reports share.
+#pragma once
+
+#include "report/plan/results.h"
+
+namespace opscope::plan {
+
+// The command line that gives this estimate, indented and wrapped.
+std::string estimate_command(const Subject& subject, const Estimate& estimate);
+
+// What was assumed, and the cautions.
+std::string notes_text(const Setup& setup);
+
+}  // namespace opscope::plan
