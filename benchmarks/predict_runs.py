@@ -34,7 +34,21 @@ DIMENSIONS = {
     **{name: name for name in ("layers", "hidden", "ffn", "heads", "kv_heads", "vocab", "experts")},
     **{name: name for name in ("dense_layers", "q_lora", "kv_lora", "v_dim")},
 }
-SAME_SETTINGS = ("gpus", "tp", "pp", "vpp", "cp", "ep", "sp", "seq", "micro_batch", "global_batch", "schedule", "overlap", "cp_kind")
+SAME_SETTINGS = (
+    "gpus",
+    "tp",
+    "pp",
+    "vpp",
+    "cp",
+    "ep",
+    "sp",
+    "seq",
+    "micro_batch",
+    "global_batch",
+    "schedule",
+    "overlap",
+    "cp_kind",
+)
 
 
 def translate(cell: str, table: list[tuple[tuple[str, ...], str]]) -> str:

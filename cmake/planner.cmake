@@ -15,3 +15,10 @@ target_sources(opscope_cli PRIVATE ${PROJECT_SOURCE_DIR}/src/cli/plan/commands.c
 if(OPSCOPE_PYTHON)
   add_subdirectory(src/python/plan)
 endif()
+
+if(OPSCOPE_TESTS)
+  add_subdirectory(tests/cpp/plan)
+  add_executable(plan_benchmark benchmarks/plan_benchmark.cpp)
+  target_link_libraries(plan_benchmark PRIVATE opscope benchmark::benchmark)
+  set_target_properties(plan_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY benchmarks)
+endif()

@@ -117,13 +117,17 @@ def calibrate(
     """Fit the profiles' constants to measured runs, from a CSV file or a list. A run's own settings come first."""
     if isinstance(runs, str | os.PathLike):
         file = os.fspath(runs)
-        return Calibration(_plan_core.calibrate(_plan_core.read_runs(file, _request(model, settings, overrides)), [file]))
+        return Calibration(
+            _plan_core.calibrate(_plan_core.read_runs(file, _request(model, settings, overrides)), [file])
+        )
     measured = []
     for number, run in enumerate(runs, 1):
         request = _request(run.model or model, {**settings, **run.settings}, overrides)
         for name, value in run.overrides.items():
             _add_term(request, name, value)
-        measured.append(_plan_core.MeasuredRun(run.name or f"run {number}", request, run.step_time, run.reserved, run.weight))
+        measured.append(
+            _plan_core.MeasuredRun(run.name or f"run {number}", request, run.step_time, run.reserved, run.weight)
+        )
     return Calibration(_plan_core.calibrate(measured, []))
 
 

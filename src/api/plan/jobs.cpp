@@ -162,7 +162,7 @@ Answer balance_of_model(Request request, const BalanceOptions& options) {
   Layout layout = stated_layout(setup);
   CostModel costs(setup);
   ModelBalance result = options.plan.empty() ? balance_model(costs, setup, layout, keeps_recompute, Effort::kThorough)
-                                             : score_model(costs, setup.model, layout, read_document(options.plan));
+                                             : score_model(costs, setup, layout, read_document(options.plan));
   const SharedSubject subject = subject_of(request, std::move(setup), costs);
   return answer_of(subject->setup.model.name, subject, std::move(result));
 }

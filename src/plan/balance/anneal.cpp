@@ -1,17 +1,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
 
 #include "plan/balance/solvers.h"
 
 namespace opscope::plan {
 namespace {
-
-double tune(const char* name, double otherwise) {
-  const char* t = std::getenv(name);
-  return t ? std::atof(t) : otherwise;
-}
 
 // SplitMix64, so that a plan does not depend on the standard library.
 class Dice {
@@ -58,25 +52,28 @@ class Annealer {
     best_time_ = time_ = simulator_.run(current_.cells(), problem_.send);
   }
 
-  Arrangement run(double effort) {
+  Arrangement run(double effort, double heat) {
     if (mean_busy_ <= 0) return best_;
     const double cells = pipeline_.cells();
-    const double moves = effort * std::min(tune("MOVES", 8000) * cells, 300 * cells * cells);
+    const double moves = effort * std::min(kMovesPerCell * cells, 300 * cells * cells);
     const double work =
-        moves * std::min(kWorkOfMove + tune("SHARE", 0.15) * static_cast<double>(simulator_.tasks()), kMostWorkOfMove);
+        std::min(moves * (kWorkOfMove + kSimulatedShare * static_cast<double>(simulator_.tasks())), effort * kMostWork);
     // What one layer adds to a stage, over all micro-batches.
     const double layer_time = mean_busy_ * pipeline_.stages / problem_.layers.count();
-    const double hottest = tune("HOT", 0.05), coldest = tune("COLD", 0.0005);
     for (double move = 0, progress = 0; progress < 1; progress = std::max(++move / moves, work_ / work)) {
-      try_move(-layer_time * hottest * std::pow(coldest / hottest, progress) * std::log(dice_.share()));
+      try_move(-layer_time * heat * std::pow(kFinalHeat / heat, progress) * std::log(dice_.share()));
     }
     return best_;
   }
 
  private:
   static constexpr std::size_t kChains = 48;
-  static constexpr double kWorkOfMove = 300;  // in simulated tasks
-  static constexpr double kMostWorkOfMove = 2500;
+  static constexpr double kFinalHeat = 0.001;
+  static constexpr double kStrainWeight = 0.03;
+  static constexpr double kMovesPerCell = 8000;
+  static constexpr double kSimulatedShare = 0.15;  // of moves, that no chain refutes
+  static constexpr double kWorkOfMove = 300;       // in simulated tasks
+  static constexpr double kMostWork = 1.5e9;
 
   bool shift_layer(int from) {
     const int cells = pipeline_.cells();
@@ -121,7 +118,7 @@ class Annealer {
       const double before = busy_time(pipeline_, current_.cells(), stage);
       added += after * after - before * before;
     }
-    return strain_weight_ * added / mean_busy_;
+    return kStrainWeight * added / mean_busy_;
   }
 
   double trial_length(const Chain& chain) const {
@@ -184,7 +181,6 @@ class Annealer {
   std::vector<int> changed_;  // stages in which the trial differs
   std::vector<Chain> chains_;
   int last_target_ = 0;
-  double strain_weight_ = tune("STRAIN", 0.03);
   double mean_busy_ = 0;
   double time_ = 0;
   double best_time_ = 0;
@@ -193,8 +189,8 @@ class Annealer {
 
 }  // namespace
 
-Arrangement anneal(Catalog& catalog, Arrangement start, double effort) {
-  return Annealer(catalog, std::move(start)).run(effort);
+Arrangement anneal(Catalog& catalog, Arrangement start, double effort, double heat) {
+  return Annealer(catalog, std::move(start)).run(effort, heat);
 }
 
 }  // namespace opscope::plan

@@ -9,6 +9,7 @@ namespace opscope::plan {
 namespace {
 
 constexpr double kQuickEffort = 0.04;
+constexpr double kHeat = 0.02;
 
 void check(const Problem& problem) {
   const Pipeline& pipeline = problem.pipeline;
@@ -81,7 +82,8 @@ Balance balance(const Problem& problem) {
     result.enough_memory = enough_memory(problem);
     return result;
   }
-  Arrangement best = anneal(catalog, settled(catalog, std::move(fitting.layers)), 1);
+  Arrangement best = anneal(catalog, settled(catalog, std::move(fitting.layers)), 0.7, 2 * kHeat);
+  best = anneal(catalog, std::move(best), 0.7, kHeat);
   const bool is_proved = prove(catalog, best);
   Replay played = replay(problem, best.placement());
   result.even = best_even_split(problem);
@@ -101,7 +103,7 @@ std::optional<Placement> balance_quickly(const Problem& problem) {
   Catalog catalog(problem);
   Fitting fitting = find_fitting(catalog);
   if (fitting.layers.empty()) return std::nullopt;
-  return anneal(catalog, settled(catalog, std::move(fitting.layers)), kQuickEffort).placement();
+  return anneal(catalog, settled(catalog, std::move(fitting.layers)), kQuickEffort, kHeat).placement();
 }
 
 }  // namespace opscope::plan

@@ -27,8 +27,8 @@ void align_memory(Problem& problem, const Estimate& estimate, bool only_overflow
   }
 }
 
-ModelBalance solve(CostModel& costs, const Model& model, const Layout& layout, bool is_free, Effort effort) {
-  Problem problem = problem_of(costs, model, layout, is_free);
+ModelBalance solve(CostModel& costs, const Setup& setup, const Layout& layout, bool is_free, Effort effort) {
+  Problem problem = problem_of(costs, setup, layout, is_free);
   for (int attempt = 0;; ++attempt) {
     ModelBalance result{effort == Effort::kThorough ? balance(problem)
                                                     : Balance{.problem = problem, .is_decided = false}};
@@ -37,7 +37,8 @@ ModelBalance solve(CostModel& costs, const Model& model, const Layout& layout, b
     if (!placement) return result;
     // Frameworks recompute a cell's first layers, whichever kind those are.
     if (is_free)
-      placement = place_layers(model, placement->layers(), placement->of_type(kFull), placement->of_type(kSelective));
+      placement =
+          place_layers(setup.model, placement->layers(), placement->of_type(kFull), placement->of_type(kSelective));
     Estimate estimate = costs.estimate(is_free ? without_recompute(layout) : layout, *placement);
     align_memory(problem, estimate, !estimate.fits());
     if (estimate.fits()) {
@@ -57,7 +58,8 @@ CellCost in_problem_units(const CellCost& cost) {
   return {1e3 * cost.forward, 1e3 * cost.backward, 1e3 * cost.weight_gradient, 1e3 * cost.recompute, cost.saved / kMiB};
 }
 
-Problem problem_of(CostModel& costs, const Model& model, const Layout& layout, bool is_free) {
+Problem problem_of(CostModel& costs, const Setup& setup, const Layout& layout, bool is_free) {
+  const Model& model = setup.model;
   const Estimate even = costs.estimate(is_free ? without_recompute(layout) : layout);
   const LayerCosts priced = costs.layer_costs();
   const double growth = 1 + costs.value("fragmentation", even, 0);
@@ -75,7 +77,7 @@ Problem problem_of(CostModel& costs, const Model& model, const Layout& layout, b
     for (const Recompute type : {kNone, kSelective, kFull}) kind.costs[type] = converted(priced.layer[index][type]);
     problem.layers.kinds.push_back(std::move(kind));
   }
-  problem.ends_may_be_empty = !is_free || model.layers < problem.pipeline.cells();
+  problem.ends_may_be_empty = setup.framework.ends_may_be_empty || model.layers < problem.pipeline.cells();
   if (!is_free) {
     problem.rule = [layout](int layer, int in_cell) {
       const bool is_nth = layout.recompute_every > 0 && (layer + 1) % layout.recompute_every == 0;
@@ -106,7 +108,7 @@ std::vector<Layout> recompute_ladder(const Setup& setup, Layout layout) {
 ModelBalance balance_model(CostModel& costs, const Setup& setup, const Layout& layout, bool keeps_recompute,
                            Effort effort) {
   const bool is_free = !keeps_recompute && setup.framework.layer_recompute == LayerRecompute::kAny;
-  if (is_free || keeps_recompute) return solve(costs, setup.model, layout, is_free, effort);
+  if (is_free || keeps_recompute) return solve(costs, setup, layout, is_free, effort);
 
   // The lightest rung that fits with even stages, those just below it, which uneven stages may make fit, and selective.
   const std::vector<Layout> ladder = recompute_ladder(setup, layout);
@@ -119,18 +121,19 @@ ModelBalance balance_model(CostModel& costs, const Setup& setup, const Layout& l
   }
   ModelBalance best;
   for (const Layout& rule : rules) {
-    ModelBalance result = solve(costs, setup.model, rule, false, Effort::kQuick);
+    ModelBalance result = solve(costs, setup, rule, false, Effort::kQuick);
     if (result.estimate && (!best.estimate || result.estimate->step_time < best.estimate->step_time))
       best = std::move(result);
   }
   if (effort == Effort::kQuick) return best;
-  return solve(costs, setup.model, best.estimate ? best.estimate->layout : ladder.back(), false, effort);
+  return solve(costs, setup, best.estimate ? best.estimate->layout : ladder.back(), false, effort);
 }
 
-ModelBalance score_model(CostModel& costs, const Model& model, const Layout& layout, const Node& plan) {
-  Problem problem = problem_of(costs, model, layout, true);
+ModelBalance score_model(CostModel& costs, const Setup& setup, const Layout& layout, const Node& plan) {
+  Problem problem = problem_of(costs, setup, layout, true);
   const Placement given = replay(problem, read_placement(plan, problem)).placement;
-  const Placement placement = place_layers(model, given.layers(), given.of_type(kFull), given.of_type(kSelective));
+  const Placement placement =
+      place_layers(setup.model, given.layers(), given.of_type(kFull), given.of_type(kSelective));
   Estimate estimate = costs.estimate(without_recompute(layout), placement);
   align_memory(problem, estimate, false);
   return {score(problem, placement), std::move(estimate)};

@@ -12,7 +12,7 @@ namespace opscope::plan {
 CellCost in_problem_units(const CellCost& cost);
 
 // The layout's recompute settings become the problem's rule, unless `is_free`.
-Problem problem_of(CostModel& costs, const Model& model, const Layout& layout, bool is_free);
+Problem problem_of(CostModel& costs, const Setup& setup, const Layout& layout, bool is_free);
 
 // The ways in which the framework can be told to recompute under this layout, from the lightest.
 std::vector<Layout> recompute_ladder(const Setup& setup, Layout layout);
@@ -29,6 +29,6 @@ ModelBalance balance_model(CostModel& costs, const Setup& setup, const Layout& l
                            Effort effort);
 
 // `plan` is as read_placement takes it.
-ModelBalance score_model(CostModel& costs, const Model& model, const Layout& layout, const Node& plan);
+ModelBalance score_model(CostModel& costs, const Setup& setup, const Layout& layout, const Node& plan);
 
 }  // namespace opscope::plan

@@ -17,11 +17,11 @@ struct Tunable {
 };
 
 constexpr Tunable kTunables[] = {
-    {"matmul_efficiency", 1},  {"fp8_efficiency", 1},      {"flash2_efficiency", 1}, {"vendor_attention_efficiency", 1},
-    {"link_efficiency", 1},    {"network_efficiency", 1},  {"straggler_share", 1},   {"eager_slowdown", 20},
-    {"compiled_slowdown", 20}, {"score_slowdown", 20},     {"cast_slowdown", 20},    {"layer_overhead", 1},
-    {"router_overhead", 1},    {"tp_backward_exposed", 1}, {"async_tp_exposed", 1},  {"overlap_cost", 1},
-    {"ring_slowdown", 5},      {"fragmentation", 1}};
+    {"matmul_efficiency", 1}, {"fp8_efficiency", 1},     {"flash2_efficiency", 1},   {"vendor_attention_efficiency", 1},
+    {"link_efficiency", 1},   {"network_efficiency", 1}, {"straggler_share", 1},     {"attention_slowdown", 20},
+    {"eager_slowdown", 20},   {"compiled_slowdown", 20}, {"score_slowdown", 20},     {"cast_slowdown", 20},
+    {"layer_overhead", 1},    {"router_overhead", 1},    {"tp_backward_exposed", 1}, {"async_tp_exposed", 1},
+    {"overlap_cost", 1},      {"ring_slowdown", 5},      {"fragmentation", 1}};
 
 // The fit works in logarithms. An error of kNoise in a run counts as much as a change of kDrift in a constant.
 constexpr double kNoise = 0.02;
@@ -66,11 +66,11 @@ class Fit {
     std::vector<std::size_t> rows;
   };
 
-  // The constant as this setup has it, if that is a plain number above 0.
+  // The constant as this setup has it, if that is a plain number above 0 that could be otherwise.
   static std::optional<Calibration::Change> change_of(const Setup& setup, const Sheet& sheet, const std::string& name) {
     const Term& term = *sheet.find(name);
     const std::optional<double> value = to_number(term.formula);
-    if (!value || *value <= 0) return std::nullopt;
+    if (!value || *value <= 0 || term.origin.ends_with("by definition")) return std::nullopt;
     return Calibration::Change{(term.source == "hardware" ? setup.hardware : setup.framework).constants.at(name).owner,
                                name, *value};
   }

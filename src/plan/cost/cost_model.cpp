@@ -27,7 +27,8 @@ CostModel::CostModel(const Setup& setup, std::span<const std::string> variable)
       sync_(program_.slot("gradient_sync_time")),
       update_(program_.slot("update_time")),
       reserved_(program_.slot("reserved")),
-      step_time_(program_.slot("step_time")) {
+      step_time_(program_.slot("step_time")),
+      lasting_(program_.slot("stage_lasting")) {
   const auto slot = [&](std::string_view name) { return program_.slot(name); };
   const auto input = [&](std::string_view name) { return program_.input(name); };
   const Slot nothing = program_.constant(0);
@@ -57,7 +58,9 @@ CostModel::CostModel(const Setup& setup, std::span<const std::string> variable)
   for (const std::string_view name : {"allocated", "memory_budget", "tokens_per_second", "mfu"}) slot(name);
   // So that a mistake in an override shows even if nothing uses the term.
   for (const Override& override : setup.overrides) {
-    if (sheet().find(override.name)->parameters.empty()) slot(override.name);
+    const bool is_function = !sheet().find(override.name)->parameters.empty();
+    // A new formula need not be linear in the stage's layers, nor blind to its chunks.
+    has_family_bounds_ &= !is_function && program_.phase_of(slot(override.name)) == Phase::kConstant;
   }
 }
 
@@ -74,11 +77,16 @@ double CostModel::checked(Slot slot, std::string_view term) const {
   return value;
 }
 
-void CostModel::load_layout(const Layout& layout, const Placement& placement) {
+void CostModel::load_settings(const Layout& layout) {
+  if (layout.precision == Layout::kFp8 && constant("fp8_flops") == 0) fail("this hardware has no fp8");
   for (std::size_t index = 0; index < layout_slots_.size(); ++index) {
     program_[layout_slots_[index]] = layout.*dimensions()[index].member;
   }
   program_.run(Phase::kLayout);
+}
+
+void CostModel::load_layout(const Layout& layout, const Placement& placement) {
+  load_settings(layout);
   costs_.head = cost_of(head_slots_);
   costs_.tail = cost_of(tail_slots_);
   cells_.assign(placement.cells(), {});
@@ -136,7 +144,8 @@ void CostModel::load_step(double bubble, double sends) {
 }
 
 void CostModel::place_evenly(const Layout& layout) {
-  even_split(model_.layers, layout.pp * layout.vpp, even_layers_);
+  const int cells = layout.pp * layout.vpp;
+  even_split_before(model_.layers / cells - layout.spared_layers, model_.layers, cells, even_layers_);
   place_layers(model_, layout, even_layers_, even_placement_);
 }
 
@@ -169,13 +178,27 @@ Bounds CostModel::screen(const Layout& layout) {
   return bounds;
 }
 
+Bounds CostModel::screen_family(const Layout& layout) {
+  load_settings(layout);
+  const StageSlots& slots = stage_slots_;
+  const double share = 1.0 / layout.pp;
+  program_[slots.is_first] = program_[slots.is_last] = share;
+  program_[slots.layers[kDense]] = share * model_.dense_layers;
+  program_[slots.layers[kMoe]] = share * (model_.layers - model_.dense_layers);
+  for (const int kind : {kDense, kMoe}) program_[slots.selective[kind]] = program_[slots.full[kind]] = 0;
+  program_.run(Phase::kStage);
+  slowest_sync_ = 0;
+  slowest_update_ = program_[update_];
+  load_step(0, 0);
+  return {checked(step_time_, "step_time"), checked(lasting_, "stage_lasting")};
+}
+
 Estimate CostModel::estimate(const Layout& layout) {
   place_evenly(layout);
   return estimate(layout, even_placement_);
 }
 
 Estimate CostModel::estimate(const Layout& layout, const Placement& placement) {
-  if (layout.precision == Layout::kFp8 && constant("fp8_flops") == 0) fail("this hardware has no fp8");
   const auto result_of = [&](std::string_view term) { return checked(program_.slot(term), term); };
   load_layout(layout, placement);
   const Pipeline pipeline = layout.pipeline();

@@ -92,6 +92,11 @@ class CostModel {
   // In closed form, from the few stages that can be the fullest or the busiest.
   Bounds screen(const Layout& layout);
 
+  // For all layouts that differ from this one only in chunks and recomputation, or by a schedule that hides no more
+  // traffic: the time and the lasting memory of the mean stage. They hold only if has_family_bounds().
+  Bounds screen_family(const Layout& layout);
+  bool has_family_bounds() const { return has_family_bounds_; }
+
   // Of the last layout.
   const LayerCosts& layer_costs() const { return costs_; }
 
@@ -118,6 +123,7 @@ class CostModel {
     std::array<Slot, 2> layers, selective, full, live, live_selective;
   };
 
+  void load_settings(const Layout& layout);
   void load_layout(const Layout& layout, const Placement& placement);
   void load_stage(const Pipeline& pipeline, const Placement& placement, int stage);
   void load_step(double bubble, double sends);
@@ -134,7 +140,8 @@ class CostModel {
   CostSlots tail_slots_{};
   StageSlots stage_slots_{};
   std::array<Slot, 4> step_slots_{};
-  Slot send_, sync_, update_, reserved_, step_time_;
+  Slot send_, sync_, update_, reserved_, step_time_, lasting_;
+  bool has_family_bounds_ = true;
 
   std::map<Pipeline, std::vector<std::vector<LiveSet>>> moments_;  // by stage, filled when first needed
   LayerCosts costs_;

@@ -44,6 +44,7 @@ struct Layout {
   int compile = 0;
   int overlap = 0;
   int async_tp = 0;
+  int spared_layers = 0;  // that a search takes off the last cell's even share, for the sake of the loss
 
   Pipeline pipeline() const { return {static_cast<Schedule>(schedule), pp, vpp, micro_batches, splits}; }
 

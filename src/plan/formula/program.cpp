@@ -108,7 +108,8 @@ Program::Slot Program::compile_call(const Expression& call, const Scope& scope) 
   for (const Expression& argument : call.arguments) arguments.push_back(compile(argument, scope));
   const auto expect = [&](std::size_t count) {
     if (arguments.size() == count) return;
-    fail("{}: {} takes {} arguments, not {}", place_of(scope.term), call.name, count, arguments.size());
+    fail("{}: {} takes {} argument{}, not {}", place_of(scope.term), call.name, count, count == 1 ? "" : "s",
+         arguments.size());
   };
   const Builtin* const builtin = std::ranges::find(kBuiltins, call.name, &Builtin::name);
   if (builtin == std::end(kBuiltins)) {

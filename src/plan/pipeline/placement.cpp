@@ -1,5 +1,7 @@
 #include "plan/pipeline/placement.h"
 
+#include <algorithm>
+
 namespace opscope::plan {
 
 int Placement::of_kind(int cell, int kind) const {
@@ -25,8 +27,14 @@ std::vector<int> Placement::of_type(Recompute type) const {
 }
 
 void even_split(int layers, int cells, std::vector<int>& counts) {
-  counts.assign(cells, layers / cells);
-  for (int extra = 0; extra < layers % cells; ++extra) ++counts[cells - 2 - extra];
+  even_split_before(layers / cells, layers, cells, counts);
+}
+
+void even_split_before(int last, int layers, int cells, std::vector<int>& counts) {
+  const int others = std::max(1, cells - 1);
+  counts.assign(cells, (layers - last) / others);
+  for (int extra = 0; extra < (layers - last) % others; ++extra) ++counts[cells - 2 - extra];
+  counts.back() = last;
 }
 
 }  // namespace opscope::plan

@@ -44,4 +44,7 @@ class Placement {
 // the early ones, which hold the most micro-batches.
 void even_split(int layers, int cells, std::vector<int>& counts);
 
+// The same, but for the last cell, which gets `last`.
+void even_split_before(int last, int layers, int cells, std::vector<int>& counts);
+
 }  // namespace opscope::plan

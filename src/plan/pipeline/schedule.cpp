@@ -61,8 +61,10 @@ class DualPipeOrder {
     repeat(2 * later, "F");
     repeat(so_far, "Ff");
     repeat(later, "iWf");
-    repeat(pipeline.micro_batches - 2 * pipeline.stages + so_far, "FbfB");
-    repeat(later, "bfB");
+    // The stage at the turn starts with a forward that its own second chunk is waiting for.
+    repeat(1, later == 0 ? "Fbf&B" : "F&bf&B");
+    repeat(pipeline.micro_batches - 2 * pipeline.stages + stage, "F&bf&B");
+    repeat(later, "bf&B");
     // The second half of these backwards leave their weight gradients to fill the last bubbles.
     for (int i = 0; i < 2 * so_far; ++i) backward(1 - i % 2, i >= so_far);
     repeat(later, "WI");
@@ -72,12 +74,14 @@ class DualPipeOrder {
   std::vector<Task> tasks() && { return std::move(order_); }
 
  private:
-  // Forward, Backward, Input gradient, Weight gradient; capitals are the first chunk's.
+  // Forward, Backward, Input gradient, Weight gradient; capitals are the first chunk's, and & pairs two.
   void repeat(int times, std::string_view letters) {
     for (int i = 0; i < times; ++i) {
       for (const char letter : letters) {
         const int chunk = letter >= 'a' ? 1 : 0;
-        if (letter == 'W') {
+        if (letter == '&') {
+          order_.back().is_paired = true;
+        } else if (letter == 'W') {
           order_.push_back(deferred_.front());
           deferred_.pop_front();
         } else if (letter == 'F' || letter == 'f') {

@@ -42,7 +42,8 @@ inline constexpr int kPasses = 4;
 struct Task {
   Pass pass = Pass::kForward;
   int chunk = 0;
-  int unit = 0;  // micro-batch * splits + piece
+  int unit = 0;            // micro-batch * splits + piece
+  bool is_paired = false;  // a forward that runs together with the backward after it, and sends only when both end
 
   bool operator==(const Task&) const = default;
 };

@@ -37,6 +37,7 @@ Simulator::Simulator(const Pipeline& pipeline) : pipeline_(pipeline), steps_(1),
   std::vector<int> arrivals(static_cast<std::size_t>(legs) * pipeline.units(), -1);
   for (int unit = 0; unit < pipeline.units(); ++unit) arrivals[static_cast<std::size_t>(unit) * legs] = 0;
   std::vector<std::size_t> done(pipeline.stages);
+  std::vector<int> last_legs(pipeline.stages);
   const auto advance = [&](int stage) {
     if (done[stage] == orders[stage].size()) return;
     const Task& task = orders[stage][done[stage]];
@@ -48,7 +49,9 @@ Simulator::Simulator(const Pipeline& pipeline) : pipeline_(pipeline), steps_(1),
     steps_.push_back({last_steps_[stage], input, cell * kPasses + static_cast<int>(task.pass), int{is_sent}});
     units_.push_back(task.unit);
     last_steps_[stage] = static_cast<int>(steps_.size()) - 1;
-    if (task.pass != Pass::kWeightGradient) arrivals[leg] = last_steps_[stage];
+    if (task.pass != Pass::kWeightGradient && !task.is_paired) arrivals[leg] = last_steps_[stage];
+    if (done[stage] > 0 && orders[stage][done[stage] - 1].is_paired) arrivals[last_legs[stage]] = last_steps_[stage];
+    last_legs[stage] = leg;
     ++done[stage];
   };
   // One task of each stage at a time, so that neighbouring steps rarely wait for each other in run().

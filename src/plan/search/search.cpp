@@ -6,6 +6,7 @@
 #include <limits>
 #include <thread>
 #include <tuple>
+#include <utility>
 
 #include "plan/balance/model_balance.h"
 #include "plan/format.h"
@@ -15,8 +16,12 @@ namespace opscope::plan {
 namespace {
 
 constexpr std::string_view kTooLarge = "over the memory budget";
+constexpr std::string_view kHeavyFamily = "families whose weights and optimizer alone are over the budget";
+constexpr std::string_view kSlowFamily = "families that are slower even with no bubble and no recomputation";
+constexpr std::size_t kBatch = 256;  // families between two updates of the time to beat
 constexpr int kMostGpus = 1 << 17;
-constexpr int kExtraFinalists = 5;  // balancing can lift a layout past those before it
+constexpr int kExtraFinalists = 10;  // balancing can lift a layout past those before it
+constexpr double kHopeless = 1.1;
 constexpr double kSlack = 1 + 1e-9;
 
 struct Candidate {
@@ -25,9 +30,9 @@ struct Candidate {
   int rung = -1;  // of the recompute ladder, which is climbed if the layout turns out too large
 };
 
-// What the screen of one division found.
+// What one piece of a screen found.
 struct Screened {
-  std::vector<Candidate> fitting;
+  std::vector<Candidate> kept;
   Candidate leanest{.bounds = {.reserved = std::numeric_limits<double>::infinity()}};
   Refusals refusals;
   long count = 0;
@@ -35,13 +40,13 @@ struct Screened {
 
 // Calls work(costs, index) for each index, with a cost model for each thread.
 template <class Work>
-void in_parallel(const CostModel& costs, int threads, std::size_t count, const Work& work) {
+void in_parallel(std::vector<CostModel>& costs, std::size_t count, const Work& work) {
+  const int threads = static_cast<int>(std::clamp<std::size_t>(count, 1, costs.size()));
   std::atomic<std::size_t> next = 0;
   std::vector<std::exception_ptr> failures(threads);
   const auto run = [&](int thread) {
     try {
-      CostModel own = costs;
-      for (std::size_t index = next++; index < count; index = next++) work(own, index);
+      for (std::size_t index = next++; index < count; index = next++) work(costs[thread], index);
     } catch (...) {
       failures[thread] = std::current_exception();
       next = count;
@@ -65,6 +70,11 @@ bool divide_alike(const Layout& a, const Layout& b) {
   return a.tp == b.tp && a.pp == b.pp && a.cp == b.cp && a.ep == b.ep;
 }
 
+double loss_layers(Setup setup, CostModel& costs) {
+  const Layout alone{.seq = stated_sequence(setup)};
+  return costs.value("loss_layers", costs.estimate(alone), 0);
+}
+
 class Search {
  public:
   Search(Setup& setup, const SearchOptions& options)
@@ -72,17 +82,30 @@ class Search {
         options_(options),
         costs_(setup),
         budget_(costs_.constant("memory_budget")),
-        space_(setup, static_cast<int>(std::min(costs_.constant("node_gpus"), 1024.0))),
+        space_(setup, static_cast<int>(std::min(costs_.constant("node_gpus"), 1024.0)),
+               options.balances ? loss_layers(setup, costs_) : 0),
         refusals_(space_.refusals()) {
     const int cores = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
     // A callback holds its interpreter's lock, so more threads would only queue.
-    threads_ = costs_.has_callbacks() ? 1 : options.threads > 0 ? options.threads : cores;
+    workers_.resize(costs_.has_callbacks() ? 1 : options.threads > 0 ? options.threads : cores, costs_);
     ranking_.common = space_.common();
   }
 
   Ranking run() {
-    screen();
-    simulate(options_.top + (options_.balances ? kExtraFinalists : 0));
+    std::vector<Candidate> families = screen_families();
+    std::vector<Layout> batch;
+    for (const Candidate& family : families) {
+      if (!fits(family)) {
+        ++refusals_[kHeavyFamily];
+      } else if (!may_place(family)) {
+        ++refusals_[kSlowFamily];
+      } else {
+        batch.push_back(family.layout);
+      }
+      if (batch.size() == kBatch) simulate(screen_members(std::exchange(batch, {})));
+    }
+    simulate(screen_members(batch));
+    if (ranking_.plans.empty()) look_for_nearest(families);
     if (ranking_.plans.empty() && ranking_.screened > 0) ranking_.nearest = costs_.estimate(leanest_.layout);
     if (options_.balances) balance_finalists();
     if (std::ssize(ranking_.plans) > options_.top) ranking_.plans.resize(options_.top);
@@ -97,41 +120,95 @@ class Search {
       const Candidate candidate{each, costs.screen(each), rung};
       ++found.count;
       if (candidate.bounds.reserved < found.leanest.bounds.reserved) found.leanest = candidate;
-      if (candidate.bounds.reserved > budget_) ++found.refusals[kTooLarge];
+      if (!fits(candidate)) ++found.refusals[kTooLarge];
       return candidate;
     };
     const auto keep = [&](const Candidate& candidate) {
-      if (candidate.bounds.reserved <= budget_) found.fitting.push_back(candidate);
-      return candidate.bounds.reserved <= budget_;
+      if (fits(candidate)) found.kept.push_back(candidate);
+      return fits(candidate);
     };
-    const bool climbs = space_.leaves_recompute_open() && layout.recompute == Layout::kNoRecompute;
-    if (keep(screened(layout, climbs ? 0 : -1)) || !climbs) return;
-    // Each rung is slower than the one before, so only the first that fits matters, and none does if the last does not.
+    const Candidate lightest = screened(layout, space_.leaves_recompute_open() ? 0 : -1);
+    // Recomputation only adds time.
+    if (!may_place(lightest)) return;
+    const bool fits_as_it_is = keep(lightest);
+    if (!space_.leaves_recompute_open()) return;
+
     const std::vector<Layout> ladder = recompute_ladder(setup_, layout);
     const int last = static_cast<int>(ladder.size()) - 1;
-    const Candidate heaviest = screened(ladder.back(), last);
-    for (int rung = 1; rung < last && heaviest.bounds.reserved <= budget_; ++rung) {
-      if (keep(screened(ladder[rung], rung))) return;
+    if (!fits_as_it_is) {
+      const Candidate heaviest = screened(ladder.back(), last);
+      // Where a stage holds one micro-batch of one layer, recomputing it can take a little more memory.
+      if (heaviest.bounds.reserved > kHopeless * budget_) return;
+      int rung = 1;
+      while (rung < last && !keep(screened(ladder[rung], rung))) ++rung;
+      if (rung == last) keep(heaviest);
     }
-    keep(heaviest);
+    Layout selective = layout;
+    selective.recompute = Layout::kSelective;
+    if (std::ranges::count(setup_.supported("recompute"), selective.recompute) > 0) keep(screened(selective, -1));
   }
 
-  void screen() {
-    std::vector<Screened> results(space_.divisions().size());
-    in_parallel(costs_, threads_, results.size(), [&](CostModel& costs, std::size_t index) {
-      Screened& found = results[index];
-      space_.for_each(space_.divisions()[index], found.refusals,
-                      [&](const Layout& layout) { screen_layout(costs, layout, found); });
-    });
-    leanest_ = Screened().leanest;
+  bool fits(const Candidate& candidate) const { return candidate.bounds.reserved <= budget_; }
+
+  // By their bound of time.
+  std::vector<Candidate> gathered(std::vector<Screened>& results) {
+    std::vector<Candidate> candidates;
     for (Screened& found : results) {
-      candidates_.insert(candidates_.end(), found.fitting.begin(), found.fitting.end());
-      found.fitting = std::vector<Candidate>();
+      candidates.insert(candidates.end(), found.kept.begin(), found.kept.end());
       if (found.leanest.bounds.reserved < leanest_.bounds.reserved) leanest_ = found.leanest;
       for (const auto& [reason, count] : found.refusals) refusals_[reason] += count;
       ranking_.screened += found.count;
     }
-    std::ranges::stable_sort(candidates_, {}, [](const Candidate& candidate) { return candidate.bounds.step_time; });
+    std::ranges::stable_sort(candidates, {}, [](const Candidate& candidate) { return candidate.bounds.step_time; });
+    return candidates;
+  }
+
+  std::vector<Candidate> screen_families() {
+    std::vector<Screened> results(space_.divisions().size());
+    in_parallel(workers_, results.size(), [&](CostModel& costs, std::size_t index) {
+      space_.for_each_family(space_.divisions()[index], results[index].refusals, [&](const Layout& family) {
+        results[index].kept.push_back({family, costs.has_family_bounds() ? costs.screen_family(family) : Bounds{}});
+      });
+    });
+    return gathered(results);
+  }
+
+  std::vector<Candidate> screen_members(const std::vector<Layout>& families) {
+    std::vector<Screened> results(families.size());
+    in_parallel(workers_, results.size(), [&](CostModel& costs, std::size_t index) {
+      Screened& found = results[index];
+      space_.for_each_member(families[index], found.refusals,
+                             [&](const Layout& layout) { screen_layout(costs, layout, found); });
+    });
+    return gathered(results);
+  }
+
+  // Among the families that were refused unseen, the lightest.
+  void look_for_nearest(std::vector<Candidate>& families) {
+    std::erase_if(families, [&](const Candidate& family) { return fits(family); });
+    std::ranges::stable_sort(families, {}, [](const Candidate& family) { return family.bounds.reserved; });
+    std::vector<Layout> batch;
+    for (const Candidate& family : families) {
+      if (family.bounds.reserved > leanest_.bounds.reserved) break;
+      batch.push_back(family.layout);
+      if (batch.size() == kBatch) screen_members(std::exchange(batch, {}));
+    }
+    screen_members(batch);
+  }
+
+  int wanted() const { return options_.top + (options_.balances ? kExtraFinalists : 0); }
+
+  // The index of the plan with the same division of the devices, or else the number of plans.
+  std::size_t rival_of(const Layout& layout) const {
+    const std::vector<Estimate>& best = ranking_.plans;
+    return std::ranges::find_if(best, [&](const Estimate& known) { return divide_alike(known.layout, layout); }) -
+           best.begin();
+  }
+
+  bool may_place(const Candidate& candidate) const {
+    const std::vector<Estimate>& best = ranking_.plans;
+    const std::size_t to_beat = std::min<std::size_t>(rival_of(candidate.layout), wanted() - 1);
+    return to_beat == best.size() || candidate.bounds.step_time <= best[to_beat].step_time * kSlack;
   }
 
   Estimate simulated(const Candidate& candidate) {
@@ -143,25 +220,22 @@ class Search {
     return estimate;
   }
 
-  void simulate(int wanted) {
+  void simulate(const std::vector<Candidate>& candidates) {
     std::vector<Estimate>& best = ranking_.plans;
-    for (const Candidate& candidate : candidates_) {
-      const double bound = candidate.bounds.step_time;
-      if (std::ssize(best) == wanted && bound > best.back().step_time * kSlack) break;
-      const auto rival = std::ranges::find_if(
-          best, [&](const Estimate& known) { return divide_alike(known.layout, candidate.layout); });
-      if (rival != best.end() && bound > rival->step_time * kSlack) continue;
+    for (const Candidate& candidate : candidates) {
+      if (!may_place(candidate)) continue;
+      const std::size_t rival = rival_of(candidate.layout);
       Estimate estimate = simulated(candidate);
       ++ranking_.simulated;
       if (!estimate.fits()) {
         ++refusals_[kTooLarge];
-      } else if (rival == best.end()) {
+      } else if (rival == best.size()) {
         best.push_back(std::move(estimate));
-      } else if (is_better(estimate, *rival)) {
-        *rival = std::move(estimate);
+      } else if (is_better(estimate, best[rival])) {
+        best[rival] = std::move(estimate);
       }
       std::ranges::sort(best, is_better);
-      if (std::ssize(best) > wanted) best.pop_back();
+      if (std::ssize(best) > wanted()) best.pop_back();
     }
   }
 
@@ -173,7 +247,7 @@ class Search {
       return plan.layout.pp > 1 || setup_.framework.layer_recompute == LayerRecompute::kAny;
     };
     ranking_.balanced = std::ranges::count_if(plans, can_gain);
-    in_parallel(costs_, threads_, plans.size(), [&](CostModel& costs, std::size_t index) {
+    in_parallel(workers_, plans.size(), [&](CostModel& costs, std::size_t index) {
       Estimate& plan = plans[index];
       if (!can_gain(plan)) return;
       ModelBalance result = balance_model(costs, setup_, plan.layout, !space_.leaves_recompute_open(), Effort::kQuick);
@@ -192,9 +266,8 @@ class Search {
   double budget_;
   Space space_;
   Refusals refusals_;
-  int threads_ = 1;
-  std::vector<Candidate> candidates_;
-  Candidate leanest_;
+  std::vector<CostModel> workers_;
+  Candidate leanest_ = Screened().leanest;
   Ranking ranking_;
 };
 

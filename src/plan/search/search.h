@@ -1,5 +1,6 @@
-// The fastest layouts that fit. Every layout gets a lower bound of its time in closed form; they are then simulated in
-// the order of those bounds until no bound is left that could win, and the best get their stages balanced.
+// The fastest layouts that fit, by branch and bound. Families of layouts, and then their members, get lower bounds of
+// time and memory in closed form. Only a layout whose bounds could still place is simulated, and the best of those get
+// their stages balanced.
 #pragma once
 
 #include <optional>

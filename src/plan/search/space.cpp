@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kUsualStepTokens = 4 << 20;
 constexpr int kMostChunks = 16;
-constexpr int kMostContextRanks = 64;
+constexpr int kShortestSlice = 1024;  // of a sequence, on one context-parallel rank
 constexpr int kLargestMicroBatch = 128;
 
 std::vector<int> divisors(int number, int most) {
@@ -48,7 +48,7 @@ bool is_moot(const Dimension& dimension, const Layout& layout) {
 
 }  // namespace
 
-Space::Space(Setup& setup, int node_gpus) : model_(setup.model) {
+Space::Space(Setup& setup, int node_gpus, double loss_layers) : model_(setup.model), loss_layers_(loss_layers) {
   for (const auto& [name, text] : setup.given) {
     if (name.starts_with("stage_")) fail("a search chooses the stages' layers itself; leave {} out", flag_of(name));
     const Dimension* const dimension = find_dimension(name);
@@ -68,7 +68,7 @@ Space::Space(Setup& setup, int node_gpus) : model_(setup.model) {
       is_listed("global_batch") ? listed_["global_batch"].front() : usual_batch(common_.gpus, common_.seq);
   if (!is_listed("global_batch")) setup.notes.push_back(formatted("assumed --global-batch {}", common_.global_batch));
   leaves_recompute_open_ = !is_listed("recompute") && !is_listed("recompute_layers") && !is_listed("recompute_every");
-  ends_may_be_empty_ = setup.framework.layer_recompute != LayerRecompute::kAny;
+  ends_may_be_empty_ = setup.framework.ends_may_be_empty;
   divide_devices(setup, node_gpus);
   add_axes(setup);
 }
@@ -88,8 +88,8 @@ void Space::divide_devices(const Setup& setup, int node_gpus) {
   const int gpus = common_.gpus;
   Layout layout = common_;
   for (const int tp : candidates(setup, "tp", divisors(gpus, node_gpus))) {
-    for (const int pp : candidates(setup, "pp", divisors(gpus, model_.layers + 2))) {
-      for (const int cp : candidates(setup, "cp", divisors(gpus, kMostContextRanks))) {
+    for (const int pp : candidates(setup, "pp", divisors(gpus, std::min(model_.layers + 2, 1024)))) {
+      for (const int cp : candidates(setup, "cp", divisors(gpus, std::clamp(common_.seq / kShortestSlice, 1, 1024)))) {
         if (gpus % (tp * pp * cp) != 0) {
           ++refusals_["tp x pp x cp must divide the devices"];
         } else if (!allows("dp", gpus / (tp * pp * cp))) {
@@ -129,27 +129,30 @@ void Space::divide_batch(const Setup& setup, Layout layout) {
 }
 
 void Space::add_axes(const Setup& setup) {
-  const auto add = [&](std::string_view name, std::vector<int> usual) {
-    axes_.push_back({find_dimension(name), candidates(setup, name, std::move(usual))});
+  const auto axis = [&](std::string_view name, std::vector<int> usual) {
+    return Axis{find_dimension(name), candidates(setup, name, std::move(usual))};
   };
-  add("schedule", range(0, static_cast<int>(kScheduleNames.size()) - 1));
-  add("vpp", range(2, kMostChunks));
-  add("splits", {2, 4});
-  add("sp", {1, 0});
-  add("cp_kind", {Layout::kRing});
-  add("zero", range(0, 3));
-  add("shard", {0});
-  add("offload", {0, 1});
+  family_axes_ = {axis("sp", {1, 0}), axis("cp_kind", {Layout::kRing}), axis("zero", range(0, 3)), axis("shard", {0}),
+                  axis("offload", {0, 1})};
   // These change the numerics, or are simply better where they work. They stay at the default unless listed or `auto`.
   for (const std::string_view name : {"precision", "attention", "fused_loss", "compile", "overlap", "async_tp"}) {
-    add(name, {Layout{}.*find_dimension(name)->member});
-    if (!setup.given.contains(name)) axes_.back().values.resize(1);
+    family_axes_.push_back(axis(name, {Layout{}.*find_dimension(name)->member}));
+    if (!setup.given.contains(name)) family_axes_.back().values.resize(1);
   }
-  add("recompute_layers", {0});
-  add("recompute_every", {0});
-  add("recompute", range(Layout::kNoRecompute, Layout::kFull));
-  if (!is_listed("recompute")) std::erase(axes_.back().values, Layout::kFull);
-  if (!is_listed("recompute") && !leaves_recompute_open_) axes_.back().values = {Layout::kNoRecompute};
+  member_axes_ = {axis("schedule", range(0, static_cast<int>(kScheduleNames.size()) - 1)),
+                  axis("vpp", range(2, kMostChunks)),
+                  axis("splits", {2, 4}),
+                  axis("recompute_layers", {0}),
+                  axis("recompute_every", {0}),
+                  axis("recompute", {})};
+  if (!is_listed("recompute")) member_axes_.back().values = {Layout::kNoRecompute};
+}
+
+int Space::layers_to_spare(const Layout& layout) const {
+  if (layout.pp == 1 || loss_layers_ == 0) return 0;
+  const int cells = layout.pp * layout.vpp;
+  const double fair = std::round((model_.layers + loss_layers_) / cells - loss_layers_);
+  return model_.layers / cells - static_cast<int>(std::max(fair, ends_may_be_empty_ ? 0.0 : 1.0));
 }
 
 std::string_view Space::flaw_of(const Layout& layout) const {
@@ -158,34 +161,49 @@ std::string_view Space::flaw_of(const Layout& layout) const {
   if (layout.vpp > 1 && !layout.pipeline().is_v_shaped() && layout.micro_batches % layout.pp != 0) {
     return "interleaving needs pp to divide the micro-batches";
   }
-  if (layout.pipeline().schedule == Schedule::kLessMemory && layout.pp % 2 != 0) return "interleaved-less-memory needs an even pp";
+  if (layout.pipeline().schedule == Schedule::kLessMemory && layout.pp % 2 != 0)
+    return "interleaved-less-memory needs an even pp";
   if (layout.micro_batches < layout.pp) return "there are fewer micro-batches than stages";
   if (!allows("vpp", layout.vpp)) return "vpp is not among those listed";
   return layout.pp == 1 || allows("splits", layout.splits) ? "" : "the splits are not among those listed";
 }
 
-void Space::walk(std::size_t axis, Layout& layout, Refusals& refusals,
-                 const std::function<void(const Layout&)>& visit) const {
-  if (axis == axes_.size()) {
-    const std::string_view flaw = flaw_of(layout);
-    return flaw.empty() ? visit(layout) : void(++refusals[flaw]);
-  }
-  const Dimension& dimension = *axes_[axis].dimension;
+void Space::walk(std::span<const Axis> axes, Layout& layout, const Visitor& visit) {
+  if (axes.empty()) return visit(layout);
+  const Dimension& dimension = *axes.front().dimension;
   if (is_moot(dimension, layout)) {
     const bool needs_two = dimension.member == &Layout::vpp && layout.pipeline().is_v_shaped();
     layout.*dimension.member = needs_two ? 2 : Layout{}.*dimension.member;
-    return walk(axis + 1, layout, refusals, visit);
+    return walk(axes.subspan(1), layout, visit);
   }
-  for (const int value : axes_[axis].values) {
+  for (const int value : axes.front().values) {
     layout.*dimension.member = value;
-    walk(axis + 1, layout, refusals, visit);
+    walk(axes.subspan(1), layout, visit);
   }
 }
 
-void Space::for_each(const Layout& division, Refusals& refusals,
-                     const std::function<void(const Layout&)>& visit) const {
-  Layout layout = division;
-  walk(0, layout, refusals, visit);
+void Space::for_each_family(Layout division, Refusals& refusals, const Visitor& visit) const {
+  constexpr int kDualPipeV = static_cast<int>(Schedule::kDualPipeV);
+  const bool may_be_v_shaped = division.pp > 1 && std::ranges::count(member_axes_.front().values, kDualPipeV) > 0;
+  walk(family_axes_, division, [&](Layout family) {
+    const std::string_view flaw = layout_flaw(model_, family);
+    if (may_be_v_shaped) family.schedule = kDualPipeV;
+    return flaw.empty() ? visit(family) : void(++refusals[flaw]);
+  });
+}
+
+void Space::for_each_member(Layout family, Refusals& refusals, const Visitor& visit) const {
+  walk(member_axes_, family, [&](Layout member) {
+    const bool is_absurd = member.vpp > 2 && member.pp * member.vpp > model_.layers + 2 && !is_listed("vpp");
+    if (is_absurd) return;
+    if (const std::string_view flaw = flaw_of(member); !flaw.empty()) {
+      ++refusals[flaw];
+      return;
+    }
+    visit(member);
+    member.spared_layers = layers_to_spare(member);
+    if (member.spared_layers > 0) visit(member);
+  });
 }
 
 }  // namespace opscope::plan

@@ -14,17 +14,21 @@ using Refusals = std::map<std::string_view, long>;
 
 class Space {
  public:
-  // Notes in the setup what it assumes. `node_gpus` bounds tp unless the user lists it.
-  Space(Setup& setup, int node_gpus);
+  // Notes in the setup what it assumes. `node_gpus` bounds tp unless the user lists it. The last cell is also tried
+  // with fewer layers, as if the loss were `loss_layers` of them.
+  Space(Setup& setup, int node_gpus, double loss_layers);
 
   // The ways to divide the devices and the batch: layouts with their degrees and micro-batches set.
   const std::vector<Layout>& divisions() const { return divisions_; }
   const Refusals& refusals() const { return refusals_; }
 
-  // Calls `visit` with each layout of a division that can run, and counts the others.
-  void for_each(const Layout& division, Refusals& refusals, const std::function<void(const Layout&)>& visit) const;
+  // A family's layouts differ only in schedule, chunks and recomputation. These call `visit` with what can run, and
+  // count the rest. A family is given as a layout with the schedule that hides the most traffic.
+  using Visitor = std::function<void(const Layout&)>;
+  void for_each_family(Layout division, Refusals& refusals, const Visitor& visit) const;
+  void for_each_member(Layout family, Refusals& refusals, const Visitor& visit) const;
 
-  // If so, for_each gives layouts that recompute nothing or selectively, and leaves full recomputation to the caller.
+  // If so, for_each_member gives layouts that recompute nothing, and the caller tries the other ways.
   bool leaves_recompute_open() const { return leaves_recompute_open_; }
 
   const Layout& common() const { return common_; }
@@ -41,14 +45,16 @@ class Space {
   void divide_devices(const Setup& setup, int node_gpus);
   void divide_batch(const Setup& setup, Layout layout);
   void add_axes(const Setup& setup);
-  void walk(std::size_t axis, Layout& layout, Refusals& refusals,
-            const std::function<void(const Layout&)>& visit) const;
+  static void walk(std::span<const Axis> axes, Layout& layout, const Visitor& visit);
+  int layers_to_spare(const Layout& layout) const;
   std::string_view flaw_of(const Layout& layout) const;
 
   Model model_;
+  double loss_layers_;
   Layout common_;
   std::map<std::string_view, std::vector<int>> listed_;
-  std::vector<Axis> axes_;
+  std::vector<Axis> family_axes_;
+  std::vector<Axis> member_axes_;
   std::vector<Layout> divisions_;
   Refusals refusals_;
   bool leaves_recompute_open_ = false;

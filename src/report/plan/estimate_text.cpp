@@ -13,7 +13,7 @@ namespace opscope::plan {
 namespace {
 
 constexpr int kMostStageRows = 8;
-constexpr std::size_t kMostReasons = 4;
+constexpr std::size_t kMostReasons = 6;
 
 std::string heading(const Subject& subject, const Layout& layout) {
   const auto amount = [](double count) {

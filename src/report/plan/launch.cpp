@@ -91,11 +91,13 @@ std::string yaml_recompute(const Pipeline& pipeline, const Placement& placement)
 std::string mindformers_scheduler(const Script& script, const Pipeline& pipeline) {
   script.need_schedule(pipeline, {Schedule::k1F1B, Schedule::kInterleaved, Schedule::kGPipe, Schedule::kLessMemory,
                                   Schedule::kSequenceSplit, Schedule::kDualPipeV});
-  script.need(pipeline.schedule != Schedule::kLessMemory || pipeline.stages % 2 == 0, "interleaved-less-memory on an odd number of stages");
+  script.need(pipeline.schedule != Schedule::kLessMemory || pipeline.stages % 2 == 0,
+              "interleaved-less-memory on an odd number of stages");
   // By Schedule.
-  constexpr std::array<std::string_view, kScheduleNames.size()> kSchedulers = {"gpipe", "1f1b", "1f1b", "seqsmartvpp", "seqpipe", "", "zero_bubble_v"};
-  return formatted("  pipeline_config:\n    pipeline_interleave: {}\n    pipeline_scheduler: \"{}\"", pipeline.chunks > 1 || pipeline.splits > 1,
-                   kSchedulers[static_cast<int>(pipeline.schedule)]);
+  constexpr std::array<std::string_view, kScheduleNames.size()> kSchedulers = {
+      "gpipe", "1f1b", "1f1b", "seqsmartvpp", "seqpipe", "", "zero_bubble_v"};
+  return formatted("  pipeline_config:\n    pipeline_interleave: {}\n    pipeline_scheduler: \"{}\"",
+                   pipeline.chunks > 1 || pipeline.splits > 1, kSchedulers[static_cast<int>(pipeline.schedule)]);
 }
 
 std::string torchtitan_parts(const std::vector<int>& layers) {

@@ -115,14 +115,14 @@ class Drawing {
               label(kLeft + kWidth + 30, baseline,
                     whole(scene_.peaks[stage]) + (scene_.peaks[stage] > scene_.budget ? " over" : ""));
     }
+    const double label_width = 7 * std::ceil(std::log10(scene_.pipeline.micro_batches + 1)) + 1;
     for (const TimedTask& each : timeline_.tasks) {
       const double width = x_of(each.end) - x_of(each.start);
       const double top = kTop + row_ * each.stage;
       const double depth = each.task.chunk / std::max(1.0, scene_.pipeline.chunks - 1.0);
       text += box(x_of(each.start), top, width > 2.5 ? width - 0.6 : width, row_ - 2, colour(each.task.pass, depth));
       const std::string number = std::to_string(each.task.unit / scene_.pipeline.splits);
-      if (width > 7.0 * static_cast<double>(number.size()) + 1)
-        text += label(x_of(each.start) + width / 2, top + row_ / 2 + 3, number, "middle");
+      if (width > label_width) text += label(x_of(each.start) + width / 2, top + row_ / 2 + 3, number, "middle");
     }
     return text;
   }

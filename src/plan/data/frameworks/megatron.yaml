@@ -1,6 +1,7 @@
 description: Megatron-LM with Transformer Engine
 base: common
 layer_recompute: first-layers
+ends_may_be_empty: true
 settings:
   zero: [1, 0]
   schedule: [1f1b, interleaved]
@@ -20,9 +21,10 @@ constants:
   recompute_stops_early: [0, its own checkpoint function runs the whole layer]
   plain_logit_bytes: [value_bytes + 4, the logits and an fp32 copy that is changed in place]
   fused_logit_bytes: [value_bytes, Transformer Engine writes the gradient over the logits]
-  fragmentation: [0.05, fitted]
-  eager_slowdown: [1.5, fitted]
+  fragmentation: [0.0528, fitted]
+  eager_slowdown: [1.08, fitted]
   compiled_slowdown: [eager_slowdown, its kernels are fused already]
   cast_slowdown: [0.6, "assumed: Transformer Engine fuses most casts into the kernel before"]
-  layer_overhead: [100e-6, fitted]
-  tp_backward_exposed: [0.7, fitted]
+  layer_overhead: [0.00124, fitted]
+  overlap_cost: [0.2, "assumed: its buckets need none of the copies that FSDP makes"]
+  tp_backward_exposed: [0.71, fitted]

@@ -1,5 +1,6 @@
 description: torchtitan with FSDP2
 base: common
+ends_may_be_empty: true
 settings:
   zero: [3, 0]
   schedule: [1f1b, interleaved, gpipe, dualpipev]
@@ -11,5 +12,6 @@ settings:
   fused_loss: [on, off]
   async_tp: [off, on]
 constants:
-  eager_slowdown: [3, fitted]
-  ring_slowdown: [0.3, fitted]
+  fragmentation: [0.108, fitted]
+  eager_slowdown: [3.95, fitted]
+  ring_slowdown: [0.304, fitted]
