@@ -95,7 +95,7 @@ def main() -> None:
         print("\n" + fitted.render("overrides"))
         if not arguments.leave_out:
             return
-        results = {}
+        results: dict[str, planner.Estimate] = {}
         for model in dict.fromkeys(row["model"] for row in rows):
             others = fit([row for row in rows if row["model"] != model], start)
             results |= {row["id"]: predict(row, start, others) for row in rows if row["model"] == model}

@@ -5,6 +5,7 @@ This only translates the file's words into opscope's settings: it holds no const
 
 import csv
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ SAME_SETTINGS = (
 )
 
 
-def translate(cell: str, table: list[tuple[tuple[str, ...], str]]) -> str:
+def translate(cell: str, table: Sequence[tuple[tuple[str, ...], str]]) -> str:
     for words, name in table:
         if all(word in cell.lower() for word in words):
             return name

@@ -90,8 +90,8 @@ Answer answer_of(const std::string& name, const SharedSubject& subject, ModelBal
   Answer answer{.is_positive = plan && plan->fits};
   answer.formats = {{"text", [=] { return balance_text(name, subject.get(), *result); }},
                     {"json", [=] { return balance_json(subject.get(), *result); }}};
-  if (result->estimate) {
-    inherit_formats(answer, answer.estimates.emplace_back(answer_of(subject, *result->estimate)));
+  if (const std::optional<Estimate>& estimate = result->estimate; estimate) {
+    inherit_formats(answer, answer.estimates.emplace_back(answer_of(subject, *estimate)));
   } else if (plan) {
     add_pictures(answer, scene_of(name, result->balance.problem, *plan));
     const Placement placement = plan->placement;
@@ -188,7 +188,9 @@ Answer search_job(const Request& request, const SearchOptions& options) {
                     {"csv", [=] { return estimates_csv(*subject, ranking->plans); }}};
   for (const Estimate& plan : ranking->plans) answer.estimates.push_back(answer_of(subject, plan));
   if (answer.is_positive) inherit_formats(answer, answer.estimates.front());
-  if (ranking->nearest) answer.estimates.push_back(answer_of(subject, *ranking->nearest));
+  if (const std::optional<Estimate>& nearest = ranking->nearest; nearest) {
+    answer.estimates.push_back(answer_of(subject, *nearest));
+  }
   return answer;
 }
 
@@ -200,7 +202,8 @@ Answer calibrate_job(const std::vector<MeasuredRun>& runs, std::vector<std::stri
 }
 
 Answer balance_job(const Request& request, const BalanceOptions& options) {
-  if (!(options.send_time >= 0 && options.send_time < 1e15)) fail("--send-time takes a time from 0 up");
+  const bool is_time = options.send_time >= 0 && options.send_time < 1e15;
+  if (!is_time) fail("--send-time takes a time from 0 up");
   Answer answer;
   if (const std::optional<Node> description = layer_description(request.model)) {
     const Problem problem = described_problem(*description, request, options);

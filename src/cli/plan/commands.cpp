@@ -14,8 +14,8 @@ namespace {
 using plan::fail;
 
 constexpr const char* kModelHelp =
-    "A preset such as llama-3.1-70b, a Hugging Face config.json or its folder, a MindFormers YAML, a torchtitan TOML, "
-    "or a file of Megatron's arguments";
+    "A preset such as llama-3.1-70b, a Hugging Face config.json or its folder,\n"
+    "a MindFormers YAML, a torchtitan TOML, or a file of Megatron's arguments";
 
 enum class Command { kEstimate, kPlan, kBalance };
 
@@ -26,12 +26,12 @@ void add_request_options(Parser& parser, plan::Request& request, Command command
         alias + plan::flag_of(name), value,
         [&request, name](const std::string& text) { request.settings[name] = text; }, help);
   };
-  setting("hardware", "NAME", plan::joined(plan::hardware_names(), ", ") + ", or a profile's file");
-  setting("framework", "NAME", plan::joined(plan::framework_names(), ", ") + ", or a profile's file");
+  setting("hardware", "NAME", plan::joined(plan::hardware_names(), ", ") + ",\nor a profile's file");
+  setting("framework", "NAME", plan::joined(plan::framework_names(), ", ") + ",\nor a profile's file");
   setting("memory", "SIZE",
           command == Command::kBalance
               ? "What a stage may take: MB, or a size such as 58GB"
-              : "What a device may reserve, such as 70GiB; by default its memory less the runtime's share");
+              : "What a device may reserve, such as 70GiB; by default its memory less a margin");
   for (const plan::Dimension& dimension : plan::dimensions()) {
     const std::string name(dimension.name);
     const std::string alias = command != Command::kBalance ? ""
@@ -39,11 +39,14 @@ void add_request_options(Parser& parser, plan::Request& request, Command command
                               : name == "vpp"              ? "--chunks,"
                                                            : "";
     const bool has_words = !dimension.choices.empty() && !dimension.is_switch();
-    setting(name,
-            has_words               ? "WORD"
-            : dimension.is_switch() ? "on|off"
-                                    : "N",
-            std::string(dimension.meaning) + (has_words ? ": " + plan::joined(dimension.choices, ", ") : ""), alias);
+    setting(
+        name,
+        has_words               ? "WORD"
+        : dimension.is_switch() ? "on|off"
+                                : "N",
+        std::string(dimension.meaning) +
+            (has_words ? (dimension.choices.size() > 4 ? ":\n" : ": ") + plan::joined(dimension.choices, ", ") : ""),
+        alias);
   }
   if (command == Command::kEstimate) {
     setting("stage_layers", "N,N,...", "Layers of each chunk, in the model's order");
@@ -76,7 +79,7 @@ class Output {
     parser.exclusive("--csv", "--format");
     parser.option(
         "-o,--output", "FILE", [this](const std::string& file) { files_.push_back(file); },
-        "Also write a file, by its ending: " + endings);
+        "Also write a file, by its ending:\n" + endings);
     parser.flag("--force", overwrite_, "Replace such a file if it exists");
   }
 
@@ -137,6 +140,7 @@ int plan_command(const Arguments& arguments) {
   Parser parser(
       "plan",
       "Search for the fastest parallel layout that fits. A value pins a setting and a list such as 2,4 confines it.\n"
+      "Offload is tried only if nothing else fits.\n"
       "Precision, attention, loss, compilation and overlap stay at the framework's default unless listed or `auto`.\n"
       "Exits with 0 if a layout fits, 1 if none does, and 2 for trouble.",
       "  opscope plan llama-3.1-70b --gpus 256 --hardware h100 --seq 8192 --global-batch 512 -o layout.sh\n"

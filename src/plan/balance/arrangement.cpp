@@ -56,7 +56,8 @@ const Menu& Catalog::menu(int first, int count) {
     }
     keep_unbeaten(result.mixes);
   }
-  if ((mixes_ += result.mixes.size()) > kMostMixes) fail("{} layers in one chunk are too many to balance", count);
+  mixes_ += result.mixes.size();
+  if (mixes_ > kMostMixes) fail("{} layers in one chunk are too many to balance", count);
   result.id = static_cast<int>(menus_.size());
   return menus_[key] = std::move(result);
 }

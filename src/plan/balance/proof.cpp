@@ -82,7 +82,7 @@ class Prover {
 
 // The least time that each layer can take, and the least that it delays the stages after it.
 struct Quickest {
-  std::vector<double> totals;
+  double round_trip = 0;      // of one micro-batch through everything
   std::vector<double> ramps;  // summed over the layers before each
   double least_ramp = kNever;
 };
@@ -92,13 +92,14 @@ double ramp_of(const CellCost& cost, const Pipeline& pipeline) {
 }
 
 Quickest quickest_layers(const Problem& problem) {
-  Quickest result{.ramps = {ramp_of(problem.layers.head, problem.pipeline)}};
+  Quickest result{problem.layers.head.total() + problem.layers.tail.total(),
+                  {ramp_of(problem.layers.head, problem.pipeline)}};
   for (const LayerKind& kind : problem.layers.kinds) {
     CellCost quickest{.forward = kNever};
     for (const std::optional<CellCost>& cost : kind.costs)
       quickest = cost && cost->total() < quickest.total() ? *cost : quickest;
     for (int layer = 0; layer < kind.count; ++layer) {
-      result.totals.push_back(quickest.total());
+      result.round_trip += quickest.total();
       result.ramps.push_back(result.ramps.back() + ramp_of(quickest, problem.pipeline));
       result.least_ramp = std::min(result.least_ramp, ramp_of(quickest, problem.pipeline));
     }
@@ -106,8 +107,8 @@ Quickest quickest_layers(const Problem& problem) {
   return result;
 }
 
-// The least time of one micro-batch on a stage with these layers, if they all had as few live as its luckiest chunk.
-double stage_time(Catalog& catalog, int stage, int first, int count) {
+// The least cost of one micro-batch on a stage with these layers, if they all had as few live as its luckiest chunk.
+std::optional<CellCost> least_cost(Catalog& catalog, int stage, int first, int count) {
   const Problem& problem = catalog.problem();
   double live = 0;
   for (const LiveSet& moment : catalog.moments(stage)) live = std::max(live, std::ranges::min(moment));
@@ -115,10 +116,20 @@ double stage_time(Catalog& catalog, int stage, int first, int count) {
   const double room = problem.budget * (1 + kRounding) - problem.fixed_memory(stage) - menu.lasting;
   const auto beyond =
       std::ranges::upper_bound(menu.mixes, room, {}, [&](const Mix& mix) { return live * mix.cost.saved; });
-  if (beyond == menu.mixes.begin()) return kNever;
-  const bool has_tail = stage == problem.pipeline.stage_of(problem.pipeline.cells() - 1);
-  return std::prev(beyond)->cost.total() + (stage == 0 ? problem.layers.head.total() : 0) +
-         (has_tail ? problem.layers.tail.total() : 0);
+  if (beyond == menu.mixes.begin()) return std::nullopt;
+  CellCost cost = std::prev(beyond)->cost;
+  if (stage == 0) cost.add(problem.layers.head, 1);
+  if (stage == problem.pipeline.stage_of(problem.pipeline.cells() - 1)) cost.add(problem.layers.tail, 1);
+  return cost;
+}
+
+// When the step can end at the soonest, by one stage's work. `ramp` is the way to the stage and back.
+double stage_bound(const Pipeline& pipeline, int stage, const CellCost& cost, double ramp, double round_trip) {
+  const double bound = ramp + pipeline.micro_batches * cost.total();
+  if (pipeline.schedule != Schedule::k1F1B) return bound;
+  // Only the forwards of the warm-up can run while the first micro-batch makes its round trip.
+  const int warm_up = std::min(pipeline.micro_batches, pipeline.stages - stage);
+  return std::max(bound, round_trip + (pipeline.micro_batches - 1) * cost.total() - (warm_up - 1) * cost.forward);
 }
 
 }  // namespace
@@ -143,8 +154,7 @@ double time_bound(Catalog& catalog, double known) {
     return stage == 0 ? 0 : quickest.ramps.front() + (stage - 1 + problem.least_layers(0)) * quickest.least_ramp;
   };
   if (pipeline.chunks > 1 && catalog.depends_on_position()) {
-    double sum = (problem.layers.head.total() + problem.layers.tail.total()) * pipeline.micro_batches;
-    for (const double time : quickest.totals) sum += time * pipeline.micro_batches;
+    double sum = quickest.round_trip * pipeline.micro_batches;
     for (int stage = 0; stage < pipeline.stages; ++stage) sum += ramp_to(stage);
     return std::min(known, sum / pipeline.stages);
   }
@@ -157,7 +167,8 @@ double time_bound(Catalog& catalog, double known) {
       const double ramp = pipeline.chunks == 1 && stage > 0 ? quickest.ramps[first] : ramp_to(stage);
       for (int count = problem.ends_may_be_empty ? 0 : pipeline.chunks;
            slowest[first] < known && first + count <= layers; ++count) {
-        const double time = ramp + pipeline.micro_batches * stage_time(catalog, stage, first, count);
+        const std::optional<CellCost> cost = least_cost(catalog, stage, first, count);
+        const double time = cost ? stage_bound(pipeline, stage, *cost, ramp, quickest.round_trip) : kNever;
         if (time >= known) break;
         next[first + count] = std::min(next[first + count], std::max(slowest[first], time));
       }

@@ -36,7 +36,7 @@ class Fit {
       try {
         add(run);
       } catch (const Error& error) {
-        fail("{}: {}", run.name, error.what());
+        fail("{}: {}", run.place.empty() ? run.name : run.place, error.what());
       }
     }
   }
@@ -76,8 +76,9 @@ class Fit {
   }
 
   void add(const MeasuredRun& run) {
-    if (!(run.step_time > 0 || run.reserved > 0) || !(run.weight > 0))
-      fail("a run needs a step_time or a reserved memory, and a weight, above 0");
+    const bool is_usable = (run.step_time > 0 || run.reserved > 0) && run.weight > 0 &&
+                           std::isfinite(run.step_time + run.reserved + run.weight);
+    if (!is_usable) fail("a run needs a step_time or a reserved memory, and a weight, above 0");
     Setup setup = read_setup(run.request);
     const Layout layout = stated_layout(setup);
     const Sheet sheet = setup.sheet();

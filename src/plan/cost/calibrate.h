@@ -15,6 +15,7 @@ struct MeasuredRun {
   double step_time = 0;  // seconds
   double reserved = 0;   // bytes
   double weight = 1;
+  std::string place;  // in a file
 };
 
 struct Calibration {

@@ -37,7 +37,8 @@ std::vector<Record> parse_csv(std::string_view text, char separator, const std::
     for (std::string& cell : record.cells) cell = std::string(trimmed(cell));
   }
   std::erase_if(records, [](const Record& record) {
-    return record.cells.front().starts_with('#') || std::ranges::all_of(record.cells, &std::string::empty);
+    const bool is_comment = record.cells.size() == 1 && record.cells.front().starts_with('#');
+    return is_comment || std::ranges::all_of(record.cells, &std::string::empty);
   });
   return records;
 }
@@ -74,7 +75,7 @@ MeasuredRun run_of(const Record& record, const Record& header, char separator, c
   if (record.cells.size() < header.cells.size() && !header.cells[record.cells.size()].empty()) {
     fail("{}: expected {} cells, not {}", place, header.cells.size(), record.cells.size());
   }
-  MeasuredRun run{place, common};
+  MeasuredRun run{.name = place, .request = common, .place = place};
   for (std::size_t index = 0; index < record.cells.size(); ++index) {
     const std::string& cell = record.cells[index];
     if (cell.empty()) continue;

@@ -96,7 +96,10 @@ Setup read_setup(const Request& request) {
     if (std::ranges::count(names, name) == 0) fail("there is no setting '{}'; {}", name, suggest(name, names));
   }
   Job job = read_job(request.model);
-  Setup setup{.model = std::move(job.model), .given = request.settings, .in_file = std::move(job.layout)};
+  Setup setup{.model = std::move(job.model),
+              .given = request.settings,
+              .in_file = std::move(job.layout),
+              .notes = std::move(job.notes)};
   setup.given.merge(job.task);
   drop_outdated(request.settings, setup);
   setup.hardware = hardware_profile(chosen(setup, "hardware", "h100"));

@@ -15,6 +15,7 @@ struct Job {
   Model model;
   Settings task;    // holds for any layout: the batch, the cluster, and what a search is confined to
   Settings layout;  // one way to run it
+  std::vector<std::string> notes;
 };
 
 // `source` is a preset's name, a file of any supported kind, a folder with a config.json, or JSON text.

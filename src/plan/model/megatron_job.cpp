@@ -103,6 +103,10 @@ int leading_dense_layers(const Node& arguments) {
 }
 
 Model megatron_model(const Node& arguments) {
+  if (const Node* const other = arguments.find(
+          {"hybrid_override_pattern", "hybrid_attention_ratio", "encoder_seq_length", "linear_attention_freq"})) {
+    other->refuse("only decoder-only models with ordinary or latent attention are supported");
+  }
   Model model;
   model.layers = arguments.at({"num_layers"}).integer(1);
   model.hidden = parse_integer(arguments.at({"hidden_size"}).text(), arguments.at({"hidden_size"}).place, 1, 1 << 24);
@@ -207,6 +211,13 @@ Job megatron_job(const std::string& text, const std::string& file) {
   copy_flag("cross_entropy_loss_fusion", "fused_loss");
   copy_flag("optimizer_cpu_offload", "offload");
   layout["zero"] = has(arguments, "use_distributed_optimizer") ? "1" : "0";
+  if (has(arguments, "use_megatron_fsdp") || has(arguments, "use_torch_fsdp2")) layout["zero"] = "3";
+  const bool has_both = arguments.integer_or({"expert_model_parallel_size"}, 1) > 1 &&
+                        arguments.integer_or({"tensor_model_parallel_size"}, 1) > 1;
+  if (has_both && arguments.integer_or({"expert_tensor_parallel_size"}, 0) != 1) {
+    job.notes.emplace_back(
+        "the script splits each expert over tp too; it is estimated as with --expert-tensor-parallel-size 1");
+  }
   if (arguments.text_or({"cp_comm_type"}, "p2p") == "a2a") layout["cp_kind"] = "all-to-all";
   copy_pipeline(arguments, job);
   copy_recompute(arguments, layout);

@@ -271,19 +271,27 @@ class Search {
   Ranking ranking_;
 };
 
+// Offloading hangs on the host's speed and memory, of which the profiles know little, so it comes last.
+Ranking search_or_offload(Setup& setup, const SearchOptions& options) {
+  Setup offloading = setup;
+  Ranking ranking = Search(setup, options).run();
+  if (!ranking.nearest || !offloading.given.emplace("offload", "auto").second) return ranking;
+  return Search(offloading, options).run();
+}
+
 }  // namespace
 
 Ranking search(Setup& setup, const SearchOptions& options) {
   if (options.top < 1 || options.top > 1000) fail("--top takes a number from 1 to 1000, not {}", options.top);
   if (options.threads < 0 || options.threads > 1024)
     fail("--threads takes a number up to 1024, not {}", options.threads);
-  Ranking ranking = Search(setup, options).run();
+  Ranking ranking = search_or_offload(setup, options);
   if (!ranking.nearest) return ranking;
   Setup larger = setup;
   larger.given.erase("dp");
   for (int gpus = 2 * ranking.common.gpus; gpus <= kMostGpus; gpus *= 2) {
     larger.given["gpus"] = std::to_string(gpus);
-    const Ranking tried = Search(larger, {.top = 1, .threads = options.threads, .balances = false}).run();
+    const Ranking tried = search_or_offload(larger, {.top = 1, .threads = options.threads, .balances = false});
     if (!tried.plans.empty()) ranking.enough_gpus = gpus;
     if (!tried.nearest) break;
   }

@@ -11,7 +11,7 @@ namespace opscope::plan {
 namespace {
 
 constexpr double kUsualStepTokens = 4 << 20;
-constexpr int kMostChunks = 16;
+constexpr int kMostChunks = 8;
 constexpr int kShortestSlice = 1024;  // of a sequence, on one context-parallel rank
 constexpr int kLargestMicroBatch = 128;
 
@@ -132,10 +132,11 @@ void Space::add_axes(const Setup& setup) {
   const auto axis = [&](std::string_view name, std::vector<int> usual) {
     return Axis{find_dimension(name), candidates(setup, name, std::move(usual))};
   };
-  family_axes_ = {axis("sp", {1, 0}), axis("cp_kind", {Layout::kRing}), axis("zero", range(0, 3)), axis("shard", {0}),
-                  axis("offload", {0, 1})};
-  // These change the numerics, or are simply better where they work. They stay at the default unless listed or `auto`.
-  for (const std::string_view name : {"precision", "attention", "fused_loss", "compile", "overlap", "async_tp"}) {
+  family_axes_ = {axis("sp", {1, 0}), axis("cp_kind", {Layout::kRing}), axis("zero", range(0, 3)), axis("shard", {0})};
+  // These are a last resort, change the numerics, or are better where they work. They stay at the default unless listed
+  // or `auto`.
+  for (const std::string_view name :
+       {"offload", "precision", "attention", "fused_loss", "compile", "overlap", "async_tp"}) {
     family_axes_.push_back(axis(name, {Layout{}.*find_dimension(name)->member}));
     if (!setup.given.contains(name)) family_axes_.back().values.resize(1);
   }

@@ -40,10 +40,12 @@ std::string stage_table(const Problem& problem, const Replay& plan) {
 
 std::string verdict(const Balance& balance, const Replay& plan) {
   std::string time = figure(plan.time) + " ms";
+  const std::string none =
+      balance.problem.rule ? "; no plan that recomputes this way is faster" : "; no plan is faster";
   if (balance.lower_bound >= plan.time) {
-    time += "; no plan is faster";
+    time += none;
   } else if (balance.lower_bound > 0) {
-    time += formatted("; no plan is faster than {} ({} less)", figure(balance.lower_bound),
+    time += formatted("{} than {} ({} less)", none, figure(balance.lower_bound),
                       percent(1 - balance.lower_bound / plan.time));
   }
   std::string gain = "no even split with one recompute type fits";
@@ -90,12 +92,13 @@ std::string balance_text(const std::string& name, const Subject* subject, const 
   }
   text += notes + "\n" + stage_table(balance.problem, *balance.plan);
   if (subject != nullptr && result.estimate)
-    return text + "\nFor details:\n" + estimate_command(*subject, *result.estimate);
+    return text + "\nFor details:\n" + command_line_of(*subject, *result.estimate);
   return text + "\n-o FILE writes it for MindFormers (.yaml) or Megatron (.sh), or draws it (.svg).\n";
 }
 
 std::string memory_fit_text(const MemoryFit& fit) {
   std::vector<TableRow> figures;
+  figures.reserve(fit.figures.size());
   for (const MemoryFit::Figure& each : fit.figures)
     figures.push_back({std::string(each.name), each.is_determined ? formatted("{:.1f}", each.value) : "undetermined"});
   std::vector<TableRow> residuals = {{"dry run", "stage", "measured", "fitted", "residual"}};

@@ -153,7 +153,7 @@ Settings settings_of(const Setup& setup, const Estimate& estimate) {
   return settings;
 }
 
-std::string estimate_command(const Subject& subject, const Estimate& estimate) {
+std::string command_line_of(const Subject& subject, const Estimate& estimate) {
   Settings settings = settings_of(subject.setup, estimate);
   const Job job = read_job(subject.request.model);
   const bool is_bare = job.layout.empty() && job.task.empty();
@@ -215,7 +215,7 @@ std::string ranking_text(const Subject& subject, const Ranking& ranking) {
             (ranking.plans.size() > 1 ? alternatives(ranking.plans) : "");
     return text + search_counts(ranking) +
            "\nFor the best one's details, or with -o FILE its settings (.sh, .toml, .yaml):\n" +
-           estimate_command(subject, best);
+           command_line_of(subject, best);
   }
   if (!ranking.nearest)
     return text + "No layout can run with these settings.\n" + notes_text(subject.setup) + search_counts(ranking);

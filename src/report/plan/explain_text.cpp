@@ -24,7 +24,7 @@ std::string terms_table(std::span<const TermValue> terms) {
   std::string functions;
   for (const TermValue& term : terms) {
     if (term.is_function) {
-      functions += paragraph("  ", term.name + " = " + term.formula);
+      functions += "  " + term.name + "\n" + paragraph("    = ", term.formula);
     } else {
       rows.push_back({term.name, value_text(term),
                       std::string(trimmed(term.meaning + (term.origin.empty() ? "" : " [" + term.origin + "]")))});

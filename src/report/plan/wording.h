@@ -6,7 +6,7 @@
 namespace opscope::plan {
 
 // The command line that gives this estimate, indented and wrapped.
-std::string estimate_command(const Subject& subject, const Estimate& estimate);
+std::string command_line_of(const Subject& subject, const Estimate& estimate);
 
 // What was assumed, and the cautions.
 std::string notes_text(const Setup& setup);

@@ -58,6 +58,7 @@ std::vector<double> exhaustive_times(Setup setup) {
 }
 
 void expect_exhaustive_ranking(Setup setup) {
+  setup.given["offload"] = "auto";
   const std::vector<double> times = exhaustive_times(setup);
   ASSERT_GE(times.size(), 3);
   for (const int top : {1, 3}) {

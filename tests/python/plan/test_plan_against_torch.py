@@ -45,7 +45,7 @@ def measured_peak(config, batch, length, attention, recompute):
     with torch.profiler.profile(profile_memory=True, activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
         model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention).train()
         if recompute == "full":
-            model.gradient_checkpointing_enable()
+            model.activation_checkpointing_enable()
         # As AdamW runs on an accelerator.
         optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
         tokens = torch.randint(config.vocab_size, (batch, length))

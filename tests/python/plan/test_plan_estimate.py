@@ -136,7 +136,8 @@ def test_megatron_and_mindformers_settings_read_back(tmp_path):
         stage_full=[2, 0, 1, 0],
         stage_selective=[1, 1, 0, 0],
     )
-    model = "    type: LlamaConfig\n    num_layers: 32\n    hidden_size: 4096\n    num_heads: 32\n    multiple_of: 256\n    vocab_size: 32000\n"
+    model = "    type: LlamaConfig\n    num_layers: 32\n    hidden_size: 4096\n"
+    model += "    num_heads: 32\n    multiple_of: 256\n    vocab_size: 32000\n"
     (tmp_path / "job.yaml").write_text(first.render("mindformers") + model)
     assert estimate(tmp_path / "job.yaml").settings == first.settings
 
@@ -176,6 +177,10 @@ def test_measured_runs_read_the_same_from_a_european_spreadsheet(samples, tmp_pa
         calibrate("llama-3.1-8b", tmp_path / "runs.csv").constants
         == calibrate("llama-3.1-8b", samples / "runs.csv").constants
     )
+
+
+def test_a_run_may_be_named_with_a_hash(edited):
+    assert calibrate("llama-3.1-8b", edited("runs.csv", "wide", "#2")).residuals[2]["run"] == "#2"
 
 
 def test_a_bad_run_is_refused_with_its_line(edited):

@@ -89,6 +89,7 @@ def test_memory_is_binary_however_it_is_written():
         ("pretrain.sh", "--sequence-parallel", "--sequence-paralel", ":15: --sequence-paralel: unknown key"),
         ("pretrain.sh", "TP=2", "TP=$((1 + 1))", "--tensor-model-parallel-size takes a whole number"),
         ("pretrain.sh", "--vocab-size 128256", "", "add --vocab-size"),
+        ("pretrain.sh", "--swiglu", "--hybrid-override-pattern M*M", "only decoder-only models"),
         ("job.toml", '"8B"', '"9B"', ":3: model.flavor cannot be 'llama3/9B'"),
         ("job.toml", "tensor_parallel_degree", "tensor_paralell_degree", ":14: parallelism.tensor_paralell_degree"),
         ("job.toml", "[compile]", "[compile", ":16: not valid TOML"),

@@ -41,6 +41,11 @@ def test_uneven_stages_and_recomputation_per_stage_are_chosen_with_the_layout():
     assert best.settings["stage_full"][0] > best.settings["stage_full"][-1]
 
 
+def test_the_optimizer_is_offloaded_only_if_nothing_else_fits():
+    assert not any(each.settings["offload"] for each in plan("llama-3.1-8b", **TASK).plans)
+    assert plan("llama-3.1-8b", **(TASK | {"gpus": 2})).best.settings["offload"]
+
+
 def test_a_callback_steers_the_search():
     task = TASK | {"pp": 1, "cp": 1, "micro_batch": 1, "top": 1}
     assert plan("llama-3.1-8b", **task).best.settings["tp"] < 8
