@@ -38,3 +38,4 @@ if(OPSCOPE_TESTS)
 endif()
 
 include(cmake/dumps.cmake)
+include(cmake/planner.cmake)

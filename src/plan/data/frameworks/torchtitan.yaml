@@ -1,0 +1,17 @@
+description: torchtitan with FSDP2
+base: common
+ends_may_be_empty: true
+settings:
+  zero: [3, 0]
+  schedule: [1f1b, interleaved, gpipe, dualpipev]
+  precision: [bf16, fp32, fp8]
+  attention: [flash]
+  overlap: [on]
+  sp: [on]
+  compile: [on, off]
+  fused_loss: [on, off]
+  async_tp: [off, on]
+constants:
+  fragmentation: [0.108, fitted]
+  eager_slowdown: [3.95, fitted]
+  ring_slowdown: [0.304, fitted]
