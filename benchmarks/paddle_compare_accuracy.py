@@ -53,7 +53,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         write_logs(Path(name), options.lines)
-        ours = measure(sys.executable, "opscope._compare_accuracy", Path(name))
+        ours = measure(sys.executable, "opscope", Path(name))
         if options.paddle_python:
             theirs = measure(options.paddle_python, "paddle.amp.debugging", Path(name))
             print(f"opscope is {theirs / ours:.1f} times as fast, by CPU time")

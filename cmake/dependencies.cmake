@@ -9,7 +9,14 @@ opscope_find(hwy libhwy-dev)
 opscope_find(fmt libfmt-dev)
 opscope_find(CLI11 libcli11-dev)
 opscope_find(nlohmann_json nlohmann-json3-dev)
+opscope_find(yaml-cpp libyaml-cpp-dev)
+opscope_find(tomlplusplus libtomlplusplus-dev)
 find_package(Threads REQUIRED)
+
+# fmt's headers without its implementation, which src/plan/format.cpp compiles once for the planner.
+add_library(fmt_declarations INTERFACE)
+target_include_directories(fmt_declarations SYSTEM INTERFACE
+                           $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
 
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 if(NOT XXHASH_INCLUDE_DIR)
@@ -18,6 +25,15 @@ endif()
 add_library(xxhash INTERFACE)
 target_include_directories(xxhash SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(xxhash INTERFACE XXH_INLINE_ALL)
+
+find_path(XLSXWRITER_INCLUDE_DIR xlsxwriter.h)
+find_library(XLSXWRITER_LIBRARY xlsxwriter)
+if(NOT XLSXWRITER_INCLUDE_DIR OR NOT XLSXWRITER_LIBRARY)
+  message(FATAL_ERROR "opscope needs libxlsxwriter. On Debian or Ubuntu: apt-get install libxlsxwriter-dev")
+endif()
+add_library(xlsxwriter INTERFACE)
+target_include_directories(xlsxwriter SYSTEM INTERFACE ${XLSXWRITER_INCLUDE_DIR})
+target_link_libraries(xlsxwriter INTERFACE ${XLSXWRITER_LIBRARY})
 
 if(OPSCOPE_TESTS)
   opscope_find(GTest "libgtest-dev libgmock-dev")

@@ -97,7 +97,15 @@ def diagnose(directory: PathLike, *, steps: Steps = None) -> Diagnosis:
 
 
 def compare(
-    reference: PathLike, candidate: PathLike, *, loss_scale: float | None = None, exact: bool = False
+    reference: PathLike,
+    candidate: PathLike,
+    *,
+    loss_scale: float | None = None,
+    exact: bool = False,
+    output: PathLike | None = None,
 ) -> Comparison:
-    """Find where the candidate first really leaves the reference. Raises Error if either cannot be read."""
-    return Comparison(_core.compare(reference, candidate, loss_scale, exact))
+    """Find where the candidate first really leaves the reference. Raises Error if either cannot be read.
+
+    `output` names an .xlsx or .csv file, which gets a row for each tensor.
+    """
+    return Comparison(_core.compare(reference, candidate, loss_scale, exact, output, needs_saved_tensors=False))

@@ -6,4 +6,6 @@ opscope_layer(analysis
           nonfinite/cause.cpp nonfinite/damage.cpp nonfinite/diagnose.cpp nonfinite/gradient_damage.cpp
           nonfinite/lineage.cpp nonfinite/op_rules.cpp nonfinite/output_damage.cpp
           nonfinite/result_damage.cpp nonfinite/story.cpp
+          statistics/compare_statistics.cpp statistics/diagnose_statistics.cpp statistics/divergence.cpp
+          statistics/judge.cpp statistics/logged_tensor.cpp statistics/pairing.cpp
   USES fmt::fmt-header-only)

@@ -1,5 +1,5 @@
 add_executable(opscope_cli
-  child_process.cpp compare.cpp diagnose.cpp main.cpp parser.cpp python.cpp run.cpp setup.cpp show.cpp)
+  child_process.cpp compare.cpp diagnose.cpp main.cpp parser.cpp planner.cpp python.cpp run.cpp setup.cpp show.cpp)
 target_link_libraries(opscope_cli PRIVATE opscope CLI11::CLI11 fmt::fmt-header-only)
 set_target_properties(opscope_cli PROPERTIES OUTPUT_NAME opscope INSTALL_RPATH $ORIGIN/../lib)
 install(TARGETS opscope_cli RUNTIME DESTINATION bin)

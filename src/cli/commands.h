@@ -16,4 +16,9 @@ int compare_command(const Arguments& arguments);
 int show_command(const Arguments& arguments);
 int setup_command(const Arguments& arguments);
 
+// These exit with 0 if the answer is that it fits, and 1 if not.
+int estimate_command(const Arguments& arguments);
+int plan_command(const Arguments& arguments);
+int balance_command(const Arguments& arguments);
+
 }  // namespace opscope::cli

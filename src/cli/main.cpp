@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
-#include "cli/plan/commands.h"
 
 namespace opscope::cli {
 namespace {

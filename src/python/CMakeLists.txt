@@ -1,8 +1,12 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
-  analyses.cpp frame_walker.c module.cpp python_stacks.cpp recording.cpp)
-target_link_libraries(_core PRIVATE opscope)
-set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
-install(TARGETS _core LIBRARY DESTINATION .)
+function(opscope_module name)
+  nanobind_add_module(${name} NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
+  target_link_libraries(${name} PRIVATE opscope)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS ${name} LIBRARY DESTINATION .)
+endfunction()
+
+opscope_module(_core analyses.cpp frame_walker.c module.cpp python_stacks.cpp recording.cpp)
+opscope_module(_plan_core plan_module.cpp)

@@ -10,6 +10,7 @@
 
 namespace opscope::python {
 namespace nb = nanobind;
+using Path = std::filesystem::path;
 
 void bind_analyses(nb::module_& module) {
   nb::class_<Diagnosis>(module, "Diagnosis")
@@ -20,14 +21,16 @@ void bind_analyses(nb::module_& module) {
   nb::class_<Comparison>(module, "Comparison").def("json", comparison_json).def("text", comparison_text);
   module.def(
       "compare",
-      [](const std::filesystem::path& reference, const std::filesystem::path& candidate,
-         std::optional<double> loss_scale,
-         bool exact) { return compare(reference, candidate, {.loss_scale = loss_scale, .exact = exact}); },
-      nb::arg("reference"), nb::arg("candidate"), nb::arg("loss_scale").none(), nb::arg("exact"),
+      [](const Path& reference, const std::optional<Path>& candidate, std::optional<double> loss_scale, bool exact,
+         const std::optional<Path>& table, bool needs_saved_tensors) {
+        return compare({reference, candidate, {.loss_scale = loss_scale, .exact = exact}, table, needs_saved_tensors});
+      },
+      nb::arg("reference"), nb::arg("candidate").none(), nb::arg("loss_scale").none(), nb::arg("exact"),
+      nb::arg("table").none(), nb::arg("needs_saved_tensors"),
       nb::call_guard<nb::gil_scoped_release>());
   module.def(
       "diagnose",
-      [](const std::filesystem::path& recording, const std::string& steps) {
+      [](const Path& recording, const std::string& steps) {
         return diagnose(recording, StepRange::parse(steps));
       },
       nb::call_guard<nb::gil_scoped_release>());

@@ -31,6 +31,22 @@ struct Consequence {
   double error = 0;
 };
 
+// Two saved tensors, held against each other element by element.
+struct ExactGap {
+  double error = 0;  // the L2 distance, relative to the larger norm
+  double cosine = 1;
+  std::uint64_t differing = 0;  // elements
+  std::vector<std::int64_t> worst_index;
+  double worst_reference = 0;
+  double worst_candidate = 0;
+};
+
+struct SavedPair {
+  OpPlace op;  // the candidate's
+  std::string slot;
+  ExactGap gap;
+};
+
 // A place where the candidate leaves the reference by more than its inputs and its precision explain.
 struct Divergence {
   std::string kind;  // docs/compare.md lists them
@@ -42,6 +58,8 @@ struct Divergence {
   std::vector<Contrast> contrasts;
   std::vector<Consequence> consequences;  // the first few
   std::uint64_t consequence_count = 0;
+  std::vector<SavedPair> saved_pairs;
+  std::vector<std::string> capture_commands;  // for the reference and the candidate, if their tensors were not saved
 };
 
 // One output tensor of either run, beside its counterpart if it has one.
@@ -56,6 +74,7 @@ struct TensorRow {
   std::optional<float> error;
   std::optional<float> expected;
   bool is_finding = false;
+  std::shared_ptr<const ExactGap> exact;
 };
 
 // The rows of one rank, in the candidate's order. They point into the traces.
@@ -77,6 +96,7 @@ struct Comparison {
   std::uint64_t paired_ops = 0;
   std::optional<Consequence> largest;  // among losses and gradients
   std::vector<double> loss_scales;     // each that was taken out
+  std::vector<SavedPair> saved_pairs;  // in the candidate's order
   std::vector<RankRows> ranks;         // only with keep_rows
 };
 

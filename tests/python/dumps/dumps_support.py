@@ -5,7 +5,7 @@ from pathlib import Path
 
 import openpyxl
 
-from opscope._compare_accuracy import compare_accuracy
+from opscope import compare_accuracy
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

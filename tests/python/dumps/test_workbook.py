@@ -74,7 +74,7 @@ def test_csv_holds_the_same_cells(named, tmp_path):
 def test_a_failed_write_keeps_the_old_file(name, tmp_path):
     (tmp_path / name).write_text("old")
     program = (
-        "import resource, sys; from opscope._compare_accuracy import compare_accuracy;"
+        "import resource, sys; from opscope import compare_accuracy;"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)); compare_accuracy(*sys.argv[1:])"
     )
     command = [sys.executable, "-B", "-c", program, FIXTURES / "fp32", FIXTURES / "fp16", tmp_path / name]

@@ -1,8 +1,7 @@
-#include "cli/plan/commands.h"
-
 #include <iostream>
 
 #include "api/plan/jobs.h"
+#include "cli/commands.h"
 #include "cli/commands.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
