@@ -13,10 +13,9 @@ opscope_find(yaml-cpp libyaml-cpp-dev)
 opscope_find(tomlplusplus libtomlplusplus-dev)
 find_package(Threads REQUIRED)
 
-# fmt's headers without its implementation, which src/plan/format.cpp compiles once for the planner.
-add_library(fmt_declarations INTERFACE)
-target_include_directories(fmt_declarations SYSTEM INTERFACE
-                           $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+# The shared library, since each file takes three times as long to compile with the header-only form. fmt's symbols
+# carry its version, so they cannot clash with those of the fmt that torch brings.
+target_link_libraries(opscope_options INTERFACE fmt::fmt)
 
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 if(NOT XXHASH_INCLUDE_DIR)

@@ -3,7 +3,7 @@
 from opscope._api import record, step
 from opscope._compare_accuracy import compare_accuracy
 from opscope._core import Error, __version__
-from opscope._results import Comparison, Diagnosis, Finding, Frame, NonFiniteError, compare, diagnose
+from opscope._results import Comparison, Diagnosis, Finding, Frame, NonFiniteError, Report, compare, diagnose, precision
 from opscope.planner import balance, estimate, plan
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Finding",
     "Frame",
     "NonFiniteError",
+    "Report",
     "__version__",
     "balance",
     "compare",
@@ -20,6 +21,7 @@ __all__ = [
     "diagnose",
     "estimate",
     "plan",
+    "precision",
     "record",
     "step",
 ]

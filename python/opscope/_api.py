@@ -21,6 +21,8 @@ def record(
     skip_modules: Patterns = (),
     stop_on_nan: bool = False,
     max_size: int | str | None = None,
+    save_tensors: Patterns = (),
+    save_steps: Steps = None,
     overwrite: bool = False,
 ) -> Iterator[Path]:
     """Record the PyTorch ops of all threads into `directory` while the block runs, and yield its absolute path.
@@ -36,6 +38,8 @@ def record(
         skip_modules=pattern_list(skip_modules),
         stop_on_nan=stop_on_nan,
         max_size=None if max_size is None else str(max_size),
+        save_tensors=pattern_list(save_tensors),
+        save_steps=steps_text(save_steps),
     )
     # Under `opscope run` this import starts a recording, which needs the modules below to itself.
     importlib.import_module("torch")

@@ -60,17 +60,12 @@ class Diagnosis:
         return self.text()
 
 
-class Comparison:
-    """What `opscope compare` reports. `verdict` is "identical", "within_rounding", "inconclusive" or "diverges"."""
+class Report:
+    """A command's answer. Printing it gives the command's text, and `to_dict()` its JSON."""
 
-    def __init__(self, result: _core.Comparison) -> None:
-        self._json = result.json()
-        self._text = result.text()
-        details = self.to_dict()
-        self.verdict: str = details["verdict"]
-        self.findings = [Finding._from_json(finding) for finding in details["findings"]]
-        self.harmless: list[dict[str, Any]] = details["harmless"]
-        self.warnings: list[str] = details["warnings"]
+    def __init__(self, text: str, json_text: str) -> None:
+        self._text = text
+        self._json = json_text
 
     def text(self) -> str:
         return self._text.rstrip("\n")
@@ -81,6 +76,18 @@ class Comparison:
 
     def __repr__(self) -> str:
         return self.text()
+
+
+class Comparison(Report):
+    """What `opscope compare` reports. `verdict` is "identical", "within_rounding", "inconclusive" or "diverges"."""
+
+    def __init__(self, result: _core.Comparison) -> None:
+        super().__init__(result.text(), result.json())
+        details = self.to_dict()
+        self.verdict: str = details["verdict"]
+        self.findings = [Finding._from_json(finding) for finding in details["findings"]]
+        self.harmless: list[dict[str, Any]] = details["harmless"]
+        self.warnings: list[str] = details["warnings"]
 
 
 class NonFiniteError(FloatingPointError):
@@ -94,6 +101,12 @@ class NonFiniteError(FloatingPointError):
 def diagnose(directory: PathLike, *, steps: Steps = None) -> Diagnosis:
     """Find where a recording's harmful NaN or Inf was born. Raises Error if it cannot be read."""
     return Diagnosis(_core.diagnose(directory, steps_text(steps)))
+
+
+def precision(directory: PathLike, *, steps: Steps = None) -> Report:
+    """Tell from a float32 recording what float16 would lose, and the safe loss scales. Raises Error if it cannot."""
+    advice = _core.precision(directory, steps_text(steps))
+    return Report(advice.text(), advice.json())
 
 
 def compare(

@@ -1,7 +1,7 @@
 opscope_layer(api
   SOURCES compare.cpp comparison_table.cpp destination.cpp diagnose.cpp record_settings.cpp recording.cpp
-          runs.cpp show.cpp version.cpp
-  USES fmt::fmt-header-only nlohmann_json::nlohmann_json)
+          precision.cpp runs.cpp show.cpp version.cpp
+  USES nlohmann_json::nlohmann_json)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS OPSCOPE_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(plan)

@@ -80,7 +80,8 @@ Comparison compare(const CompareRequest& request) {
                                          lone.name, whole_pairs, pairs.size()));
     if (whole.findings.empty()) whole.verdict = Verdict::kInconclusive;
   }
-  if (request.needs_saved_tensors && whole.saved_pairs.empty()) {
+  if (request.needs_saved_tensors && whole.saved_pairs.empty() &&
+      (whole.findings.empty() || whole.findings.front().saved_pairs.empty())) {
     throw Error(
         "dump_all_tensors=True needs tensors that both runs have saved, and these hold only statistics; record "
         "both with `opscope run --save-tensors PATTERN`");

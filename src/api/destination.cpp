@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "trace/folder.h"
+#include "trace/saved_tensors.h"
 
 namespace opscope {
 namespace fs = std::filesystem;
@@ -24,6 +25,7 @@ std::optional<std::uint32_t> number_from_environment(const char* name) {
 // Whatever else the user has put there stays.
 void delete_trace(const fs::path& process_folder) {
   for (const StepFile& file : list_step_files(process_folder)) fs::remove(file.path);
+  delete_saved_tensors(process_folder);
   fs::remove(index_path(process_folder));
   std::error_code ignored;
   fs::remove(process_folder, ignored);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/op_pattern.h"
 #include "base/sizes.h"
 
 namespace opscope {
@@ -19,6 +20,10 @@ void for_each_field(auto& settings, const auto& visit) {
   visit("skip_modules", settings.selection.modules.skip);
   visit("stop_on_nan", settings.stop_on_nan);
   visit("max_bytes", settings.max_bytes);
+  visit("save_tensors", settings.save_tensors);
+  visit("first_saved_step", settings.save_steps.first);
+  visit("end_saved_step", settings.save_steps.end);
+  visit("program", settings.program);
 }
 
 }  // namespace
@@ -28,6 +33,12 @@ std::uint64_t parse_max_size(std::string_view text) {
   if (bytes < 100'000)
     throw Error("a recording needs at least 100kB, and " + std::string(text) + " is " + size_text(bytes));
   return bytes;
+}
+
+void check_saving(const RecordSettings& settings) {
+  const std::vector<OpPattern> patterns(settings.save_tensors.begin(), settings.save_tensors.end());
+  if (patterns.empty() && !settings.save_steps.is_everything())
+    throw Error("steps to save tensors in are given, but no pattern that says which");
 }
 
 std::string to_json(const RecordSettings& settings) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/selection.h"
 #include "trace/retention.h"
@@ -15,10 +16,16 @@ struct RecordSettings {
   Selection selection;
   bool stop_on_nan = false;
   std::uint64_t max_bytes = kDefaultMaxBytes;
+  std::vector<std::string> save_tensors;  // OpPatterns
+  StepRange save_steps;
+  std::string program;  // as `opscope run` was given it, quoted for a shell and without secrets
 };
 
 // Throws Error for a size too small to hold a few steps of any program.
 std::uint64_t parse_max_size(std::string_view text);
+
+// Throws Error for a faulty pattern, or for steps without one.
+void check_saving(const RecordSettings& settings);
 
 // How `opscope run` hands the settings to the processes below it.
 std::string to_json(const RecordSettings& settings);

@@ -41,6 +41,8 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
                      const adapter::Framework& framework, StackSource& stacks) {
   if (is_recording()) throw Error("this process is being recorded already");
   options.selection = settings.selection;
+  options.save = {settings.save_tensors, settings.save_steps};
+  if (!settings.program.empty()) options.properties["program"] = settings.program;
   options.writer.max_bytes = settings.max_bytes;
   options.properties["opscope"] = version();
   if (const auto filters = describe_filters(options.selection); !filters.empty())

@@ -1,1 +1,2 @@
-opscope_layer(base SOURCES error.cpp log.cpp selection.cpp sizes.cpp suggest.cpp USES fmt::fmt-header-only)
+opscope_layer(base
+  SOURCES error.cpp log.cpp op_pattern.cpp secrets.cpp selection.cpp sizes.cpp suggest.cpp)

@@ -13,6 +13,7 @@ inline constexpr int kTrouble = 2;
 int run_command(const Arguments& arguments);
 int diagnose_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
+int precision_command(const Arguments& arguments);
 int show_command(const Arguments& arguments);
 int setup_command(const Arguments& arguments);
 

@@ -17,7 +17,7 @@ int compare_command(const Arguments& arguments) {
                 "Find where two runs first really differ.\nExits with 0 if they agree, 1 if they diverge, and 2 for "
                 "trouble or if too little can be compared.",
                 "  opscope compare runs/fp32 runs/bf16\n  opscope compare runs/first runs/again --exact\n"
- "  opscope compare paddle-logs/fp32 paddle-logs/fp16 -o report.xlsx");
+                "  opscope compare paddle-logs/fp32 paddle-logs/fp16 -o report.xlsx");
   parser.positional("REF", reference, "The run that is trusted");
   parser.positional("CAND", candidate, "The run that is in doubt");
   parser.flag("--exact", options.exact, "Find the first bit that differs");

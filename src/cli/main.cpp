@@ -21,6 +21,7 @@ constexpr Command kCommands[] = {
     {"run", "Record a PyTorch program, unmodified", run_command},
     {"compare", "Find where two runs first really differ", compare_command},
     {"diagnose", "Name the line where a recorded run's NaN or Inf was born", diagnose_command},
+    {"precision", "Tell from a float32 run what float16 would lose, and the safe loss scales", precision_command},
     {"show", "List and filter the recorded ops", show_command},
     {"estimate", "Predict the memory and step time of one parallel layout", estimate_command},
     {"plan", "Search for the fastest parallel layout that fits", plan_command},
@@ -31,7 +32,7 @@ constexpr Command kCommands[] = {
 std::string usage() {
   std::string text =
       "opscope: a debugger and planner for neural-network training\n\nUsage: opscope COMMAND [OPTIONS]\n\n";
-  for (const Command& command : kCommands) text += fmt::format("  {:10}{}\n", command.name, command.summary);
+  for (const Command& command : kCommands) text += fmt::format("  {:11}{}\n", command.name, command.summary);
   return text + "\nStart with `opscope run train.py`. `opscope COMMAND --help` has options and examples.\n";
 }
 

@@ -2,7 +2,6 @@
 
 #include "api/plan/jobs.h"
 #include "cli/commands.h"
-#include "cli/commands.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
 #include "report/text.h"

@@ -10,6 +10,7 @@
 #include "api/record_settings.h"
 #include "api/runs.h"
 #include "base/error.h"
+#include "base/secrets.h"
 #include "base/sizes.h"
 #include "cli/child_process.h"
 #include "cli/commands.h"
@@ -103,7 +104,17 @@ int run_command(const Arguments& arguments) {
       "--max-size", "SIZE", [&](const std::string& text) { settings.max_bytes = parse_max_size(text); },
       fmt::format("Drop old steps beyond this size per process; by default {}", size_text(settings.max_bytes)));
   parser.selection_options(settings.selection, "Record");
-  const Program program = program_from(parser.parse_prefix(arguments));
+  parser.option(
+      "--save-tensors", "PATTERN", [&](const std::string& text) { settings.save_tensors.push_back(text); },
+      "Keep whole inputs and outputs of an op, a module or FILE:LINE; @ joins them, as in addmm@layers.3");
+  parser.option(
+      "--save-steps", "STEPS", [&](const std::string& text) { settings.save_steps = StepRange::parse(text); },
+      "Save tensors in these steps only");
+  const Arguments words = parser.parse_prefix(arguments);
+  const Program program = program_from(words);
+  check_saving(settings);
+  for (const std::string& word : mask_secrets(words))
+    settings.program += (settings.program.empty() ? "" : " ") + shell_quoted(word);
 
   const std::string recording = output.value_or(default_folder(program));
   const bool folder_is_new = !fs::exists(recording);

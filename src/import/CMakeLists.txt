@@ -1,4 +1,4 @@
 opscope_layer(import
   SOURCES msprobe_dump.cpp msprobe_json.cpp msprobe_names.cpp paddle_line.cpp paddle_log.cpp text_file.cpp
           trace_builder.cpp
-  USES fmt::fmt-header-only nlohmann_json::nlohmann_json)
+  USES nlohmann_json::nlohmann_json)

@@ -8,7 +8,6 @@ foreach(path ${data_files})
 endforeach()
 configure_file(input/built_in.cpp.in built_in.cpp @ONLY)
 
-opscope_layer(plan_format SOURCES format.cpp USES fmt::fmt-header-only)
 opscope_layer(plan
   SOURCES ${CMAKE_CURRENT_BINARY_DIR}/built_in.cpp
           linear_algebra.cpp
@@ -22,4 +21,4 @@ opscope_layer(plan
           model/mindspore_jobs.cpp model/model.cpp model/torchtitan_job.cpp
           pipeline/placement.cpp pipeline/schedule.cpp pipeline/simulator.cpp
           search/search.cpp search/space.cpp
-  USES fmt_declarations nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus yaml-cpp)
+  USES nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus yaml-cpp)

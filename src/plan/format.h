@@ -1,4 +1,3 @@
-// Formatting for the planner. fmt's implementation takes seconds to compile, so only format.cpp holds it.
 #pragma once
 
 #include <fmt/core.h>
@@ -10,16 +9,9 @@
 
 namespace opscope::plan {
 
-std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
-
-template <class... Arguments>
-std::string formatted(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
-  return format_arguments(pattern, fmt::make_format_args(arguments...));
-}
-
 template <class... Arguments>
 [[noreturn]] void fail(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
-  throw Error(format_arguments(pattern, fmt::make_format_args(arguments...)));
+  throw Error(fmt::vformat(pattern, fmt::make_format_args(arguments...)));
 }
 
 template <class Range>
@@ -27,7 +19,7 @@ std::string joined(const Range& items, std::string_view separator) {
   std::string result;
   std::string_view before;
   for (const auto& item : items) {
-    result += formatted("{}{}", before, item);
+    result += fmt::format("{}{}", before, item);
     before = separator;
   }
   return result;

@@ -4,9 +4,11 @@
 
 #include "api/compare.h"
 #include "api/diagnose.h"
+#include "api/precision.h"
 #include "python/bindings.h"
 #include "report/comparison_report.h"
 #include "report/diagnosis_report.h"
+#include "report/precision_report.h"
 
 namespace opscope::python {
 namespace nb = nanobind;
@@ -26,13 +28,15 @@ void bind_analyses(nb::module_& module) {
         return compare({reference, candidate, {.loss_scale = loss_scale, .exact = exact}, table, needs_saved_tensors});
       },
       nb::arg("reference"), nb::arg("candidate").none(), nb::arg("loss_scale").none(), nb::arg("exact"),
-      nb::arg("table").none(), nb::arg("needs_saved_tensors"),
+      nb::arg("table").none(), nb::arg("needs_saved_tensors"), nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<PrecisionAdvice>(module, "PrecisionAdvice").def("json", precision_json).def("text", precision_text);
+  module.def(
+      "precision",
+      [](const Path& recording, const std::string& steps) { return precision(recording, StepRange::parse(steps)); },
       nb::call_guard<nb::gil_scoped_release>());
   module.def(
       "diagnose",
-      [](const Path& recording, const std::string& steps) {
-        return diagnose(recording, StepRange::parse(steps));
-      },
+      [](const Path& recording, const std::string& steps) { return diagnose(recording, StepRange::parse(steps)); },
       nb::call_guard<nb::gil_scoped_release>());
 }
 

@@ -81,16 +81,21 @@ void bind_enums(nb::module_& module) {
 void bind_settings(nb::module_& module) {
   const auto initialize = [](RecordSettings* settings, const std::string& steps, Patterns ops, Patterns skip_ops,
                              Patterns modules, Patterns skip_modules, bool stop_on_nan,
-                             const std::optional<std::string>& max_size) {
+                             const std::optional<std::string>& max_size, Patterns save_tensors,
+                             const std::string& save_steps) {
     new (settings) RecordSettings{.selection = {StepRange::parse(steps),
                                                 {std::move(ops), std::move(skip_ops)},
                                                 {std::move(modules), std::move(skip_modules)}},
                                   .stop_on_nan = stop_on_nan,
-                                  .max_bytes = max_size ? parse_max_size(*max_size) : kDefaultMaxBytes};
+                                  .max_bytes = max_size ? parse_max_size(*max_size) : kDefaultMaxBytes,
+                                  .save_tensors = std::move(save_tensors),
+                                  .save_steps = StepRange::parse(save_steps)};
+    check_saving(*settings);
   };
   nb::class_<RecordSettings>(module, "RecordSettings")
       .def("__init__", initialize, nb::arg("steps"), nb::arg("ops"), nb::arg("skip_ops"), nb::arg("modules"),
-           nb::arg("skip_modules"), nb::arg("stop_on_nan"), nb::arg("max_size").none())
+           nb::arg("skip_modules"), nb::arg("stop_on_nan"), nb::arg("max_size").none(), nb::arg("save_tensors"),
+           nb::arg("save_steps"))
       .def_static("from_json", record_settings_from_json)
       .def_rw("folder", &RecordSettings::folder)
       .def_ro("stop_on_nan", &RecordSettings::stop_on_nan);

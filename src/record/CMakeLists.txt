@@ -3,5 +3,5 @@ opscope_find(tsl-robin-map robin-map-dev)
 
 opscope_layer(record
   SOURCES alarm.cpp core_table.cpp geometry.cpp node_origins.cpp recorder.cpp recorder_ops.cpp site_table.cpp
-          step_clock.cpp storage_table.cpp symbols.cpp value_tracker.cpp
-  USES fmt::fmt-header-only tsl::robin_map xxhash)
+          step_clock.cpp storage_table.cpp symbols.cpp tensor_saver.cpp value_tracker.cpp
+  USES tsl::robin_map xxhash)

@@ -17,7 +17,8 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
       symbols_(writer_, options_.selection),
       sites_(stacks, symbols_, mutex_),
       storages_(framework),
-      values_(writer_, symbols_, framework, storages_) {
+      values_(writer_, symbols_, framework, storages_),
+      saver_(options_.save, options_.writer.max_bytes, writer_, symbols_) {
   for (const auto& [key, value] : options_.properties) writer_.add(Property{key, value});
   follow_clock();
 }
@@ -102,6 +103,7 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   framework_.observe(false);
   storages_.clear();
   node_origins_.clear();
+  saver_.finish();
   writer_.finish({outcome, now_ns(), message});
   unwatch_dropped_storages(lock);
 }

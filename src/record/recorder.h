@@ -15,6 +15,7 @@
 #include "record/site_table.h"
 #include "record/step_clock.h"
 #include "record/symbols.h"
+#include "record/tensor_saver.h"
 #include "record/thread_state.h"
 #include "record/value_tracker.h"
 #include "trace/trace_writer.h"
@@ -23,6 +24,7 @@ namespace opscope {
 
 struct RecorderOptions {
   Selection selection;
+  SaveRequest save;
   WriterOptions writer;
   std::map<std::string, std::string> properties;
   // Called from inside an op, where nothing can be thrown, when a check for damage is due outside training.
@@ -96,6 +98,7 @@ class Recorder {
   SiteTable sites_;
   StorageTable storages_;
   ValueTracker values_;
+  TensorSaver saver_;
   NodeOrigins node_origins_;
   StepClock clock_;
   Alarm alarm_;

@@ -35,6 +35,7 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
     op.record.type = type.id;
     op.selected = type.selected && symbols_.is_selected(site.module) && step_is_selected();
     if (op.selected) read_arguments(start, op);
+    if (op.selected && saver_.is_on()) saver_.begin_op(op, *start.type);
     check_is_due = op.record.node == 0 && alarm_.model_returned_nan(site, last_op_);
     if (check_is_due) writer_.note_damage();
   }
@@ -185,6 +186,7 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
   op.record.outputs = op.outputs;
   op.record.scalars = op.scalars;
   writer_.add(op.record);
+  if (saver_.is_on()) saver_.end_op(op, end);
 }
 
 LiveValue Recorder::record_output(const OpenOp& op, const adapter::Tensor& tensor,

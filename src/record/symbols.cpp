@@ -9,7 +9,7 @@ TextId Symbols::text(std::string_view bytes) {
   if (bytes.empty()) return 0;
   if (const auto known = texts_.find(bytes); known != texts_.end()) return known->second;
   const auto id = static_cast<TextId>(texts_.size() + 1);
-  texts_.emplace(bytes, id);
+  texts_.emplace(text_list_.emplace_back(bytes), id);
   writer_.add(Text{id, bytes});
   return id;
 }
@@ -22,21 +22,22 @@ FrameId Symbols::frame(const FrameDescription& description) {
                     text(description.source),
                     description.owner};
   const auto [entry, is_new] = frames_.try_emplace({frame.file, frame.function, frame.line, frame.source}, frame.id);
-  if (is_new) writer_.add(frame);
+  if (is_new) writer_.add(frame_list_.emplace_back(frame));
   return entry->second;
 }
 
 StackId Symbols::stack(StackId caller, FrameId frame) {
   const auto [entry, is_new] = stacks_.try_emplace(std::uint64_t{caller} << 32 | frame, stacks_.size() + 1);
-  if (is_new) writer_.add(Stack{entry->second, caller, frame});
+  if (is_new) writer_.add(stack_list_.emplace_back(Stack{entry->second, caller, frame}));
   return entry->second;
 }
 
 ModuleId Symbols::module(const ModuleDescription& description) {
   const auto [entry, is_new] = modules_.try_emplace(description, modules_.size() + 1);
   if (is_new) {
-    writer_.add(Module{entry->second, text(description.path), text(description.type), text(description.root_type),
-                       description.root_has_parameters});
+    module_list_.push_back({entry->second, text(description.path), text(description.type), text(description.root_type),
+                            description.root_has_parameters});
+    writer_.add(module_list_.back());
     selected_modules_.push_back(selection_.modules.admits_module(description.path, description.root_type));
   }
   return entry->second;

@@ -2,6 +2,7 @@
 
 #include <tsl/robin_map.h>
 
+#include <deque>
 #include <map>
 #include <string>
 #include <string_view>
@@ -34,17 +35,21 @@ class Symbols {
   KnownOpType op_type(const adapter::OpType& type);
   const Geometry& geometry(const adapter::Tensor& tensor);
 
+  std::string_view text_of(TextId id) const { return text_list_[id]; }
+  const Frame& frame_of(FrameId id) const { return frame_list_[id]; }
+  const Stack& stack_of(StackId id) const { return stack_list_[id]; }
+  const Module& module_of(ModuleId id) const { return module_list_[id]; }
+
   bool is_selected(ModuleId module) const { return selected_modules_[module]; }
 
  private:
-  struct TextHash {
-    using is_transparent = void;
-    std::size_t operator()(std::string_view text) const { return std::hash<std::string_view>{}(text); }
-  };
-
   TraceWriter& writer_;
   const Selection& selection_;
-  tsl::robin_map<std::string, TextId, TextHash, std::equal_to<>> texts_;
+  std::deque<std::string> text_list_{1};
+  std::vector<Frame> frame_list_{1};
+  std::vector<Stack> stack_list_{1};
+  std::vector<Module> module_list_{1};
+  tsl::robin_map<std::string_view, TextId> texts_;
   std::map<std::tuple<TextId, TextId, std::uint32_t, TextId>, FrameId> frames_;
   std::unordered_map<std::uint64_t, StackId> stacks_;
   std::map<ModuleDescription, ModuleId> modules_;

@@ -8,6 +8,7 @@
 #include "digest/digest.h"
 #include "opscope/adapter.h"
 #include "record/site_table.h"
+#include "trace/saved_tensors.h"
 
 namespace opscope {
 
@@ -25,6 +26,8 @@ struct OpenOp {
   std::vector<Port> inputs;  // one for each of `tensors`
   std::vector<Port> outputs;
   std::vector<Scalar> scalars;
+  const adapter::OpType* saved_type = nullptr;  // null unless its tensors are saved
+  std::vector<WholeTensor> saved;
 };
 
 struct OpenNode {

@@ -41,14 +41,19 @@ Value describe(const LiveValue& value, StorageId storage, const adapter::Tensor&
 
 }  // namespace
 
-std::optional<Digest> digest_tensor(const adapter::Tensor& tensor, const adapter::Framework& framework) {
+std::optional<StridedTensor> elements_of(const adapter::Tensor& tensor) {
   if (!is_readable(tensor)) return std::nullopt;
   const auto item_bytes = static_cast<std::int64_t>(traits(tensor.dtype).bytes);
-  return compute_digest({static_cast<const char*>(tensor.memory) + tensor.offset * item_bytes,
-                         tensor.dtype,
-                         {tensor.shape, tensor.rank},
-                         {tensor.strides, tensor.rank}},
-                        framework.parallel_for);
+  return StridedTensor{static_cast<const char*>(tensor.memory) + tensor.offset * item_bytes,
+                       tensor.dtype,
+                       {tensor.shape, tensor.rank},
+                       {tensor.strides, tensor.rank}};
+}
+
+std::optional<Digest> digest_tensor(const adapter::Tensor& tensor, const adapter::Framework& framework) {
+  const auto elements = elements_of(tensor);
+  if (!elements) return std::nullopt;
+  return compute_digest(*elements, framework.parallel_for);
 }
 
 LiveValue ValueTracker::read(const adapter::Tensor& tensor, Need need) {

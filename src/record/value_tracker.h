@@ -71,7 +71,8 @@ class ValueTracker {
   std::vector<ValueId> sources_;
 };
 
-// Nothing if the host cannot read the tensor. Needs no lock.
+// These give nothing if the host cannot read the tensor, and need no lock.
+std::optional<StridedTensor> elements_of(const adapter::Tensor& tensor);
 std::optional<Digest> digest_tensor(const adapter::Tensor& tensor, const adapter::Framework& framework);
 
 }  // namespace opscope

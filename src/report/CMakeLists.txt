@@ -1,7 +1,7 @@
 opscope_layer(report
   SOURCES comparison_json.cpp comparison_text.cpp csv.cpp diagnosis_json.cpp diagnosis_text.cpp
-          op_listing.cpp op_text.cpp summary_json.cpp text.cpp
+          op_listing.cpp op_text.cpp precision_report.cpp summary_json.cpp text.cpp
           table/row_xml.cpp table/table.cpp table/table_csv.cpp table/workbook.cpp
-  USES fmt::fmt-header-only nlohmann_json::nlohmann_json xlsxwriter)
+  USES nlohmann_json::nlohmann_json xlsxwriter)
 
 add_subdirectory(plan)

@@ -10,6 +10,22 @@ Json consequence_json(const Consequence& consequence) {
   return {{"what", consequence.what}, {"step", consequence.step}, {"error", json_number(consequence.error)}};
 }
 
+Json saved_pairs_json(const std::vector<SavedPair>& pairs) {
+  Json list = Json::array();
+  for (const auto& [op, slot, gap] : pairs) {
+    const Json worst{{"index", gap->worst_index},
+                     {"reference", json_number(gap->worst_reference)},
+                     {"candidate", json_number(gap->worst_candidate)}};
+    list.emplace_back(Json{{"tensor", slot},
+                           {"error", json_number(gap->error)},
+                           {"cosine", json_number(gap->cosine)},
+                           {"differing", gap->differing},
+                           {"worst", worst}})
+        .update(json_of(op));
+  }
+  return list;
+}
+
 Json divergences_json(const std::vector<Divergence>& divergences) {
   Json list = Json::array();
   for (const Divergence& divergence : divergences) {
@@ -27,6 +43,9 @@ Json divergences_json(const std::vector<Divergence>& divergences) {
     for (const Consequence& consequence : divergence.consequences)
       json["consequences"].push_back(consequence_json(consequence));
     json["consequence_count"] = divergence.consequence_count;
+    json["saved_tensors"] = saved_pairs_json(divergence.saved_pairs);
+    json["capture"] = Json::array();
+    for (const Capture& capture : divergence.captures) json["capture"].push_back(capture_command(capture));
   }
   return list;
 }
@@ -45,6 +64,7 @@ std::string comparison_json(const Comparison& comparison) {
   json["paired_ops"] = comparison.paired_ops;
   json["loss_scales"] = comparison.loss_scales;
   json["largest"] = comparison.largest ? consequence_json(*comparison.largest) : Json();
+  json["saved_tensors"] = saved_pairs_json(comparison.saved_pairs);
   return serialize(json, 2) + "\n";
 }
 

@@ -9,6 +9,9 @@ namespace opscope {
 // The verdict first, then its evidence.
 std::string comparison_text(const Comparison& comparison);
 
+// An `opscope run` command, or the call of opscope.record() for a run that was recorded so.
+std::string capture_command(const Capture& capture);
+
 std::string comparison_json(const Comparison& comparison);
 
 }  // namespace opscope

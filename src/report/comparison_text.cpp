@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "report/comparison_report.h"
 #include "report/op_text.h"
 #include "report/text.h"
@@ -21,6 +23,34 @@ std::string place_text(const OpPlace& op) {
 std::string op_block(std::string_view side, const OpSummary& op) {
   return fmt::format("  {}  {}{}\n{}", side, call_text(op), op.node.empty() ? "" : ", in " + printable(op.node),
                      tensor_table(op, "    ", 4));
+}
+
+std::string saved_table(std::span<const SavedPair> pairs, bool names_ops) {
+  constexpr std::size_t kMostShown = 8;
+  if (pairs.empty()) return {};
+  std::string text = "\nSaved tensors, element by element:\n";
+  for (const auto& [op, slot, gap] : pairs.first(std::min(pairs.size(), kMostShown))) {
+    const std::string name = names_ops ? fmt::format("{} of {} at {}", slot, op.name, place_text(op)) : slot;
+    text += fmt::format("  {}:{}", printable(name), names_ops ? "\n    " : " ");
+    text += gap->differing == 0 ? "equal\n"
+                                : fmt::format("error {}, cosine {:.6f}; worst at [{}], {:.6g} against {:.6g}\n",
+                                              error_text(gap->error), gap->cosine, fmt::join(gap->worst_index, ", "),
+                                              gap->worst_reference, gap->worst_candidate);
+  }
+  if (pairs.size() > kMostShown) text += fmt::format("  and {} more, which --json lists\n", pairs.size() - kMostShown);
+  return text;
+}
+
+std::string captures_text(std::span<const Capture> captures) {
+  std::string text = captures.empty() ? "" : "\nTo compare its tensors element by element, record both runs again:\n";
+  for (const Capture& capture : captures) text += "  " + printable(capture_command(capture)) + "\n";
+  return text;
+}
+
+std::string python_quoted(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' || letter == '\\' ? 1 : 0, '\\').push_back(letter);
+  return quoted + "\"";
 }
 
 std::string story(const Divergence& finding) {
@@ -76,11 +106,27 @@ std::string brief_list(std::string_view heading, std::span<const Divergence> div
 
 }  // namespace
 
+std::string capture_command(const Capture& capture) {
+  const std::string folder = short_path(capture.folder) + "-tensors";
+  if (capture.program.empty()) {
+    std::vector<std::string> patterns(capture.patterns.size());
+    std::ranges::transform(capture.patterns, patterns.begin(), python_quoted);
+    return fmt::format("opscope.record({}, save_tensors=[{}], save_steps={})", python_quoted(folder),
+                       fmt::join(patterns, ", "), capture.step);
+  }
+  std::string command = "opscope run -o " + shell_quoted(folder);
+  for (const std::string& pattern : capture.patterns) command += " --save-tensors " + shell_quoted(pattern);
+  return fmt::format("{} --save-steps {} {}", command, capture.step, capture.program);
+}
+
 std::string comparison_text(const Comparison& comparison) {
   std::string text =
       comparison.findings.empty()
           ? verdict_line(comparison) + brief_list("Differences that died out:", comparison.harmless)
           : story(comparison.findings.front()) + brief_list("Also:", std::span(comparison.findings).subspan(1));
+  const Divergence first = comparison.findings.empty() ? Divergence{} : comparison.findings.front();
+  text += first.saved_pairs.empty() ? saved_table(comparison.saved_pairs, true) : saved_table(first.saved_pairs, false);
+  text += captures_text(first.captures);
   text += fmt::format("\nPaired {} of the reference's {} and the candidate's {}, in {}.\n",
                       with_commas(comparison.paired_ops), counted(comparison.reference_ops, "op"),
                       with_commas(comparison.candidate_ops), counted(comparison.steps, "step"));

@@ -7,6 +7,7 @@
 
 #include "analysis/compare/alignment.h"
 #include "analysis/compare/error_flow.h"
+#include "analysis/compare/saved_pairs.h"
 
 namespace opscope {
 namespace {
@@ -29,7 +30,8 @@ void add_overlap(const RunIndex& run, const StepIndex& step, Overlap& overlap) {
 }
 
 // After the first, nothing can be told from its consequences, except a setting that differs.
-void add_findings(const RunIndex& reference, const RunIndex& candidate, const ErrorFlow& flow, Comparison& result) {
+void add_findings(const RunIndex& reference, const RunIndex& candidate, const ErrorFlow& flow, SavedPairs& saved,
+                  Comparison& result) {
   std::set<FrameId> lines;
   const auto is_new_line = [&](const Suspect& suspect) {
     return lines.insert(line_of(candidate.trace(), *suspect.work.op)).second;
@@ -38,7 +40,7 @@ void add_findings(const RunIndex& reference, const RunIndex& candidate, const Er
     const bool is_wanted = result.findings.empty() || (suspect.is_setting && result.findings.size() < kMostFindings &&
                                                        suspect.work.op->step == result.findings.front().op.step);
     if (suspect.is_confirmed && is_wanted && is_new_line(suspect))
-      result.findings.push_back(describe(reference, candidate, suspect));
+      saved.add_to(result.findings.emplace_back(describe(reference, candidate, suspect)), suspect);
   }
   for (const Suspect& suspect : flow.suspects()) {
     if (suspect.is_confirmed || result.harmless.size() == kMostHarmless) break;
@@ -107,8 +109,13 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
         fmt::format("the reference has {} steps and the candidate {}; only the {} in common were compared",
                     reference.steps().size(), candidate.steps().size(), result.steps));
   }
-  add_findings(reference, candidate, flow, result);
-  if (options.keep_rows) finish_rows(reference, result);
+  SavedPairs saved(reference, candidate, options, result.warnings);
+  result.saved_pairs = saved.all();
+  add_findings(reference, candidate, flow, saved, result);
+  if (options.keep_rows) {
+    saved.add_to(result.ranks.front().rows);
+    finish_rows(reference, result);
+  }
 
   const bool is_measurable = has_statistics(*reference_trace) && has_statistics(*candidate_trace);
   if (!is_measurable) result.warnings.emplace_back("most tensors have no statistics: only those on the CPU get any");
@@ -128,6 +135,7 @@ void merge_into(Comparison& whole, Comparison part) {
                            [](const Divergence& finding) { return std::pair(finding.op.step, finding.op.id); });
   whole.findings.resize(std::min(whole.findings.size(), kMostFindings));
   if (whole.harmless.empty()) whole.harmless = std::move(part.harmless);
+  std::ranges::move(part.saved_pairs, std::back_inserter(whole.saved_pairs));
   std::ranges::move(part.ranks, std::back_inserter(whole.ranks));
   for (std::string& warning : part.warnings) {
     if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));

@@ -44,7 +44,15 @@ struct ExactGap {
 struct SavedPair {
   OpPlace op;  // the candidate's
   std::string slot;
-  ExactGap gap;
+  std::shared_ptr<const ExactGap> gap;
+};
+
+// How to record a run again so that it saves a finding's tensors.
+struct Capture {
+  std::vector<std::string> patterns;
+  std::uint64_t step = 0;
+  std::string folder;   // of the present recording
+  std::string program;  // empty unless `opscope run` started it
 };
 
 // A place where the candidate leaves the reference by more than its inputs and its precision explain.
@@ -59,7 +67,7 @@ struct Divergence {
   std::vector<Consequence> consequences;  // the first few
   std::uint64_t consequence_count = 0;
   std::vector<SavedPair> saved_pairs;
-  std::vector<std::string> capture_commands;  // for the reference and the candidate, if their tensors were not saved
+  std::vector<Capture> captures;  // for the reference and the candidate, if their tensors were not saved
 };
 
 // One output tensor of either run, beside its counterpart if it has one.

@@ -52,7 +52,7 @@ ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const
 
 void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate) {
   step_ = number;
-  scale_ = options_.loss_scale.value_or(loss_scale_of(candidate_, candidate) / loss_scale_of(reference_, reference));
+  scale_ = relative_loss_scale(reference_, candidate_, number, options_);
   if (scale_ != 1 && std::ranges::count(result_.loss_scales, scale_) == 0) result_.loss_scales.push_back(scale_);
   forward_values_.clear();
   gradient_cut_.reset();

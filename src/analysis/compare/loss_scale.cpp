@@ -30,9 +30,9 @@ bool is_taken_out(const RunIndex& run, const StepIndex& step, double scale) {
       });
 }
 
-}  // namespace
-
-double loss_scale_of(const RunIndex& run, const StepIndex& step) {
+double loss_scale_of(const RunIndex& run, std::uint64_t number) {
+  if (!run.steps().contains(number)) return 1;
+  const StepIndex& step = run.steps().at(number);
   if (step.scaler_scale) return *step.scaler_scale > 0 ? *step.scaler_scale : 1;
   if (step.losses.empty()) return 1;
   const Trace& trace = run.trace();
@@ -48,6 +48,13 @@ double loss_scale_of(const RunIndex& run, const StepIndex& step) {
     if (factor > 1 && is_taken_out(run, step, factor)) return factor;
   }
   return 1;
+}
+
+}  // namespace
+
+double relative_loss_scale(const RunIndex& reference, const RunIndex& candidate, std::uint64_t step,
+                           const CompareOptions& options) {
+  return options.loss_scale ? *options.loss_scale : loss_scale_of(candidate, step) / loss_scale_of(reference, step);
 }
 
 bool was_skipped(const RunIndex& run, const StepIndex& step) {

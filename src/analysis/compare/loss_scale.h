@@ -1,12 +1,14 @@
 #pragma once
 
+#include "analysis/compare/comparison.h"
 #include "analysis/compare/run_index.h"
 
 namespace opscope {
 
-// By how much a step's gradients are multiplied: GradScaler's scale, or a factor on the loss that the step takes out
-// again after backward. Any other factor on the loss is part of the computation.
-double loss_scale_of(const RunIndex& run, const StepIndex& step);
+// The candidate's loss scale over the reference's. A loss scale is GradScaler's, or a factor on the loss that the step
+// takes out again after backward. Any other factor on the loss is part of the computation.
+double relative_loss_scale(const RunIndex& reference, const RunIndex& candidate, std::uint64_t step,
+                           const CompareOptions& options);
 
 // Whether a scaled step's gradients overflowed, so that its update was left out.
 bool was_skipped(const RunIndex& run, const StepIndex& step);

@@ -1,1 +1,1 @@
-opscope_layer(plan_api SOURCES answer.cpp jobs.cpp USES fmt_declarations)
+opscope_layer(plan_api SOURCES answer.cpp jobs.cpp)

@@ -49,7 +49,7 @@ void check_target(const std::string& path, const std::vector<std::string>& input
 }
 
 void write_atomically(const std::string& path, std::string_view text) {
-  const std::string draft = formatted("{}.{}.part", path, ::gettid());
+  const std::string draft = fmt::format("{}.{}.part", path, ::gettid());
   const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file.is_open()) throw system_failure("cannot write " + path, errno);
   while (!text.empty()) {
@@ -82,7 +82,7 @@ void Answer::save(const std::string& path, bool overwrite, std::string_view over
       check_target(path, inputs, overwrite, overwrite_option);
       return write_atomically(path, render(format));
     }
-    known.push_back(formatted("{} ({})", ending, format));
+    known.push_back(fmt::format("{} ({})", ending, format));
   }
   fail("cannot write {}: {}the file's name must end in one of {}", path,
        is_positive || explain ? "" : "there is no plan, so ", joined(known, ", "));

@@ -82,7 +82,7 @@ Layers read_layers(const Node& root) {
       (place == "HEAD" ? layers.head : layers.tail).add(kind.costs[kNone].value_or(CellCost{}), kind.count);
       (place == "HEAD" ? layers.head_memory : layers.tail_memory) += kind.count * kind.memory;
     }
-    if (layers.count() > kMostLayers) entries.refuse(formatted("there can be at most {} layers", kMostLayers));
+    if (layers.count() > kMostLayers) entries.refuse(fmt::format("there can be at most {} layers", kMostLayers));
   }
   if (layers.kinds.empty()) entries.refuse("no layer has the type BODY");
   return layers;
@@ -110,7 +110,7 @@ Placement read_placement(const Node& root, const Problem& problem) {
   const Pipeline& pipeline = problem.pipeline;
   const int kinds = static_cast<int>(problem.layers.kinds.size());
   if (const Node* const each = root.find({"kinds"})) {
-    if (std::ssize(each->list()) != kinds) each->refuse(formatted("expected {} kinds of layer", kinds));
+    if (std::ssize(each->list()) != kinds) each->refuse(fmt::format("expected {} kinds of layer", kinds));
     Placement placement(pipeline.cells(), kinds);
     for (int kind = 0; kind < kinds; ++kind)
       read_matrices(each->children[kind].at({"plan"}), pipeline, kind, placement);

@@ -29,7 +29,7 @@ DryRun read_dry_run(const Node& root, int layers) {
     const std::vector<Node>& ids = body->at({"stage_id"}).list();
     const std::vector<Node>& peaks = body->at({"memories"}).list();
     if (ids.size() != peaks.size())
-      body->refuse(formatted("there are {} stages but {} memories", ids.size(), peaks.size()));
+      body->refuse(fmt::format("there are {} stages but {} memories", ids.size(), peaks.size()));
     for (std::size_t index = 0; index < ids.size(); ++index) {
       run.peaks.emplace_back(parse_integer(ids[index].text(), ids[index].place, 0, stages - 1),
                              megabytes(peaks[index]));

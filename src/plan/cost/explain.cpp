@@ -62,7 +62,7 @@ Explanation explain(CostModel& costs, const Estimate& estimate, std::string_view
     if (used->source != "choice" && std::ranges::count(result.uses, value.name, &TermValue::name) == 0)
       result.uses.push_back(value);
     if (value.is_function) continue;
-    result.with_values += term.formula.substr(copied, use->position - copied) + formatted("{:.6g}", value.value);
+    result.with_values += term.formula.substr(copied, use->position - copied) + fmt::format("{:.6g}", value.value);
     copied = use->position + use->name.size();
   }
   result.with_values += term.formula.substr(copied);

@@ -71,7 +71,7 @@ MeasuredRun run_of(const Record& record, const Record& header, char separator, c
                    const Request& common) {
   std::vector<std::string_view> columns = setting_names();
   columns.insert(columns.end(), {"name", "notes", "model", "step_time", "reserved"});
-  const std::string place = formatted("{}:{}", file, record.line);
+  const std::string place = fmt::format("{}:{}", file, record.line);
   if (record.cells.size() < header.cells.size() && !header.cells[record.cells.size()].empty()) {
     fail("{}: expected {} cells, not {}", place, header.cells.size(), record.cells.size());
   }

@@ -32,7 +32,7 @@ std::vector<std::string> names_of(const Kind& kind) {
 }
 
 Node built_in_document(const Kind& kind, const std::string& name) {
-  const std::string path = formatted("{}{}{}", kind.folder, name, kEnding);
+  const std::string path = fmt::format("{}{}{}", kind.folder, name, kEnding);
   const auto file = std::ranges::find(built_in_files(), path, &BuiltInFile::path);
   if (file != built_in_files().end()) return parse_document(std::string(file->text), path);
   const std::vector<std::string> all = names_of(kind);
@@ -48,7 +48,7 @@ Node built_in_document(const Kind& kind, const std::string& name) {
 void read_constants(const Kind& kind, const Node& constants, Profile& profile) {
   for (const Node& entry : constants.entries()) {
     if (Sheet::built_in().at(entry.key, entry.place).source != kind.source) {
-      entry.refuse(formatted("this is no constant of a {} profile", kind.source));
+      entry.refuse(fmt::format("this is no constant of a {} profile", kind.source));
     }
     if (entry.is_list() && entry.children.size() != 2) entry.refuse("expected a value, or [value, origin]");
     const std::string origin = entry.is_list() ? profile.name + ": " + entry.children[1].text() : entry.place;

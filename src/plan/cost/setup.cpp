@@ -54,7 +54,7 @@ void take_overrides(const Request& request, Setup& setup) {
   }
   if (const auto memory = setup.given.find("memory"); memory != setup.given.end()) {
     setup.overrides.push_back(
-        {"memory_budget", formatted("{}", parse_memory(memory->second, "--memory")), "the stated budget"});
+        {"memory_budget", fmt::format("{}", parse_memory(memory->second, "--memory")), "the stated budget"});
   }
 }
 
@@ -78,7 +78,7 @@ void drop_outdated(const Settings& user, Setup& setup) {
 
 std::string chosen(Setup& setup, const std::string& name, const std::string& otherwise) {
   if (const auto found = setup.given.find(name); found != setup.given.end()) return found->second;
-  setup.notes.push_back(formatted("assumed --{} {}", name, otherwise));
+  setup.notes.push_back(fmt::format("assumed --{} {}", name, otherwise));
   return otherwise;
 }
 
@@ -118,17 +118,17 @@ Sheet Setup::sheet() const {
     result.add({.name = std::string(name),
                 .meaning = std::string(meaning),
                 .source = std::string(source),
-                .formula = formatted("{}", value),
+                .formula = fmt::format("{}", value),
                 .expression = {.number = value}});
   };
   for (const ModelField& field : model_fields()) add(field.name, model.*field.member, field.meaning, "model");
   add("capacity_factor", model.capacity_factor, "Rows that the experts are padded to, over an even share.", "model");
   for (const Dimension& dimension : dimensions()) {
     result.add(
-        {.name = std::string(dimension.name), .meaning = formatted("{}.", dimension.meaning), .source = "layout"});
+        {.name = std::string(dimension.name), .meaning = fmt::format("{}.", dimension.meaning), .source = "layout"});
     for (std::size_t index = 0; index < dimension.choices.size() && !dimension.is_switch(); ++index) {
       add(replaced(dimension.choices[index], "-", "_"), static_cast<double>(index),
-          formatted("A value of {}.", dimension.name), "choice");
+          fmt::format("A value of {}.", dimension.name), "choice");
     }
   }
   for (const Profile* const profile : {&hardware, &framework}) {

@@ -25,7 +25,7 @@ void settle_product(const Setup& setup, Layout& layout, std::string_view whole, 
   int& product = layout.*total.member;
   int& share = layout.*find_dimension(part)->member;
   if (stated(setup, whole) == nullptr) {
-    product = total.parse(formatted("{}", share * factor), flag_of(whole));
+    product = total.parse(fmt::format("{}", share * factor), flag_of(whole));
   } else if (stated(setup, part) == nullptr) {
     share = static_cast<int>(product / factor);
     if (share * factor != product) fail("{} {} is no multiple of {}", flag_of(whole), product, factor_text);
@@ -39,8 +39,8 @@ void note_unsupported(Setup& setup, const Layout& layout) {
     const std::span<const int> values = setup.supported(dimension.name);
     const int value = layout.*dimension.member;
     if (values.empty() || std::ranges::count(values, value) > 0 || (dimension.name == "sp" && layout.tp == 1)) continue;
-    setup.notes.push_back(formatted("the {} profile does not list {} {}; it is estimated as if it did",
-                                    setup.framework.name, flag_of(dimension.name), dimension.text(value)));
+    setup.notes.push_back(fmt::format("the {} profile does not list {} {}; it is estimated as if it did",
+                                      setup.framework.name, flag_of(dimension.name), dimension.text(value)));
   }
 }
 
@@ -80,7 +80,7 @@ int stated_sequence(Setup& setup) {
     return seq;
   }
   const int seq = positions > 0 ? positions : kUsualSequence;
-  setup.notes.push_back(formatted("assumed --seq {}", seq));
+  setup.notes.push_back(fmt::format("assumed --seq {}", seq));
   return seq;
 }
 
@@ -100,15 +100,15 @@ Layout stated_layout(Setup& setup) {
   complete_schedule(layout, [&](std::string_view name) { return stated(setup, name) != nullptr; });
   if (stated(setup, "gpus") == nullptr && stated(setup, "dp") == nullptr) {
     layout.dp = layout.ep / std::gcd(layout.ep, layout.tp * layout.cp);
-    setup.notes.push_back(formatted("assumed --gpus {}", 1.0 * layout.dp * layout.tp * layout.pp * layout.cp));
+    setup.notes.push_back(fmt::format("assumed --gpus {}", 1.0 * layout.dp * layout.tp * layout.pp * layout.cp));
   }
   settle_product(setup, layout, "gpus", "dp", 1.0 * layout.tp * layout.pp * layout.cp,
-                 formatted("tp {} x pp {} x cp {}", layout.tp, layout.pp, layout.cp));
+                 fmt::format("tp {} x pp {} x cp {}", layout.tp, layout.pp, layout.cp));
   const bool has_batch = stated(setup, "global_batch") != nullptr || stated(setup, "micro_batches") != nullptr;
   if (!has_batch && layout.pp > 1) layout.micro_batches = 4 * layout.pp;
   settle_product(setup, layout, "global_batch", "micro_batches", 1.0 * layout.dp * layout.micro_batch,
-                 formatted("dp {} x micro-batch {}", layout.dp, layout.micro_batch));
-  if (!has_batch) setup.notes.push_back(formatted("assumed --global-batch {}", layout.global_batch));
+                 fmt::format("dp {} x micro-batch {}", layout.dp, layout.micro_batch));
+  if (!has_batch) setup.notes.push_back(fmt::format("assumed --global-batch {}", layout.global_batch));
   if (const std::string_view flaw = layout_flaw(setup.model, layout); !flaw.empty()) {
     const Model& model = setup.model;
     fail(

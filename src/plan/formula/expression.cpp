@@ -64,7 +64,7 @@ class Parser {
   }
 
   [[noreturn]] void expected(std::string_view what) {
-    const std::string where = rest().empty() ? "the end" : formatted("'{}'", rest());
+    const std::string where = rest().empty() ? "the end" : fmt::format("'{}'", rest());
     fail("{}: expected {} at {} of the formula '{}'", place_, what, where, text_);
   }
 
@@ -117,7 +117,7 @@ class Parser {
     if (error != std::errc{}) expected("a number");
     at_ = stop - text_.data();
     if (const std::string_view unit = word(); unit.ends_with('B')) {
-      result.number *= parse_memory(formatted("1{}", unit), place_);
+      result.number *= parse_memory(fmt::format("1{}", unit), place_);
       at_ += unit.size();
     }
     return result;

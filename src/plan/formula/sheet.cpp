@@ -63,7 +63,7 @@ void Sheet::apply(const Override& override) {
   term.replaced = slot;
   term.origin = override.origin;
   term.callback = override.callback;
-  term.formula = override.callback ? formatted("callback({})", override.formula) : override.formula;
+  term.formula = override.callback ? fmt::format("callback({})", override.formula) : override.formula;
   const bool is_bare_call = override.callback && override.formula.empty();
   term.expression = is_bare_call ? Expression{} : parse_expression(term.formula, override.origin);
   slot = std::make_shared<const Term>(std::move(term));

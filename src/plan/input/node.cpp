@@ -34,7 +34,7 @@ const Node* Node::find(Keys keys) const {
   if (is_named) return nullptr;
   for (const std::string_view wanted : keys) {
     for (const Node& child : children) {
-      if (is_slip(child.key, wanted)) child.refuse(formatted("unknown key; did you mean '{}'?", wanted));
+      if (is_slip(child.key, wanted)) child.refuse(fmt::format("unknown key; did you mean '{}'?", wanted));
     }
   }
   return nullptr;
@@ -42,7 +42,7 @@ const Node* Node::find(Keys keys) const {
 
 const Node& Node::at(Keys keys) const {
   const Node* const found = find(keys);
-  if (found == nullptr) refuse(formatted("'{}' is missing", *keys.begin()));
+  if (found == nullptr) refuse(fmt::format("'{}' is missing", *keys.begin()));
   return *found;
 }
 

@@ -20,9 +20,9 @@ struct Spot {
   int depth = 0;
 
   Spot below(std::string_view key) const {
-    return {formatted("{}{}{}", path, path.empty() ? "" : ".", key), depth + 1};
+    return {fmt::format("{}{}{}", path, path.empty() ? "" : ".", key), depth + 1};
   }
-  Spot below(std::size_t index) const { return {formatted("{}[{}]", path, index), depth + 1}; }
+  Spot below(std::size_t index) const { return {fmt::format("{}[{}]", path, index), depth + 1}; }
 };
 
 class Converter {
@@ -39,9 +39,9 @@ class Converter {
     } else if (json.is_string()) {
       set(node, json.get<std::string>());
     } else if (json.is_boolean()) {
-      set(node, formatted("{}", json.get<bool>()));
+      set(node, fmt::format("{}", json.get<bool>()));
     } else if (json.is_number()) {
-      set(node, formatted("{}", json.get<double>()));
+      set(node, fmt::format("{}", json.get<double>()));
     }
     return node;
   }
@@ -68,9 +68,9 @@ class Converter {
     } else if (const toml::array* const array = value.as_array()) {
       add_items(node, *array, spot);
     } else if (value.is_boolean()) {
-      set(node, formatted("{}", value.value_or(false)));
+      set(node, fmt::format("{}", value.value_or(false)));
     } else {
-      set(node, value.is_number() ? formatted("{}", value.value_or(0.0)) : value.value_or(std::string()));
+      set(node, value.is_number() ? fmt::format("{}", value.value_or(0.0)) : value.value_or(std::string()));
     }
     return node;
   }
@@ -78,7 +78,7 @@ class Converter {
  private:
   Node start(const Spot& spot, int line) {
     if (spot.depth > kDeepest || ++nodes_ > kMostNodes) fail("{} is nested too deeply or is too large", file_);
-    return {.place = file_ + (line > 0 ? formatted(":{}", line) : "") + (spot.path.empty() ? "" : ": " + spot.path)};
+    return {.place = file_ + (line > 0 ? fmt::format(":{}", line) : "") + (spot.path.empty() ? "" : ": " + spot.path)};
   }
 
   static void set(Node& node, std::string text) {

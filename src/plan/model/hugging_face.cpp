@@ -94,7 +94,7 @@ Model hugging_face_model(const Node& config, const Node& architecture) {
     const bool is_latent = type.starts_with("deepseek") || type == "kimi_k2";
     if (is_latent) config.at({"kv_lora_rank"});
     if (model.experts == 0 && (is_latent || type == "mixtral" || type.ends_with("_moe"))) {
-      config.refuse(formatted("a {} model needs its number of experts", type));
+      config.refuse(fmt::format("a {} model needs its number of experts", type));
     }
   }
   model.complete(config.place);

@@ -43,7 +43,7 @@ Node parse_arguments(const std::string& text, const std::string& file) {
   int number = 0;
   bool awaits_value = false;
   for (const std::string& line : split(text, '\n')) {
-    const std::string place = formatted("{}:{}: ", file, ++number);
+    const std::string place = fmt::format("{}:{}: ", file, ++number);
     for (std::string& word : words_of(line)) {
       if (word.ends_with(')') && word.find('(') == std::string::npos) word.pop_back();
       const std::size_t equals = word.find('=');
@@ -194,7 +194,7 @@ Job megatron_job(const std::string& text, const std::string& file) {
   if (arguments.text_or({"attention_backend"}, "auto") == "unfused") job.task["attention"] = "plain";
   const std::optional<double> nodes = to_number(arguments.text_or({"nnodes"}, "1"));
   const std::optional<double> each = to_number(arguments.text_or({"nproc_per_node"}, ""));
-  if (nodes && each) job.task["gpus"] = formatted("{}", *nodes * *each);
+  if (nodes && each) job.task["gpus"] = fmt::format("{}", *nodes * *each);
 
   Settings& layout = job.layout;
   copy_number(arguments, {"micro_batch_size"}, layout, "micro_batch");

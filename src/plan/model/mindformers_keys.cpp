@@ -18,12 +18,12 @@ std::vector<int> numbers_by_cell(const Node& node, int stages, int chunks) {
   }
   const bool is_matrix = !node.children.empty() && node.children.front().is_list();
   if (is_matrix && std::ssize(node.children) != chunks) {
-    node.refuse(formatted("expected a row for each of {} chunks, not {}", chunks, node.children.size()));
+    node.refuse(fmt::format("expected a row for each of {} chunks, not {}", chunks, node.children.size()));
   }
   for (int chunk = 0; chunk < chunks; ++chunk) {
     const Node& row = is_matrix ? node.children[chunk] : node;
     if (std::ssize(row.list()) != stages) {
-      row.refuse(formatted("expected a number for each of {} stages, not {}", stages, row.children.size()));
+      row.refuse(fmt::format("expected a number for each of {} stages, not {}", stages, row.children.size()));
     }
     for (const Node& item : row.children) numbers.push_back(number(item));
   }
@@ -52,7 +52,7 @@ std::vector<int> recomputed_by_cell(const Node* node, const std::vector<int>& la
     const bool spills = is_by_stage && cell + stages < counts.size();
     if (counts[cell] < 0 || (!spills && counts[cell] > layers[cell])) {
       node->refuse(
-          formatted("stage {} cannot recompute {} of its {} layers", cell % stages, counts[cell], layers[cell]));
+          fmt::format("stage {} cannot recompute {} of its {} layers", cell % stages, counts[cell], layers[cell]));
     }
     if (spills) counts[cell + stages] = std::max(0, counts[cell] - layers[cell]);
     counts[cell] = std::min(counts[cell], layers[cell]);

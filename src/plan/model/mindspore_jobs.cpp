@@ -59,7 +59,7 @@ void copy_placement(const Node& root, const Node& config, Job& job) {
   // MindFormers counts the layers of multi-token prediction as the last stage's.
   const int counted = job.model.layers + job.model.mtp_layers;
   if (1.0 * stages * chunks > counted)
-    config.refuse(formatted("{} layers cannot fill {} stages of {} chunks", counted, stages, chunks));
+    config.refuse(fmt::format("{} layers cannot fill {} stages of {} chunks", counted, stages, chunks));
   std::vector<int> layers = layers_by_offset(config.find({"offset"}), counted, stages, chunks);
   const Node& recompute = root.section("recompute_config");
   std::vector<int> full = recomputed_by_cell(recompute.find({"recompute"}), layers, stages);
@@ -168,7 +168,7 @@ Job hyper_parallel_job(const Node& root, const std::string& folder) {
   copy_number(degrees, {"expert_parallel_degree"}, job.layout, "ep");
   copy_switch(degrees, {"use_seq_parallel"}, job.layout, "sp");
   const int sharded = degrees.integer_or({"dp_shard"}, 1);
-  job.layout["dp"] = formatted("{}", 1.0 * sharded * degrees.integer_or({"dp_replicate"}, 1));
+  job.layout["dp"] = fmt::format("{}", 1.0 * sharded * degrees.integer_or({"dp_replicate"}, 1));
   job.layout["zero"] = sharded > 1 ? "3" : degrees.boolean_or({"enable_parallel_optimizer"}, false) ? "1" : "0";
   if (sharded > 1) job.layout["shard"] = std::to_string(sharded);
   const std::string mode = train.section("gradient_checkpointing").text_or({"activation_checkpoint"}, "none");
@@ -185,12 +185,12 @@ Job search_space_job(const Node& root) {
   copy_number(config, {"seq_length", "max_seq_len", "max_position_embeddings"}, task, "seq");
   const Node& cluster = root.at({"cluster"});
   task["gpus"] =
-      formatted("{}", 1.0 * cluster.at({"num_nodes"}).integer(1) * cluster.at({"cards_per_node"}).integer(1));
+      fmt::format("{}", 1.0 * cluster.at({"num_nodes"}).integer(1) * cluster.at({"cards_per_node"}).integer(1));
   task["hardware"] = "ascend-" + lowered(cluster.text_or({"device_type"}, "A2"));
   const Node& constraint = root.section("constraint");
   copy_number(constraint, {"global_batch_size"}, task, "global_batch");
   const double limit = constraint.number_or({"memory_limit_gb"}, cluster.number_or({"device_memory_gb"}, 0));
-  if (limit > 0) task["memory"] = formatted("{}GiB", limit);
+  if (limit > 0) task["memory"] = fmt::format("{}GiB", limit);
   const Node& degrees = root.section("parallelism");
   constexpr std::array<std::string_view, 7> kDegrees = {"dp", "fsdp", "tp", "pp", "cp", "ep", "micro_batch_num"};
   degrees.allow_only(kDegrees);

@@ -50,10 +50,10 @@ void Model::complete(std::string_view place) {
     if (!holds) fail("{}: {}", place, rule);
   };
   need(layers > 0 && hidden > 0 && heads > 0 && vocab > 0, "a model needs layers, hidden, heads and vocab above 0");
-  need(layers <= kMostLayers, formatted("a model can have at most {} layers", kMostLayers));
+  need(layers <= kMostLayers, fmt::format("a model can have at most {} layers", kMostLayers));
   if (kv_heads == 0 || kv_lora > 0) kv_heads = heads;
-  need(heads % kv_heads == 0, formatted("{} heads cannot share {} key and value heads", heads, kv_heads));
-  need(head_dim > 0 || hidden % heads == 0, formatted("{} heads do not divide a width of {}", heads, hidden));
+  need(heads % kv_heads == 0, fmt::format("{} heads cannot share {} key and value heads", heads, kv_heads));
+  need(head_dim > 0 || hidden % heads == 0, fmt::format("{} heads do not divide a width of {}", heads, hidden));
   if (head_dim == 0) head_dim = hidden / heads;
   need(kv_lora == 0 || v_dim > 0, "latent attention needs the width of a value head");
   need(kv_lora > 0 || q_lora + rope_dim == 0, "latent attention needs the rank of its keys and values");
@@ -61,9 +61,9 @@ void Model::complete(std::string_view place) {
     need(top_k + expert_ffn + shared_ffn == 0, "experts are described, but their number is missing");
     dense_layers = layers;
   } else {
-    need(top_k > 0 && top_k <= experts, formatted("a token cannot go to {} of {} experts", top_k, experts));
+    need(top_k > 0 && top_k <= experts, fmt::format("a token cannot go to {} of {} experts", top_k, experts));
     need(expert_ffn > 0, "the experts' width is missing");
-    need(dense_layers <= layers, formatted("{} of {} layers cannot be dense", dense_layers, layers));
+    need(dense_layers <= layers, fmt::format("{} of {} layers cannot be dense", dense_layers, layers));
   }
   need(dense_layers == 0 || ffn > 0, "the width of the dense layers' MLP is missing");
   need(capacity_factor > 0, "the capacity factor must be above 0");

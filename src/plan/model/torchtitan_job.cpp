@@ -91,8 +91,8 @@ Job torchtitan_job(const Node& root) {
   if (degrees.text_or({"data_parallel_shard_degree"}, "-1") != "-1") {
     const double sharded = degrees.at({"data_parallel_shard_degree"}).integer(1);
     const double shard = sharded * degrees.integer_or({"context_parallel_degree"}, 1);
-    job.layout["dp"] = formatted("{}", sharded * replicas);
-    if (replicas > 1) job.layout[shard > 1 ? "shard" : "zero"] = formatted("{}", shard > 1 ? shard : 0);
+    job.layout["dp"] = fmt::format("{}", sharded * replicas);
+    if (replicas > 1) job.layout[shard > 1 ? "shard" : "zero"] = fmt::format("{}", shard > 1 ? shard : 0);
   } else if (replicas > 1) {
     degrees.refuse("with data_parallel_replicate_degree, state data_parallel_shard_degree as a number");
   }

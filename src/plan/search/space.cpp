@@ -66,7 +66,7 @@ Space::Space(Setup& setup, int node_gpus, double loss_layers) : model_(setup.mod
   common_.seq = stated_sequence(setup);
   common_.global_batch =
       is_listed("global_batch") ? listed_["global_batch"].front() : usual_batch(common_.gpus, common_.seq);
-  if (!is_listed("global_batch")) setup.notes.push_back(formatted("assumed --global-batch {}", common_.global_batch));
+  if (!is_listed("global_batch")) setup.notes.push_back(fmt::format("assumed --global-batch {}", common_.global_batch));
   leaves_recompute_open_ = !is_listed("recompute") && !is_listed("recompute_layers") && !is_listed("recompute_every");
   ends_may_be_empty_ = setup.framework.ends_may_be_empty;
   divide_devices(setup, node_gpus);

@@ -23,7 +23,7 @@ std::string stage_table(const Problem& problem, const Replay& plan) {
     const std::vector<std::vector<int>> matrix = by_chunk_and_stage(pipeline, by_cell);
     for (int stage = 0; stage < pipeline.stages; ++stage) {
       std::string& cell = rows[stage + 1].emplace_back();
-      for (const std::vector<int>& chunk : matrix) cell += formatted("{}{}", cell.empty() ? "" : "+", chunk[stage]);
+      for (const std::vector<int>& chunk : matrix) cell += fmt::format("{}{}", cell.empty() ? "" : "+", chunk[stage]);
     }
   };
   add_column("layers", plan.placement.layers());
@@ -45,27 +45,27 @@ std::string verdict(const Balance& balance, const Replay& plan) {
   if (balance.lower_bound >= plan.time) {
     time += none;
   } else if (balance.lower_bound > 0) {
-    time += formatted("{} than {} ({} less)", none, figure(balance.lower_bound),
-                      percent(1 - balance.lower_bound / plan.time));
+    time += fmt::format("{} than {} ({} less)", none, figure(balance.lower_bound),
+                        percent(1 - balance.lower_bound / plan.time));
   }
   std::string gain = "no even split with one recompute type fits";
   if (balance.even && balance.even->time > 0) {
     const double share = 1 - plan.time / balance.even->time;
-    gain = formatted("{} {} time than the best even split with one recompute type, {} ms", percent(std::abs(share)),
-                     share < 0 ? "more" : "less", figure(balance.even->time));
+    gain = fmt::format("{} {} time than the best even split with one recompute type, {} ms", percent(std::abs(share)),
+                       share < 0 ? "more" : "less", figure(balance.even->time));
   }
   const auto share = [&](double idle) {
     return percent(plan.time > 0 ? std::round(1e6 * idle / plan.time) / 1e6 + 0.0 : 0);
   };
   const Bubble& bubble = plan.bubble;
   return paragraph("Time     ", time) + paragraph("Gain     ", gain) +
-         paragraph("Memory   ", formatted("{}: {} of {} MB on stage {}", plan.fits ? "fits" : "DOES NOT FIT",
-                                          whole(plan.peak()), whole(balance.problem.budget),
-                                          std::ranges::max_element(plan.peaks) - plan.peaks.begin())) +
+         paragraph("Memory   ", fmt::format("{}: {} of {} MB on stage {}", plan.fits ? "fits" : "DOES NOT FIT",
+                                            whole(plan.peak()), whole(balance.problem.budget),
+                                            std::ranges::max_element(plan.peaks) - plan.peaks.begin())) +
          paragraph("Idle     ",
-                   formatted("{} from the schedule, {} from imbalance, {} from recomputation, {} from sends",
-                             share(bubble.schedule), share(bubble.imbalance), share(bubble.recompute),
-                             share(bubble.communication)));
+                   fmt::format("{} from the schedule, {} from imbalance, {} from recomputation, {} from sends",
+                               share(bubble.schedule), share(bubble.imbalance), share(bubble.recompute),
+                               share(bubble.communication)));
 }
 
 }  // namespace
@@ -73,22 +73,22 @@ std::string verdict(const Balance& balance, const Replay& plan) {
 std::string balance_text(const std::string& name, const Subject* subject, const ModelBalance& result) {
   const Balance& balance = result.balance;
   const Pipeline& pipeline = balance.problem.pipeline;
-  std::string text = formatted(
+  std::string text = fmt::format(
       "{}: {} on {} x {}, {} micro-batch{}, {}\n\n", printable(name), counted(balance.problem.layers.count(), "layer"),
       counted(pipeline.stages, "stage"), counted(pipeline.chunks, "chunk"), pipeline.micro_batches,
       pipeline.micro_batches == 1 ? "" : "es", kScheduleNames[static_cast<int>(pipeline.schedule)]);
   const std::string notes = subject != nullptr ? notes_text(subject->setup) : "";
   if (!balance.plan) {
     return text +
-           formatted("{} in {} MB. A budget of {} MB would do.\n",
-                     balance.is_decided ? "Nothing fits" : "No plan was found that fits", whole(balance.problem.budget),
-                     whole(std::ceil(balance.enough_memory))) +
+           fmt::format("{} in {} MB. A budget of {} MB would do.\n",
+                       balance.is_decided ? "Nothing fits" : "No plan was found that fits",
+                       whole(balance.problem.budget), whole(std::ceil(balance.enough_memory))) +
            notes;
   }
   text += verdict(balance, *balance.plan);
   if (result.estimate) {
-    text += paragraph("Step     ", formatted("{} with gradient traffic and the optimizer, MFU {}",
-                                             duration(result.estimate->step_time), percent(result.estimate->mfu)));
+    text += paragraph("Step     ", fmt::format("{} with gradient traffic and the optimizer, MFU {}",
+                                               duration(result.estimate->step_time), percent(result.estimate->mfu)));
   }
   text += notes + "\n" + stage_table(balance.problem, *balance.plan);
   if (subject != nullptr && result.estimate)
@@ -100,7 +100,8 @@ std::string memory_fit_text(const MemoryFit& fit) {
   std::vector<TableRow> figures;
   figures.reserve(fit.figures.size());
   for (const MemoryFit::Figure& each : fit.figures)
-    figures.push_back({std::string(each.name), each.is_determined ? formatted("{:.1f}", each.value) : "undetermined"});
+    figures.push_back(
+        {std::string(each.name), each.is_determined ? fmt::format("{:.1f}", each.value) : "undetermined"});
   std::vector<TableRow> residuals = {{"dry run", "stage", "measured", "fitted", "residual"}};
   for (const MemoryFit::Residual& each : fit.residuals) {
     residuals.push_back({each.file, std::to_string(each.stage), whole(each.measured), whole(each.fitted),
@@ -116,7 +117,7 @@ std::string memory_fit_text(const MemoryFit& fit) {
     return text +
            "\nThese stages cannot determine every figure. Add a dry run with more stages or more layers, with "
            "--dry-run FILE.\n";
-  text += formatted(
+  text += fmt::format(
       "\nThese stages cannot determine every figure. Measure each stage of {}, and add it with --dry-run FILE:\n",
       fit.further_runs.size() == 1 ? "this dry run" : "each of these dry runs");
   for (const Placement& run : fit.further_runs) text += "\n" + dry_run_yaml(run);

@@ -17,13 +17,13 @@ constexpr std::size_t kMostReasons = 6;
 
 std::string heading(const Subject& subject, const Layout& layout) {
   const auto amount = [](double count) {
-    return count >= 1e9 ? formatted("{:.3g}B", count / 1e9) : formatted("{:.3g}M", count / 1e6);
+    return count >= 1e9 ? fmt::format("{:.3g}B", count / 1e9) : fmt::format("{:.3g}M", count / 1e6);
   };
   const Setup& setup = subject.setup;
   const std::string active = setup.model.experts > 0 ? ", " + amount(subject.active_parameters) + " active" : "";
-  return printable(formatted("{} ({} parameters{}) on {} x {} with {}, {} x {} tokens a step", setup.model.name,
-                             amount(subject.total_parameters), active, whole(layout.gpus), setup.hardware.name,
-                             setup.framework.name, whole(layout.global_batch), whole(layout.seq))) +
+  return printable(fmt::format("{} ({} parameters{}) on {} x {} with {}, {} x {} tokens a step", setup.model.name,
+                               amount(subject.total_parameters), active, whole(layout.gpus), setup.hardware.name,
+                               setup.framework.name, whole(layout.global_batch), whole(layout.seq))) +
          "\n\n";
 }
 
@@ -35,38 +35,38 @@ std::string recompute_words(const Estimate& estimate) {
     int count = 0;
     for (const int each : estimate.placement.of_type(type)) count += each;
     const std::string name = type == kFull ? "full" : "selective";
-    if (count > 0) words.push_back(count == layers ? name : formatted("{} {}", count, name));
+    if (count > 0) words.push_back(count == layers ? name : fmt::format("{} {}", count, name));
   }
   return words.empty() ? "none" : joined(words, " + ");
 }
 
 std::string layout_words(const Estimate& estimate) {
   const Layout& layout = estimate.layout;
-  std::string text = formatted("tp {}{}, pp {}", layout.tp, layout.sp != 0 ? " with sp" : "", layout.pp);
-  if (layout.vpp > 1) text += formatted(" x {} chunks", layout.vpp);
-  if (layout.pp > 1) text += formatted(" ({})", kScheduleNames[layout.schedule]);
-  if (layout.cp > 1) text += formatted(", cp {} ({})", layout.cp, find_dimension("cp_kind")->text(layout.cp_kind));
-  if (layout.ep > 1) text += formatted(", ep {}", layout.ep);
-  text += formatted(", dp {} with ZeRO-{}, {} micro-batch{} of {}, recompute {}, {}", layout.dp, layout.zero,
-                    layout.micro_batches, layout.micro_batches == 1 ? "" : "es", layout.micro_batch,
-                    recompute_words(estimate), find_dimension("precision")->text(layout.precision));
+  std::string text = fmt::format("tp {}{}, pp {}", layout.tp, layout.sp != 0 ? " with sp" : "", layout.pp);
+  if (layout.vpp > 1) text += fmt::format(" x {} chunks", layout.vpp);
+  if (layout.pp > 1) text += fmt::format(" ({})", kScheduleNames[layout.schedule]);
+  if (layout.cp > 1) text += fmt::format(", cp {} ({})", layout.cp, find_dimension("cp_kind")->text(layout.cp_kind));
+  if (layout.ep > 1) text += fmt::format(", ep {}", layout.ep);
+  text += fmt::format(", dp {} with ZeRO-{}, {} micro-batch{} of {}, recompute {}, {}", layout.dp, layout.zero,
+                      layout.micro_batches, layout.micro_batches == 1 ? "" : "es", layout.micro_batch,
+                      recompute_words(estimate), find_dimension("precision")->text(layout.precision));
   return text + (layout.offload != 0 ? ", optimizer offloaded" : "");
 }
 
 std::string memory_words(const Estimate& estimate) {
-  const std::string where = estimate.layout.pp > 1 ? formatted(" on stage {}", estimate.fullest_stage) : "";
+  const std::string where = estimate.layout.pp > 1 ? fmt::format(" on stage {}", estimate.fullest_stage) : "";
   const std::string verdict =
-      estimate.fits() ? "fits" : formatted("DOES NOT FIT, by {} GiB", gib(estimate.reserved() - estimate.budget));
-  return formatted("{}: {} GiB reserved{}, of a budget of {} GiB", verdict, gib(estimate.reserved()), where,
-                   gib(estimate.budget));
+      estimate.fits() ? "fits" : fmt::format("DOES NOT FIT, by {} GiB", gib(estimate.reserved() - estimate.budget));
+  return fmt::format("{}: {} GiB reserved{}, of a budget of {} GiB", verdict, gib(estimate.reserved()), where,
+                     gib(estimate.budget));
 }
 
 std::string summary(const Estimate& estimate, std::string_view label) {
   return paragraph(label, layout_words(estimate)) + paragraph("Memory   ", memory_words(estimate)) +
          paragraph("Speed    ",
-                   formatted("{} a step, {} tokens/s ({} for each device), MFU {}", duration(estimate.step_time),
-                             whole(estimate.tokens_per_second),
-                             whole(estimate.tokens_per_second / estimate.layout.gpus), percent(estimate.mfu)));
+                   fmt::format("{} a step, {} tokens/s ({} for each device), MFU {}", duration(estimate.step_time),
+                               whole(estimate.tokens_per_second),
+                               whole(estimate.tokens_per_second / estimate.layout.gpus), percent(estimate.mfu)));
 }
 
 std::string memory_table(const Estimate& estimate) {
@@ -93,12 +93,12 @@ std::string time_table(const Estimate& estimate) {
     const double time = estimate.times[part];
     const std::string_view key = kTimeParts[part].key;
     if (time > 1e-9 * estimate.step_time)
-      rows.push_back({formatted("{}{}", key, key.size() == 2 ? " traffic" : ""), duration(time),
+      rows.push_back({fmt::format("{}{}", key, key.size() == 2 ? " traffic" : ""), duration(time),
                       percent(time / estimate.step_time)});
   }
   const std::string where =
-      estimate.layout.pp > 1 ? formatted(" on the busiest stage, {}", estimate.busiest_stage) : "";
-  return formatted("\nTime{}\n{}", where, table(rows, 1));
+      estimate.layout.pp > 1 ? fmt::format(" on the busiest stage, {}", estimate.busiest_stage) : "";
+  return fmt::format("\nTime{}\n{}", where, table(rows, 1));
 }
 
 std::string alternatives(std::span<const Estimate> plans) {
@@ -128,9 +128,9 @@ std::string search_counts(const Ranking& ranking) {
     }
   }
   if (others > 0) rows.push_back({with_commas(others), "for other reasons, which --json lists"});
-  return formatted("\nScreened {}, simulated {} and balanced {}.{}\n{}", counted(ranking.screened, "layout"),
-                   with_commas(ranking.simulated), ranking.balanced,
-                   rows.empty() ? "" : " Refused:", table(rows, 0, 1));
+  return fmt::format("\nScreened {}, simulated {} and balanced {}.{}\n{}", counted(ranking.screened, "layout"),
+                     with_commas(ranking.simulated), ranking.balanced,
+                     rows.empty() ? "" : " Refused:", table(rows, 0, 1));
 }
 
 }  // namespace
@@ -219,8 +219,8 @@ std::string ranking_text(const Subject& subject, const Ranking& ranking) {
   }
   if (!ranking.nearest)
     return text + "No layout can run with these settings.\n" + notes_text(subject.setup) + search_counts(ranking);
-  text += ranking.enough_gpus > 0 ? formatted("Nothing fits. Doubling the devices, {} are the first that would do.\n",
-                                              whole(ranking.enough_gpus))
+  text += ranking.enough_gpus > 0 ? fmt::format("Nothing fits. Doubling the devices, {} are the first that would do.\n",
+                                                whole(ranking.enough_gpus))
                                   : "Nothing fits, and more devices would not help with these settings.\n";
   return text + summary(*ranking.nearest, "Nearest  ") + notes_text(subject.setup) + memory_table(*ranking.nearest) +
          search_counts(ranking);
@@ -233,7 +233,7 @@ std::string estimates_csv(const Subject& subject, std::span<const Estimate> esti
   for (const std::string_view name :
        {"fits", "step_time", "tokens_per_second", "mfu", "allocated_bytes", "reserved_bytes"})
     header.text(name);
-  for (const Part& part : kTimeParts) header.text(formatted("{}_seconds", part.key));
+  for (const Part& part : kTimeParts) header.text(fmt::format("{}_seconds", part.key));
   std::string text = header.line();
   for (const Estimate& estimate : estimates) {
     Settings settings = settings_of(subject.setup, estimate);

@@ -16,7 +16,7 @@ std::string value_text(const TermValue& term) {
   const bool is_ordinary = term.value >= 0 && term.value < 1e18;
   if (term.unit == "bytes" && is_ordinary) return size_text(static_cast<std::uint64_t>(term.value));
   if (term.unit == "seconds" && is_ordinary) return duration(term.value);
-  return term.unit.empty() ? figure(term.value) : formatted("{:.4g} {}", term.value, term.unit);
+  return term.unit.empty() ? figure(term.value) : fmt::format("{:.4g} {}", term.value, term.unit);
 }
 
 std::string terms_table(std::span<const TermValue> terms) {
@@ -44,16 +44,16 @@ std::string error_summary(const Calibration& calibration, bool of_time) {
     ++count;
   }
   if (count == 0) return "";
-  return formatted("Mean error of {} on {}: {} before, {} after (in-sample).\n",
-                   of_time ? "step time" : "reserved memory", counted(count, "run"), percent(before / count),
-                   percent(after / count));
+  return fmt::format("Mean error of {} on {}: {} before, {} after (in-sample).\n",
+                     of_time ? "step time" : "reserved memory", counted(count, "run"), percent(before / count),
+                     percent(after / count));
 }
 
 }  // namespace
 
 std::string explanation_text(const Explanation& explanation) {
   const TermValue& term = explanation.term;
-  std::string text = term.name + (explanation.stage >= 0 ? formatted(", on stage {}", explanation.stage) : "") + "\n";
+  std::string text = term.name + (explanation.stage >= 0 ? fmt::format(", on stage {}", explanation.stage) : "") + "\n";
   if (!term.meaning.empty()) text += paragraph("  ", term.meaning);
   if (!term.origin.empty()) text += paragraph("  ", "From " + term.origin);
   text += "\n";
@@ -68,7 +68,7 @@ std::string calibration_text(const Calibration& calibration) {
   std::vector<TableRow> runs = {{"run", "measured", "error before", "error after"}};
   for (const Calibration::Residual& residual : calibration.residuals) {
     const auto error = [&](double predicted) {
-      return formatted("{:+.1f}%", 100 * (predicted / residual.measured - 1));
+      return fmt::format("{:+.1f}%", 100 * (predicted / residual.measured - 1));
     };
     runs.push_back({residual.run, residual.is_time ? duration(residual.measured) : gib(residual.measured) + " GiB",
                     error(residual.before), error(residual.after)});
@@ -83,10 +83,10 @@ std::string calibration_text(const Calibration& calibration) {
 std::string calibration_overrides(const Calibration& calibration) {
   std::map<std::string, std::string> sections;
   for (const Calibration::Change& change : calibration.changes)
-    sections[change.profile] += formatted("  {}: {:.6g}\n", change.constant, change.after);
+    sections[change.profile] += fmt::format("  {}: {:.6g}\n", change.constant, change.after);
   std::string text = "# Constants fitted to measured runs. Give this file to --overrides.\n";
   for (const auto& [profile, lines] : sections)
-    text += formatted("'{}':\n{}", replaced(printable(profile), "'", "''"), lines);
+    text += fmt::format("'{}':\n{}", replaced(printable(profile), "'", "''"), lines);
   return sections.empty() ? text + "{}\n" : text;
 }
 

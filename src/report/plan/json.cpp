@@ -224,7 +224,7 @@ std::string perfetto_trace(const Scene& scene) {
     add({{"ph", "M"},
          {"name", "process_name"},
          {"pid", stage + 1},
-         {"args", {{"name", formatted("stage {}", stage)}}}});
+         {"args", {{"name", fmt::format("stage {}", stage)}}}});
     for (const auto& [time, memory] : timeline.memory[stage]) {
       add({{"ph", "C"}, {"name", "memory"}, {"pid", stage + 1}, {"ts", 1e3 * time}, {"args", {{"MB", memory}}}});
     }

@@ -35,17 +35,17 @@ std::string xml_text(std::string_view text) {
 }
 
 std::string label(double x, double y, std::string_view text, std::string_view anchor = "start") {
-  return formatted("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\">{}</text>\n", x, y, anchor, xml_text(text));
+  return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\">{}</text>\n", x, y, anchor, xml_text(text));
 }
 
 std::string box(double x, double y, double width, double height, std::string_view fill) {
-  return formatted("<rect x=\"{:.2f}\" y=\"{:.1f}\" width=\"{:.2f}\" height=\"{:.1f}\" fill=\"{}\"/>\n", x, y, width,
-                   height, fill);
+  return fmt::format("<rect x=\"{:.2f}\" y=\"{:.1f}\" width=\"{:.2f}\" height=\"{:.1f}\" fill=\"{}\"/>\n", x, y, width,
+                     height, fill);
 }
 
 // Later chunks are darker.
 std::string colour(Pass pass, double depth) {
-  return formatted("hsl({},70%,{:.0f}%)", kHues[static_cast<int>(pass)], 72 - 24 * depth);
+  return fmt::format("hsl({},70%,{:.0f}%)", kHues[static_cast<int>(pass)], 72 - 24 * depth);
 }
 
 // Round numbers, about eight of them up to `most`.
@@ -69,7 +69,7 @@ class Drawing {
   std::string svg() const {
     const double height = chart_top_ + kChartHeight + 45;
     const double width = kLeft + kWidth + kRight;
-    return formatted(
+    return fmt::format(
                "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\" "
                "font-family=\"sans-serif\" font-size=\"11\">\n",
                width, height) +
@@ -83,9 +83,9 @@ class Drawing {
     const Pipeline& pipeline = scene_.pipeline;
     std::string text = "<g font-size=\"15\">" +
                        label(kLeft, 24,
-                             formatted("{}: {}, {} micro-batches, {} ms", scene_.title,
-                                       kScheduleNames[static_cast<int>(pipeline.schedule)], pipeline.micro_batches,
-                                       figure(timeline_.end))) +
+                             fmt::format("{}: {}, {} micro-batches, {} ms", scene_.title,
+                                         kScheduleNames[static_cast<int>(pipeline.schedule)], pipeline.micro_batches,
+                                         figure(timeline_.end))) +
                        "</g>\n";
     double x = kLeft;
     for (const Pass pass : {Pass::kForward, Pass::kBackward, Pass::kWeightGradient}) {
@@ -110,7 +110,7 @@ class Drawing {
     std::string text;
     for (int stage = 0; stage < scene_.pipeline.stages; ++stage) {
       const double baseline = kTop + row_ * (stage + 0.5) + 3;
-      text += label(kLeft - 6, baseline, formatted("stage {}", stage), "end") +
+      text += label(kLeft - 6, baseline, fmt::format("stage {}", stage), "end") +
               box(kLeft + kWidth + 10, baseline - 5, 14, 3, stage_colour(stage)) +
               label(kLeft + kWidth + 30, baseline,
                     whole(scene_.peaks[stage]) + (scene_.peaks[stage] > scene_.budget ? " over" : ""));
@@ -128,7 +128,7 @@ class Drawing {
   }
 
   std::string stage_colour(int stage) const {
-    return formatted("hsl({},60%,42%)", 280 - 220 * stage / std::max(1, scene_.pipeline.stages - 1));
+    return fmt::format("hsl({},60%,42%)", 280 - 220 * stage / std::max(1, scene_.pipeline.stages - 1));
   }
 
   std::string memory_chart() const {
@@ -138,11 +138,11 @@ class Drawing {
     for (const double memory : ticks(most))
       text += box(kLeft, y_of(memory), kWidth, 1, "#eee") + label(kLeft - 6, y_of(memory) + 4, figure(memory), "end");
     for (int stage = scene_.pipeline.stages - 1; stage >= 0; --stage) {
-      text += formatted("<path fill=\"none\" stroke=\"{}\" d=\"M{} {:.1f}", stage_colour(stage), kLeft,
-                        y_of(timeline_.memory[stage].front().second));
+      text += fmt::format("<path fill=\"none\" stroke=\"{}\" d=\"M{} {:.1f}", stage_colour(stage), kLeft,
+                          y_of(timeline_.memory[stage].front().second));
       for (const auto& [time, memory] : timeline_.memory[stage])
-        text += formatted("H{:.1f}V{:.1f}", x_of(time), y_of(memory));
-      text += formatted("H{}\"/>\n", kLeft + kWidth);
+        text += fmt::format("H{:.1f}V{:.1f}", x_of(time), y_of(memory));
+      text += fmt::format("H{}\"/>\n", kLeft + kWidth);
     }
     return text + box(kLeft, y_of(scene_.budget), kWidth, 1.5, "#c00") +
            label(kLeft + kWidth + 10, y_of(scene_.budget) + 4, "budget " + whole(scene_.budget));

@@ -30,21 +30,21 @@ std::string table(const std::vector<TableRow>& rows, std::size_t left, std::size
 }
 
 std::string gib(double bytes) {
-  return bytes < 0.995 * kGiB && bytes > 0 ? formatted("{:.2f}", bytes / kGiB) : formatted("{:.1f}", bytes / kGiB);
+  return bytes < 0.995 * kGiB && bytes > 0 ? fmt::format("{:.2f}", bytes / kGiB) : fmt::format("{:.1f}", bytes / kGiB);
 }
 
 std::string duration(double seconds) {
   if (seconds >= 999.5) return whole(seconds) + " s";
-  return seconds >= 0.9995 ? formatted("{:.4g} s", seconds) : formatted("{:.3g} ms", 1e3 * seconds);
+  return seconds >= 0.9995 ? fmt::format("{:.4g} s", seconds) : fmt::format("{:.3g} ms", 1e3 * seconds);
 }
 
-std::string percent(double share) { return formatted("{:.1f}%", 100 * share); }
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 std::string whole(double number) {
-  if (!(std::abs(number) < 1e18)) return formatted("{:.4g}", number);
+  if (!(std::abs(number) < 1e18)) return fmt::format("{:.4g}", number);
   return (number <= -0.5 ? "-" : "") + with_commas(static_cast<std::uint64_t>(std::llround(std::abs(number))));
 }
 
-std::string figure(double number) { return std::abs(number) >= 1000 ? whole(number) : formatted("{:.4g}", number); }
+std::string figure(double number) { return std::abs(number) >= 1000 ? whole(number) : fmt::format("{:.4g}", number); }
 
 }  // namespace opscope::plan

@@ -1,5 +1,7 @@
 #include "report/table/table.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -44,6 +46,11 @@ const std::array<Column, kColumnCount> table_columns = {{
     {"max ratio", 10, kRatio},
     {"min ratio", 10, kRatio},
     {"mean ratio", 10, kRatio},
+    {"exact error", 10, kVerdict},
+    {"cosine", 12, kVerdict},
+    {"worst element", 14, kVerdict},
+    {"ref worst", 13, kVerdict},
+    {"cand worst", 13, kVerdict},
     {"ref op", 24, kPlace},
 }};
 
@@ -53,6 +60,7 @@ constexpr std::size_t kStatus = 8;
 constexpr std::size_t kFirstOfReference = 12;
 constexpr std::size_t kFirstOfCandidate = 20;
 constexpr std::size_t kFirstRatio = 28;
+constexpr std::size_t kFirstExact = 31;
 
 Cell text(const char* bytes, Tone tone = Tone::kPlain) { return {Cell::Kind::kText, tone, 0, bytes}; }
 Cell number(double value, Tone tone = Tone::kPlain) { return {Cell::Kind::kNumber, tone, value}; }
@@ -220,6 +228,13 @@ Cells Table::cells(const TensorRow& row) {
   if (row.expected) cells[kStatus + 2] = number(rounded(*row.expected, 3));
   if (row.scale != 1) cells[kStatus + 3] = number(rounded(row.scale, 7));
   add_ratios(row.scale, cells);
+  if (row.exact) {
+    worst_index_ = fmt::format("[{}]", fmt::join(row.exact->worst_index, ", "));
+    std::ranges::copy(
+        std::array{number(rounded(row.exact->error, 7)), number(row.exact->cosine), text(worst_index_.c_str()),
+                   number(row.exact->worst_reference), number(row.exact->worst_candidate)},
+        &cells[kFirstExact]);
+  }
   if (has_candidate && row.reference.op != nullptr &&
       reference_.trace->name(*row.reference.op) != trace.name(*own.op)) {
     cells.back() = reference_.name(reference_.trace->op_types[row.reference.op->type].name);

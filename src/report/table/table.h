@@ -1,4 +1,4 @@
-// A comparison's rows as cells, the same for the workbook and for CSV. docs/dumps.md describes the columns.
+// A comparison's rows as cells, the same for the workbook and for CSV. docs/compare.md describes the columns.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ struct Column {
   ColumnGroup group;
 };
 
-inline constexpr std::size_t kColumnCount = 32;
+inline constexpr std::size_t kColumnCount = 37;
 extern const std::array<Column, kColumnCount> table_columns;
 
 struct Cell {
@@ -27,7 +27,7 @@ struct Cell {
   Kind kind = Kind::kBlank;
   Tone tone = Tone::kPlain;
   double number = 0;
-  const char* text = nullptr;  // fit for XML, and alive as long as its table
+  const char* text = nullptr;  // fit for XML, and alive until the next row
 };
 using Cells = std::array<Cell, kColumnCount>;
 
@@ -56,6 +56,7 @@ class Table {
 
   Texts reference_;
   Texts candidate_;
+  std::string worst_index_;
   bool checks_float16_range_ = true;
 };
 

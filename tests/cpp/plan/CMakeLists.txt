@@ -1,1 +1,1 @@
-opscope_test(plan SOURCES balance_test.cpp cost_test.cpp pipeline_test.cpp search_test.cpp USES opscope fmt_declarations)
+opscope_test(plan SOURCES balance_test.cpp cost_test.cpp pipeline_test.cpp search_test.cpp USES opscope)

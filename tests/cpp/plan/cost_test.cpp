@@ -71,7 +71,7 @@ TEST(CostModel, ReproducesKorthikantisFormulas) {
                          Row{128, 25600, 160, 64, 1, 1, 512, 131.25, 26.5625, 32.958984375}}) {
     // The paper counts only the layers' matrices.
     Request request{
-        formatted(
+        fmt::format(
             R"({{"layers": {}, "hidden": {}, "heads": {}, "ffn": {}, "vocab": 51200, "gated": false, "dropout": true}})",
             row.layers, row.hidden, row.heads, 4 * row.hidden),
         {{"tp", "8"},

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "analysis/compare/comparison.h"
+#include "trace/saved_tensors.h"
+
+namespace opscope {
+
+// Nothing if their sizes differ. Elements that are not finite on both sides stay out of the error and the cosine.
+std::optional<ExactGap> measure_exactly(const WholeTensor& reference, const WholeTensor& candidate, double loss_scale);
+
+}  // namespace opscope

@@ -1,0 +1,130 @@
+#include "analysis/compare/saved_pairs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/compare/exact_gap.h"
+#include "analysis/compare/gap.h"
+#include "analysis/compare/loss_scale.h"
+#include "base/op_pattern.h"
+#include "base/selection.h"
+
+namespace opscope {
+namespace {
+
+std::string pattern_for(const Trace& trace, const Op& op) {
+  std::string pattern = literal_term(short_op_name(trace.name(op)));
+  if (const auto path = trace.text(trace.modules[op.module].path); !path.empty()) pattern += "@" + literal_term(path);
+  if (const FrameId line = line_of(trace, op); line != 0) {
+    const std::filesystem::path file = trace.text(trace.frames[line].file);
+    pattern += fmt::format("@{}:{}", literal_term(file.filename().string()), trace.frames[line].line);
+  }
+  return pattern;
+}
+
+// The blamed op, and one that has the tensor in which the difference was measured.
+Capture capture_for(const Trace& trace, const Op* blamed, const Value* measured, std::uint64_t step) {
+  Capture capture{.step = step, .folder = trace.folder.parent_path()};
+  if (const auto program = trace.properties.find("program"); program != trace.properties.end())
+    capture.program = program->second;
+  const auto reads_it = [&](const Op& op) { return std::ranges::count(op.inputs, measured->id, &Port::value) != 0; };
+  const Op* holder = measured == nullptr ? nullptr : trace.find_op(measured->op);
+  if (measured != nullptr && (holder == nullptr || holder->step != step)) {
+    const auto reader = std::ranges::find_if(trace.ops, [&](const Op& op) { return op.step == step && reads_it(op); });
+    holder = reader == trace.ops.end() ? nullptr : &*reader;
+  }
+  for (const Op* op : {blamed, holder}) {
+    if (op != nullptr && std::ranges::count(capture.patterns, pattern_for(trace, *op)) == 0)
+      capture.patterns.push_back(pattern_for(trace, *op));
+  }
+  return capture;
+}
+
+std::string slot_of(const Trace& trace, const Op& op, std::span<const Port> ports, const Value& value) {
+  const Port& port = *std::ranges::find(ports, value.id, &Port::value);
+  const std::string_view slot = trace.slot_name(op, port.slot);
+  return port.item == 0 ? std::string(slot) : fmt::format("{}.{}", slot, port.item - 1);
+}
+
+}  // namespace
+
+SavedPairs::SavedPairs(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options,
+                       std::vector<std::string>& warnings)
+    : reference_(reference),
+      candidate_(candidate),
+      options_(options),
+      reference_tensors_(reference.trace().folder, warnings),
+      candidate_tensors_(candidate.trace().folder, warnings) {
+  if (reference_tensors_.empty() != candidate_tensors_.empty()) {
+    warnings.push_back(fmt::format("only the {} has saved tensors, so none are compared exactly",
+                                   candidate_tensors_.empty() ? "reference" : "candidate"));
+  }
+}
+
+std::vector<SavedPair> SavedPairs::all() {
+  std::vector<SavedPair> pairs;
+  if (reference_tensors_.empty() || candidate_tensors_.empty()) return pairs;
+  for (const Work& work : candidate_.work()) {
+    if (work.partner != kNoWork) add_ports(reference_.work()[work.partner], work, pairs);
+  }
+  return pairs;
+}
+
+void SavedPairs::add_to(std::span<TensorRow> rows) {
+  for (TensorRow& row : rows) {
+    if (row.reference.value != nullptr && row.candidate.value != nullptr)
+      row.exact = measure(*row.reference.value, *row.candidate.value, row.candidate.op->step);
+  }
+}
+
+void SavedPairs::add_to(Divergence& finding, const Suspect& suspect) {
+  const Op& op = *suspect.work.op;
+  const Op* const reference_op = suspect.reference_work.op;
+  if (reference_op != nullptr && reference_.traits(*reference_op).name == candidate_.traits(op).name)
+    add_ports(suspect.reference_work, suspect.work, finding.saved_pairs);
+  if (suspect.value != nullptr && suspect.reference_value != nullptr) {
+    const auto gap = measure(*suspect.reference_value, *suspect.value, op.step);
+    if (gap && std::ranges::count(finding.saved_pairs, gap, &SavedPair::gap) == 0)
+      finding.saved_pairs.push_back({locate(candidate_.trace(), op), "the tensor that differs", gap});
+  }
+  if (!finding.saved_pairs.empty()) return;
+  Capture theirs = capture_for(reference_.trace(), reference_op, suspect.reference_value, op.step);
+  if (!theirs.patterns.empty())
+    finding.captures = {std::move(theirs), capture_for(candidate_.trace(), &op, suspect.value, op.step)};
+}
+
+std::shared_ptr<const ExactGap> SavedPairs::measure(const Value& reference, const Value& value, std::uint64_t step) {
+  if (!reference_tensors_.contains(reference.id) || !candidate_tensors_.contains(value.id)) return nullptr;
+  const auto [known, is_new] = gaps_.try_emplace({reference.id, value.id});
+  if (!is_new) return known->second;
+  // The digests tell whether this tensor carries the loss scale.
+  const double scale = relative_loss_scale(reference_, candidate_, step, options_);
+  const Gap estimate = measure_gap(reference_.trace(), reference, candidate_.trace(), value, scale).value_or(Gap{});
+  auto gap = measure_exactly(reference_tensors_.load(reference.id), candidate_tensors_.load(value.id), estimate.scale);
+  if (gap) known->second = std::make_shared<const ExactGap>(*std::move(gap));
+  return known->second;
+}
+
+void SavedPairs::add_ports(const Work& reference_work, const Work& work, std::vector<SavedPair>& pairs) {
+  const Trace& trace = candidate_.trace();
+  std::vector<const Value*> theirs;
+  std::vector<const Value*> ours;
+  const auto add = [&](std::string_view prefix, std::span<const Port> ports) {
+    for (std::size_t i = 0; theirs.size() == ours.size() && i < ours.size(); ++i) {
+      if (auto gap = measure(*theirs[i], *ours[i], work.op->step)) {
+        pairs.push_back({locate(trace, *work.op),
+                         fmt::format("{}.{}", prefix, slot_of(trace, *work.op, ports, *ours[i])), std::move(gap)});
+      }
+    }
+  };
+  if (!candidate_tensors_.has_op(work.op->id)) return;
+  reference_.inputs(reference_work, theirs);
+  candidate_.inputs(work, ours);
+  add("in", work.op->inputs);
+  reference_.outputs(reference_work, theirs);
+  candidate_.outputs(work, ours);
+  add("out", work.op->outputs);
+}
+
+}  // namespace opscope
