@@ -113,6 +113,12 @@ def test_a_fault_among_other_changes(common, change, fault, kind, recorded):
     assert (line_in(first.details["stack"], PROGRAM) in lines_for(fault), first.kind) == (True, kind), result
 
 
+def test_a_wrong_scale_is_named_though_the_reference_has_fused_attention(recorded):
+    (finding,) = opscope.compare(recorded("sdpa"), recorded("scale bf16")).findings
+    assert line_in(finding.details["stack"], PROGRAM) in lines_for("scale")
+    assert finding.details["differences"][0] == {"what": "attention scale", "reference": "0.3536", "candidate": "0.1768"}
+
+
 def record_both(tmp_path, program):
     for is_candidate, name in enumerate(("ref", "cand")):
         with opscope.record(tmp_path / name):

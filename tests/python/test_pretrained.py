@@ -92,13 +92,14 @@ def test_precision_and_attention_kernel_agree(attention, dtype, reference, run):
 
 
 @pytest.mark.parametrize("attention", ["eager", "sdpa"])
-@pytest.mark.parametrize("module", ["attn", "mlp.act"])
-def test_a_fault_in_one_bfloat16_layer_comes_first(module, attention, reference, run):
+@pytest.mark.parametrize(("layer", "module"), [(0, "attn"), (3, "attn"), (3, "mlp.act")])
+def test_a_fault_in_one_bfloat16_layer_comes_first(layer, module, attention, reference, run):
     model = steady_gpt2(attention)
     if module == "attn":
-        model.transformer.h[3].attn.scaling *= 2
+        model.transformer.h[layer].attn.scaling *= 1.4
     else:
-        model.transformer.h[3].mlp.act = torch.nn.ReLU()
+        model.transformer.h[layer].mlp.act = torch.nn.ReLU()
     fine_tune(model, opscope.record(run), dtype=torch.bfloat16)
     result = opscope.compare(reference, run)
-    assert [(finding.module, finding.step) for finding in result.findings] == [(f"transformer.h.3.{module}", 0)], result
+    found = [(finding.module, finding.step) for finding in result.findings]
+    assert found == [(f"transformer.h.{layer}.{module}", 0)], result

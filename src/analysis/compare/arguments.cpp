@@ -78,4 +78,18 @@ std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, c
   return differences;
 }
 
+double factor_of(const RunIndex& run, const Work& work, std::vector<const Value*>& inputs) {
+  const Trace& trace = run.trace();
+  const std::string_view name = run.traits(*work.op).name;
+  run.inputs(work, inputs);
+  if (run.traits(*work.op).is_cast) return 1;
+  if ((name != "mul" && name != "div") || inputs.empty()) return 0;
+  double factor = 0;
+  if (inputs.size() == 1 && !work.op->scalars.empty()) factor = work.op->scalars.front().number();
+  if (inputs.size() == 2 && !inputs[1]->requires_grad && trace.element_count(*inputs[1]) == 1) {
+    factor = trace.digest(*inputs[1]).value_or(Digest{}).mean;
+  }
+  return name == "div" && factor != 0 ? 1 / factor : factor;
+}
+
 }  // namespace opscope

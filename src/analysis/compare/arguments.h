@@ -18,4 +18,7 @@ std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, c
                                                     const RunIndex& candidate, const Work& candidate_work,
                                                     double loss_scale, double tolerance);
 
+// The number by which the work multiplies its first input, or 0. Leaves the work's inputs in `inputs`.
+double factor_of(const RunIndex& run, const Work& work, std::vector<const Value*>& inputs);
+
 }  // namespace opscope

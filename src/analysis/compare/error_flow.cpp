@@ -55,6 +55,7 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   scale_ = relative_loss_scale(reference_, candidate_, number, options_);
   if (scale_ != 1 && std::ranges::count(result_.loss_scales, scale_) == 0) result_.loss_scales.push_back(scale_);
   forward_values_.clear();
+  agreeing_detours_.clear();
   gradient_cut_.reset();
   scale_left_in_ = 0;
   const bool is_skipped = scale_ != 1 && was_skipped(reference_, reference) != was_skipped(candidate_, candidate);

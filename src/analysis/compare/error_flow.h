@@ -7,6 +7,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -32,6 +33,16 @@ class ErrorFlow {
   }
 
  private:
+  // By how much other ops may raise an error, if they are tame and if they are not.
+  static constexpr double kTameMargin = 5;
+  static constexpr double kWildMargin = 12;
+  // Below these, two ways of computing one thing in float32 may differ.
+  static constexpr double kTameFloor = 3e-6;
+  static constexpr double kWildFloor = 3e-5;
+
+  static constexpr double kAgreeing = 0.03;  // inputs with more error than this explain anything
+  static constexpr double kRuined = 0.1;
+
   // What is known of one of the candidate's values. Suspects are counted from 1.
   struct State {
     float error = 0;
@@ -68,9 +79,17 @@ class ErrorFlow {
   void add_row(const Work* reference_work, const Value* reference, const Work* work, const Value* value,
                const std::optional<Gap>& gap, double expected);
 
-  // judge_ops.cpp: where a pair of ops, or a way without a counterpart, goes wrong.
+  // judge_detours.cpp: where a way without a counterpart goes wrong.
   bool meet(const Value& reference, const Value& value, const Work& reader, double weight = 1);
+  double judge_detour(const Value& reference, const Value& value, const Work& reader, const Gap& gap,
+                      bool is_exact_miss);
+  std::optional<Suspect> judge_unseen(const Value& reference, const Value& value, const Work& reader, const Gap& gap,
+                                      double noise);
+  void note_agreement(const Value& value, const Work& reader);
+  bool has_agreed(const Value& value, const Work& reader) const;
   Suspect blame_detour(const Value& reference, const Value& value, const Work& reader);
+
+  // judge_ops.cpp: where a pair of ops goes wrong.
   std::optional<Suspect> judge_pair(const Work& reference_work, const Work& work, const Inflow& inflow,
                                     const Value& output, const Gap& gap);
   std::optional<Misstep> judge_precision(const Work& work, const Inflow& inflow, const Value& output, const Gap& gap);
@@ -101,6 +120,7 @@ class ErrorFlow {
   std::deque<Suspect> suspects_;
   std::unordered_map<std::uint64_t, const Value*> forward_values_;  // of this step, by checksum
   std::optional<Suspect> gradient_cut_;                             // this step's first
+  std::set<std::pair<StackId, StackId>> agreeing_detours_;          // of this step, by their last op and its reader
   std::vector<const Value*> inputs_;
   std::vector<const Value*> reference_inputs_;
   std::vector<const Value*> outputs_;

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -9,37 +7,6 @@
 namespace opscope {
 namespace {
 
-// By how much other ops may raise an error, if they are tame and if they are not.
-constexpr double kTameMargin = 5;
-constexpr double kWildMargin = 12;
-// Below these, two ways of computing one thing in float32 may differ.
-constexpr double kTameFloor = 3e-6;
-constexpr double kWildFloor = 3e-5;
-
-constexpr double kAgreeing = 0.03;  // inputs with more error than this explain anything
-constexpr double kRuined = 0.1;
-
-std::vector<std::string_view> op_names(const RunIndex& run, std::vector<const Work*> work) {
-  std::ranges::sort(work);
-  std::vector<std::string_view> names(work.size());
-  std::ranges::transform(work, names.begin(), [&](const Work* entry) { return run.traits(*entry->op).name; });
-  return names;
-}
-
-// Without the names that both begin and end with.
-Contrast contrast_ops(std::span<const std::string_view> a, std::span<const std::string_view> b) {
-  while (!a.empty() && !b.empty() && a.front() == b.front()) std::tie(a, b) = std::pair(a.subspan(1), b.subspan(1));
-  while (!a.empty() && !b.empty() && a.back() == b.back())
-    std::tie(a, b) = std::pair(a.first(a.size() - 1), b.first(b.size() - 1));
-  const auto text = [](std::span<const std::string_view> names) {
-    constexpr std::size_t kMostNames = 8;
-    const auto shown = names.first(std::min(names.size(), kMostNames));
-    return names.empty() ? "none"
-                         : fmt::format("{}{}", fmt::join(shown, ", "), names.size() > kMostNames ? ", ..." : "");
-  };
-  return {"other ops", text(a), text(b)};
-}
-
 const Op* find_detach(const Trace& trace, const Detour& detour) {
   const auto found =
       std::ranges::find_if(detour.views, [&](const Op* view) { return trace.name(*view) == "aten::detach"; });
@@ -47,105 +14,6 @@ const Op* find_detach(const Trace& trace, const Detour& detour) {
 }
 
 }  // namespace
-
-// Measures an input, which may have come by different ways. False if only a lower bound, or nothing, can be had.
-bool ErrorFlow::meet(const Value& reference, const Value& value, const Work& reader, double weight) {
-  State& own = state(value);
-  note_gradient_flow(reference, value, reader);
-  const bool is_measured = own.partner == reference_.position(reference) + 1;
-  auto gap = is_measured ? std::nullopt : measure(reference, value);
-  if (gap) {
-    gap->error *= weight;
-    gap->shift *= weight;
-    any_bit_differs_ |= !gap->is_identical && !gap->is_partial;
-    const bool is_exact_miss = options_.exact && !gap->is_identical && !gap->is_partial && suspects_.empty();
-    double margin = 3;
-    if (is_exact_miss || (gap->is_discrete ? gap->error > own.noise : gap->error > own.noise + gap->rounding)) {
-      const Detour theirs = detour_to(reference_, reference);
-      const Detour ours = detour_to(candidate_, value);
-      for (const Value* start : theirs.starts)
-        own.noise = std::max(own.noise, reference_noise_[reference_.position(*start)]);
-      const double rounding = std::max({gap->rounding, theirs.rounding, ours.rounding});
-      const bool is_wild = theirs.amplifies || ours.amplifies;
-      margin = is_wild ? kWildMargin : kTameMargin;
-      own.noise =
-          static_cast<float>(std::max(std::hypot(own.noise, rounding), (is_wild ? kWildFloor : kTameFloor) / margin));
-      const bool is_beyond = gap->is_discrete ? own.noise < 1
-                                              : gap->error > margin * own.noise ||
-                                                    (gap->count >= 64 && gap->shift > margin / 2 * own.noise);
-      if ((is_beyond && own.suspect == 0) || is_exact_miss) {
-        Suspect suspect = blame_detour(reference, value, reader);
-        suspect.error = gap->error;
-        suspect.expected = own.noise;
-        // Rows that a mask hides may differ freely, as may the order of elements.
-        suspect.counts_at_module_output = rounding > kLowPrecision && reader.has_same_source &&
-                                          gap->shift > own.noise / 2 && suspect.misstep == Misstep::kComputation &&
-                                          !theirs.has_attention && !ours.has_attention;
-        accuse(own, std::move(suspect));
-      }
-    }
-    if (!gap->is_partial || (own.suspect != 0 && gap->error > margin * own.noise)) settle(own, reference, *gap, margin);
-  }
-  if (own.suspect != 0) {
-    Suspect& suspect = suspects_[own.suspect - 1];
-    suspect.is_confirmed |= suspect.counts_at_module_output && suspect.work.op->module != reader.op->module;
-  }
-  return is_measured || (gap && !gap->is_partial);
-}
-
-Suspect ErrorFlow::blame_detour(const Value& reference, const Value& value, const Work& reader) {
-  const Trace& trace = candidate_.trace();
-  const Detour theirs = detour_to(reference_, reference);
-  const Detour ours = detour_to(candidate_, value);
-  Suspect suspect{.work = reader, .reference_value = &reference, .value = &value};
-  // A custom function's forward makes no nodes either, and then its backward is the likelier culprit.
-  const auto is_custom = [&](const Work* work) {
-    const Node* const node = trace.find_node(work->op->node);
-    return node != nullptr && node->forward_op == 0 && node->key.leaf == 0;
-  };
-  if (gradient_cut_ && reader.op->phase == Phase::kBackward && !is_custom(&reader) &&
-      std::ranges::none_of(ours.work, is_custom)) {
-    return *gradient_cut_;
-  }
-
-  if (!ours.work.empty() || !theirs.work.empty()) {
-    // A line that the reference never ran is the likeliest; otherwise the last op on the way.
-    const auto is_new = [&](const Work* work) {
-      return !work->op->inputs.empty() &&
-             !reference_sources_.contains(trace.text(trace.frames[line_of(trace, *work->op)].source));
-    };
-    const auto found = std::find_if(ours.work.rbegin(), ours.work.rend(), is_new);
-    if (!ours.work.empty()) suspect.work = found != ours.work.rend() ? **found : *ours.work.front();
-    if (!theirs.work.empty()) suspect.reference_work = *theirs.work.front();
-    Contrast ops = contrast_ops(op_names(reference_, theirs.work), op_names(candidate_, ours.work));
-    if (ops.reference != ops.candidate) suspect.contrasts.push_back(std::move(ops));
-    if (trace.kind(*suspect.work.op) == OpKind::kRandom && !ours.has_attention &&
-        ours.work.size() == theirs.work.size()) {
-      suspect.misstep = Misstep::kRandom;
-    }
-    return suspect;
-  }
-  if (reader.partner != kNoWork) suspect.reference_work = reference_.work()[reader.partner];
-  const Op* const view = first_other_view(reference_.trace(), theirs, trace, ours);
-  if (view != nullptr || theirs.views.size() != ours.views.size()) {
-    suspect.misstep = Misstep::kLayout;
-    // A view that is missing has no line, and belongs with the last one that is there.
-    const Op* const last =
-        !ours.views.empty() && ours.views.front()->module == reader.op->module ? ours.views.front() : nullptr;
-    if (view != nullptr || last != nullptr)
-      std::tie(suspect.work, suspect.reference_work) = std::pair(Work{view != nullptr ? view : last}, Work{});
-  } else if (ours.starts.size() == 1 && ours.starts.front()->origin == Origin::kOutside) {
-    const Label* const label = trace.label(*ours.starts.front());
-    suspect.misstep = label != nullptr || ours.starts.front()->requires_grad ? Misstep::kWeights : Misstep::kData;
-    if (const Op* importer = trace.find_op(ours.starts.front()->op);
-        importer != nullptr && trace.kind(*importer) == OpKind::kImport) {
-      std::tie(suspect.work, suspect.reference_work) = std::pair(Work{importer}, Work{});
-    }
-  } else {
-    suspect.contrasts.push_back({"input", "one tensor", "another"});
-  }
-  return suspect;
-}
 
 std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const Work& work, const Inflow& inflow,
                                              const Value& output, const Gap& gap) {
@@ -172,13 +40,8 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
   }
   if (is_draw(work, inflow)) return gap.error > kRuined && inflow.noise < kAgreeing ? as(draw) : std::nullopt;
 
-  if (inflow.unseen != nullptr && gap.error > std::max(kWildMargin * noise, kWildFloor) && !gap.is_discrete) {
-    const Detour theirs = detour_to(reference_, *inflow.unseen_reference);
-    const Detour ours = detour_to(candidate_, *inflow.unseen);
-    const bool took_other_ways = !theirs.work.empty() || !ours.work.empty() ||
-                                 theirs.views.size() != ours.views.size() ||
-                                 first_other_view(reference_.trace(), theirs, candidate_.trace(), ours) != nullptr;
-    if (took_other_ways) return blame_detour(*inflow.unseen_reference, *inflow.unseen, work);
+  if (inflow.unseen != nullptr && !gap.is_discrete) {
+    if (auto detour = judge_unseen(*inflow.unseen_reference, *inflow.unseen, work, gap, noise)) return detour;
   }
   if (inputs_.size() != reference_inputs_.size() && is_beyond && gap.error > kWildFloor) {
     suspect.contrasts.push_back(

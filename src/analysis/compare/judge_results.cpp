@@ -134,9 +134,11 @@ void ErrorFlow::join_update(std::size_t tracked, const StepIndex::Update& refere
     // Part of a bias's gradient often is exactly that, as for attention's keys.
     const bool is_bias = tensor.name.empty() || tensor.name.find("bias") != std::string::npos;
     const bool is_adaptive = tensor.role == Role::kParameter && is_adaptive_;
+    // In a small tensor, a few such elements are much of the whole.
+    const double flips = any_gradient_differs_ ? 1 / std::sqrt(static_cast<double>(gap->count) + 1) : 0;
     const double share = !is_adaptive                       ? 2 * own.noise
                          : is_bias && any_gradient_differs_ ? 1
-                                                            : std::min(1.0F, std::sqrt(own.noise));
+                                                            : std::min(1.0, std::sqrt(own.noise) + flips);
     const double moved =
         std::max({size_of(reference_.trace(), reference) / norm, size_of(candidate_.trace(), candidate) / norm,
                   tensor.role == Role::kParameter ? 0.0 : 1.0});

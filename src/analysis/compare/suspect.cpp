@@ -15,7 +15,7 @@ struct Wording {
 };
 
 constexpr Wording kWordings[] = {
-    {"argument", "Both runs call this op on inputs that agree, with different arguments."},
+    {"argument", "The runs do the same here to inputs that agree, but with different arguments."},
     {"computation", "The runs compute this tensor by different ops, from inputs that agree, and the results do not."},
     {"layout", "The runs take different views of a tensor that agrees: other elements, or in another order."},
     {"kernel",

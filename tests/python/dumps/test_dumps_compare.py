@@ -21,7 +21,7 @@ def test_healthy_runs_agree_despite_casts_and_scales(run, tmp_path):
     assert compared.agrees
     assert {row["status"] for row in compared.rows} <= {None, "candidate only"}
     assert {row["op"] for row in compared.rows if row["status"]} <= {"cast", "cast_grad", "scale", "scale_grad"}
-    assert ("Loss scale: 1024" in compared.summary) == (run == "fp16")
+    assert ("Loss scale taken out: 1024" in compared.summary) == (run == "fp16")
 
 
 def test_the_scaled_run_may_be_the_reference(tmp_path):
@@ -104,13 +104,13 @@ def test_a_skipped_step_or_slow_drift_ends_the_judging(compare):
     overflow = [line("add_grad", math.inf, dtype="fp16", inf=1), line("check_finite_and_unscale_", math.inf, inf=1)]
     assert "scaler skipped an update" in compare(step(1, "fp32", line("add_grad")), step(8, "fp16", *overflow)).summary
     drifting = compare([line("add")] * 400, [line("add", 1 + i / 1000, dtype="bf16") for i in range(400)])
-    assert "inconclusive" in drifting.summary
+    assert "No verdict" in drifting.summary
     assert "drift apart" in drifting.summary
 
 
 def test_little_overlap_is_not_agreement(compare):
     compared = compare([line("abs"), *[line("add")] * 9], [line("abs"), *[line("add", numel=32)] * 9])
-    assert "inconclusive" in compared.summary
+    assert "No verdict" in compared.summary
     assert len(compared.rows) == 19
 
 
@@ -134,7 +134,7 @@ def test_the_signature_is_paddles():
 @pytest.mark.parametrize(
     ("candidate", "output", "options", "message"),
     [
-        ("fp16", "out.xlsx", {"dump_all_tensors": True}, "holds only their statistics"),
+        ("fp16", "out.xlsx", {"dump_all_tensors": True}, "hold only statistics"),
         ("fp16", "out.xlsx", {"loss_scale": 0}, "must be a positive number"),
         ("fp16", "out.xls", {}, "must end in .xlsx or .csv"),
         ("fp16", "missing/out.csv", {}, "No such file or directory"),

@@ -90,5 +90,5 @@ def test_a_comparison_names_the_argument_that_differs(tmp_path):
     [row] = compared.findings
     assert (row["op"], row["module"], row["source line"]) == ("Functional::gelu", "layers.0.mlp", "/work/net.py:12")
     assert (row["ref norm"], row["cand norm"], row["cand zeros"]) == (4, 5, None)
-    assert "approximate: tanh against the reference's none" in compared.summary
+    assert "approximate: none in the reference; tanh in the candidate" in compared.summary
     assert Compared(tmp_path / "a", tmp_path / "a", tmp_path).agrees

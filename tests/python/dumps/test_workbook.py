@@ -18,7 +18,7 @@ def colour(compared, row, title):
 
 
 def test_numbers_are_numbers_under_a_frozen_filter(named):
-    assert (named.sheet.freeze_panes, named.sheet.auto_filter.ref) == ("B2", "A1:AF15")
+    assert (named.sheet.freeze_panes, named.sheet.auto_filter.ref) == ("B2", "A1:AK15")
     row = named.rows[11]
     assert (row["tensor"], row["call"], row["numel"], row["loss scale"]) == ("linear_0.w_0@GRAD", 1, 256, 128)
     assert row["cand max"] == 0.3579102

@@ -1,0 +1,193 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/compare/attention_scale.h"
+#include "analysis/compare/error_flow.h"
+
+namespace opscope {
+namespace {
+
+std::vector<std::string_view> op_names(const RunIndex& run, std::vector<const Work*> work) {
+  std::ranges::sort(work);
+  std::vector<std::string_view> names(work.size());
+  std::ranges::transform(work, names.begin(), [&](const Work* entry) { return run.traits(*entry->op).name; });
+  return names;
+}
+
+// Without the names that both begin and end with.
+Contrast contrast_ops(std::span<const std::string_view> a, std::span<const std::string_view> b) {
+  while (!a.empty() && !b.empty() && a.front() == b.front()) std::tie(a, b) = std::pair(a.subspan(1), b.subspan(1));
+  while (!a.empty() && !b.empty() && a.back() == b.back())
+    std::tie(a, b) = std::pair(a.first(a.size() - 1), b.first(b.size() - 1));
+  const auto text = [](std::span<const std::string_view> names) {
+    constexpr std::size_t kMostNames = 8;
+    const auto shown = names.first(std::min(names.size(), kMostNames));
+    return names.empty() ? "none"
+                         : fmt::format("{}{}", fmt::join(shown, ", "), names.size() > kMostNames ? ", ..." : "");
+  };
+  return {"other ops", text(a), text(b)};
+}
+
+constexpr double kScaleMargin = 2;  // where attention is known to be scaled otherwise
+
+bool differ(const std::optional<AttentionScale>& theirs, const std::optional<AttentionScale>& ours) {
+  return theirs && ours && std::abs(theirs->factor / ours->factor - 1) > 0.02;
+}
+
+}  // namespace
+
+// Measures an input, which may have come by different ways. False if only a lower bound, or nothing, can be had.
+bool ErrorFlow::meet(const Value& reference, const Value& value, const Work& reader, double weight) {
+  State& own = state(value);
+  note_gradient_flow(reference, value, reader);
+  const bool is_measured = own.partner == reference_.position(reference) + 1;
+  auto gap = is_measured ? std::nullopt : measure(reference, value);
+  if (gap) {
+    gap->error *= weight;
+    gap->shift *= weight;
+    any_bit_differs_ |= !gap->is_identical && !gap->is_partial;
+    const bool is_exact_miss = options_.exact && !gap->is_identical && !gap->is_partial && suspects_.empty();
+    const bool is_above_noise = gap->error > own.noise + (gap->is_discrete ? 0 : gap->rounding);
+    const double margin =
+        is_exact_miss || is_above_noise ? judge_detour(reference, value, reader, *gap, is_exact_miss) : 3;
+    if (!gap->is_partial || (own.suspect != 0 && gap->error > margin * own.noise)) settle(own, reference, *gap, margin);
+    if (own.suspect == 0 && !gap->is_partial && gap->error < kAgreeing) note_agreement(value, reader);
+  }
+  if (own.suspect != 0) {
+    Suspect& suspect = suspects_[own.suspect - 1];
+    suspect.is_confirmed |= suspect.counts_at_module_output && suspect.work.op->module != reader.op->module;
+  }
+  return is_measured || (gap && !gap->is_partial);
+}
+
+// Returns by how much the error must exceed the noise to count.
+double ErrorFlow::judge_detour(const Value& reference, const Value& value, const Work& reader, const Gap& gap,
+                               bool is_exact_miss) {
+  State& own = state(value);
+  const Detour theirs = detour_to(reference_, reference);
+  const Detour ours = detour_to(candidate_, value);
+  for (const Value* start : theirs.starts)
+    own.noise = std::max(own.noise, reference_noise_[reference_.position(*start)]);
+  const double rounding = std::max({gap.rounding, theirs.rounding, ours.rounding});
+  const bool is_wild = theirs.amplifies || ours.amplifies;
+  const bool scales_differ = differ(attention_scale(reference_, theirs), attention_scale(candidate_, ours));
+  const double margin = scales_differ ? kScaleMargin : is_wild ? kWildMargin : kTameMargin;
+  own.noise =
+      static_cast<float>(std::max(std::hypot(own.noise, rounding), (is_wild ? kWildFloor : kTameFloor) / margin));
+  const bool is_beyond =
+      gap.is_discrete ? own.noise < 1
+                      : gap.error > margin * own.noise || (gap.count >= 64 && gap.shift > margin / 2 * own.noise);
+  if ((!is_beyond || own.suspect != 0) && !is_exact_miss) return margin;
+
+  Suspect suspect = blame_detour(reference, value, reader);
+  suspect.error = gap.error;
+  suspect.expected = own.noise;
+  // The order of elements may differ freely.
+  const bool is_plain =
+      theirs.has_attention || ours.has_attention ? has_agreed(value, reader) : gap.shift > own.noise / 2;
+  suspect.counts_at_module_output =
+      is_plain && rounding > kLowPrecision && reader.has_same_source && suspect.misstep == Misstep::kComputation;
+  accuse(own, std::move(suspect));
+  return margin;
+}
+
+// For an input that could not be measured, by the result of the op that reads it.
+std::optional<Suspect> ErrorFlow::judge_unseen(const Value& reference, const Value& value, const Work& reader,
+                                               const Gap& gap, double noise) {
+  if (gap.error < std::min(kAgreeing, kTameMargin * noise)) note_agreement(value, reader);
+  if (gap.error <= std::max(kScaleMargin * noise, kWildFloor)) return std::nullopt;
+  const Detour theirs = detour_to(reference_, reference);
+  const Detour ours = detour_to(candidate_, value);
+  const bool took_other_ways = !theirs.work.empty() || !ours.work.empty() || theirs.views.size() != ours.views.size() ||
+                               first_other_view(reference_.trace(), theirs, candidate_.trace(), ours) != nullptr;
+  const bool is_beyond =
+      gap.error > kWildMargin * noise || differ(attention_scale(reference_, theirs), attention_scale(candidate_, ours));
+  if (!took_other_ways || !is_beyond) return std::nullopt;
+  Suspect suspect = blame_detour(reference, value, reader);
+  suspect.counts_at_module_output = ours.has_attention && gap.rounding > kLowPrecision && has_agreed(value, reader);
+  return suspect;
+}
+
+// Two forms of attention may differ freely in the rows that a mask hides, but then they do so in every layer.
+void ErrorFlow::note_agreement(const Value& value, const Work& reader) {
+  const Work* const writer = writer_of(value);
+  if (writer != nullptr && writer->partner == kNoWork) agreeing_detours_.insert({writer->op->stack, reader.op->stack});
+}
+
+bool ErrorFlow::has_agreed(const Value& value, const Work& reader) const {
+  const Work* const writer = writer_of(value);
+  return writer != nullptr && agreeing_detours_.contains({writer->op->stack, reader.op->stack});
+}
+
+Suspect ErrorFlow::blame_detour(const Value& reference, const Value& value, const Work& reader) {
+  const Trace& trace = candidate_.trace();
+  const Detour theirs = detour_to(reference_, reference);
+  const Detour ours = detour_to(candidate_, value);
+  Suspect suspect{.work = reader, .reference_value = &reference, .value = &value};
+  // A custom function's forward makes no nodes either, and then its backward is the likelier culprit.
+  const auto is_custom = [&](const Work* work) {
+    const Node* const node = trace.find_node(work->op->node);
+    return node != nullptr && node->forward_op == 0 && node->key.leaf == 0;
+  };
+  if (gradient_cut_ && reader.op->phase == Phase::kBackward && !is_custom(&reader) &&
+      std::ranges::none_of(ours.work, is_custom)) {
+    return *gradient_cut_;
+  }
+
+  const auto their_scale = attention_scale(reference_, theirs);
+  const auto our_scale = attention_scale(candidate_, ours);
+  if (their_scale && our_scale && differ(their_scale, our_scale)) {
+    std::tie(suspect.reference_work, suspect.work) = std::pair(*their_scale->work, *our_scale->work);
+    suspect.misstep = Misstep::kArgument;
+    suspect.contrasts.push_back(
+        {"attention scale", fmt::format("{:.4g}", their_scale->factor), fmt::format("{:.4g}", our_scale->factor)});
+    suspect.is_setting = true;
+    return suspect;
+  }
+  if (!ours.work.empty() || !theirs.work.empty()) {
+    // A line that the reference never ran is the likeliest; otherwise the last op on the way.
+    const auto is_new = [&](const Work* work) {
+      return !work->op->inputs.empty() &&
+             !reference_sources_.contains(trace.text(trace.frames[line_of(trace, *work->op)].source));
+    };
+    const auto found = std::find_if(ours.work.rbegin(), ours.work.rend(), is_new);
+    if (!ours.work.empty()) suspect.work = found != ours.work.rend() ? **found : *ours.work.front();
+    // Of that line's ops, the last says most.
+    const auto is_on_its_line = [&](const Work* work) {
+      return line_of(trace, *work->op) == line_of(trace, *suspect.work.op);
+    };
+    if (ours.has_attention) suspect.work = **std::ranges::find_if(ours.work, is_on_its_line);
+    if (!theirs.work.empty()) suspect.reference_work = *theirs.work.front();
+    Contrast ops = contrast_ops(op_names(reference_, theirs.work), op_names(candidate_, ours.work));
+    if (ops.reference != ops.candidate) suspect.contrasts.push_back(std::move(ops));
+    if (trace.kind(*suspect.work.op) == OpKind::kRandom && !ours.has_attention &&
+        ours.work.size() == theirs.work.size()) {
+      suspect.misstep = Misstep::kRandom;
+    }
+    return suspect;
+  }
+  if (reader.partner != kNoWork) suspect.reference_work = reference_.work()[reader.partner];
+  const Op* const view = first_other_view(reference_.trace(), theirs, trace, ours);
+  if (view != nullptr || theirs.views.size() != ours.views.size()) {
+    suspect.misstep = Misstep::kLayout;
+    // A view that is missing has no line, and belongs with the last one that is there.
+    const Op* const last =
+        !ours.views.empty() && ours.views.front()->module == reader.op->module ? ours.views.front() : nullptr;
+    if (view != nullptr || last != nullptr)
+      std::tie(suspect.work, suspect.reference_work) = std::pair(Work{view != nullptr ? view : last}, Work{});
+  } else if (ours.starts.size() == 1 && ours.starts.front()->origin == Origin::kOutside) {
+    const Label* const label = trace.label(*ours.starts.front());
+    suspect.misstep = label != nullptr || ours.starts.front()->requires_grad ? Misstep::kWeights : Misstep::kData;
+    if (const Op* importer = trace.find_op(ours.starts.front()->op);
+        importer != nullptr && trace.kind(*importer) == OpKind::kImport) {
+      std::tie(suspect.work, suspect.reference_work) = std::pair(Work{importer}, Work{});
+    }
+  } else {
+    suspect.contrasts.push_back({"input", "one tensor", "another"});
+  }
+  return suspect;
+}
+
+}  // namespace opscope
