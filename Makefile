@@ -7,10 +7,10 @@ BASE ?= origin/main
 # Without cached bytecode, each import of torch takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help packages setup demo test sanitize lint format coverage benchmark
+.PHONY: help packages setup demo test test-paddle sanitize lint format coverage benchmark
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 packages:
 	@scripts/install-packages $$(cat scripts/debian-packages.txt)
@@ -37,6 +37,15 @@ test: setup ## Run the C++ and Python tests
 	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
 	$(BIN)/pytest -q -n auto
 
+# Paddle has a Python of its own, since its requirements differ from torch's.
+build/paddle/requirements-paddle.txt: requirements-paddle.txt .venv/requirements-dev.txt
+	test -x build/paddle/bin/python || $(PYTHON) -m venv build/paddle
+	$(BIN)/uv pip install -q --system-certs --python build/paddle/bin/python -r $< || build/paddle/bin/pip install -q -r $<
+	cp $< $@
+
+test-paddle: setup build/paddle/requirements-paddle.txt ## Hold the workbook against real Paddle's
+	OPSCOPE_PADDLE_PYTHON=$(CURDIR)/build/paddle/bin/python $(BIN)/pytest -q tests/python/dumps/test_workbook_against_paddle.py
+
 sanitize: packages ## Run the C++ tests under ASan and UBSan
 	cmake -S . -B build/sanitize -G Ninja -DOPSCOPE_TESTS=ON -DOPSCOPE_SANITIZE=address,undefined \
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 >/dev/null
@@ -55,8 +64,11 @@ format: .venv/requirements-dev.txt ## Format all sources
 coverage: .venv/requirements-dev.txt ## Report the test coverage of the lines changed since BASE
 	scripts/coverage $(BASE)
 
-benchmark: setup ## Measure the figures of docs/performance.md
+benchmark: setup build/paddle/requirements-paddle.txt ## Measure the figures of docs/performance.md
 	$(BUILD)/benchmarks/digest_benchmark
 	$(BIN)/python benchmarks/recording_overhead.py
+	$(BIN)/python benchmarks/compare_speed.py
+	$(BIN)/python benchmarks/paddle_compare_accuracy.py --paddle-python build/paddle/bin/python
+	$(BUILD)/benchmarks/plan_benchmark
 
 SHELL := bash

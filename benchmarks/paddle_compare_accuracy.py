@@ -1,14 +1,13 @@
 """Times compare_accuracy from two logs to the finished workbook: opscope's, and Paddle's if given its Python."""
 
 import argparse
-import os
 import random
 import re
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from usage import usage_of
 
 SAMPLE = Path(__file__).parents[1] / "tests/python/dumps/fixtures/fp32/worker_cpu"
 LINE = re.compile(r"(.*), max=(\S+), min=(\S+), mean=(\S+)")
@@ -33,17 +32,9 @@ def write_logs(folder: Path, lines: int) -> None:
 def measure(python: str, module: str, folder: Path) -> float:
     workbook = folder / f"{module}.xlsx"
     command = [python, "-c", CALL.format(module), str(folder / "fp32"), str(folder / "fp16"), str(workbook)]
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status != 0:
-        sys.exit(f"{module} failed")
-    cpu = usage.ru_utime + usage.ru_stime
-    print(
-        f"{module}: {cpu:.1f} s of CPU, {time.perf_counter() - start:.1f} s elapsed, "
-        f"{usage.ru_maxrss / 1e3:.0f} MB of memory, a workbook of {workbook.stat().st_size / 1e6:.0f} MB",
-        flush=True,
-    )
-    return cpu
+    usage = usage_of(command)
+    print(f"{module}: {usage}, a workbook of {workbook.stat().st_size / 1e6:.0f} MB", flush=True)
+    return usage.cpu
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """The two Llama training steps on which recording is timed."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ class Workload:
     batch: int
     length: int
 
-    def build_step(self) -> Callable[[], None]:
+    def build_step(self, autocast: torch.dtype | None = None) -> Callable[[], None]:
         """Return a function that runs forward, backward and AdamW once."""
         torch.manual_seed(0)
         config = LlamaConfig(
@@ -31,7 +32,9 @@ class Workload:
         tokens = torch.randint(self.vocabulary, (self.batch, self.length))
 
         def step() -> None:
-            model(input_ids=tokens, labels=tokens).loss.backward()
+            with torch.autocast("cpu", autocast) if autocast else contextlib.nullcontext():
+                loss = model(input_ids=tokens, labels=tokens).loss
+            loss.backward()
             optimizer.step()
             optimizer.zero_grad()
 

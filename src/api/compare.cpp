@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <map>
 
 #include "analysis/compare/compare.h"
@@ -43,8 +44,9 @@ std::shared_ptr<const Trace> read_part(const RunPart* part) {
 }
 
 Comparison compare_parts(const PartPair& pair, const CompareOptions& options) {
-  const auto theirs = read_part(pair.reference);
+  auto reading = std::async(std::launch::async | std::launch::deferred, read_part, pair.reference);
   const auto ours = read_part(pair.candidate);
+  const auto theirs = reading.get();
   const bool has_edges =
       pair.is_whole() && !theirs->properties.contains("imported") && !ours->properties.contains("imported");
   return has_edges ? compare_traces(theirs, ours, pair.either().name, options)

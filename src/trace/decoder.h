@@ -32,7 +32,7 @@ class Decoder {
   bool at_end() const { return rest_.empty(); }
 
   std::string_view take(std::size_t count) {
-    if (count > rest_.size()) throw MalformedRecord("a record is shorter than its fields");
+    if (count > rest_.size()) refuse("a record is shorter than its fields");
     const auto taken = rest_.substr(0, count);
     rest_.remove_prefix(count);
     return taken;
@@ -62,17 +62,23 @@ class Decoder {
   }
 
  private:
+  // Out of line, so that the readers are small enough to be inlined.
+  [[noreturn, gnu::noinline]] static void refuse(const char* problem) { throw MalformedRecord(problem); }
+
   template <std::unsigned_integral T>
   void read(T& number) {
     std::uint64_t sum = 0;
-    for (int shift = 0;; shift += 7) {
-      const auto byte = fixed<std::uint8_t>();
-      if (shift > 63) throw MalformedRecord("a number is too long");
-      sum |= std::uint64_t{byte & 0x7FU} << shift;
-      if (byte < 0x80) break;
+    const std::size_t most = std::min<std::size_t>(rest_.size(), 10);
+    for (std::size_t i = 0; i < most; ++i) {
+      const auto byte = static_cast<std::uint8_t>(rest_[i]);
+      sum |= std::uint64_t{byte & 0x7FU} << (7 * i);
+      if (byte >= 0x80) continue;
+      if (sum > std::numeric_limits<T>::max()) refuse("a number is out of range");
+      rest_.remove_prefix(i + 1);
+      number = static_cast<T>(sum);
+      return;
     }
-    if (sum > std::numeric_limits<T>::max()) throw MalformedRecord("a number is out of range");
-    number = static_cast<T>(sum);
+    refuse(most == 10 ? "a number is too long" : "a record is shorter than its fields");
   }
 
   void read(std::int64_t& number) {
@@ -91,7 +97,7 @@ class Decoder {
   template <class T>
   void read(std::span<const T>& items) {
     const auto count = get<std::size_t>();
-    if (count > rest_.size()) throw MalformedRecord("a list is longer than its record");
+    if (count > rest_.size()) refuse("a list is longer than its record");
     if (count == 0) return;
     auto* const first = static_cast<T*>(arena_->allocate(count * sizeof(T), alignof(T)));
     for (std::size_t i = 0; i < count; ++i) std::construct_at(first + i, get<T>());
@@ -103,7 +109,7 @@ class Decoder {
     requires std::is_enum_v<T>
   {
     value = static_cast<T>(get<std::underlying_type_t<T>>());
-    if (value > highest(value)) throw MalformedRecord("a record has an unknown code");
+    if (value > highest(value)) refuse("a record has an unknown code");
   }
 
   template <class T>

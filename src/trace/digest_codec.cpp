@@ -68,8 +68,11 @@ Digest decode_digest(std::string_view bytes) {
   digest.rms = in.fixed<double>();
   digest.checksum = in.fixed<std::uint64_t>();
   digest.sketch_exponent = static_cast<std::int32_t>(in.get<std::int64_t>());
-  auto stored_sums = (flags & kSparseSketch) != 0 ? in.fixed<std::uint32_t>() : kAllSums;
-  for (; stored_sums != 0; stored_sums &= stored_sums - 1) {
+  if ((flags & kSparseSketch) == 0) {
+    digest.sketch = in.fixed<decltype(digest.sketch)>();
+    return digest;
+  }
+  for (auto stored_sums = in.fixed<std::uint32_t>(); stored_sums != 0; stored_sums &= stored_sums - 1) {
     digest.sketch[std::countr_zero(stored_sums)] = in.fixed<float>();
   }
   return digest;

@@ -7,6 +7,7 @@
 #include "trace/block_reader.h"
 #include "trace/decoder.h"
 #include "trace/digest_codec.h"
+#include "trace/retention.h"
 
 namespace opscope {
 namespace {
@@ -34,6 +35,7 @@ class TraceReader {
     // An ending that appears while the steps are being read says nothing about how far they were read.
     const bool had_ended = trace_.ending && trace_.ending->outcome != Outcome::kRecorderFailed;
     const auto files = list_step_files(trace_.folder);
+    if (steps.is_everything()) reserve_for(files);
     for (std::size_t i = 0; i < files.size(); ++i) {
       const bool is_last = i + 1 == files.size();
       const bool is_too_early = !is_last && files[i + 1].first_step + (files[i + 1].part == 0 ? 0 : 1) <= steps.first;
@@ -47,6 +49,18 @@ class TraceReader {
   }
 
  private:
+  // Pages that stay unused cost nothing, while growing would hold a list twice.
+  void reserve_for(std::span<const StepFile> files) {
+    constexpr std::uint64_t kFewBytesPerRecord = 120;
+    std::uint64_t bytes = 0;
+    std::error_code error;
+    for (const StepFile& file : files) {
+      if (const auto size = std::filesystem::file_size(file.path, error); !error) bytes += size;
+    }
+    trace_.ops.reserve(std::min(bytes, kDefaultMaxBytes) / kFewBytesPerRecord);
+    trace_.values.reserve(trace_.ops.capacity());
+  }
+
   void read_blocks(OpenFile& file) {
     try {
       while (file.malformed.empty() && !file.sealed) {

@@ -16,5 +16,5 @@ add_subdirectory(digest)
 add_subdirectory(plan)
 
 opscope_test(core
-  SOURCES base_test.cpp geometry_test.cpp recorder_test.cpp report_test.cpp table_test.cpp trace_test.cpp
+  SOURCES base_test.cpp compare_test.cpp geometry_test.cpp recorder_test.cpp report_test.cpp table_test.cpp trace_test.cpp
   USES opscope)

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "base/op_pattern.h"
+#include "base/secrets.h"
 #include "base/selection.h"
 #include "base/sizes.h"
 #include "base/suggest.h"
@@ -17,6 +19,26 @@ TEST(StepRange, ReadsLikeAPythonSlice) {
   for (const char* bad : {"", "-1", "3:3", "5:2", "1:2:3", "1.5", "x", "18446744073709551615"}) {
     EXPECT_THROW(StepRange::parse(bad), Error) << bad;
   }
+}
+
+TEST(OpPattern, EveryTermMustFit) {
+  const OpNames::Line stack[] = {{"/site/torch/linear.py", 7}, {"/home/a@b/model[1].py", 40}};
+  const OpNames names{"aten::addmm", "layers.3.up", "Model", stack};
+  for (const char* pattern : {"addmm", "layers.3", "Model", "linear.py:7", "torch/*.py:7", "*mm@layers.*@model*:40"})
+    EXPECT_TRUE(OpPattern(pattern).matches(names)) << pattern;
+  for (const char* pattern : {"mm", "layers.30", "inear.py:7", "linear.py:40", "linear.py", "addmm@layers.2"})
+    EXPECT_FALSE(OpPattern(pattern).matches(names)) << pattern;
+  EXPECT_TRUE(OpPattern(literal_term("a@b/model[1].py:40")).matches(names));
+  for (const char* bad : {"", "@", "addmm@", "a@@b"}) EXPECT_THROW(OpPattern{bad}, Error) << bad;
+}
+
+TEST(Secrets, AreMaskedAndTheirLookalikesKept) {
+  using Words = std::vector<std::string>;
+  EXPECT_EQ(mask_secrets({"--hf-token", "abc", "--API_KEY=abc", "db.password=abc", "https://me:abc@example.org/a@b",
+                          "hf_" + std::string(30, 'a')}),
+            (Words{"--hf-token", "***", "--API_KEY=***", "db.password=***", "https://***@example.org/a@b", "***"}));
+  const Words plain{"--tokenizer", "gpt2", "--max-tokens=5", "--add-eos-token", "--lr", "1", "hf_model", "s3://a/b@c"};
+  EXPECT_EQ(mask_secrets(plain), plain);
 }
 
 TEST(NameFilter, AnOpAnswersToItsShorterNames) {

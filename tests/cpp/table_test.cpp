@@ -41,7 +41,7 @@ TEST(Table, ARecordedRowHasItsPlaceErrorAndExpectation) {
   write_comparison_table(folder.path() / "rows.csv", comparison, "");
   EXPECT_THAT(file_bytes(folder.path() / "rows.csv"),
               HasSubstr("\r\nrank 0,aten::mul,,0,3,forward,'=head,net.py:7,4,finding,0.5,0.001,,"
-                        "float32,2,-1,0.5,3,1,,,float32,4,-1,0.5,3,1,,,2,1,1,\r\n"));
+                        "float32,2,-1,0.5,3,1,,,float32,4,-1,0.5,3,1,,,2,1,1,,,,,,\r\n"));
 }
 
 TEST(Table, RowsBeyondTheLimitGoOnToFurtherSheets) {

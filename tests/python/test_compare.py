@@ -116,7 +116,11 @@ def test_a_fault_among_other_changes(common, change, fault, kind, recorded):
 def test_a_wrong_scale_is_named_though_the_reference_has_fused_attention(recorded):
     (finding,) = opscope.compare(recorded("sdpa"), recorded("scale bf16")).findings
     assert line_in(finding.details["stack"], PROGRAM) in lines_for("scale")
-    assert finding.details["differences"][0] == {"what": "attention scale", "reference": "0.3536", "candidate": "0.1768"}
+    assert finding.details["differences"][0] == {
+        "what": "attention scale",
+        "reference": "0.3536",
+        "candidate": "0.1768",
+    }
 
 
 def record_both(tmp_path, program):
@@ -160,6 +164,22 @@ def overflow(low):
 def test_low_precision_is_blamed_where_it_ruins_a_result(program, kind, op, tmp_path):
     result = opscope.compare(*record_both(tmp_path, program))
     assert [(finding.kind, finding.op) for finding in result.findings] == [(kind, op)], result
+
+
+def test_runs_that_drift_apart_say_so(tmp_path):
+    def chaotic(low):
+        model = nn.Sequential(nn.Linear(16, 64), nn.Tanh(), nn.Linear(64, 16))
+        optimizer = torch.optim.Adam(model.parameters(), lr=0.3)
+        for _ in range(150):
+            x = torch.randn(32, 16)
+            with torch.autocast("cpu", enabled=low):
+                output = model(x)
+            (output - x.sin()).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    result = opscope.compare(*record_both(tmp_path, chaotic))
+    assert (result.findings, "drifted so far apart" in " ".join(result.warnings)) == ([], True), result
 
 
 def test_a_rerun_is_bit_identical(recorded):

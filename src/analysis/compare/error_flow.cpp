@@ -106,6 +106,7 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
     }
   }
   join_up_to(std::numeric_limits<OpId>::max());
+  if (!is_skipped) check_for_drift(candidate);
   if (reference.is_finished && candidate.is_finished && !is_skipped) find_missing_gradients(reference, candidate);
   if (reference.is_finished == candidate.is_finished) {
     join_updates(reference, candidate);

@@ -104,6 +104,7 @@ class ErrorFlow {
   void join_update(std::size_t tracked, const StepIndex::Update& reference, const StepIndex::Update& candidate);
   void find_missing_gradients(const StepIndex& reference, const StepIndex& candidate);
   void join_final_values(const StepIndex& reference, const StepIndex& candidate);
+  void check_for_drift(const StepIndex& step);
   void note_largest(const std::string& what, double error);
   const Work* writer_of(const Value& value) const;
 
@@ -131,6 +132,7 @@ class ErrorFlow {
   double host_noise_ = 0;            // the largest error of a number that the program has read
   std::uint32_t scale_left_in_ = 0;  // the suspect, whose effect may vanish until the scale is taken out
   bool is_adaptive_ = false;
+  bool has_drifted_ = false;
   bool has_skipped_ = false;
   bool any_gradient_differs_ = false;
   bool any_bit_differs_ = false;

@@ -39,7 +39,23 @@ const Work* ErrorFlow::writer_of(const Value& value) const {
   return source == nullptr ? nullptr : candidate_.producer(*source);
 }
 
+// Training magnifies any difference, rounding too, until the runs have little in common.
+void ErrorFlow::check_for_drift(const StepIndex& step) {
+  const auto is_lost = [&](const auto& entry) {
+    const State& own = state(*candidate_.trace().find_value(entry.second->value));
+    return own.partner != 0 && own.suspect == 0 && own.error > 0.3;
+  };
+  if (has_drifted_ || 2 * std::ranges::count_if(step.gradients, is_lost) <= std::ssize(step.gradients)) return;
+  has_drifted_ = true;
+  if (std::ranges::any_of(suspects_, &Suspect::is_confirmed)) return;
+  result_.warnings.push_back(
+      "by step " + std::to_string(step_) +
+      " the runs have drifted so far apart that most gradients differ by over 30%, though no single op is at fault; "
+      "from there on, only settings that differ can be found");
+}
+
 void ErrorFlow::note_largest(const std::string& what, double error) {
+  if (has_drifted_) return;
   if (!result_.largest || error > result_.largest->error) result_.largest = {what, step_, error};
 }
 

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "analysis/statistics/divergence.h"
-#include "base/error.h"
 
 namespace opscope {
 namespace {
@@ -229,9 +228,6 @@ class StatisticsComparison {
 
 Comparison compare_statistics(std::shared_ptr<const Trace> reference, std::shared_ptr<const Trace> candidate,
                               const std::string& name, const CompareOptions& options) {
-  if (options.loss_scale && !(std::isfinite(*options.loss_scale) && *options.loss_scale > 0)) {
-    throw Error(fmt::format("the loss scale must be a positive number, and {} is not", *options.loss_scale));
-  }
   StatisticsComparison comparison(*reference, *candidate, options);
   Comparison result = std::move(comparison.result());
   std::vector<std::string> warnings{

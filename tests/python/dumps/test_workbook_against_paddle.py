@@ -33,12 +33,14 @@ def paddle_rows(reference, candidate, file, scale):
 
 
 def assert_same_number(ours, text):
-    """Paddle's cell is text with six decimals, made from a float32."""
+    """Paddle's cell is text with six decimals, made from a float32, and ours has seven digits. The errors add."""
     if text in ("--", None):
         assert ours is None
     else:
-        tolerance = 0 if "E" in str(text) else 6e-7
-        assert float(ours) == pytest.approx(float(text), rel=1e-6, abs=tolerance, nan_ok=True)
+        theirs = float(text)
+        decimals = 0 if "E" in str(text) else 5e-7
+        digits = 1e-6 * abs(theirs) if math.isfinite(theirs) else 0
+        assert float(ours) == pytest.approx(theirs, abs=decimals + digits, nan_ok=True)
 
 
 def assert_same_row(ours, theirs):
