@@ -176,7 +176,7 @@ int balance_command(const Arguments& arguments) {
                 "  opscope balance dry_run.yaml --fit -o layers.json");
   parser.positional(
       "LAYERS", request.model,
-      "A layer description (SAPP-PPB's JSON), a model as for `opscope estimate`, or with --fit a dry run");
+      "A layer description (SAPP-PPB's JSON), a recording, a model as for `opscope estimate`, or with --fit a dry run");
   parser.option("--plan", "FILE", options.plan, "Score this plan instead: this command's JSON, or MindFormers' YAML");
   parser.option("--send-time", "MS", send_time, "Time to send an activation to the next stage");
   parser.option("--constant-memory", "SIZE", options.constant_memory, "What every stage holds beside its layers");

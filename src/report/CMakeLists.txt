@@ -1,5 +1,5 @@
 opscope_layer(report
-  SOURCES comparison_json.cpp comparison_text.cpp csv.cpp diagnosis_json.cpp diagnosis_text.cpp
+  SOURCES comparison_json.cpp comparison_text.cpp csv.cpp diagnosis_json.cpp diagnosis_text.cpp layer_description.cpp
           op_listing.cpp op_text.cpp precision_report.cpp summary_json.cpp text.cpp
           table/row_xml.cpp table/table.cpp table/table_csv.cpp table/workbook.cpp
   USES nlohmann_json::nlohmann_json xlsxwriter)

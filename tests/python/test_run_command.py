@@ -1,6 +1,5 @@
 """`opscope run`, on real processes."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -145,7 +144,7 @@ def test_torchrun_gives_a_folder_for_each_rank(run, tmp_path):
     script = write_script(tmp_path, TRAINING + source)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     cli("run", "-o", run, "--", *torchrun, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", script)
-    assert sorted(os.listdir(run)) == ["rank-0", "rank-1"]
+    assert sorted(folder.name for folder in run.iterdir()) == ["rank-0", "rank-1"]
     (finding,) = strict_json(cli("diagnose", run, "--json", expect=1).stdout)["findings"]
     assert (finding["rank"], finding["step"], line_in(finding["stack"], script)) == (1, 1, 14)
 
@@ -162,7 +161,7 @@ def test_spawned_ranks_are_recorded_and_spawned_loader_workers_are_not(run, tmp_
         torch.multiprocessing.spawn(main, nprocs=1)
     """
     assert cli("run", "-o", run, write_script(tmp_path, source)).stdout == "6\n"
-    assert sorted(os.listdir(run)) == ["rank-0", "rank-0.1", "rank-0.2", "rank-1"]
+    assert sorted(folder.name for folder in run.iterdir()) == ["rank-0", "rank-0.1", "rank-0.2", "rank-1"]
     assert [(op["rank"], op["arguments"]["fill_value"]) for op in recorded_ops(run, "--op", "full")] == [
         (0, 0),
         (0, 0),
@@ -191,7 +190,7 @@ def test_spawned_ranks_are_recorded_and_spawned_loader_workers_are_not(run, tmp_
 def test_trouble_is_one_line_and_leaves_nothing(arguments, message, tmp_path):
     done = cli(*arguments, expect=2, cwd=tmp_path)
     assert message in done.stderr
-    assert (done.stderr.count("\n"), done.stdout, os.listdir(tmp_path)) == (1, "", [])
+    assert (done.stderr.count("\n"), done.stdout, list(tmp_path.iterdir())) == (1, "", [])
 
 
 def test_every_command_has_help_with_examples():

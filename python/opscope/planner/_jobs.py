@@ -102,7 +102,7 @@ def balance(
     overrides: Overrides = (),
     **settings: Setting,
 ) -> Balance:
-    """Choose each stage's layers and recomputation for a layer description or a model, or score `plan`."""
+    """Choose each stage's layers and recomputation for a description, a recording or a model, or score `plan`."""
     for name, alias, value in (("pp", "stages", stages), ("vpp", "chunks", chunks)):
         if value is not None and settings.setdefault(name, value) != value:
             raise Error(f"{alias} and {name} are the same setting, but are given different values")

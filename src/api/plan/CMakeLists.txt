@@ -1,1 +1,1 @@
-opscope_layer(plan_api SOURCES answer.cpp jobs.cpp)
+opscope_layer(plan_api SOURCES answer.cpp jobs.cpp recorded_layers.cpp)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "api/plan/recorded_layers.h"
 #include "plan/balance/files.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
@@ -205,11 +206,13 @@ Answer balance_job(const Request& request, const BalanceOptions& options) {
   const bool is_time = options.send_time >= 0 && options.send_time < 1e15;
   if (!is_time) fail("--send-time takes a time from 0 up");
   Answer answer;
-  if (const std::optional<Node> description = layer_description(request.model)) {
+  const std::optional<std::string> recorded = recorded_layers(request.model);
+  if (const std::optional<Node> description = layer_description(recorded.value_or(request.model))) {
     const Problem problem = described_problem(*description, request, options);
     Balance result =
         options.plan.empty() ? balance(problem) : score(problem, read_placement(read_document(options.plan), problem));
     answer = answer_of(description->text_or({"name"}, "layers"), nullptr, {std::move(result)});
+    if (recorded) answer.formats.emplace_back("description", [text = *recorded] { return text; });
   } else {
     answer = balance_of_model(request, options);
   }

@@ -23,7 +23,8 @@ struct BalanceOptions {
   std::string constant_memory;
 };
 
-// The request's model may also be a layer description. Then it takes only the pipeline's settings and `memory`.
+// The request's model may also be a layer description or a recording, which take only the pipeline's settings and
+// `memory`.
 Answer balance_job(const Request& request, const BalanceOptions& options);
 
 Answer fit_memory_job(const std::vector<std::string>& dry_runs);
