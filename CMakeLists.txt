@@ -16,9 +16,12 @@ target_link_options(opscope PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR
                                     LINKER:-Bsymbolic-functions)
 install(TARGETS opscope LIBRARY DESTINATION lib)
 install(DIRECTORY include/opscope DESTINATION include)
-install(DIRECTORY src/torch/ DESTINATION share/opscope/torch FILES_MATCHING PATTERN *.h PATTERN *.cpp)
+install(DIRECTORY src/torch/ DESTINATION share/opscope/torch FILES_MATCHING PATTERN *.h PATTERN *.cpp
+        PATTERN libtorch EXCLUDE)
+include(cmake/package.cmake)
 
 add_subdirectory(src/base)
+add_subdirectory(src/vitals)
 add_subdirectory(src/digest)
 add_subdirectory(src/trace)
 add_subdirectory(src/import)

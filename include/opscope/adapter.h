@@ -13,7 +13,10 @@
 namespace opscope::adapter {
 
 // Raised with every change to this file.
-inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kVersion = 2;
+
+// Memory this small holds a single number. Following it would double the work and change no total.
+inline constexpr std::size_t kLargestUntrackedBytes = 8;
 
 struct Tensor {
   const void* identity = nullptr;  // compared, never followed
@@ -82,6 +85,12 @@ struct NodeStart {
   std::size_t edge_count = 0;
 };
 
+// The memory behind a storage.
+struct Extent {
+  const void* address = nullptr;
+  std::uint64_t bytes = 0;
+};
+
 // What libopscope offers. Ops and nodes nest, and each ends on the thread on which it began.
 struct Core {
   std::uint32_t version;
@@ -93,6 +102,9 @@ struct Core {
   // The program is making the autograd node with this number itself, as a custom function does.
   void (*create_node)(std::uint64_t thread, std::uint64_t sequence) noexcept;
   void (*fail)(const char* reason) noexcept;
+  // The host's allocator has given out a block, or with a null address has refused to; and is about to take one back.
+  void (*allocate)(const void* address, std::size_t bytes) noexcept;
+  void (*release)(const void* address) noexcept;
 };
 
 // What an adapter offers.
@@ -106,6 +118,8 @@ struct Framework {
   bool (*storage_is_freed)(void* storage) noexcept;
   void (*unwatch_storage)(void* storage) noexcept;
   void (*parallel_for)(std::size_t count, void (*task)(void* context, std::size_t index), void* context);
+  // Of a watched storage; empty once that is freed. If this is null, memory is not followed.
+  Extent (*measure_storage)(void* storage) noexcept;
 };
 
 // An adapter exports this function, which returns null if the versions differ.

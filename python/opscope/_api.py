@@ -23,6 +23,7 @@ def record(
     max_size: int | str | None = None,
     save_tensors: Patterns = (),
     save_steps: Steps = None,
+    dry_run: bool = False,
     overwrite: bool = False,
 ) -> Iterator[Path]:
     """Record the PyTorch ops of all threads into `directory` while the block runs, and yield its absolute path.
@@ -41,6 +42,7 @@ def record(
         save_tensors=pattern_list(save_tensors),
         save_steps=steps_text(save_steps),
     )
+    settings.dry_run = dry_run
     # Under `opscope run` this import starts a recording, which needs the modules below to itself.
     importlib.import_module("torch")
     from opscope import _adapter, _recording

@@ -10,10 +10,18 @@ from typing import Any, NoReturn
 from opscope import _core, _recording
 from opscope._results import Diagnosis
 
+DRY_STEPS = 3
+
 
 def exit_on_damage(_: Diagnosis) -> NoReturn:
     # `opscope run` prints the diagnosis.
     raise SystemExit("opscope: stopping the program at its first harmful NaN or Inf")
+
+
+def exit_after_dry_steps() -> None:
+    # The first step makes the optimizer's state, and two optimizers may take turns.
+    if _core.current_step() + 1 >= DRY_STEPS:
+        raise SystemExit(0)
 
 
 def is_helper_process() -> bool:
@@ -23,12 +31,17 @@ def is_helper_process() -> bool:
 
 def begin(settings: _core.RecordSettings, default_rank: int) -> _recording.Recording | None:
     try:
-        return _recording.begin(settings, exit_on_damage, default_rank)
+        started = _recording.begin(settings, exit_on_damage, default_rank)
     except _core.Error as error:
+        if settings.dry_run:
+            raise SystemExit(f"opscope: cannot start the dry run: {error}") from None
         print(f"opscope: warning: the program runs unrecorded: {error}", file=sys.stderr)
         # The processes below would only say the same.
         os.environ["OPSCOPE_RUN"] = ""
         return None
+    if settings.dry_run:
+        started.training.after_step = exit_after_dry_steps
+    return started
 
 
 def follow_spawned_ranks(settings: _core.RecordSettings) -> None:

@@ -1,9 +1,14 @@
-"""The `opscope` console script, which becomes the C++ program."""
+"""The way to the package's C++ parts: the console script, which becomes the program, and the CMake package."""
 
 import os
 import signal
 import sys
 from pathlib import Path
+
+
+def cmake_prefix_path() -> str:
+    """Return the folder to add to CMAKE_PREFIX_PATH for `find_package(opscope)`."""
+    return str(Path(__file__).parent)
 
 
 def main() -> None:

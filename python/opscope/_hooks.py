@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,8 +11,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from opscope._core import StepSignal
 from opscope._shield import never_compiled
 from opscope._training import Training
-
-AnyFunction = Callable[..., Any]
+from opscope._wrapping import AnyFunction, wrap
 
 
 def install(training: Training) -> contextlib.ExitStack:
@@ -25,18 +23,6 @@ def install(training: Training) -> contextlib.ExitStack:
         hook_scalers(undo, training)
         expose_custom_ops(undo)
         return undo.pop_all()
-
-
-def wrap(undo: contextlib.ExitStack, owner: object, name: str, around: Callable[[AnyFunction], AnyFunction]) -> None:
-    original = getattr(owner, name)
-    wrapper = functools.wraps(original)(never_compiled(around(original)))
-    setattr(owner, name, wrapper)
-
-    @undo.callback
-    def restore() -> None:
-        # If someone has wrapped it in turn, it stays and does nothing.
-        if getattr(owner, name) is wrapper:
-            setattr(owner, name, original)
 
 
 def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunction:

@@ -11,6 +11,7 @@ import torch
 from torch.nn import Module
 
 from opscope import _core
+from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import CodeOwner, FrameUse
 from opscope._labels import Labels
 from opscope._shield import unobserved
@@ -57,8 +58,9 @@ def children_of(module: Module) -> list[Module]:
 class Places:
     module_call_code = Module._call_impl.__code__
 
-    def __init__(self, labels: Labels) -> None:
+    def __init__(self, labels: Labels, vitals: BuiltInVitals) -> None:
         self._labels = labels
+        self._vitals = vitals
         self._codes: list[CodeType] = []  # kept, since the recorder knows them by address
         self._modules: dict[int, tuple[weakref.ref[Module], ModuleFacts]] = {}
         self._searches = 0
@@ -79,6 +81,9 @@ class Places:
     @unobserved
     def describe_module(self, module: Module, caller: Module | None) -> ModuleFacts:
         if id(module) not in self._modules:
+            # By its first forward pass a program has chosen its settings, and it may not live to see a backward.
+            if not self._modules:
+                self._vitals.refresh()
             root = self._root_of(module)
             known_caller = self._modules.get(id(caller))
             self._add_tree(root, known_caller[1] if known_caller and root is module else None)

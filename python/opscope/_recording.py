@@ -10,6 +10,7 @@ from typing import NoReturn
 import torch
 
 from opscope import _adapter, _core, _hooks
+from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, RecordSettings, StepSignal
 from opscope._labels import Labels
 from opscope._places import Places
@@ -33,13 +34,21 @@ class Recording:
 
     def start(self) -> None:
         labels = Labels()
-        places = Places(labels)
-        self.training = Training(labels, self._stop)
+        vitals = BuiltInVitals()
+        places = Places(labels, vitals)
+        self.training = Training(labels, vitals, self._stop)
         properties = {"torch": str(torch.__version__), "python": platform.python_version()}
         with _hooks.install(self.training) as undo:
             undo.callback(places.release)
+            vitals.install(undo)
+            if self._settings.dry_run:
+                # Imported late, since it takes seconds.
+                from opscope import _dry_run
+
+                _dry_run.install(undo)
             _core.start(self._settings, self._default_rank, _adapter.library(), properties, places, self.training)
             self._undo = undo.pop_all()
+        vitals.start()
 
     def end(self, exception: BaseException | None = None) -> None:
         self.training.wind_up()

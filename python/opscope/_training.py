@@ -8,6 +8,7 @@ import torch
 from torch.optim import Optimizer
 
 from opscope import _core
+from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, StepSignal
 from opscope._labels import Labels, handle, leaves_below, parameters_of
 from opscope._results import Diagnosis
@@ -21,12 +22,15 @@ def only_tensors(candidates: Sequence[Any] | None) -> list[torch.Tensor]:
 
 
 class Training:
-    def __init__(self, labels: Labels, stop: Stopper | None) -> None:
+    def __init__(self, labels: Labels, vitals: BuiltInVitals, stop: Stopper | None) -> None:
         self._labels = labels
+        self._vitals = vitals
+        self.after_step: Callable[[], None] = lambda: None
         self._stop = stop
         self._backward_ends_steps: bool | None = None
         self._has_accumulated = False
         self._older_optimizers = weakref.WeakValueDictionary({id(old): old for old in _core.instances_of(Optimizer)})
+        self._has_new_optimizer = False
         self._passes = 0
         self._steps = 0
 
@@ -42,6 +46,7 @@ class Training:
             if self._backward_ends_steps is None:
                 self._backward_ends_steps = not self._has_optimizer(leaves)
             self._labels.refresh(leaves if accumulates else ())
+            self._vitals.refresh()
             self._look_for_damage()
 
     @hook
@@ -49,6 +54,8 @@ class Training:
         # autograd.grad serves a later backward pass, unless the program trains with it alone.
         is_last = accumulates or not (builds_graph or self._has_accumulated)
         _core.end_backward(bool(self._backward_ends_steps) and is_last)
+        if self._backward_ends_steps and is_last:
+            self.after_step()
 
     @hook
     def note_loss_scale(self, scale: torch.Tensor | None) -> None:
@@ -59,6 +66,10 @@ class Training:
     def before_update(self, updater: object, has_closure: bool = False) -> None:
         self._backward_ends_steps = False
         _core.begin_update(id(updater), has_closure)
+        # Known from here on, since its first step is a likely place to run out of memory.
+        if isinstance(updater, Optimizer) and self._labels.add_optimizer(updater):
+            self._has_new_optimizer = True
+            self._vitals.add_optimizer(updater)
 
     @hook
     def after_update(self, updater: object, signal: StepSignal | None) -> None:
@@ -66,10 +77,11 @@ class Training:
         if signal is None:
             return
         self._steps += 1
-        is_new = isinstance(updater, Optimizer) and self._labels.add_optimizer(updater)
-        if is_new or self._steps.bit_count() == 1 or _core.is_suspicious():
+        if self._has_new_optimizer or self._steps.bit_count() == 1 or _core.is_suspicious():
+            self._has_new_optimizer = False
             self._labels.refresh()
             self._look_for_damage()
+        self.after_step()
 
     @hook
     def check(self) -> None:
@@ -79,6 +91,7 @@ class Training:
     @hook
     def wind_up(self) -> None:
         self._labels.refresh()
+        self._vitals.refresh()
 
     def _has_optimizer(self, leaves: Sequence[torch.Tensor]) -> bool:
         """One for other tensors that is older than the recording is left over, as in a notebook."""

@@ -5,6 +5,7 @@ opscope_layer(analysis
           compare/judge_ops.cpp compare/judge_results.cpp compare/loss_scale.cpp compare/op_traits.cpp
           compare/run_index.cpp compare/saved_pairs.cpp compare/sequence_diff.cpp compare/suspect.cpp
           layers/layer_list.cpp layers/layer_profile.cpp
+          memory/blocks.cpp memory/classify.cpp memory/leaks.cpp memory/memory.cpp memory/snapshot.cpp vitals.cpp
           nonfinite/cause.cpp nonfinite/damage.cpp nonfinite/diagnose.cpp nonfinite/gradient_damage.cpp
           nonfinite/lineage.cpp nonfinite/op_rules.cpp nonfinite/output_damage.cpp nonfinite/result_damage.cpp
           nonfinite/story.cpp

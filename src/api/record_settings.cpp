@@ -19,6 +19,7 @@ void for_each_field(auto& settings, const auto& visit) {
   visit("modules", settings.selection.modules.only);
   visit("skip_modules", settings.selection.modules.skip);
   visit("stop_on_nan", settings.stop_on_nan);
+  visit("dry_run", settings.dry_run);
   visit("max_bytes", settings.max_bytes);
   visit("save_tensors", settings.save_tensors);
   visit("first_saved_step", settings.save_steps.first);

@@ -15,6 +15,7 @@ struct RecordSettings {
   std::filesystem::path folder;
   Selection selection;
   bool stop_on_nan = false;
+  bool dry_run = false;  // on fake tensors
   std::uint64_t max_bytes = kDefaultMaxBytes;
   std::vector<std::string> save_tensors;  // OpPatterns
   StepRange save_steps;

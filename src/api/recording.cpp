@@ -10,6 +10,7 @@
 #include "record/core_table.h"
 #include "trace/folder.h"
 #include "trace/trace_reader.h"
+#include "vitals/registry.h"
 
 namespace opscope {
 namespace {
@@ -43,6 +44,7 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
   options.selection = settings.selection;
   options.save = {settings.save_tensors, settings.save_steps};
   if (!settings.program.empty()) options.properties["program"] = settings.program;
+  if (settings.dry_run) options.properties["dry_run"] = "yes";
   options.writer.max_bytes = settings.max_bytes;
   options.properties["opscope"] = version();
   if (const auto filters = describe_filters(options.selection); !filters.empty())
@@ -51,6 +53,7 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
     return create_process_folder(recording, rank_from_environment().value_or(default_rank)).path;
   };
   activate(std::make_shared<Recorder>(make_folder, std::move(options), framework, stacks));
+  set_built_in_vital("Version.opscope", version());
 }
 
 std::optional<Diagnosis> check_for_damage() {

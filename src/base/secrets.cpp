@@ -51,4 +51,27 @@ std::vector<std::string> mask_secrets(std::vector<std::string> words) {
   return words;
 }
 
+std::string mask_secrets_in_text(std::string_view text) {
+  constexpr std::string_view kSeparators = " \t\r\n'\"(),;";
+  std::vector<std::string> words;
+  std::vector<std::string_view> gaps;  // one before each word, and one after the last
+  for (;;) {
+    const std::size_t start = std::min(text.find_first_not_of(kSeparators), text.size());
+    gaps.push_back(text.substr(0, start));
+    text.remove_prefix(start);
+    if (text.empty()) break;
+    std::size_t end = std::min(text.find_first_of(kSeparators), text.size());
+    // A quoted value belongs to the name before it.
+    if (end < text.size() && text[end - 1] == '=' && (text[end] == '"' || text[end] == '\'')) {
+      end = std::min(text.find(text[end], end + 1), text.size() - 1) + 1;
+    }
+    words.emplace_back(text.substr(0, end));
+    text.remove_prefix(end);
+  }
+  words = mask_secrets(std::move(words));
+  std::string masked;
+  for (std::size_t i = 0; i < words.size(); ++i) masked.append(gaps[i]).append(words[i]);
+  return masked.append(gaps.back());
+}
+
 }  // namespace opscope

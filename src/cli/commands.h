@@ -15,6 +15,8 @@ int diagnose_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
 int precision_command(const Arguments& arguments);
 int show_command(const Arguments& arguments);
+int vitals_command(const Arguments& arguments);
+int memory_command(const Arguments& arguments);
 int setup_command(const Arguments& arguments);
 
 // These exit with 0 if the answer is that it fits, and 1 if not.

@@ -22,6 +22,8 @@ constexpr Command kCommands[] = {
     {"compare", "Find where two runs first really differ", compare_command},
     {"diagnose", "Name the line where a recorded run's NaN or Inf was born", diagnose_command},
     {"precision", "Tell from a float32 run what float16 would lose, and the safe loss scales", precision_command},
+    {"vitals", "Show how a job is going or how it ended, and its settings", vitals_command},
+    {"memory", "Split the peak of tensor memory, and find leaks", memory_command},
     {"show", "List and filter the recorded ops", show_command},
     {"estimate", "Predict the memory and step time of one parallel layout", estimate_command},
     {"plan", "Search for the fastest parallel layout that fits", plan_command},

@@ -7,8 +7,10 @@
 
 #include "api/destination.h"
 #include "api/diagnose.h"
+#include "api/memory.h"
 #include "api/record_settings.h"
 #include "api/runs.h"
+#include "api/vitals.h"
 #include "base/error.h"
 #include "base/secrets.h"
 #include "base/sizes.h"
@@ -16,6 +18,7 @@
 #include "cli/commands.h"
 #include "cli/python.h"
 #include "report/diagnosis_report.h"
+#include "report/memory_report.h"
 #include "report/text.h"
 
 namespace opscope::cli {
@@ -72,6 +75,10 @@ std::string closing_words(const std::string& recording, const RecordSettings& se
   constexpr std::uint64_t kMostBytesChecked = 512 << 20;
   const std::uint64_t bytes = run_bytes(settings.folder);
   if (bytes == 0) return "nothing was recorded.\n";
+  if (settings.dry_run) {
+    return fmt::format("{}\nTo see this again:\n  opscope memory {}\n", memory_text(measure_memory(settings.folder)),
+                       shell_quoted(recording));
+  }
   const std::string next = fmt::format("opscope diagnose {}\n", shell_quoted(recording));
   if (bytes > kMostBytesChecked && !settings.stop_on_nan) {
     return fmt::format("recorded {}. To check it for NaN and Inf:\n  {}", size_text(bytes), next);
@@ -100,6 +107,8 @@ int run_command(const Arguments& arguments) {
       "Where to record; by default opscope-PROGRAM-PID");
   parser.flag("--force", force, "Replace a recording that is in DIR already");
   parser.flag("--stop-on-nan", settings.stop_on_nan, "End the program at the first harmful NaN or Inf");
+  parser.flag("--dry-run", settings.dry_run,
+              "Run three steps on fake tensors, and show the memory that they would take");
   parser.option(
       "--max-size", "SIZE", [&](const std::string& text) { settings.max_bytes = parse_max_size(text); },
       fmt::format("Drop old steps beyond this size per process; by default {}", size_text(settings.max_bytes)));
@@ -135,6 +144,7 @@ int run_command(const Arguments& arguments) {
   // From here on, nothing may replace the program's exit status.
   std::signal(SIGPIPE, SIG_IGN);
   try {
+    note_child_exit(settings.folder, status);
     if (rank_from_environment().value_or(0) == 0) std::cerr << "opscope: " + closing_words(recording, settings);
   } catch (const std::exception& error) {
     std::cerr << "opscope: " << error.what() << "\n";

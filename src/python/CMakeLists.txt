@@ -9,4 +9,5 @@ function(opscope_module name)
 endfunction()
 
 opscope_module(_core analyses.cpp frame_walker.c module.cpp python_stacks.cpp recording.cpp)
+target_sources(_core PRIVATE memory.cpp vitals.cpp)
 opscope_module(_plan_core plan_module.cpp)

@@ -10,5 +10,7 @@ NB_MODULE(_core, module) {
   const nanobind::exception<opscope::Error> error(module, "Error");
   error.attr("__module__") = "opscope";
   opscope::python::bind_recording(module);
+  opscope::python::bind_vitals(module);
+  opscope::python::bind_memory(module);
   opscope::python::bind_analyses(module);
 }

@@ -98,6 +98,7 @@ void bind_settings(nb::module_& module) {
            nb::arg("save_steps"))
       .def_static("from_json", record_settings_from_json)
       .def_rw("folder", &RecordSettings::folder)
+      .def_rw("dry_run", &RecordSettings::dry_run)
       .def_ro("stop_on_nan", &RecordSettings::stop_on_nan);
   module.def("prepare_destination", prepare_destination);
 }
@@ -129,6 +130,11 @@ void bind_hooks(nb::module_& module) {
   });
   module.def("forget_module", [](Address freed) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.forget_module(as_pointer(freed)); });
+  });
+  module.def("current_step", [] {
+    std::uint64_t step = 0;
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { step = recorder.step(); });
+    return step;
   });
   module.def("is_suspicious", [] {
     bool answer = false;

@@ -4,4 +4,14 @@ opscope_find(tsl-robin-map robin-map-dev)
 opscope_layer(record
   SOURCES alarm.cpp core_table.cpp geometry.cpp node_origins.cpp recorder.cpp recorder_ops.cpp site_table.cpp
           step_clock.cpp storage_table.cpp symbols.cpp tensor_saver.cpp value_tracker.cpp
+          allocator_log.cpp fatal_signals.cpp memory_tracker.cpp native_stacks.cpp run_vitals.cpp
   USES tsl::robin_map xxhash)
+
+# GCC brings libbacktrace, in a folder that also holds headers for GCC alone. Without it, C++ stacks have no lines.
+find_library(BACKTRACE_LIBRARY libbacktrace.a HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+find_file(BACKTRACE_HEADER backtrace.h HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} PATH_SUFFIXES include)
+if(BACKTRACE_LIBRARY AND BACKTRACE_HEADER)
+  set_source_files_properties(native_stacks.cpp PROPERTIES
+                              COMPILE_DEFINITIONS OPSCOPE_BACKTRACE_HEADER=<${BACKTRACE_HEADER}>)
+  target_link_libraries(opscope PRIVATE ${BACKTRACE_LIBRARY})
+endif()

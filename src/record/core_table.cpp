@@ -46,6 +46,24 @@ Attachment* attach_anew() {
   return last_attachment = &holder.attachment;
 }
 
+void note_allocation(const void* address, std::size_t bytes) noexcept {
+  // Filling a block this large may get the process killed before its op ends, so it is stored at once.
+  constexpr std::size_t kLarge = 16 << 20;
+  const Recorder* const active = active_recorder.load(std::memory_order_relaxed);
+  if (active == nullptr) return;
+  AllocatorEvent event{address, bytes};
+  const Attachment* const known = last_attachment;
+  event.is_from_worker = known == nullptr || known->recorder.get() != active;
+  if (!event.is_from_worker && known->thread.open_ops != 0) {
+    event.open_op = &known->thread.ops[known->thread.open_ops - 1].record;
+    event.origin = MemoryOrigin::of(*event.open_op);
+  }
+  log_allocator_event(event);
+  if (!event.is_from_worker && (address == nullptr || bytes >= kLarge)) {
+    with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.store_allocations(); });
+  }
+}
+
 }  // namespace
 
 void activate(std::shared_ptr<Recorder> recorder) {
@@ -104,6 +122,11 @@ const adapter::Core& core_table() {
             with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.create_node(thread, id, sequence); });
           },
       .fail = [](const char* reason) noexcept { deactivate(Outcome::kRecorderFailed, reason); },
+      .allocate = note_allocation,
+      .release =
+          [](const void* address) noexcept {
+            if (is_recording()) log_allocator_event({address});
+          },
   };
   return kTable;
 }

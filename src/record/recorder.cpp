@@ -1,6 +1,9 @@
 // The recorder's life and its steps. What happens for each op is in recorder_ops.cpp.
 #include "record/recorder.h"
 
+#include <algorithm>
+#include <limits>
+
 namespace opscope {
 namespace {
 
@@ -13,11 +16,12 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
                    StackSource& stacks)
     : options_(std::move(options)),
       framework_(framework),
-      writer_(std::move(make_folder), options_.writer),
+      writer_([this, make = std::move(make_folder)] { return vitals_.keep_in(make()); }, options_.writer),
       symbols_(writer_, options_.selection),
       sites_(stacks, symbols_, mutex_),
       storages_(framework),
       values_(writer_, symbols_, framework, storages_),
+      memory_(writer_, symbols_, framework, storages_, vitals_),
       saver_(options_.save, options_.writer.max_bytes, writer_, symbols_) {
   for (const auto& [key, value] : options_.properties) writer_.add(Property{key, value});
   follow_clock();
@@ -31,7 +35,9 @@ void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots,
   transact([&] {
     clock_.begin_backward();
     follow_clock();
+    memory_.take_stock();
     for (void* root : roots) {
+      if (const auto number = number_in(root)) vitals_.note_loss(clock_.step(), *number);
       const auto loss = mark(MarkKind::kLoss, root);
       if (!loss || !loss->is_nonfinite()) continue;
       alarm_.note_damage();
@@ -61,6 +67,7 @@ void Recorder::begin_update(ThreadState& thread, std::uint64_t signaller, bool h
 
 void Recorder::end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal) {
   if (thread.update_depth == 0) return;
+  if (signal == StepSignal::kOptimizer) transact([&] { vitals_.note_optimizer_step(); }, false);
   if (--thread.update_depth > 0) return;
   thread.update_has_closure = false;
   // An optimizer that runs inside backward steps once per parameter, and the end of backward ends the step.
@@ -68,7 +75,18 @@ void Recorder::end_update(ThreadState& thread, std::uint64_t signaller, std::opt
 }
 
 void Recorder::mark_loss_scale(void* scale) {
-  transact([&] { mark(MarkKind::kLossScale, scale); });
+  transact([&] {
+    mark(MarkKind::kLossScale, scale);
+    if (const auto number = number_in(scale)) vitals_.note_loss_scale(*number);
+  });
+}
+
+void Recorder::note_data_wait(double seconds, std::uint64_t batches) {
+  transact([&] { vitals_.note_data_wait(seconds, batches); }, false);
+}
+
+void Recorder::store_allocations() {
+  transact([] {});
 }
 
 void Recorder::label(void* tensor, Role role, std::string_view name) {
@@ -101,10 +119,13 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   std::unique_lock lock(mutex_);
   if (!std::exchange(writer_is_open_, false)) return;
   framework_.observe(false);
+  memory_.finish();
   storages_.clear();
   node_origins_.clear();
   saver_.finish();
-  writer_.finish({outcome, now_ns(), message});
+  const Ending ending{outcome, now_ns(), message};
+  vitals_.finish(ending);
+  writer_.finish(ending);
   unwatch_dropped_storages(lock);
 }
 
@@ -124,9 +145,25 @@ std::optional<LiveValue> Recorder::mark(MarkKind kind, void* handle) {
   return value;
 }
 
+std::optional<double> Recorder::number_in(void* handle) const {
+  adapter::Tensor tensor;
+  if (!framework_.describe(handle, &tensor)) return std::nullopt;
+  const bool is_single = std::all_of(tensor.shape, tensor.shape + tensor.rank, [](auto size) { return size == 1; });
+  const auto digest = is_single ? digest_tensor(tensor, framework_) : std::nullopt;
+  if (!digest) return std::nullopt;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (digest->nan != 0) return std::numeric_limits<double>::quiet_NaN();
+  return digest->pos_inf != 0 ? kInfinity : digest->neg_inf != 0 ? -kInfinity : digest->mean;
+}
+
 void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal) {
   clock_.end_step(signaller, thread.id, signal);
   if (step_is_selected()) writer_.add(StepEnd{clock_.step(), now_ns(), signal});
+  memory_.take_stock();
+  memory_.publish_peaks();
+  vitals_.end_step(clock_.step(), signal, now_ns());
+  // The vitals need it, even if no step is selected yet.
+  writer_.want_folder();
   follow_clock();
 }
 
@@ -136,6 +173,7 @@ void Recorder::follow_clock() {
     written_step_ = clock_.step();
     writer_.begin_step(written_step_);
   }
+  memory_.set_step(clock_.step(), step_is_selected());
   const bool wanted =
       step_is_selected() || (clock_.has_ended() && options_.selection.steps.contains(clock_.step() + 1));
   if (wanted == observing_) return;

@@ -11,7 +11,9 @@
 #include "base/selection.h"
 #include "opscope/adapter.h"
 #include "record/alarm.h"
+#include "record/memory_tracker.h"
 #include "record/node_origins.h"
+#include "record/run_vitals.h"
 #include "record/site_table.h"
 #include "record/step_clock.h"
 #include "record/symbols.h"
@@ -43,6 +45,7 @@ class Recorder {
   void begin_node(ThreadState& thread, const adapter::NodeStart& start);
   void end_node(ThreadState& thread, const adapter::Tensor* leaf, const adapter::Tensor* gradient);
   void create_node(ThreadState& thread, std::uint64_t thread_id, std::uint64_t sequence);
+  void store_allocations();
 
   // From the program's hooks. Tensors are the framework's handles.
   void begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds);
@@ -50,6 +53,7 @@ class Recorder {
   void begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure);
   void end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal);
   void mark_loss_scale(void* scale);
+  void note_data_wait(double seconds, std::uint64_t batches);
   void label(void* tensor, Role role, std::string_view name);
   void forget_module(const void* module) { sites_.forget_module(module); }
 
@@ -63,10 +67,11 @@ class Recorder {
  private:
   // Runs `action` under the lock, unless the recording has finished. What it adds may wait for a later commit.
   template <class Action>
-  void transact(const Action& action, bool commits = true) {
+  void transact(const Action& action, bool commits = true, const Op* ended = nullptr) {
     std::unique_lock lock(mutex_);
     if (!writer_is_open_) return;
     action();
+    memory_.update(ended);
     if (commits) writer_.commit();
     if (storages_.has_dropped()) unwatch_dropped_storages(lock);
   }
@@ -82,6 +87,7 @@ class Recorder {
   void recheck_inputs(OpenOp& op, const adapter::OpEnd& end);
   NodeKey key_of(const adapter::NodeRef& node);
   std::optional<LiveValue> mark(MarkKind kind, void* handle);
+  std::optional<double> number_in(void* handle) const;
   void end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal);
   void follow_clock();
   bool step_is_selected() const { return options_.selection.steps.contains(clock_.step()); }
@@ -92,12 +98,14 @@ class Recorder {
   const std::chrono::steady_clock::time_point start_time_ = std::chrono::steady_clock::now();
 
   BriefLock mutex_;  // guards all below; never held while waiting for the program's interpreter
+  RunVitals vitals_;
   TraceWriter writer_;
   bool writer_is_open_ = true;
   Symbols symbols_;
   SiteTable sites_;
   StorageTable storages_;
   ValueTracker values_;
+  MemoryTracker memory_;
   TensorSaver saver_;
   NodeOrigins node_origins_;
   StepClock clock_;

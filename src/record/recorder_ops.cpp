@@ -48,7 +48,7 @@ void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
   if (thread.open_ops == 0) return;  // it began during an earlier recording
   OpenOp& op = thread.ops[--thread.open_ops];
   if (!op.selected) {
-    transact([&] { skip_op(op, end); });
+    transact([&] { skip_op(op, end); }, true, &op.record);
     return;
   }
   const bool is_view = op.kind == OpKind::kView;
@@ -59,7 +59,7 @@ void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
     thread.digests.push_back(has_values_at_its_end(op.kind) ? digest_tensor(output, framework_) : std::nullopt);
   }
   constexpr OpId kMostViewsHeldBack = 16;
-  transact([&] { record_op(thread, op, end); }, !is_view || op.op_before % kMostViewsHeldBack == 0);
+  transact([&] { record_op(thread, op, end); }, !is_view || op.op_before % kMostViewsHeldBack == 0, &op.record);
 }
 
 void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) {
@@ -93,6 +93,7 @@ void Recorder::end_node(ThreadState& thread, const adapter::Tensor* leaf, const 
     if (!step_is_selected()) return;
     const LiveValue value = values_.read(*gradient, Need::kOwnOrder);
     alarm_.note_output(value, false, Phase::kBackward, {});
+    vitals_.note_gradient(*leaf, *gradient, value);
     writer_.add(Mark{MarkKind::kGradient, clock_.step(), last_op_, value.id, values_.read(*leaf, Need::kIdentity).id});
   });
 }

@@ -23,6 +23,7 @@ struct LiveValue {
   bool rearranged = false;
   bool has_nan = false;
   bool has_inf = false;
+  float rms = 0;
 
   bool is_nonfinite() const { return has_nan || has_inf; }
 };
@@ -49,6 +50,16 @@ struct Storage {
   std::vector<Label> labels;
 };
 
+// A storage that is new to the recorder, or whose memory is.
+struct Sighting {
+  void* handle = nullptr;
+  StorageId storage = 0;
+  const void* memory = nullptr;
+  const char* device = "";
+  bool is_result = false;
+  bool has_moved = false;
+};
+
 // The storages that are alive, or were lately. It watches them, which keeps their handles from being used again.
 class StorageTable {
  public:
@@ -60,6 +71,11 @@ class StorageTable {
   }
   Storage& add(void* handle);
   void clear();
+
+  // For the memory tracker, which must take them before any handle is unwatched.
+  std::vector<Sighting>& sightings() { return sightings_; }
+  StorageId spend_id() { return ++last_id_; }
+  void unwatch_later(void* handle) { dropped_.push_back(handle); }
 
   // The handles that the caller must now unwatch. That may run the program's code, so it is not done under a lock.
   bool has_dropped() const { return !dropped_.empty(); }
@@ -75,6 +91,7 @@ class StorageTable {
   std::vector<void*> young_;
   std::vector<void*> old_;
   std::vector<void*> dropped_;
+  std::vector<Sighting> sightings_;
   std::size_t most_old_ = 0;
   StorageId last_id_ = 0;
 };

@@ -23,6 +23,7 @@ void take_digest(LiveValue& value, const Digest& digest) {
   value.rearranged = false;
   value.has_nan = digest.nan != 0;
   value.has_inf = digest.pos_inf + digest.neg_inf != 0;
+  value.rms = static_cast<float>(digest.rms);
 }
 
 DigestRef borrowed(const LiveValue& value) { return {.lender = value.digest_owner, .rearranged = value.rearranged}; }
@@ -146,7 +147,12 @@ Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
   // These are usually cold, and can load while the geometry is looked up.
   __builtin_prefetch(storage.live.data());
   __builtin_prefetch(storage.writes.data());
-  if (tensor.memory != nullptr && tensor.memory != storage.memory) {
+  const bool has_other_memory = tensor.memory != nullptr && tensor.memory != storage.memory;
+  if (found == nullptr || has_other_memory) {
+    storages_.sightings().push_back({tensor.storage, storage.id, tensor.memory, tensor.device,
+                                     tensor.access == Access::kOverwrite, found != nullptr});
+  }
+  if (has_other_memory) {
     // Resized or moved, and perhaps filled anew.
     if (storage.memory != nullptr) storage.live.clear();
     storage.memory = tensor.memory;

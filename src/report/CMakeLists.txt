@@ -1,6 +1,7 @@
 opscope_layer(report
   SOURCES comparison_json.cpp comparison_text.cpp csv.cpp diagnosis_json.cpp diagnosis_text.cpp layer_description.cpp
           op_listing.cpp op_text.cpp precision_report.cpp summary_json.cpp text.cpp
+          memory_json.cpp memory_text.cpp vitals_json.cpp vitals_text.cpp
           table/row_xml.cpp table/table.cpp table/table_csv.cpp table/workbook.cpp
   USES nlohmann_json::nlohmann_json xlsxwriter)
 

@@ -1,6 +1,7 @@
 #include <ATen/Parallel.h>
 #include <c10/core/StorageImpl.h>
 
+#include "allocator.h"
 #include "observer.h"
 #include "opscope/adapter.h"
 #include "tensor_info.h"
@@ -31,13 +32,18 @@ void run_in_parallel(std::size_t count, void (*task)(void*, std::size_t), void* 
 
 constexpr adapter::Framework kFramework{
     .version = adapter::kVersion,
-    .observe = [](bool on) noexcept { observe(*connected_core, on); },
+    .observe =
+        [](bool on) noexcept {
+          observe(*connected_core, on);
+          observe_allocator(*connected_core, on);
+        },
     .describe = describe_handle,
     .watch_storage = [](void* storage) noexcept { c10::raw::weak_intrusive_ptr::incref(as_storage(storage)); },
     .storage_is_freed =
         [](void* storage) noexcept { return c10::raw::weak_intrusive_ptr::use_count(as_storage(storage)) == 0; },
     .unwatch_storage = [](void* storage) noexcept { c10::raw::weak_intrusive_ptr::decref(as_storage(storage)); },
     .parallel_for = run_in_parallel,
+    .measure_storage = measure_storage,
 };
 
 }  // namespace

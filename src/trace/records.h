@@ -37,6 +37,7 @@ enum class RecordType : std::uint8_t {
   kLabel = 9,
   kNotice = 10,
   kEnding = 11,
+  kVitalChange = 16,
   kValue = 32,
   kLateDigest = 33,
   kOp = 34,
@@ -154,6 +155,16 @@ struct Ending {
   std::uint64_t time_ns = 0;
   std::string_view message;
   static auto fields(auto& r) { return std::tie(r.outcome, r.time_ns, r.message); }
+};
+
+// ---- The vitals file.
+
+struct VitalChange {
+  static constexpr auto kType = RecordType::kVitalChange;
+  std::string_view key;
+  std::string_view text;
+  bool appends = false;
+  static auto fields(auto& r) { return std::tie(r.key, r.text, r.appends); }
 };
 
 // ---- The step files.
@@ -304,6 +315,16 @@ struct StepEnd {
   static auto fields(auto& r) { return std::tie(r.step, r.time_ns, r.signal); }
 };
 
+enum class AllocationKind : std::uint8_t {
+  kNew,
+  kFound,    // was there already when its op came to it
+  kCarried,  // is alive; those of one time are a census of all that is
+  kAdopted,  // the block that went by the id `replaces` has turned out to be this storage
+  kRefused,  // the allocator had no room
+};
+
+// A block that no tensor shows, such as a kernel's workspace, has a storage id that no value has.
+// The times of allocations and releases rise strictly, except within a census, and so give their order.
 struct Allocation {
   static constexpr auto kType = RecordType::kAllocation;
   StorageId storage = 0;
@@ -312,7 +333,16 @@ struct Allocation {
   std::uint64_t bytes = 0;
   TextId device = 0;
   OpId op = 0;
-  static auto fields(auto& r) { return std::tie(r.storage, r.step, r.time_ns, r.bytes, r.device, r.op); }
+  AllocationKind kind = AllocationKind::kNew;
+  StackId stack = 0;  // these four are the op's, which may be unfinished, filtered out or in a deleted file
+  ModuleId module = 0;
+  OpTypeId op_type = 0;
+  Phase phase = Phase::kForward;
+  StorageId replaces = 0;
+  static auto fields(auto& r) {
+    return std::tie(r.storage, r.step, r.time_ns, r.bytes, r.device, r.op, r.kind, r.stack, r.module, r.op_type, r.phase,
+                    r.replaces);
+  }
 };
 
 struct Release {
@@ -335,5 +365,6 @@ constexpr auto highest(Origin) { return Origin::kUninitialized; }
 constexpr auto highest(Phase) { return Phase::kInput; }
 constexpr auto highest(MarkKind) { return MarkKind::kLossScale; }
 constexpr auto highest(StepSignal) { return StepSignal::kManual; }
+constexpr auto highest(AllocationKind) { return AllocationKind::kRefused; }
 
 }  // namespace opscope

@@ -198,6 +198,9 @@ class TraceReader {
 
   void add(const Allocation& allocation) {
     require_in_index(trace_.texts, allocation.device);
+    require_in_index(trace_.stacks, allocation.stack);
+    require_in_index(trace_.modules, allocation.module);
+    require_in_index(trace_.op_types, allocation.op_type);
     trace_.allocations.push_back(allocation);
   }
 

@@ -10,7 +10,7 @@ namespace opscope {
 
 void TraceWriter::commit() {
   if (make_folder_) {
-    if (step_records_.bytes().empty()) return;
+    if (step_records_.bytes().empty() && !wants_folder_) return;
     folder_ = std::exchange(make_folder_, nullptr)();
     index_.emplace(index_path(folder_), options_.method);
   }
@@ -36,6 +36,7 @@ void TraceWriter::start_next_file() {
   const auto path = steps_->path();
   const auto bytes = steps_->size();
   close_step_file();
+  ++closed_files_;
   if (retention_.add(path, bytes) && !std::exchange(has_dropped_steps_, true)) {
     add(Property{"dropped_steps", size_text(options_.max_bytes)});
   }

@@ -37,6 +37,11 @@ class TraceWriter {
   // Steps must increase. Each lies within one file unless it is huge, so deleting files drops whole steps.
   void begin_step(std::uint64_t step);
 
+  // Has the next commit make the folder, even if there is no step record.
+  void want_folder() { wants_folder_ = true; }
+
+  std::uint64_t closed_files() const { return closed_files_; }
+
   // Asks that the steps around the present one outlast others.
   void note_damage() { retention_.note_damage(); }
 
@@ -55,7 +60,9 @@ class TraceWriter {
   std::filesystem::path folder_;
   WriterOptions options_;
   Retention retention_;
+  bool wants_folder_ = false;
   bool has_dropped_steps_ = false;
+  std::uint64_t closed_files_ = 0;
   std::optional<BlockWriter> index_;
   std::optional<BlockWriter> steps_;
   std::uint64_t step_ = 0;

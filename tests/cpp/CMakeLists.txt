@@ -14,6 +14,7 @@ endfunction()
 
 add_subdirectory(digest)
 add_subdirectory(plan)
+add_subdirectory(vitals)
 
 opscope_test(core
   SOURCES base_test.cpp compare_test.cpp geometry_test.cpp recorder_test.cpp report_test.cpp table_test.cpp trace_test.cpp

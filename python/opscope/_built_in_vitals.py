@@ -1,0 +1,164 @@
+"""The built-in vitals that only Python can see: versions, settings, optimizers and data loading."""
+
+import contextlib
+import functools
+import importlib
+import platform
+import random
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+from torch.utils.data import dataloader
+
+from opscope import _core
+from opscope._shield import encodable, hook
+from opscope._wrapping import AnyFunction, wrap
+
+# Their versions are noted if the program has imported them.
+LIBRARIES = ("accelerate", "deepspeed", "lightning", "numpy", "timm", "torchvision", "transformers", "triton")
+
+MOST_OPTIMIZERS = 4
+
+
+def tf32_of(new_switch: Any, old_switch: Any) -> object:
+    """Torch refuses to read the old switch once the new one has been used."""
+    precision = getattr(new_switch, "fp32_precision", None)
+    return old_switch.allow_tf32 if precision is None else precision == "tf32"
+
+
+SETTINGS: dict[str, Callable[[], object]] = {
+    "seed": torch.initial_seed,
+    "deterministic_algorithms": torch.are_deterministic_algorithms_enabled,
+    "cudnn_deterministic": lambda: torch.backends.cudnn.deterministic,
+    "cudnn_benchmark": lambda: torch.backends.cudnn.benchmark,
+    "tf32_matmul": lambda: tf32_of(torch.backends.cuda.matmul, torch.backends.cuda.matmul),
+    "tf32_cudnn": lambda: tf32_of(getattr(torch.backends.cudnn, "conv", None), torch.backends.cudnn),
+    "default_dtype": torch.get_default_dtype,
+    "threads": torch.get_num_threads,
+}
+
+
+def publish(key: str, value: object) -> None:
+    _core.set_built_in_vital(key, encodable(str(value)))
+
+
+@hook
+def note_seed(key: str, seed: object) -> None:
+    if isinstance(seed, int):
+        publish(key, seed)
+
+
+@hook
+def note_loader(loader: Any) -> None:
+    publish("Dataloader.batch_size", loader.batch_size)
+    publish("Dataloader.workers", loader.num_workers)
+    publish("Dataloader.sampler", type(loader.sampler).__name__)
+
+
+@hook
+def note_wait(start: float, batches: int) -> None:
+    _core.note_data_wait(time.perf_counter() - start, batches)
+
+
+def around_seed(key: str, seed: AnyFunction) -> AnyFunction:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        note_seed(key, next(iter([*args, *kwargs.values()]), None))
+        return seed(*args, **kwargs)
+
+    return wrapper
+
+
+def around_iter(start_epoch: AnyFunction) -> AnyFunction:
+    def wrapper(loader: Any) -> Any:
+        note_loader(loader)
+        start = time.perf_counter()
+        batches = start_epoch(loader)
+        note_wait(start, 0)
+        return batches
+
+    return wrapper
+
+
+def around_next(fetch: AnyFunction) -> AnyFunction:
+    def wrapper(batches: Any) -> Any:
+        start, fetched = time.perf_counter(), 0
+        try:
+            batch = fetch(batches)
+            fetched = 1
+            return batch
+        finally:
+            note_wait(start, fetched)
+
+    return wrapper
+
+
+class BuiltInVitals:
+    def __init__(self) -> None:
+        self._autocasts: set[str] = set()
+        self._optimizers = 0
+
+    def install(self, undo: contextlib.ExitStack) -> None:
+        wrap(undo, dataloader.DataLoader, "__iter__", around_iter)
+        wrap(undo, dataloader._BaseDataLoaderIter, "__next__", around_next)
+        wrap(undo, torch.autocast, "__enter__", self._around_autocast)
+        # Unlike torch, these two cannot be asked for their seed.
+        wrap(undo, random, "seed", functools.partial(around_seed, "Settings.python_seed"))
+        if "numpy" in sys.modules:
+            numpy_random = importlib.import_module("numpy.random")
+            wrap(undo, numpy_random, "seed", functools.partial(around_seed, "Settings.numpy_seed"))
+
+    @hook
+    def start(self) -> None:
+        publish("Version.python", platform.python_version())
+        publish("Version.torch", torch.__version__)
+        for name in ("cuda", "hip"):
+            if version := getattr(torch.version, name, None):
+                publish(f"Version.{name}", version)
+        publish("Dataloader.enabled", False)
+        publish("Settings.autocast", "off")
+        self.refresh()
+
+    def refresh(self) -> None:
+        for name, read in SETTINGS.items():
+            publish(f"Settings.{name}", read())
+        for name in LIBRARIES:
+            if version := vars(sys.modules[name]).get("__version__") if sys.modules.get(name) else None:
+                publish(f"Version.{name}", version)
+        # Spelled as PyTorch's own vital was, for the scripts that look for it.
+        publish("CUDA.used", "true" if torch.cuda.is_initialized() else "False")
+        if torch.cuda.is_initialized():
+            # After a failed kernel, every call to CUDA raises.
+            with contextlib.suppress(RuntimeError):
+                publish("CUDA.device", torch.cuda.get_device_name())
+                publish("CUDA.peak_allocated_bytes", torch.cuda.max_memory_allocated())
+                publish("CUDA.peak_reserved_bytes", torch.cuda.max_memory_reserved())
+
+    def add_optimizer(self, optimizer: Optimizer) -> None:
+        """Note its settings as they are at its first step."""
+        self._optimizers += 1
+        if self._optimizers > MOST_OPTIMIZERS:
+            return
+        prefix = "Optimizer." if self._optimizers == 1 else f"Optimizer.{self._optimizers}."
+        publish(prefix + "type", type(optimizer).__name__)
+        for name, value in getattr(optimizer, "defaults", {}).items():
+            # Most switches are off, and a tensor could not be read without an op.
+            parts = value if isinstance(value, tuple) else (value,)
+            if value is not False and all(isinstance(part, int | float | str) for part in parts):
+                publish(f"{prefix}{name}", value)
+
+    def _around_autocast(self, enter: AnyFunction) -> AnyFunction:
+        def wrapper(autocast: Any) -> Any:
+            self._note_autocast(autocast)
+            return enter(autocast)
+
+        return wrapper
+
+    @hook
+    def _note_autocast(self, autocast: Any) -> None:
+        if autocast._enabled and (mode := f"{autocast.device} {autocast.fast_dtype}") not in self._autocasts:
+            self._autocasts.add(mode)
+            publish("Settings.autocast", ", ".join(sorted(self._autocasts)))

@@ -1,0 +1,210 @@
+#include "analysis/memory/memory.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <queue>
+#include <ranges>
+#include <set>
+#include <utility>
+
+#include "analysis/memory/leaks.h"
+#include "analysis/memory/snapshot.h"
+
+namespace opscope {
+namespace {
+
+// Plays the blocks through in order of time. Calls visit(block, is_allocation, live bytes just after).
+template <class Visit>
+void replay(std::span<const MemoryBlock> blocks, const Visit& visit) {
+  const auto ends_later = [](const MemoryBlock* a, const MemoryBlock* b) { return a->end_ns > b->end_ns; };
+  std::priority_queue<const MemoryBlock*, std::vector<const MemoryBlock*>, decltype(ends_later)> alive;
+  CategoryBytes live;
+  const auto release_until = [&](std::uint64_t time_ns) {
+    for (; !alive.empty() && alive.top()->end_ns <= time_ns; alive.pop()) {
+      live[alive.top()->category] -= alive.top()->made.bytes;
+      visit(*alive.top(), false, live);
+    }
+  };
+  for (const MemoryBlock& block : blocks) {
+    release_until(block.made.time_ns);
+    alive.push(&block);
+    live[block.category] += block.made.bytes;
+    visit(block, true, live);
+  }
+  release_until(MemoryBlock::kNever - 1);
+}
+
+bool was_there_before(const MemoryBlock& block) {
+  return block.predates_recording || block.made.kind == AllocationKind::kCarried;
+}
+
+class DeviceAnalysis {
+ public:
+  DeviceAnalysis(const Trace& trace, TextId device, StepRange range)
+      : trace_(trace), device_(device), range_(range), blocks_(find_blocks(trace, device)) {
+    classify(trace, blocks_);
+  }
+
+  std::optional<DeviceMemory> run() && {
+    const MemoryBlock* const at_peak = follow_steps();
+    if (at_peak == nullptr) return std::nullopt;
+    result_.rank = trace_.rank;
+    result_.device = device_ == kAnyDevice ? "meta" : trace_.text(device_);
+    result_.peak = take_snapshot(trace_, blocks_, at_peak->made.time_ns, op_of(trace_, at_peak->made));
+    result_.peak.place.step = at_peak->made.step;
+    result_.leaks = find_leaks(trace_, blocks_, result_.steps);
+    draw_timeline(at_peak->made.step);
+    count_kept_for_backward(at_peak->made.step);
+    look_at_the_end();
+    return std::move(result_);
+  }
+
+ private:
+  // Returns the block that made the peak. Of equal steps the later is taken, which is the more typical.
+  const MemoryBlock* follow_steps() {
+    const MemoryBlock* at_peak = nullptr;
+    std::uint64_t peak = 0;
+    std::vector<StepMemory>& steps = result_.steps;
+    replay(blocks_, [&](const MemoryBlock& block, bool is_allocation, const CategoryBytes& live) {
+      const Allocation& made = block.made;
+      if (!is_allocation || was_there_before(block) || !range_.contains(made.step)) return;
+      const MemorySample sample{made.time_ns, made.phase, live};
+      if (steps.empty() || steps.back().step < made.step) {
+        MemorySample& start = steps.emplace_back(StepMemory{made.step, sample, sample}).start;
+        start.time_ns -= 1;
+        start.bytes[block.category] -= made.bytes;
+      }
+      if (live.total() > steps.back().peak.bytes.total()) steps.back().peak = sample;
+      if (at_peak == nullptr || live.total() > peak || (live.total() == peak && made.step > at_peak->made.step)) {
+        at_peak = &block;
+        peak = live.total();
+      }
+    });
+    return at_peak;
+  }
+
+  void draw_timeline(std::uint64_t step) {
+    const auto shown = std::ranges::lower_bound(result_.steps, step, {}, &StepMemory::step);
+    if (shown == result_.steps.end()) return;
+    const std::uint64_t end_ns = shown + 1 == result_.steps.end() ? MemoryBlock::kNever : shown[1].start.time_ns;
+    std::vector<MemorySample>& timeline = result_.timeline = {shown->start};
+    replay(blocks_, [&](const MemoryBlock& block, bool is_allocation, const CategoryBytes& live) {
+      const std::uint64_t time_ns = is_allocation ? block.made.time_ns : block.end_ns;
+      if (time_ns <= shown->start.time_ns || time_ns > end_ns) return;
+      timeline.push_back({time_ns, is_allocation ? block.made.phase : timeline.back().phase, live});
+    });
+    for (const Op& op : trace_.ops) {
+      if (op.step != step || trace_.kind(op) == OpKind::kView) continue;
+      result_.ops.push_back({std::string(trace_.name(op)), std::string(trace_.text(trace_.modules[op.module].path)),
+                             op.thread, op.start_ns, op.duration_ns});
+    }
+  }
+
+  // Of several backward passes in the step, the one that keeps the most.
+  void count_kept_for_backward(std::uint64_t step) {
+    std::vector<const MemoryBlock*> kept;
+    for (const MemoryBlock& block : blocks_) {
+      if (block.is_kept_for_backward && block.made.step == step) kept.push_back(&block);
+    }
+    std::uint64_t most = 0;
+    for (const BackwardStart& start : find_backward_starts(trace_)) {
+      if (start.step != step) continue;
+      std::map<std::string, std::uint64_t> by_module;
+      std::uint64_t total = 0;
+      for (const MemoryBlock* block : kept) {
+        if (!block->is_alive_at(start.time_ns)) continue;
+        by_module[std::string(block->module)] += block->made.bytes;
+        total += block->made.bytes;
+      }
+      if (total > std::exchange(most, std::max(most, total))) result_.kept_for_backward = std::move(by_module);
+    }
+  }
+
+  void look_at_the_end() {
+    for (const Allocation& refused : trace_.allocations | std::views::reverse) {
+      if (refused.kind != AllocationKind::kRefused || refused.device != device_ || !range_.contains(refused.step)) {
+        continue;
+      }
+      result_.out_of_memory = {refused.bytes, take_snapshot(trace_, blocks_, refused.time_ns, op_of(trace_, refused))};
+      break;
+    }
+    const Allocation& newest = blocks_.back().made;
+    if (!range_.contains(trace_.allocations.back().step)) return;
+    if (!trace_.ending) {
+      result_.last = take_snapshot(trace_, blocks_, newest.time_ns, op_of(trace_, newest));
+    } else if (const Op* op = op_that_ran_out_of_device_memory()) {
+      result_.out_of_memory = {std::nullopt, take_snapshot(trace_, blocks_, op->start_ns, *op)};
+    }
+  }
+
+  // A device's allocator reports nothing, so its refusal is known from the exception that ended the program.
+  const Op* op_that_ran_out_of_device_memory() const {
+    const bool is_about_memory = trace_.ending && trace_.ending->outcome == Outcome::kException &&
+                                 trace_.ending->message.find("OutOfMemoryError") != std::string_view::npos;
+    if (!is_about_memory || trace_.text(device_) == "cpu") return nullptr;
+    const auto latest_first = trace_.ops | std::views::reverse;
+    const auto thrower = std::ranges::find_if(latest_first, &Op::threw);
+    return thrower == latest_first.end() ? nullptr : &*thrower;
+  }
+
+  const Trace& trace_;
+  TextId device_;
+  StepRange range_;
+  std::vector<MemoryBlock> blocks_;
+  DeviceMemory result_;
+};
+
+std::vector<std::string> warnings_of(const Trace& trace) {
+  std::vector<std::string> warnings = trace.warnings;
+  if (trace.ending && trace.ending->outcome == Outcome::kRecorderFailed) {
+    warnings.push_back(fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
+  }
+  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end()) {
+    warnings.push_back(
+        fmt::format("the recording is filtered ({}), so a tensor that no recorded op uses may be missing "
+                    "or in the wrong category",
+                    filters->second));
+  }
+  if (trace.properties.contains("dropped_steps")) {
+    warnings.emplace_back("steps were dropped to keep within --max-size, and the peak is of those that are left");
+  }
+  return warnings;
+}
+
+}  // namespace
+
+std::uint64_t CategoryBytes::total() const { return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0}); }
+
+std::uint64_t DeviceMemory::kept_for_backward_within(std::string_view module) const {
+  std::uint64_t total = 0;
+  for (const auto& [path, bytes] : kept_for_backward) {
+    const bool is_inside = path.starts_with(module) && (path.size() == module.size() || path[module.size()] == '.');
+    if (module.empty() || is_inside) total += bytes;
+  }
+  return total;
+}
+
+bool MemoryUse::has_findings() const {
+  return std::ranges::any_of(devices,
+                             [](const DeviceMemory& device) { return !device.leaks.empty() || device.out_of_memory; });
+}
+
+MemoryUse analyze_memory(const Trace& trace, StepRange steps) {
+  MemoryUse use{.warnings = warnings_of(trace)};
+  const bool is_dry_run = trace.properties.contains("dry_run");
+  std::set<TextId> devices;
+  for (const Allocation& allocation : trace.allocations) devices.insert(is_dry_run ? kAnyDevice : allocation.device);
+  for (const TextId id : devices) {
+    std::optional<DeviceMemory> device = DeviceAnalysis(trace, id, steps).run();
+    if (!device) continue;
+    device->is_dry_run = device->device == "meta";
+    use.devices.push_back(std::move(*device));
+  }
+  std::ranges::stable_sort(use.devices, std::greater(),
+                           [](const DeviceMemory& device) { return device.peak.bytes.total(); });
+  return use;
+}
+
+}  // namespace opscope

@@ -1,0 +1,130 @@
+// What a recording says of the memory that tensors took.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/summary.h"
+
+namespace opscope {
+
+enum class MemoryCategory : std::uint8_t {
+  kParameters,
+  kBuffers,
+  kGradients,
+  kOptimizerState,
+  kActivations,
+  kTemporaries,
+  kOther,  // data, and whatever else the program holds
+};
+
+inline constexpr std::array<std::string_view, 7> kMemoryCategoryNames{
+    "parameters", "buffers", "gradients", "optimizer_state", "activations", "temporaries", "other"};
+
+struct CategoryBytes {
+  std::array<std::uint64_t, kMemoryCategoryNames.size()> bytes{};
+
+  std::uint64_t& operator[](MemoryCategory category) { return bytes[static_cast<std::size_t>(category)]; }
+  std::uint64_t operator[](MemoryCategory category) const { return bytes[static_cast<std::size_t>(category)]; }
+  std::uint64_t total() const;
+};
+
+// Without the modules inside it. A parameter, its gradient and its optimizer state belong to the module that holds it,
+// and all else to the module that made it.
+struct ModuleMemory {
+  std::string path;  // empty outside modules
+  CategoryBytes bytes;
+};
+
+struct LineMemory {
+  OpPlace place;  // of the largest of its tensors; no stack for those that are older than the recording
+  CategoryBytes bytes;
+  std::uint64_t tensors = 0;
+};
+
+struct LiveTensor {
+  OpPlace place;
+  std::uint64_t bytes = 0;
+  MemoryCategory category = MemoryCategory::kOther;
+  std::optional<TensorSummary> tensor;  // absent for a kernel's own workspace
+};
+
+// All that was alive at one moment. The lists are in order of size.
+struct MemorySnapshot {
+  OpPlace place;  // that was running
+  std::uint64_t time_ns = 0;
+  CategoryBytes bytes;
+  std::vector<ModuleMemory> modules;
+  std::vector<LineMemory> lines;
+  std::vector<LiveTensor> largest_tensors;
+};
+
+struct MemorySample {
+  std::uint64_t time_ns = 0;
+  Phase phase = Phase::kForward;
+  CategoryBytes bytes;
+};
+
+struct StepMemory {
+  std::uint64_t step = 0;
+  MemorySample start;  // just before its first allocation
+  MemorySample peak;
+};
+
+struct OpSpan {
+  std::string name;
+  std::string module;
+  std::uint32_t thread = 0;
+  std::uint64_t start_ns = 0;
+  std::uint64_t duration_ns = 0;
+};
+
+// A line whose tensors pile up from step to step.
+struct Leak {
+  OpPlace place;
+  std::uint64_t first_step = 0;
+  std::uint64_t last_step = 0;
+  std::uint64_t bytes = 0;  // by which it grew between the starts of those two steps
+  std::uint64_t tensors = 0;
+
+  std::uint64_t bytes_per_step() const { return bytes / (last_step - first_step); }
+};
+
+struct OutOfMemory {
+  std::optional<std::uint64_t> requested_bytes;  // known for the host
+  MemorySnapshot alive;
+};
+
+// One device of one process.
+struct DeviceMemory {
+  std::uint32_t rank = 0;
+  std::string process;  // "rank 0"
+  std::string device;
+  bool is_dry_run = false;
+  MemorySnapshot peak;
+  std::vector<StepMemory> steps;
+  std::vector<Leak> leaks;
+  std::optional<OutOfMemory> out_of_memory;
+  std::optional<MemorySnapshot> last;  // if the recording breaks off, or still goes on
+
+  // These three are of the step with the peak.
+  std::vector<MemorySample> timeline;
+  std::vector<OpSpan> ops;
+  // The activations that backward reads, as they were when it began, by the path of the module that made them.
+  std::map<std::string, std::uint64_t> kept_for_backward;
+
+  // Of that module and all inside it. An empty path means everything.
+  std::uint64_t kept_for_backward_within(std::string_view module) const;
+};
+
+struct MemoryUse {
+  std::vector<DeviceMemory> devices;  // in order of rank, and within a process of peak
+  std::vector<std::string> warnings;
+
+  bool has_findings() const;
+};
+
+}  // namespace opscope

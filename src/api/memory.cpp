@@ -1,0 +1,43 @@
+#include "api/memory.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+
+#include "analysis/memory/memory.h"
+#include "api/runs.h"
+#include "base/error.h"
+#include "report/memory_report.h"
+
+namespace opscope {
+
+MemoryUse measure_memory(const std::filesystem::path& recording, StepRange steps) {
+  MemoryUse whole;
+  for (const RunPart& part : open_run(recording)) {
+    MemoryUse use;
+    try {
+      use = analyze_memory(part.read(steps), steps);
+    } catch (const Error& error) {
+      // One rank's loss must not hide what the others say.
+      use.warnings = {error.what()};
+    }
+    for (DeviceMemory& device : use.devices) whole.devices.emplace_back(std::move(device)).process = part.name;
+    for (std::string& warning : use.warnings) {
+      if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));
+    }
+  }
+  if (!whole.devices.empty()) return whole;
+  throw Error(fmt::format("{} holds no allocation{}{}", recording.string(),
+                          steps.is_everything() ? "" : " of steps " + steps.text(),
+                          whole.warnings.empty() ? "" : ": " + whole.warnings.front()));
+}
+
+void write_memory_timeline(const MemoryUse& use, const std::filesystem::path& file) {
+  if (file.extension() != ".json") throw Error(fmt::format("a timeline is a .json file, and {} is not", file.string()));
+  std::ofstream stream(file, std::ios::binary);
+  if (!(stream << memory_timeline(use)).flush()) throw system_failure("cannot write " + file.string(), errno);
+}
+
+}  // namespace opscope

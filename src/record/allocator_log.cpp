@@ -1,0 +1,45 @@
+#include "record/allocator_log.h"
+
+#include <pthread.h>
+
+#include <mutex>
+
+#include "base/log.h"
+#include "record/brief_lock.h"
+
+namespace opscope {
+namespace {
+
+constinit BriefLock log_lock;
+constinit std::atomic<bool> log_has_events = false;
+// Never destroyed, because tensors are freed to the very end.
+std::vector<AllocatorEvent>* logged = new std::vector<AllocatorEvent>;
+
+// Another thread may have been adding to the parent's.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  logged = new std::vector<AllocatorEvent>;
+  log_lock.unlock();
+});
+
+}  // namespace
+
+void log_allocator_event(const AllocatorEvent& event) noexcept {
+  try {
+    const std::lock_guard lock(log_lock);
+    logged->push_back(event);
+    log_has_events.store(true, std::memory_order_relaxed);
+  } catch (const std::bad_alloc&) {
+    warn("an allocation went unrecorded for lack of memory");
+  }
+}
+
+void take_allocator_events(std::vector<AllocatorEvent>& events) {
+  events.clear();
+  const std::lock_guard lock(log_lock);
+  logged->swap(events);
+  log_has_events.store(false, std::memory_order_relaxed);
+}
+
+bool has_allocator_events() noexcept { return log_has_events.load(std::memory_order_relaxed); }
+
+}  // namespace opscope

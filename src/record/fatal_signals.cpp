@@ -1,0 +1,77 @@
+#include "record/fatal_signals.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <vector>
+
+#include "trace/vitals_file.h"
+
+namespace opscope {
+namespace {
+
+constexpr int kFaults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+constexpr int kRequests[] = {SIGTERM, SIGHUP, SIGINT};
+
+struct Destination {
+  std::string path;
+  pid_t process;  // a forked child inherits the handlers
+};
+
+// Never freed, since a handler on another thread may be reading it.
+std::atomic<const Destination*> destination = nullptr;
+
+using Handler = void (*)(int);
+
+Handler handler_of(int number) {
+  struct sigaction current{};
+  ::sigaction(number, nullptr, &current);
+  return current.sa_handler;
+}
+
+void set_handler(int number, Handler handler) {
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = SA_ONSTACK | SA_RESTART;
+  ::sigaction(number, &action, nullptr);
+}
+
+void note_and_die(int number) {
+  // The program's own handler is calling the one that it replaced, and whether to end is for that one to decide.
+  if (handler_of(number) != note_and_die && std::ranges::count(kRequests, number) != 0) return;
+  const int saved_errno = errno;
+  if (const Destination* const to = destination; to != nullptr && to->process == ::getpid()) {
+    write_exit_file(to->path.c_str(), {.by_signal = true, .number = number});
+  }
+  set_handler(number, SIG_DFL);
+  // It is blocked until this returns, so a core dump shows the place of the fault.
+  ::raise(number);
+  errno = saved_errno;
+}
+
+void exchange_handlers(Handler from, Handler to) {
+  const auto exchange = [&](int number) {
+    if (handler_of(number) == from) set_handler(number, to);
+  };
+  std::ranges::for_each(kFaults, exchange);
+  // The first process of a container outlives the requests that it does not handle.
+  if (::getpid() != 1) std::ranges::for_each(kRequests, exchange);
+}
+
+}  // namespace
+
+void note_fatal_signals_in(const std::filesystem::path& process_folder) {
+  destination = new Destination{exit_file_path(process_folder), ::getpid()};
+  exchange_handlers(SIG_DFL, note_and_die);
+}
+
+void stop_noting_fatal_signals() {
+  exchange_handlers(note_and_die, SIG_DFL);
+  static auto* const retired = new std::vector<const Destination*>;
+  if (const Destination* const last = destination.exchange(nullptr)) retired->push_back(last);
+}
+
+}  // namespace opscope

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <vector>
+
+#include "record/allocator_log.h"
+#include "record/run_vitals.h"
+#include "record/storage_table.h"
+#include "record/symbols.h"
+#include "trace/trace_writer.h"
+
+namespace opscope {
+
+// Follows the memory that tensors take, and adds Allocation and Release records. Not thread-safe.
+//
+// The host's allocator reports each of its blocks, also those that a kernel uses inside. Any other storage is found
+// when an op touches it and asked from time to time whether it is still there: one that is older than the recording,
+// is NumPy's, or lies on another device.
+class MemoryTracker {
+ public:
+  MemoryTracker(TraceWriter& writer, Symbols& symbols, const adapter::Framework& framework, StorageTable& storages,
+                RunVitals& vitals);
+
+  // Takes in what has happened since the last call. `op` is the one that has just ended, if any.
+  void update(const Op* op) {
+    if (has_allocator_events() || !storages_.sightings().empty()) take_in(op);
+  }
+
+  // Between the phases of a step: looks at every storage that reports nothing itself.
+  void take_stock();
+
+  // Only the selected steps get records.
+  void set_step(std::uint64_t step, bool is_selected);
+
+  void publish_peaks();
+  void finish();
+
+ private:
+  struct Block {
+    StorageId id = 0;
+    std::uint64_t bytes = 0;
+    MemoryOrigin origin;
+    std::uint16_t device = 0;
+    bool has_storage = false;
+  };
+  struct PolledBlock {
+    void* handle;
+    Block block;
+  };
+  struct Device {
+    std::string_view name;
+    TextId text = 0;
+    std::uint64_t live_bytes = 0;
+    std::uint64_t peak_bytes = 0;
+    std::uint64_t published_peak = 0;
+  };
+
+  void take_in(const Op* op);
+  void match_sightings_to_events();
+  void take_event(const AllocatorEvent& event, const Op* op);
+  void take_sighting(const Sighting& sighting, const Op* op);
+  void poll();
+  void write_census();
+  void allocate(const Block& block, AllocationKind kind);
+  void release(const Block& block);
+  void write(const Block& block, AllocationKind kind, StorageId replaces = 0);
+  std::uint16_t device_index(std::string_view name);
+
+  TraceWriter& writer_;
+  Symbols& symbols_;
+  const adapter::Framework& framework_;
+  StorageTable& storages_;
+  RunVitals& vitals_;
+  tsl::robin_map<const void*, Block, AddressHash> blocks_;
+  std::vector<PolledBlock> polled_;
+  std::vector<Device> devices_;  // the host first
+  std::vector<AllocatorEvent> events_;
+  std::uint64_t step_ = 0;
+  bool is_selected_ = false;
+  std::uint64_t time_ns_ = 0;  // rises with each record, and so gives their order
+  std::uint64_t host_bytes_since_poll_ = 0;
+  std::uint64_t found_bytes_since_poll_ = 0;
+  std::optional<std::uint64_t> census_file_;
+  std::uint64_t records_since_census_ = 0;
+};
+
+}  // namespace opscope

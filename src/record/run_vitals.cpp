@@ -1,0 +1,143 @@
+#include "record/run_vitals.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <array>
+#include <ctime>
+
+#include "base/secrets.h"
+#include "record/fatal_signals.h"
+#include "trace/vitals_file.h"
+#include "vitals/process_vitals.h"
+#include "vitals/registry.h"
+
+namespace opscope {
+namespace {
+
+void set_count(std::string_view key, std::uint64_t count) { set_built_in_vital(key, std::to_string(count)); }
+void set_seconds(std::string_view key, double seconds) { set_built_in_vital(key, fmt::format("{:.4g}", seconds)); }
+
+void set_number(std::string_view key, double number) {
+  set_built_in_vital(key, std::isnan(number) ? "nan" : fmt::format("{:.7g}", number));
+}
+
+void set_to_now(std::string_view key) {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%TZ", ::gmtime_r(&now, &parts));
+  set_built_in_vital(key, text.data());
+}
+
+double seconds_in(std::uint64_t time_ns) { return static_cast<double>(time_ns) * 1e-9; }
+
+void set_progress(std::uint64_t time_ns) {
+  set_to_now("Run.last_seen");
+  set_built_in_vital("Run.seconds", fmt::format("{:.3f}", seconds_in(time_ns)));
+  if (rusage usage{}; ::getrusage(RUSAGE_SELF, &usage) == 0) {
+    set_count("Memory.peak_resident_bytes", static_cast<std::uint64_t>(usage.ru_maxrss) * 1024);
+  }
+}
+
+}  // namespace
+
+RunVitals::RunVitals() {
+  begin_recording_vitals();
+  set_process_vitals();
+  set_built_in_vital("Run.state", "running");
+  set_to_now("Run.started");
+  set_count("Training.steps", 0);
+}
+
+std::filesystem::path RunVitals::keep_in(std::filesystem::path process_folder) {
+  listen_to_vitals(
+      [writer = std::make_shared<VitalsWriter>(process_folder)](std::string_view key, std::string_view text,
+                                                                bool appends) { writer->store({key, text, appends}); });
+  if (is_finished_) {
+    listen_to_vitals({});
+  } else {
+    note_fatal_signals_in(process_folder);
+  }
+  return process_folder;
+}
+
+// It is published at once, since the backward pass may be where the job dies.
+void RunVitals::note_loss(std::uint64_t step, double loss) {
+  loss_ = (loss_step_ == step ? loss_ : 0) + loss / loss_scale_;
+  loss_step_ = step;
+  set_number("Training.loss", loss_);
+  if (!first_loss_step_) first_loss_step_ = step;
+  if (first_loss_step_ == step) set_number("Training.first_loss", loss_);
+  if (!std::isfinite(loss_) && !std::exchange(loss_was_nonfinite_, true)) {
+    set_count("Training.first_nonfinite_loss_step", step);
+  }
+}
+
+void RunVitals::note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value) {
+  // A norm that left out the gradients without a digest would mislead.
+  has_unread_gradient_ |= value.digest_owner == 0;
+  double elements = 1;
+  for (const std::int64_t size : std::span(gradient.shape, gradient.rank)) elements *= static_cast<double>(size);
+  const double finite_norm = value.rms * std::sqrt(elements);
+  gradient_norms_[leaf.identity] = value.has_nan ? NAN : value.has_inf ? INFINITY : finite_norm;
+}
+
+void RunVitals::note_data_wait(double seconds, std::uint64_t batches) {
+  set_built_in_vital("Dataloader.enabled", "True");
+  set_count("Dataloader.batches", batches_ += batches);
+  set_built_in_vital("Dataloader.wait_seconds", fmt::format("{:.3f}", data_wait_seconds_ += seconds));
+}
+
+void RunVitals::note_tensor_peak(std::string_view device, std::uint64_t bytes) {
+  set_count(fmt::format("Memory.peak_tensor_bytes.{}", device), bytes);
+}
+
+void RunVitals::end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns) {
+  const bool gradients_are_finite = publish_gradient_norm();
+  if (signal == StepSignal::kScaler) {
+    // A fused optimizer is called even for a step that it then skips.
+    skipped_steps_ += optimizer_has_stepped_ && gradients_are_finite ? 0 : 1;
+    set_count("Training.skipped_steps", skipped_steps_);
+    set_built_in_vital("Training.loss_scale", fmt::format("{}", std::exchange(loss_scale_, 1)));
+  }
+  optimizer_has_stepped_ = false;
+  // A second optimizer may end the same step again.
+  if (step < steps_) return;
+  // The first step holds the program's start.
+  if (steps_ != 0) time_step(seconds_in(time_ns) - last_step_end_);
+  last_step_end_ = seconds_in(time_ns);
+  set_count("Training.steps", steps_ = step + 1);
+  set_progress(time_ns);
+}
+
+void RunVitals::finish(const Ending& ending) {
+  constexpr std::string_view kStates[] = {"finished", "exception", "stopped_on_nan", "recorder_failed"};
+  is_finished_ = true;
+  set_progress(ending.time_ns);
+  if (!ending.message.empty()) set_built_in_vital("Run.error", mask_secrets_in_text(ending.message));
+  set_built_in_vital("Run.state", kStates[static_cast<std::size_t>(ending.outcome)]);
+  stop_noting_fatal_signals();
+  listen_to_vitals({});
+  end_recording_vitals();
+}
+
+bool RunVitals::publish_gradient_norm() {
+  if (gradient_norms_.empty()) return true;
+  double squares = 0;
+  for (const auto& [leaf, norm] : gradient_norms_) squares += norm * norm;
+  gradient_norms_.clear();
+  if (!std::exchange(has_unread_gradient_, false))
+    set_number("Training.gradient_norm", std::sqrt(squares) / loss_scale_);
+  return std::isfinite(squares);
+}
+
+void RunVitals::time_step(double seconds) {
+  step_seconds_.add(seconds);
+  set_seconds("Training.step_seconds_p50", step_seconds_.percentile(0.5));
+  set_seconds("Training.step_seconds_p90", step_seconds_.percentile(0.9));
+  set_seconds("Training.step_seconds_p99", step_seconds_.percentile(0.99));
+  set_seconds("Training.step_seconds_max", step_seconds_.longest());
+}
+
+}  // namespace opscope

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <filesystem>
+#include <optional>
+
+#include "record/duration_histogram.h"
+#include "record/hashing.h"
+#include "record/storage_table.h"
+
+namespace opscope {
+
+// The built-in vitals of one recording: how training goes, and how it ends. Not thread-safe.
+class RunVitals {
+ public:
+  RunVitals();
+
+  // From now on, every vital is also in this folder. Returns it.
+  std::filesystem::path keep_in(std::filesystem::path process_folder);
+
+  void note_loss(std::uint64_t step, double loss);
+  void note_loss_scale(double scale) { loss_scale_ = scale; }
+  void note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value);
+  void note_optimizer_step() { optimizer_has_stepped_ = true; }
+  void note_data_wait(double seconds, std::uint64_t batches);
+  void note_tensor_peak(std::string_view device, std::uint64_t bytes);
+  void end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns);
+
+  void finish(const Ending& ending);
+
+ private:
+  bool publish_gradient_norm();  // returns whether it is finite
+  void time_step(double seconds);
+
+  bool is_finished_ = false;
+  std::uint64_t steps_ = 0;
+  double last_step_end_ = 0;
+  DurationHistogram step_seconds_;
+  std::optional<std::uint64_t> loss_step_;
+  std::optional<std::uint64_t> first_loss_step_;
+  double loss_ = 0;
+  bool loss_was_nonfinite_ = false;
+  double loss_scale_ = 1;
+  tsl::robin_map<const void*, double, AddressHash> gradient_norms_;
+  bool has_unread_gradient_ = false;
+  bool optimizer_has_stepped_ = false;
+  std::uint64_t skipped_steps_ = 0;
+  double data_wait_seconds_ = 0;
+  std::uint64_t batches_ = 0;
+};
+
+}  // namespace opscope

@@ -1,0 +1,96 @@
+#include "trace/vitals_file.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <charconv>
+#include <fstream>
+
+#include "base/error.h"
+#include "trace/block_reader.h"
+#include "trace/decoder.h"
+
+namespace opscope {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::uint64_t kMostBytesOfChanges = 256 << 10;
+
+fs::path vitals_path(const fs::path& process_folder) { return process_folder / "vitals.ops"; }
+fs::path draft_path(const fs::path& process_folder) { return process_folder / "vitals.new"; }
+
+void apply_change(Vitals& vitals, const VitalChange& change) {
+  auto entry = vitals.find(change.key);
+  if (entry == vitals.end()) entry = vitals.emplace(change.key, "").first;
+  if (!change.appends) entry->second.clear();
+  entry->second.append(change.text);
+}
+
+}  // namespace
+
+VitalsWriter::VitalsWriter(fs::path process_folder) : folder_(std::move(process_folder)) { rewrite(); }
+
+void VitalsWriter::store(const VitalChange& change) {
+  apply_change(vitals_, change);
+  encoder_.clear();
+  encoder_.put_record(change);
+  file_->append(encoder_.bytes());
+  if (file_->size() > most_bytes_) rewrite();
+}
+
+void VitalsWriter::rewrite() {
+  auto draft = std::make_unique<BlockWriter>(draft_path(folder_), WriteMethod::kMapped);
+  encoder_.clear();
+  for (const auto& [key, value] : vitals_) encoder_.put_record(VitalChange{key, value});
+  draft->append(encoder_.bytes());
+  std::error_code error;
+  fs::rename(draft_path(folder_), vitals_path(folder_), error);
+  if (error) throw system_failure("cannot write " + vitals_path(folder_).string(), error.value());
+  file_ = std::move(draft);
+  most_bytes_ = 2 * file_->size() + kMostBytesOfChanges;
+}
+
+Vitals read_vitals_file(const fs::path& process_folder) {
+  Vitals vitals;
+  if (std::error_code ignored; process_folder.empty() || !fs::exists(vitals_path(process_folder), ignored)) {
+    return vitals;
+  }
+  BlockReader blocks(vitals_path(process_folder));
+  try {
+    while (const auto payload = blocks.next()) {
+      std::pmr::monotonic_buffer_resource arena;
+      for (Decoder block(*payload); !block.at_end();) {
+        const auto type = static_cast<RecordType>(block.fixed<std::uint8_t>());
+        Decoder fields(block.take(block.get<std::size_t>()), &arena);
+        if (type == VitalChange::kType) apply_change(vitals, fields.record<VitalChange>());
+      }
+    }
+  } catch (const MalformedRecord&) {
+    return vitals;
+  }
+  return vitals;
+}
+
+void write_exit_file(const char* path, ProcessExit exit) noexcept {
+  const std::string_view kind = exit.by_signal ? "signal " : "status ";
+  std::array<char, 32> line{};
+  char* end = std::to_chars(std::ranges::copy(kind, line.data()).out, &line.back(), exit.number).ptr;
+  *end++ = '\n';
+  const FileDescriptor file(::open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  [[maybe_unused]] const auto written = ::write(file.get(), line.data(), static_cast<std::size_t>(end - line.data()));
+}
+
+std::optional<ProcessExit> read_exit_file(const fs::path& process_folder) {
+  std::string kind;
+  int number = 0;
+  if (!(std::ifstream(exit_file_path(process_folder)) >> kind >> number)) return std::nullopt;
+  return ProcessExit{kind == "signal", number};
+}
+
+fs::path exit_file_path(const fs::path& process_folder) { return process_folder / "exit.txt"; }
+
+void remove_vitals_files(const fs::path& process_folder) {
+  for (const auto path_in : {vitals_path, draft_path, exit_file_path}) fs::remove(path_in(process_folder));
+}
+
+}  // namespace opscope

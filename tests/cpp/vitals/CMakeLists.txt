@@ -1,0 +1,15 @@
+# Built from the sources rather than against libopscope, so that `make sanitize-threads` need not build all of that.
+set(source ${PROJECT_SOURCE_DIR}/src)
+add_library(vitals_only SHARED
+  ${source}/base/error.cpp ${source}/base/log.cpp ${source}/trace/block_reader.cpp ${source}/trace/block_writer.cpp
+  ${source}/trace/vitals_file.cpp ${source}/vitals/registry.cpp)
+target_link_libraries(vitals_only PUBLIC opscope_options PRIVATE xxhash Threads::Threads)
+
+add_executable(vitals_program program.cpp program_early.cpp)
+target_link_libraries(vitals_program PRIVATE vitals_only)
+
+opscope_test(registry SOURCES registry_test.cpp USES vitals_only)
+target_compile_definitions(registry_tests PRIVATE VITALS_PROGRAM="$<TARGET_FILE:vitals_program>")
+add_dependencies(registry_tests vitals_program)
+
+opscope_test(vitals SOURCES built_in_test.cpp USES opscope)
