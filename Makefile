@@ -7,10 +7,10 @@ BASE ?= origin/main
 # Without cached bytecode, each import of torch takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help packages setup demo test test-paddle sanitize lint format coverage benchmark
+.PHONY: help packages setup demo test test-paddle sanitize sanitize-threads lint format coverage benchmark
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 packages:
 	@scripts/install-packages $$(cat scripts/debian-packages.txt)
@@ -51,6 +51,12 @@ sanitize: packages ## Run the C++ tests under ASan and UBSan
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 >/dev/null
 	cmake --build build/sanitize --target cpp_tests | tail -n 40; exit $${PIPESTATUS[0]}
 	ctest --test-dir build/sanitize --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
+
+sanitize-threads: packages ## Run the tests of the vitals registry under ThreadSanitizer
+	cmake -S . -B build/threads -G Ninja -DOPSCOPE_TESTS=ON -DOPSCOPE_SANITIZE=thread \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 >/dev/null
+	cmake --build build/threads --target registry_tests | tail -n 40; exit $${PIPESTATUS[0]}
+	setarch -R build/threads/tests/cpp/vitals/registry_tests --gtest_brief=1
 
 lint: setup ## Check formatting, lint, types and the include rules
 	scripts/lint $(BUILD)

@@ -41,8 +41,14 @@ def compare_peaks() -> None:
     print(f"{'':20}{'allocator':>14}{'measured':>14}{'':9}{'dry run':>14}")
     for name, build in (MODELS | LARGER).items():
         work = functools.partial(train, build)
-        allocator, measured, dry = profiled_peak(work), recorded(work, False).peak_bytes, recorded(work, True).peak_bytes
-        print(f"{name:20}{allocator:14,}{measured:14,}{measured / allocator - 1:+9.3%}{dry:14,}{dry / measured - 1:+9.3%}")
+        allocator, measured, dry = (
+            profiled_peak(work),
+            recorded(work, False).peak_bytes,
+            recorded(work, True).peak_bytes,
+        )
+        print(
+            f"{name:20}{allocator:14,}{measured:14,}{measured / allocator - 1:+9.3%}{dry:14,}{dry / measured - 1:+9.3%}"
+        )
 
 
 def size_llama_8b() -> None:

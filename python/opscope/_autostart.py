@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from opscope import _core, _recording
+from opscope import _core, _environment, _recording
 from opscope._results import Diagnosis
 
 DRY_STEPS = 3
@@ -39,6 +39,7 @@ def begin(settings: _core.RecordSettings, default_rank: int) -> _recording.Recor
         # The processes below would only say the same.
         os.environ["OPSCOPE_RUN"] = ""
         return None
+    _environment.apply(needs_hold=False)
     if settings.dry_run:
         started.training.after_step = exit_after_dry_steps
     return started

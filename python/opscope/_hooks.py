@@ -8,7 +8,9 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
+from opscope import _blocks
 from opscope._core import StepSignal
+from opscope._results import raise_checker_error
 from opscope._shield import never_compiled
 from opscope._training import Training
 from opscope._wrapping import AnyFunction, wrap
@@ -29,11 +31,17 @@ def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunctio
     def wrapper(outputs: Any, *args: Any, **kwargs: Any) -> Any:
         given = dict(zip(("grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
         accumulates = bool(given.get("accumulate_grad"))
-        training.before_backward(outputs, given.get("grad_tensors"), accumulates)
-        try:
-            return run_backward(outputs, *args, **kwargs)
-        finally:
-            training.after_backward(accumulates, bool(given.get("create_graph")))
+        with _blocks.visited(outputs) if _blocks.waiting else contextlib.nullcontext():
+            training.before_backward(outputs, given.get("grad_tensors"), accumulates)
+            try:
+                gradients = run_backward(outputs, *args, **kwargs)
+            except Exception as error:
+                training.note_backward_failure(error)
+                raise
+            finally:
+                training.after_backward(accumulates, bool(given.get("create_graph")))
+        raise_checker_error()
+        return gradients
 
     return wrapper
 

@@ -18,17 +18,20 @@ def handle(tensor: torch.Tensor) -> int:
     return int(vars(tensor).get("_local_tensor", tensor)._cdata if type(tensor) is not torch.Tensor else tensor._cdata)
 
 
-def leaves_below(roots: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
-    pending: list[Any] = [root.grad_fn for root in roots]
+def nodes_below(roots: Iterable[Any]) -> Iterator[Any]:
+    """Each root is a tensor, or an edge as `torch.autograd.graph.get_gradient_edge` gives it."""
+    pending: list[Any] = [root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots]
     seen = {None}
     while pending:
         node = pending.pop()
-        if node in seen:
-            continue
-        seen.add(node)
-        if type(node).__name__ == "AccumulateGrad":
-            yield node.variable
-        pending.extend(successor for successor, _ in node.next_functions)
+        if node not in seen:
+            seen.add(node)
+            yield node
+            pending.extend(successor for successor, _ in node.next_functions)
+
+
+def leaves_below(roots: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
+    return (node.variable for node in nodes_below(roots) if type(node).__name__ == "AccumulateGrad")
 
 
 def members(model: Module, prefix: str) -> Iterator[tuple[str, torch.Tensor, Role]]:

@@ -14,6 +14,7 @@ from opscope import _core
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import CodeOwner, FrameUse
 from opscope._labels import Labels
+from opscope._no_grad import no_grad_line
 from opscope._shield import unobserved
 
 OWN_FOLDER = f"{Path(__file__).parent}/"
@@ -32,6 +33,8 @@ class FrameFacts(NamedTuple):
     source: str
     owner: CodeOwner
     use: FrameUse
+    no_grad_line: int
+    no_grad_source: str
 
 
 class ModuleFacts(NamedTuple):
@@ -76,7 +79,9 @@ class Places:
         use = FrameUse.SUPPRESSES if file in TRACERS else FrameUse.SHOWN
         owner = owner_of(file)
         source = linecache.getline(file, line).strip()
-        return FrameFacts(file, source, owner, FrameUse.HIDDEN if file.startswith(OWN_FOLDER) else use)
+        block = 0 if owner == CodeOwner.FRAMEWORK else no_grad_line(linecache.getlines(file), line)
+        use = FrameUse.HIDDEN if file.startswith(OWN_FOLDER) else use
+        return FrameFacts(file, source, owner, use, block, linecache.getline(file, block).strip())
 
     @unobserved
     def describe_module(self, module: Module, caller: Module | None) -> ModuleFacts:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import platform
-import traceback
 from collections.abc import Iterator
 from typing import NoReturn
 
@@ -15,7 +14,7 @@ from opscope._core import Outcome, RecordSettings, StepSignal
 from opscope._labels import Labels
 from opscope._places import Places
 from opscope._results import Diagnosis, NonFiniteError
-from opscope._shield import encodable
+from opscope._shield import exception_text
 from opscope._training import Stopper, Training
 
 
@@ -55,7 +54,7 @@ class Recording:
         if exception is None or isinstance(exception, SystemExit | GeneratorExit):
             _core.stop(Outcome.FINISHED, "")
         else:
-            _core.stop(Outcome.EXCEPTION, encodable("".join(traceback.format_exception_only(exception)).strip()))
+            _core.stop(Outcome.EXCEPTION, exception_text(exception))
         self.remove_hooks()
 
     def remove_hooks(self) -> None:
@@ -78,6 +77,19 @@ def begin(settings: RecordSettings, stop: Stopper = raise_diagnosis, default_ran
         raise
     _nested.append(new)
     return new
+
+
+def stand_by(settings: RecordSettings) -> Recording:
+    """Add a recording that runs whenever no other does."""
+    new = Recording(settings, raise_diagnosis, 0)
+    if not _nested:
+        new.start()
+    _nested.insert(0, new)
+    return new
+
+
+def running_training() -> Training:
+    return _nested[-1].training
 
 
 def end(finished: Recording, exception: BaseException | None) -> None:

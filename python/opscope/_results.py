@@ -47,6 +47,7 @@ class Diagnosis:
         details = self.to_dict()
         self.findings = [Finding._from_json(finding) for finding in details["findings"]]
         self.harmless: list[dict[str, Any]] = details["harmless"]
+        self.without_gradient: list[dict[str, Any]] = details["without_gradient"]
         self.warnings: list[str] = details["warnings"]
 
     def text(self, *, everything: bool = False) -> str:
@@ -96,6 +97,15 @@ class NonFiniteError(FloatingPointError):
     def __init__(self, diagnosis: Diagnosis) -> None:
         super().__init__(diagnosis)
         self.diagnosis = diagnosis
+
+
+class NumericsError(FloatingPointError):
+    """Raised by the checker in the mode CHECK_NAN_INF_AND_ABORT."""
+
+
+def raise_checker_error() -> None:
+    if (message := _core.take_checker_error()) is not None:
+        raise NumericsError(message)
 
 
 def diagnose(directory: PathLike, *, steps: Steps = None) -> Diagnosis:

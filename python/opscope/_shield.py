@@ -1,6 +1,7 @@
 """Runs opscope's Python inside the user's program without the program noticing."""
 
 import functools
+import traceback
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -64,3 +65,7 @@ def hook(function: Callable[P, None]) -> Callable[P, None]:
 def encodable(text: str) -> str:
     """Escape the lone surrogates that stand for undecodable bytes."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def exception_text(exception: BaseException) -> str:
+    return encodable("".join(traceback.format_exception_only(exception)).strip())

@@ -12,7 +12,7 @@ from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, StepSignal
 from opscope._labels import Labels, handle, leaves_below, parameters_of
 from opscope._results import Diagnosis
-from opscope._shield import hook
+from opscope._shield import exception_text, hook
 
 Stopper = Callable[[Diagnosis], NoReturn]
 
@@ -23,13 +23,14 @@ def only_tensors(candidates: Sequence[Any] | None) -> list[torch.Tensor]:
 
 class Training:
     def __init__(self, labels: Labels, vitals: BuiltInVitals, stop: Stopper | None) -> None:
-        self._labels = labels
+        self.labels = labels
         self._vitals = vitals
         self.after_step: Callable[[], None] = lambda: None
         self._stop = stop
         self._backward_ends_steps: bool | None = None
         self._has_accumulated = False
         self._older_optimizers = weakref.WeakValueDictionary({id(old): old for old in _core.instances_of(Optimizer)})
+        self._inspected_optimizers: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
         self._has_new_optimizer = False
         self._passes = 0
         self._steps = 0
@@ -45,9 +46,13 @@ class Training:
             leaves = list(leaves_below(roots))
             if self._backward_ends_steps is None:
                 self._backward_ends_steps = not self._has_optimizer(leaves)
-            self._labels.refresh(leaves if accumulates else ())
+            self.labels.refresh(leaves if accumulates else ())
             self._vitals.refresh()
             self._look_for_damage()
+
+    @hook
+    def note_backward_failure(self, error: Exception) -> None:
+        _core.fail_backward(exception_text(error))
 
     @hook
     def after_backward(self, accumulates: bool, builds_graph: bool) -> None:
@@ -67,9 +72,13 @@ class Training:
         self._backward_ends_steps = False
         _core.begin_update(id(updater), has_closure)
         # Known from here on, since its first step is a likely place to run out of memory.
-        if isinstance(updater, Optimizer) and self._labels.add_optimizer(updater):
+        if isinstance(updater, Optimizer) and self.labels.add_optimizer(updater):
             self._has_new_optimizer = True
             self._vitals.add_optimizer(updater)
+        if isinstance(updater, Optimizer) and not has_closure and id(updater) not in self._inspected_optimizers:
+            idle = [handle(one) for one in parameters_of(updater) if one.requires_grad and one.grad is None]
+            if _core.mark_passed_over(idle):
+                self._inspected_optimizers[id(updater)] = updater
 
     @hook
     def after_update(self, updater: object, signal: StepSignal | None) -> None:
@@ -79,7 +88,7 @@ class Training:
         self._steps += 1
         if self._has_new_optimizer or self._steps.bit_count() == 1 or _core.is_suspicious():
             self._has_new_optimizer = False
-            self._labels.refresh()
+            self.labels.refresh()
             self._look_for_damage()
         self.after_step()
 
@@ -90,7 +99,7 @@ class Training:
 
     @hook
     def wind_up(self) -> None:
-        self._labels.refresh()
+        self.labels.refresh()
         self._vitals.refresh()
 
     def _has_optimizer(self, leaves: Sequence[torch.Tensor]) -> bool:

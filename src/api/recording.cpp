@@ -5,6 +5,7 @@
 
 #include "analysis/nonfinite/diagnose.h"
 #include "api/destination.h"
+#include "api/live/live.h"
 #include "api/version.h"
 #include "base/error.h"
 #include "record/core_table.h"
@@ -50,7 +51,9 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
   if (const auto filters = describe_filters(options.selection); !filters.empty())
     options.properties["filtered"] = filters;
   const auto make_folder = [recording = settings.folder, default_rank] {
-    return create_process_folder(recording, rank_from_environment().value_or(default_rank)).path;
+    auto folder = create_process_folder(recording, rank_from_environment().value_or(default_rank)).path;
+    live::log("opscope.recorder", 1, "recording into " + folder.string());
+    return folder;
   };
   activate(std::make_shared<Recorder>(make_folder, std::move(options), framework, stacks));
   set_built_in_vital("Version.opscope", version());

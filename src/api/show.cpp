@@ -9,26 +9,48 @@
 #include "base/log.h"
 
 namespace opscope {
+namespace {
 
-void show(const std::filesystem::path& recording, const ShowOptions& options, std::ostream& out) {
+std::vector<RunPart> chosen_parts(const std::filesystem::path& recording, const ShowOptions& options) {
   auto parts = open_run(recording);
-  if (options.rank) {
-    std::erase_if(parts, [&](const RunPart& part) { return part.rank != *options.rank; });
-    if (parts.empty()) throw Error(fmt::format("{} has no rank {}", recording.string(), *options.rank));
-  }
-  OpListing listing(out, options.format);
+  if (!options.rank) return parts;
+  std::erase_if(parts, [&](const RunPart& part) { return part.rank != *options.rank; });
+  if (parts.empty()) throw Error(fmt::format("{} has no rank {}", recording.string(), *options.rank));
+  return parts;
+}
+
+// Calls visit(trace, op) until that returns false.
+void visit_ops(const std::vector<RunPart>& parts, const ShowOptions& options, const auto& visit) {
   std::uint64_t room = options.limit.value_or(std::numeric_limits<std::uint64_t>::max());
   for (const RunPart& part : parts) {
-    if (room == 0) break;
+    if (room == 0) return;
     const Trace trace = part.read(options.query.selection.steps);
     for (const std::string& warning : trace.warnings) warn(warning);
     for (const Op* op : find_ops(trace, options.query)) {
-      if (room == 0 || !out) break;
-      --room;
-      listing.add(summarize(trace, *op));
+      if (!visit(trace, *op) || --room == 0) return;
     }
   }
+}
+
+}  // namespace
+
+void show(const std::filesystem::path& recording, const ShowOptions& options, std::ostream& out) {
+  const auto parts = chosen_parts(recording, options);
+  OpListing listing(out, options.format);
+  visit_ops(parts, options, [&](const Trace& trace, const Op& op) {
+    listing.add(summarize(trace, op));
+    return out.good();
+  });
   listing.finish();
+}
+
+OperatorStats count_ops(const std::filesystem::path& recording, const ShowOptions& options) {
+  OperatorStats stats;
+  visit_ops(chosen_parts(recording, options), options, [&](const Trace& trace, const Op& op) {
+    stats.add(trace, op);
+    return true;
+  });
+  return stats;
 }
 
 }  // namespace opscope

@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "analysis/op_query.h"
+#include "analysis/operator_stats.h"
 #include "report/op_listing.h"
 
 namespace opscope {
@@ -18,5 +19,8 @@ struct ShowOptions {
 
 // Lists the matching ops in order. What is wrong with the recording goes to stderr.
 void show(const std::filesystem::path& recording, const ShowOptions& options, std::ostream& out);
+
+// Counts the matching ops by dtype.
+OperatorStats count_ops(const std::filesystem::path& recording, const ShowOptions& options);
 
 }  // namespace opscope

@@ -14,8 +14,8 @@ int diagnose_command(const Arguments& arguments) {
   bool everything = false;
   Parser parser(
       "diagnose",
-      "Name the line where a harmful NaN or Inf was born.\nExits with 0 if there is none, 1 if there is, and 2 "
-      "for trouble.",
+      "Name the line where a harmful NaN or Inf was born, a gradient was cut off or backward raised.\nExits with 0 if "
+      "there is none, 1 if there is, and 2 for trouble.",
       "  opscope diagnose runs/today\n  opscope diagnose runs/today --steps 400: --json");
   parser.positional("DIR", recording, "A recording");
   parser.steps_option(steps, "Check");
@@ -26,7 +26,7 @@ int diagnose_command(const Arguments& arguments) {
   const Diagnosis diagnosis = diagnose(recording, steps);
   std::cout << (as_json ? diagnosis_json(diagnosis)
                         : diagnosis_text(diagnosis, everything ? Detail::kEverything : Detail::kScreenful));
-  return diagnosis.findings.empty() ? kNothingFound : kFindings;
+  return diagnosis.has_findings() ? kFindings : kNothingFound;
 }
 
 }  // namespace opscope::cli

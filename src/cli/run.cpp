@@ -7,6 +7,7 @@
 
 #include "api/destination.h"
 #include "api/diagnose.h"
+#include "api/live/live.h"
 #include "api/memory.h"
 #include "api/record_settings.h"
 #include "api/runs.h"
@@ -84,7 +85,7 @@ std::string closing_words(const std::string& recording, const RecordSettings& se
     return fmt::format("recorded {}. To check it for NaN and Inf:\n  {}", size_text(bytes), next);
   }
   const Diagnosis diagnosis = diagnose(settings.folder);
-  if (diagnosis.findings.empty()) return verdict_text(diagnosis) + "For details:\n  " + next;
+  if (!diagnosis.has_findings()) return verdict_text(diagnosis) + "For details:\n  " + next;
   if (settings.stop_on_nan) return fmt::format("{}\nTo see this again:\n  {}", diagnosis_text(diagnosis), next);
   return verdict_text(diagnosis) + "For the whole story:\n  " + next;
 }
@@ -119,6 +120,13 @@ int run_command(const Arguments& arguments) {
   parser.option(
       "--save-steps", "STEPS", [&](const std::string& text) { settings.save_steps = StepRange::parse(text); },
       "Save tensors in these steps only");
+  parser.option(
+      "--vlog", "LEVELS",
+      [](const std::string& text) {
+        live::parse_vlog_levels(text);
+        ::setenv("OPSCOPE_VLOG", text.c_str(), 1);
+      },
+      "Log each op to stderr, at a level from 1 to 5, or by pattern as in layers.3=3,softmax=5");
   const Arguments words = parser.parse_prefix(arguments);
   const Program program = program_from(words);
   check_saving(settings);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
+#include "report/checker_text.h"
 
 namespace opscope::cli {
 namespace {
@@ -26,6 +27,7 @@ int show_command(const Arguments& arguments) {
   ShowOptions options;
   bool as_csv = false;
   bool as_json = false;
+  bool as_counts = false;
   bool without_views = false;
   Parser parser("show", "List the recorded ops, with the statistics of their tensors.",
                 "  opscope show runs/today --steps 3 --module 'layers.0' --no-views\n"
@@ -42,12 +44,19 @@ int show_command(const Arguments& arguments) {
   parser.option("--limit", "N", options.limit, "Stop after this many ops");
   parser.flag("--csv", as_csv, "Write CSV, with a row for each tensor");
   parser.flag("--json", as_json, "Write JSON");
+  parser.flag("--stats", as_counts, "Count the calls of each op by dtype");
   parser.exclusive("--csv", "--json");
+  parser.exclusive("--stats", "--csv");
+  parser.exclusive("--stats", "--json");
   parser.parse(arguments);
 
   options.query.with_views = !without_views;
   options.format = as_csv ? ListFormat::kCsv : as_json ? ListFormat::kJson : ListFormat::kText;
-  show(recording, options, std::cout);
+  if (as_counts) {
+    std::cout << operator_stats_text(count_ops(recording, options));
+  } else {
+    show(recording, options, std::cout);
+  }
   return 0;
 }
 

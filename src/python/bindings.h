@@ -6,6 +6,7 @@ namespace opscope::python {
 
 void bind_recording(nanobind::module_& module);
 void bind_analyses(nanobind::module_& module);
+void bind_live(nanobind::module_& module);
 void bind_memory(nanobind::module_& module);
 void bind_vitals(nanobind::module_& module);
 

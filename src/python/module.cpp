@@ -13,4 +13,5 @@ NB_MODULE(_core, module) {
   opscope::python::bind_vitals(module);
   opscope::python::bind_memory(module);
   opscope::python::bind_analyses(module);
+  opscope::python::bind_live(module);
 }

@@ -114,7 +114,9 @@ FrameDescription PythonStacks::describe_frame(const RawFrame& frame) {
                             .line = static_cast<std::uint32_t>(line),
                             .source = text_of(facts.attr("source")),
                             .owner = nb::cast<CodeOwner>(facts.attr("owner")),
-                            .use = nb::cast<FrameUse>(facts.attr("use"))};
+                            .use = nb::cast<FrameUse>(facts.attr("use")),
+                            .no_grad_line = nb::cast<std::uint32_t>(facts.attr("no_grad_line")),
+                            .no_grad_source = text_of(facts.attr("no_grad_source"))};
   });
 }
 

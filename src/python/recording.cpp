@@ -109,6 +109,16 @@ void bind_hooks(nb::module_& module) {
       recorder.begin_backward(thread, as_pointers(roots), as_pointers(seeds));
     });
   });
+  module.def("fail_backward", [](std::string_view message) {
+    with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.fail_backward(thread, message); });
+  });
+  module.def("mark_passed_over", [](const std::vector<Address>& parameters) {
+    bool is_recorded = false;
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+      is_recorded = recorder.mark_passed_over(as_pointers(parameters));
+    });
+    return is_recorded;
+  });
   module.def("end_backward", [](bool ends_step) {
     with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.end_backward(thread, ends_step); });
   });

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/log.h"
+#include "record/listener.h"
 
 namespace opscope {
 namespace {
@@ -66,6 +67,8 @@ void note_allocation(const void* address, std::size_t bytes) noexcept {
 
 }  // namespace
 
+std::atomic<Listener*> active_listener = nullptr;
+
 void activate(std::shared_ptr<Recorder> recorder) {
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, abandon_in_child);
   const std::lock_guard lock(activation()->mutex);
@@ -103,15 +106,24 @@ const adapter::Core& core_table() {
       .is_recording = is_recording,
       .begin_op =
           [](const adapter::OpStart* start) noexcept {
-            with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.begin_op(thread, *start); });
+            with_recorder([&](Recorder& recorder, ThreadState& thread) {
+              recorder.begin_op(thread, *start);
+              if (Listener* const listening = listener()) listening->begin_op(recorder, thread, *start);
+            });
           },
       .end_op =
           [](const adapter::OpEnd* end) noexcept {
-            with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.end_op(thread, *end); });
+            with_recorder([&](Recorder& recorder, ThreadState& thread) {
+              recorder.end_op(thread, *end);
+              if (Listener* const listening = listener()) listening->end_op(recorder, thread, *end);
+            });
           },
       .begin_node =
           [](const adapter::NodeStart* start) noexcept {
-            with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.begin_node(thread, *start); });
+            with_recorder([&](Recorder& recorder, ThreadState& thread) {
+              recorder.begin_node(thread, *start);
+              if (Listener* const listening = listener()) listening->begin_node(recorder, thread, *start);
+            });
           },
       .end_node =
           [](const adapter::Tensor* leaf, const adapter::Tensor* gradient) noexcept {

@@ -5,7 +5,7 @@
 namespace opscope {
 namespace {
 
-// Per thread, 40 MB at most. A node older than this when its backward runs has no forward stack.
+// Per thread, 48 MB at most. A node older than this when its backward runs has no forward stack.
 constexpr std::size_t kRememberedClaims = 1 << 20;
 
 }  // namespace

@@ -14,6 +14,7 @@ class NodeOrigins {
   struct Origin {
     Site site;
     OpId op = 0;
+    OpId function_op = 0;  // as in Node
   };
 
   // Claims the numbers from `first` up to `end` that nothing has claimed yet.

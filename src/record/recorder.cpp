@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/secrets.h"
+#include "record/listener.h"
+
 namespace opscope {
 namespace {
 
@@ -30,6 +33,7 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
 void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds) {
   if (!thread.nodes.empty()) return;
   thread.in_backward = true;
+  failed_node_ = 0;
   // An optimizer that raised never reported its end.
   if (!thread.update_has_closure) thread.update_depth = 0;
   transact([&] {
@@ -44,6 +48,14 @@ void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots,
       writer_.note_damage();
     }
     for (void* seed : seeds) mark(MarkKind::kSeed, seed);
+  });
+}
+
+void Recorder::fail_backward(const ThreadState& thread, std::string_view message) {
+  if (!thread.nodes.empty()) return;
+  transact([&] {
+    if (step_is_selected())
+      writer_.add(BackwardFailure{clock_.step(), last_op_, failed_node_, mask_secrets_in_text(message)});
   });
 }
 
@@ -81,6 +93,15 @@ void Recorder::mark_loss_scale(void* scale) {
   });
 }
 
+bool Recorder::mark_passed_over(std::span<void* const> parameters) {
+  bool is_selected = false;
+  transact([&] {
+    is_selected = step_is_selected();
+    for (void* parameter : parameters) mark(MarkKind::kPassedOver, parameter, Need::kIdentity);
+  });
+  return is_selected;
+}
+
 void Recorder::note_data_wait(double seconds, std::uint64_t batches) {
   transact([&] { vitals_.note_data_wait(seconds, batches); }, false);
 }
@@ -103,6 +124,12 @@ std::filesystem::path Recorder::folder() {
 std::uint64_t Recorder::step() {
   const std::lock_guard lock(mutex_);
   return clock_.step();
+}
+
+TracePosition Recorder::commit_all() {
+  TracePosition position;
+  transact([&] { position = {clock_.step(), last_op_, last_node_}; });
+  return position;
 }
 
 bool Recorder::is_suspicious() {
@@ -137,10 +164,10 @@ void Recorder::unwatch_dropped_storages(std::unique_lock<BriefLock>& lock) {
   dropped.clear();
 }
 
-std::optional<LiveValue> Recorder::mark(MarkKind kind, void* handle) {
+std::optional<LiveValue> Recorder::mark(MarkKind kind, void* handle, Need need) {
   adapter::Tensor tensor;
   if (!step_is_selected() || !framework_.describe(handle, &tensor)) return std::nullopt;
-  const LiveValue value = values_.read(tensor, Need::kStatistics);
+  const LiveValue value = values_.read(tensor, need);
   writer_.add(Mark{kind, clock_.step(), last_op_, value.id});
   return value;
 }
@@ -161,6 +188,7 @@ void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal
   if (step_is_selected()) writer_.add(StepEnd{clock_.step(), now_ns(), signal});
   memory_.take_stock();
   memory_.publish_peaks();
+  if (Listener* const listening = listener()) listening->end_step(clock_.step(), signal);
   vitals_.end_step(clock_.step(), signal, now_ns());
   // The vitals need it, even if no step is selected yet.
   writer_.want_folder();

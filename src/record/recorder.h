@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <map>
@@ -49,18 +50,29 @@ class Recorder {
 
   // From the program's hooks. Tensors are the framework's handles.
   void begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds);
+  void fail_backward(const ThreadState& thread, std::string_view message);
   void end_backward(ThreadState& thread, bool ends_step);
   void begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure);
   void end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal);
   void mark_loss_scale(void* scale);
+  bool mark_passed_over(std::span<void* const> parameters);  // false if this step is not recorded
   void note_data_wait(double seconds, std::uint64_t batches);
   void label(void* tensor, Role role, std::string_view name);
   void forget_module(const void* module) { sites_.forget_module(module); }
 
   std::filesystem::path folder();  // empty until the first op
   std::uint64_t step();
+  TracePosition commit_all();
   bool is_suspicious();
   bool take_suspicion();
+
+  const adapter::Framework& framework() const { return framework_; }
+
+  template <class Action>
+  void with_symbols(const Action& action) {
+    const std::lock_guard lock(mutex_);
+    action(std::as_const(symbols_));
+  }
 
   void finish(Outcome outcome, std::string_view message);
 
@@ -86,7 +98,7 @@ class Recorder {
   LiveValue record_output(const OpenOp& op, const adapter::Tensor& tensor, const std::optional<Digest>& digest);
   void recheck_inputs(OpenOp& op, const adapter::OpEnd& end);
   NodeKey key_of(const adapter::NodeRef& node);
-  std::optional<LiveValue> mark(MarkKind kind, void* handle);
+  std::optional<LiveValue> mark(MarkKind kind, void* handle, Need need = Need::kStatistics);
   std::optional<double> number_in(void* handle) const;
   void end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal);
   void follow_clock();
@@ -96,6 +108,8 @@ class Recorder {
   const RecorderOptions options_;
   const adapter::Framework& framework_;
   const std::chrono::steady_clock::time_point start_time_ = std::chrono::steady_clock::now();
+
+  std::atomic<NodeId> failed_node_ = 0;
 
   BriefLock mutex_;  // guards all below; never held while waiting for the program's interpreter
   RunVitals vitals_;

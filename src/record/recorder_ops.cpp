@@ -1,5 +1,6 @@
 // What the recorder does for each op and each autograd node.
 #include <algorithm>
+#include <exception>
 
 #include "record/recorder.h"
 
@@ -82,11 +83,15 @@ void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) 
                    .forward_op = origin.op,
                    .forward_stack = origin.site.stack,
                    .module = origin.site.module,
-                   .edges = thread.edges});
+                   .edges = thread.edges,
+                   .function_op = origin.function_op});
 }
 
 void Recorder::end_node(ThreadState& thread, const adapter::Tensor* leaf, const adapter::Tensor* gradient) {
   if (thread.nodes.empty()) return;
+  // An exception leaves the innermost node first.
+  if (NodeId none = 0; std::uncaught_exceptions() > 0)
+    failed_node_.compare_exchange_strong(none, thread.nodes.back().id);
   thread.nodes.pop_back();
   if (leaf == nullptr || gradient == nullptr) return;
   transact([&] {
@@ -100,7 +105,7 @@ void Recorder::end_node(ThreadState& thread, const adapter::Tensor* leaf, const 
 
 void Recorder::create_node(ThreadState& thread, std::uint64_t thread_id, std::uint64_t sequence) {
   const Site site = capture_site(thread);
-  transact([&] { node_origins_.claim(thread_id, sequence, sequence + 1, {site}); });
+  transact([&] { node_origins_.claim(thread_id, sequence, sequence + 1, {site, 0, last_op_ + 1}); });
 }
 
 // In backward, the frames entered since the node began stand on that node's forward stack.

@@ -29,6 +29,8 @@ struct FrameDescription {
   std::string source;
   CodeOwner owner = CodeOwner::kUser;
   FrameUse use = FrameUse::kShown;
+  std::uint32_t no_grad_line = 0;  // of the block or decorator that turns gradients off around this line
+  std::string no_grad_source;
 };
 
 struct ModuleDescription {

@@ -15,14 +15,19 @@ TextId Symbols::text(std::string_view bytes) {
 }
 
 FrameId Symbols::frame(const FrameDescription& description) {
-  const Frame frame{static_cast<FrameId>(frames_.size() + 1),
+  const FrameId no_grad = description.no_grad_line == 0
+                              ? 0
+                              : frame({description.file, description.function, description.no_grad_line,
+                                       description.no_grad_source, description.owner});
+  const Frame known{static_cast<FrameId>(frames_.size() + 1),
                     text(description.file),
                     text(description.function),
                     description.line,
                     text(description.source),
-                    description.owner};
-  const auto [entry, is_new] = frames_.try_emplace({frame.file, frame.function, frame.line, frame.source}, frame.id);
-  if (is_new) writer_.add(frame_list_.emplace_back(frame));
+                    description.owner,
+                    no_grad};
+  const auto [entry, is_new] = frames_.try_emplace({known.file, known.function, known.line, known.source}, known.id);
+  if (is_new) writer_.add(frame_list_.emplace_back(known));
   return entry->second;
 }
 

@@ -10,6 +10,14 @@ Json consequence_json(const Consequence& consequence) {
   return {{"what", consequence.what}, {"step", consequence.step}, {"error", json_number(consequence.error)}};
 }
 
+Json contrasts_json(const std::vector<Contrast>& contrasts) {
+  Json list = Json::array();
+  for (const auto& [what, reference, candidate] : contrasts) {
+    list.push_back({{"what", what}, {"reference", reference}, {"candidate", candidate}});
+  }
+  return list;
+}
+
 Json saved_pairs_json(const std::vector<SavedPair>& pairs) {
   Json list = Json::array();
   for (const auto& [op, slot, gap] : pairs) {
@@ -35,10 +43,7 @@ Json divergences_json(const std::vector<Divergence>& divergences) {
     json["error"] = json_number(divergence.error);
     json["expected"] = json_number(divergence.expected);
     json["reference"] = divergence.reference_op ? json_of(*divergence.reference_op) : Json();
-    json["differences"] = Json::array();
-    for (const auto& [what, reference, candidate] : divergence.contrasts) {
-      json["differences"].push_back({{"what", what}, {"reference", reference}, {"candidate", candidate}});
-    }
+    json["differences"] = contrasts_json(divergence.contrasts);
     json["consequences"] = Json::array();
     for (const Consequence& consequence : divergence.consequences)
       json["consequences"].push_back(consequence_json(consequence));
@@ -57,6 +62,7 @@ std::string comparison_json(const Comparison& comparison) {
   json["verdict"] = kVerdictNames[static_cast<std::size_t>(comparison.verdict)];
   json["findings"] = divergences_json(comparison.findings);
   json["harmless"] = divergences_json(comparison.harmless);
+  json["settings"] = contrasts_json(comparison.settings);
   json["warnings"] = comparison.warnings;
   json["steps"] = comparison.steps;
   json["reference_ops"] = comparison.reference_ops;

@@ -47,6 +47,14 @@ std::string captures_text(std::span<const Capture> captures) {
   return text;
 }
 
+std::string settings_text(std::span<const Contrast> settings) {
+  std::string text = settings.empty() ? "" : "\nSettings that differ:\n";
+  for (const auto& [what, reference, candidate] : settings) {
+    text += paragraph("  ", fmt::format("{}: {} against {}", what, reference, candidate));
+  }
+  return text;
+}
+
 std::string python_quoted(std::string_view text) {
   std::string quoted = "\"";
   for (const char letter : text) quoted.append(letter == '"' || letter == '\\' ? 1 : 0, '\\').push_back(letter);
@@ -126,7 +134,7 @@ std::string comparison_text(const Comparison& comparison) {
           : story(comparison.findings.front()) + brief_list("Also:", std::span(comparison.findings).subspan(1));
   const Divergence first = comparison.findings.empty() ? Divergence{} : comparison.findings.front();
   text += first.saved_pairs.empty() ? saved_table(comparison.saved_pairs, true) : saved_table(first.saved_pairs, false);
-  text += captures_text(first.captures);
+  text += settings_text(comparison.settings) + captures_text(first.captures);
   text += fmt::format("\nPaired {} of the reference's {} and the candidate's {}, in {}.\n",
                       with_commas(comparison.paired_ops), counted(comparison.reference_ops, "op"),
                       with_commas(comparison.candidate_ops), counted(comparison.steps, "step"));

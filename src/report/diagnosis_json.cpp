@@ -8,6 +8,7 @@ constexpr std::string_view kDamageNames[] = {"loss",     "parameter", "optimizer
                                              "gradient", "exception", "output"};
 constexpr std::string_view kHarmlessNames[] = {"loss_scale", "gradient_handled", "loss_dropped",
                                                "absorbed",   "uninitialized",    "deliberate"};
+constexpr std::string_view kIdleNames[] = {"not_trained", "unused", "target", "not_reached"};
 
 // The whole stack of every hop would dwarf the rest.
 OpPlace with_only_its_line(OpPlace place) {
@@ -47,11 +48,37 @@ Json harmless_json(const Harmless& harmless) {
   return json;
 }
 
+Json flow_json(const FlowFinding& finding) {
+  const bool is_error = finding.kind == FlowKind::kBackwardError;
+  Json json{{"kind", is_error ? "backward_error" : "no_gradient"}};
+  json.update(json_of(finding.place));
+  json["cause"] = finding.cause.id;
+  json["explanation"] = finding.cause.explanation;
+  json["remedy"] = finding.cause.remedy;
+  if (is_error) {
+    json["message"] = finding.message;
+    json["modified_by"] = finding.writer ? json_of(*finding.writer) : Json();
+    json["tensor"] = finding.tensor ? json_of(*finding.tensor) : Json();
+  } else {
+    json["parameters"] = finding.parameters;
+  }
+  return json;
+}
+
+Json idle_json(const IdleParameters& idle) {
+  return {{"reason", kIdleNames[static_cast<std::size_t>(idle.reason)]},
+          {"rank", idle.rank},
+          {"parameters", idle.names},
+          {"cut", idle.cut ? json_of(*idle.cut) : Json()}};
+}
+
 }  // namespace
 
 std::string diagnosis_json(const Diagnosis& diagnosis) {
-  Json json{{"findings", Json::array()}, {"harmless", Json::array()}};
+  Json json{{"findings", Json::array()}, {"harmless", Json::array()}, {"without_gradient", Json::array()}};
   for (const Finding& finding : diagnosis.findings) json["findings"].push_back(finding_json(finding));
+  for (const FlowFinding& finding : diagnosis.flow.findings) json["findings"].push_back(flow_json(finding));
+  for (const IdleParameters& idle : diagnosis.flow.idle) json["without_gradient"].push_back(idle_json(idle));
   for (const Harmless& harmless : diagnosis.harmless) json["harmless"].push_back(harmless_json(harmless));
   json["warnings"] = diagnosis.warnings;
   json["partial"] = diagnosis.is_partial;

@@ -4,6 +4,7 @@
 
 #include "base/selection.h"
 #include "report/diagnosis_report.h"
+#include "report/flow_report.h"
 #include "report/op_text.h"
 #include "report/text.h"
 
@@ -140,6 +141,29 @@ std::string harmless_text(const Diagnosis& diagnosis, Detail detail) {
   return diagnosis.harmless.size() > most ? text + "  ... (--all lists the rest)\n" : text;
 }
 
+// Each part begins with an empty line.
+std::string flow_text(const Diagnosis& diagnosis, Detail detail) {
+  const bool with_rank = diagnosis.processes > 1;
+  std::string stories;
+  std::string others;
+  for (const FlowFinding& finding : diagnosis.flow.findings) {
+    if (detail == Detail::kEverything || (stories.empty() && diagnosis.findings.empty())) {
+      stories += "\n" + flow_story(finding, with_rank);
+    } else {
+      others += fmt::format("  {}: {}\n", location_text(finding.place), flow_headline(finding, with_rank));
+    }
+  }
+  return others.empty() ? stories : stories + "\nOther findings (--all tells each story):\n" + others;
+}
+
+std::string brief(const std::string& headline, const OpPlace& place, const Cause& cause) {
+  std::string text = headline + "\n";
+  if (const SourceFrame* line = place.line()) {
+    text += fmt::format("  {}  {}\n", location_text(*line), shortened(printable(line->source), 90));
+  }
+  return text + paragraph("  ", cause.explanation);
+}
+
 std::string all_clear(const Diagnosis& diagnosis) {
   return fmt::format("No harmful NaN or Inf {}({}{}{}).\n", diagnosis.is_partial ? "in what could be checked " : "",
                      diagnosis.steps == 0 ? "" : counted(diagnosis.steps, "step") + ", ", counted(diagnosis.ops, "op"),
@@ -158,18 +182,24 @@ std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
   std::string text = diagnosis.findings.empty()
                          ? all_clear(diagnosis)
                          : story(diagnosis.findings.front(), diagnosis, detail) + later_findings(diagnosis, detail);
-  text += harmless_text(diagnosis, detail);
+  if (diagnosis.findings.empty() && diagnosis.has_findings()) {
+    text = flow_text(diagnosis, detail).substr(1) + "\n" + text;
+  } else {
+    text += flow_text(diagnosis, detail);
+  }
+  text += harmless_text(diagnosis, detail) + idle_text(diagnosis.flow, detail == Detail::kEverything);
   return diagnosis.warnings.empty() ? text : text + "\n" + warnings_text(diagnosis);
 }
 
 std::string verdict_text(const Diagnosis& diagnosis) {
-  if (diagnosis.findings.empty()) return all_clear(diagnosis) + warnings_text(diagnosis);
-  const Finding& finding = diagnosis.findings.front();
-  std::string text = headline(finding, diagnosis) + "\n";
-  if (const SourceFrame* line = finding.op.line()) {
-    text += fmt::format("  {}  {}\n", location_text(*line), shortened(printable(line->source), 90));
+  if (!diagnosis.has_findings()) return all_clear(diagnosis) + warnings_text(diagnosis);
+  if (diagnosis.findings.empty()) {
+    const FlowFinding& finding = diagnosis.flow.findings.front();
+    const std::string text = brief(flow_headline(finding, diagnosis.processes > 1), finding.place, finding.cause);
+    return finding.writer ? text + fmt::format("  The write is at {}.\n", location_text(*finding.writer)) : text;
   }
-  return text + paragraph("  ", finding.cause.explanation);
+  const Finding& finding = diagnosis.findings.front();
+  return brief(headline(finding, diagnosis), finding.op, finding.cause);
 }
 
 }  // namespace opscope

@@ -25,6 +25,13 @@ using ValueId = std::uint64_t;
 using NodeId = std::uint64_t;
 using StorageId = std::uint64_t;
 
+// How far a recording has come.
+struct TracePosition {
+  std::uint64_t step = 0;
+  OpId last_op = 0;
+  NodeId last_node = 0;
+};
+
 enum class RecordType : std::uint8_t {
   kSeal = 1,
   kProperty = 2,
@@ -46,6 +53,7 @@ enum class RecordType : std::uint8_t {
   kStepEnd = 37,
   kAllocation = 38,
   kRelease = 39,
+  kBackwardFailure = 48,
 };
 
 constexpr bool belongs_to_steps(RecordType type) { return type >= RecordType::kValue; }
@@ -82,7 +90,8 @@ struct Frame {
   std::uint32_t line = 0;
   TextId source = 0;  // the line as it read during the run
   CodeOwner owner = CodeOwner::kUser;
-  static auto fields(auto& r) { return std::tie(r.id, r.file, r.function, r.line, r.source, r.owner); }
+  FrameId no_grad = 0;  // the `with` or decorator that turns gradients off around this line
+  static auto fields(auto& r) { return std::tie(r.id, r.file, r.function, r.line, r.source, r.owner, r.no_grad); }
 };
 
 struct Stack {
@@ -282,16 +291,19 @@ struct Node {
   StackId forward_stack = 0;
   ModuleId module = 0;
   std::span<const NodeEdge> edges;
+  OpId function_op = 0;  // if a custom function made it, the first op after that began
   static auto fields(auto& r) {
-    return std::tie(r.id, r.enclosing, r.step, r.name, r.key, r.forward_op, r.forward_stack, r.module, r.edges);
+    return std::tie(r.id, r.enclosing, r.step, r.name, r.key, r.forward_op, r.forward_stack, r.module, r.edges,
+                    r.function_op);
   }
 };
 
 enum class MarkKind : std::uint8_t {
-  kLoss,       // a backward pass starts from it
-  kSeed,       // the gradient that a backward pass starts with
-  kGradient,   // of the leaf `subject`, just after accumulation
-  kLossScale,  // GradScaler's, in this step
+  kLoss,        // a backward pass starts from it
+  kSeed,        // the gradient that a backward pass starts with
+  kGradient,    // of the leaf `subject`, just after accumulation
+  kLossScale,   // GradScaler's, in this step
+  kPassedOver,  // a parameter that requires a gradient and had none when its optimizer stepped
 };
 
 struct Mark {
@@ -302,6 +314,16 @@ struct Mark {
   ValueId value = 0;
   ValueId subject = 0;
   static auto fields(auto& r) { return std::tie(r.kind, r.step, r.after_op, r.value, r.subject); }
+};
+
+// A backward pass ended with an exception.
+struct BackwardFailure {
+  static constexpr auto kType = RecordType::kBackwardFailure;
+  std::uint64_t step = 0;
+  OpId after_op = 0;
+  NodeId node = 0;  // in which it was raised; 0 if that was before the first
+  std::string_view message;
+  static auto fields(auto& r) { return std::tie(r.step, r.after_op, r.node, r.message); }
 };
 
 enum class StepSignal : std::uint8_t { kOptimizer, kScaler, kBackward, kManual };
@@ -340,8 +362,8 @@ struct Allocation {
   Phase phase = Phase::kForward;
   StorageId replaces = 0;
   static auto fields(auto& r) {
-    return std::tie(r.storage, r.step, r.time_ns, r.bytes, r.device, r.op, r.kind, r.stack, r.module, r.op_type, r.phase,
-                    r.replaces);
+    return std::tie(r.storage, r.step, r.time_ns, r.bytes, r.device, r.op, r.kind, r.stack, r.module, r.op_type,
+                    r.phase, r.replaces);
   }
 };
 
@@ -363,7 +385,7 @@ constexpr auto highest(Role) { return Role::kOptimizerState; }
 constexpr auto highest(Outcome) { return Outcome::kRecorderFailed; }
 constexpr auto highest(Origin) { return Origin::kUninitialized; }
 constexpr auto highest(Phase) { return Phase::kInput; }
-constexpr auto highest(MarkKind) { return MarkKind::kLossScale; }
+constexpr auto highest(MarkKind) { return MarkKind::kPassedOver; }
 constexpr auto highest(StepSignal) { return StepSignal::kManual; }
 constexpr auto highest(AllocationKind) { return AllocationKind::kRefused; }
 

@@ -40,6 +40,7 @@ struct Trace {
 
   // In the order in which they happened.
   std::vector<Mark> marks;
+  std::vector<BackwardFailure> backward_failures;
   std::vector<StepEnd> step_ends;
   std::vector<Allocation> allocations;
   std::vector<Release> releases;

@@ -74,7 +74,7 @@ class TraceReader {
           } else if (file.is_index) {
             add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending>(type, fields);
           } else {
-            add_any_of<Value, Op, LateDigest, Node, Mark, StepEnd, Allocation, Release>(type, fields);
+            add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Allocation, Release>(type, fields);
           }
         }
       }
@@ -135,6 +135,7 @@ class TraceReader {
 
   void add(const Frame& frame) {
     require_texts({frame.file, frame.function, frame.source});
+    require_defined(trace_.frames, frame.no_grad);
     define(trace_.frames, frame);
   }
 
@@ -205,6 +206,7 @@ class TraceReader {
   }
 
   void add(const Mark& mark) { trace_.marks.push_back(mark); }
+  void add(const BackwardFailure& failure) { trace_.backward_failures.push_back(failure); }
   void add(const StepEnd& end) { trace_.step_ends.push_back(end); }
   void add(const Release& release) { trace_.releases.push_back(release); }
 

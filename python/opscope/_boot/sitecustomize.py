@@ -30,28 +30,6 @@ def start_recording() -> None:
         print("opscope: warning: the program runs unrecorded:", repr(error) + "." + advice, file=sys.stderr)
 
 
-class TorchWatcher:
-    """An import finder that lets the others find torch, and adds a step to its loading."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "torch":
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is None or spec.origin is None:
-            return None
-        load = spec.loader.exec_module
-
-        def load_and_record(module: Any) -> None:
-            load(module)
-            if self in sys.meta_path and module.__name__ == "torch":
-                sys.meta_path.remove(self)
-                start_recording()
-
-        spec.loader.exec_module = load_and_record
-        return spec
-
-
 def load_shadowed_sitecustomize() -> None:
     sys.path[:] = [entry for entry in sys.path if Path(entry) != HERE]
     this = sys.modules.pop(__name__)
@@ -63,8 +41,5 @@ def load_shadowed_sitecustomize() -> None:
 
 
 if os.environ.get("OPSCOPE_RUN"):
-    if "torch" in sys.modules:
-        start_recording()
-    else:
-        sys.meta_path.insert(0, TorchWatcher())
+    importlib.import_module("_opscope_torch_watcher").after_torch_import(start_recording)
 load_shadowed_sitecustomize()

@@ -8,6 +8,7 @@
 #include "analysis/compare/alignment.h"
 #include "analysis/compare/error_flow.h"
 #include "analysis/compare/saved_pairs.h"
+#include "analysis/vitals.h"
 
 namespace opscope {
 namespace {
@@ -88,6 +89,7 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
   Comparison result;
   add_warnings(*reference_trace, "reference", result);
   add_warnings(*candidate_trace, "candidate", result);
+  result.settings = differing_settings(*reference_trace, *candidate_trace);
   if (options.keep_rows) result.ranks.push_back({name, reference_trace, candidate_trace});
   ErrorFlow flow(reference, candidate, options, result, options.keep_rows ? &result.ranks.front().rows : nullptr);
   Overlap theirs;
@@ -135,6 +137,7 @@ void merge_into(Comparison& whole, Comparison part) {
                            [](const Divergence& finding) { return std::pair(finding.op.step, finding.op.id); });
   whole.findings.resize(std::min(whole.findings.size(), kMostFindings));
   if (whole.harmless.empty()) whole.harmless = std::move(part.harmless);
+  if (whole.settings.empty()) whole.settings = std::move(part.settings);
   std::ranges::move(part.saved_pairs, std::back_inserter(whole.saved_pairs));
   std::ranges::move(part.ranks, std::back_inserter(whole.ranks));
   for (std::string& warning : part.warnings) {

@@ -97,6 +97,7 @@ struct Comparison {
   Verdict verdict = Verdict::kIdentical;
   std::vector<Divergence> findings;  // root cause first
   std::vector<Divergence> harmless;  // differences that died out
+  std::vector<Contrast> settings;    // the vitals that differ
   std::vector<std::string> warnings;
   std::uint64_t steps = 0;          // that both runs have
   std::uint64_t reference_ops = 0;  // that compute something, in those steps

@@ -108,12 +108,14 @@ Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope) {
   const DamageReport report = find_damage(lineage, scope);
   add_findings(lineage, report, diagnosis);
   add_harmless(lineage, report, scope.steps, diagnosis);
+  if (scope.progress == Progress::kOver) diagnosis.flow = check_gradient_flow(trace, scope.steps);
   return diagnosis;
 }
 
 void merge_into(Diagnosis& whole, Diagnosis part) {
   std::ranges::move(part.findings, std::back_inserter(whole.findings));
   std::ranges::move(part.harmless, std::back_inserter(whole.harmless));
+  merge_into(whole.flow, std::move(part.flow));
   for (std::string& warning : part.warnings) {
     if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));
   }

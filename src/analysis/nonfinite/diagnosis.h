@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/flow/gradient_flow.h"
 #include "analysis/summary.h"
 #include "base/selection.h"
 
@@ -26,12 +27,6 @@ enum class DamageKind : std::uint8_t {
   kGradient,
   kException,  // the program raised one on meeting the value
   kOutput,
-};
-
-struct Cause {
-  std::string id;
-  std::string explanation;
-  std::string remedy;
 };
 
 // Consecutive ops of one source line that carried the value on. The place and tensor are the last one's.
@@ -80,11 +75,14 @@ struct Harmless {
 struct Diagnosis {
   std::vector<Finding> findings;  // root cause first
   std::vector<Harmless> harmless;
+  GradientFlow flow;
   std::vector<std::string> warnings;
   std::uint64_t processes = 0;
   std::uint64_t steps = 0;  // that finished, in the process that has most
   std::uint64_t ops = 0;
   bool is_partial = false;  // part of the run could not be checked, and the warnings say which
+
+  bool has_findings() const { return !findings.empty() || !flow.findings.empty(); }
 };
 
 }  // namespace opscope

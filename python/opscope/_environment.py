@@ -1,0 +1,36 @@
+"""Turns on what OPSCOPE_VLOG and OPSCOPE_NODE_STACKS ask for."""
+
+import os
+import sys
+
+from opscope import _core, _vlog
+from opscope._boot._opscope_torch_watcher import after_torch_import
+
+
+def apply(needs_hold: bool) -> None:
+    """A variable must not be what ends a job, so a faulty one only warns."""
+    for variable, turn_on in (("OPSCOPE_VLOG", log_ops), ("OPSCOPE_NODE_STACKS", write_node_stacks)):
+        try:
+            if value := os.environ.get(variable):
+                turn_on(value, needs_hold)
+        except _core.Error as error:
+            print(f"opscope: warning: {variable} is ignored: {error}", file=sys.stderr)
+
+
+def log_ops(levels: str, needs_hold: bool) -> None:
+    _vlog.apply(dict(_core.parse_vlog_levels(levels)), needs_hold)
+
+
+def write_node_stacks(file: str, needs_hold: bool) -> None:
+    _core.write_node_stacks_to(file)
+    if needs_hold:
+        from opscope import _live
+
+        _live.Hold()
+
+
+def apply_on_import() -> None:
+    """Under `opscope run` this is left to the start of the recording."""
+    is_asked = os.environ.get("OPSCOPE_VLOG") or os.environ.get("OPSCOPE_NODE_STACKS")
+    if is_asked and not os.environ.get("OPSCOPE_RUN"):
+        after_torch_import(lambda: apply(needs_hold=True))

@@ -1,0 +1,202 @@
+#include "analysis/flow/cuts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+namespace opscope {
+namespace {
+
+bool is_explicit(CutKind kind) { return kind == CutKind::kDetach || kind == CutKind::kItem; }
+
+// Round numbers turn up by chance.
+bool is_distinctive(double number) { return std::isfinite(number) && number * 1024 != std::round(number * 1024); }
+
+bool is_better(const Cut& a, const Cut& b) {
+  return std::pair(a.kind != CutKind::kNone && a.is_target, a.kind) <
+         std::pair(b.kind != CutKind::kNone && b.is_target, b.kind);
+}
+
+}  // namespace
+
+Cuts::Cuts(const Trace& trace, std::uint64_t step) : trace_(trace), ops_(ops_of_step(trace, step)) {
+  for (const Node& node : std::ranges::equal_range(trace.nodes, step, {}, &Node::step)) ran_.insert(node.forward_op);
+  for (const Mark& mark : trace.marks) {
+    const Value* const loss =
+        mark.kind == MarkKind::kLoss && mark.step == step ? trace.find_value(mark.value) : nullptr;
+    if (loss != nullptr) reach(*loss, {{CutKind::kNone}});
+  }
+  for (const Op& op : ops_ | std::views::reverse) {
+    if (op.node == 0) visit(op);
+  }
+}
+
+Cut Cuts::of(const Label& parameter) const {
+  const auto found = parameters_.find(&parameter);
+  return found == parameters_.end() ? Cut{} : found->second.cut;
+}
+
+void Cuts::visit(const Op& op) {
+  State after = state_after(op);
+  if (after.cut.kind == CutKind::kUnused && is_carried_by_number(op)) after = {{CutKind::kNone}};
+  if (after.cut.kind == CutKind::kUnused) return;
+  note_carrier(op);
+  const auto is_weight = [&](const Port& port) {
+    const Value* const input = trace_.find_value(port.value);
+    return input != nullptr && has_role(trace_, *input, Role::kParameter);
+  };
+  after.feeds_layer |= has_run(op) && std::ranges::any_of(op.inputs, is_weight);
+  for (const Port& port : op.inputs) {
+    const Value* const input = is_used(trace_, op, port) ? trace_.find_value(port.value) : nullptr;
+    if (input != nullptr) reach(*input, state_before(op, *input, after));
+  }
+}
+
+Cuts::State Cuts::state_after(const Op& op) const {
+  State best;
+  for (const Port& port : op.outputs) {
+    const auto found = states_.find(port.value);
+    if (found == states_.end()) continue;
+    if (best.cut.kind == CutKind::kUnused || is_better(found->second.cut, best.cut)) best = found->second;
+  }
+  return best;
+}
+
+Cuts::State Cuts::state_before(const Op& op, const Value& input, State after) const {
+  const std::string_view name = short_op_name(trace_.name(op));
+  Cut& cut = after.cut;
+  if (op.created_node != 0) {
+    cut.is_sure = cut.kind != CutKind::kNone;
+    if (!has_run(op) || cut.kind != CutKind::kNone) return after;
+    const Op* const maker = trace_.find_op(input.op);
+    if (maker != nullptr && has_run(*maker)) return after;
+    // Here a branch without a graph joins one that has.
+    cut.is_target = !after.feeds_layer && trace_.element_count(input) > 1 && name != "add" && name != "add_";
+    if (maker != nullptr && maker->created_node != 0 && trace_.label(input) == nullptr) {
+      cut = {is_floating(trace_.layout(input).dtype) ? CutKind::kHistoryLost : CutKind::kNotDifferentiable,
+             is_floating(trace_.layout(input).dtype) ? &op : maker, cut.is_target, true};
+    }
+    return after;
+  }
+  const Value* const output = op.outputs.empty() ? nullptr : trace_.find_value(op.outputs.front().value);
+  const bool drops_fractions =
+      output != nullptr && is_floating(trace_.layout(input).dtype) && !is_floating(trace_.layout(*output).dtype);
+  const CutKind own = name == "detach" || name == "detach_" ? CutKind::kDetach
+                      : name == "_local_scalar_dense"       ? CutKind::kItem
+                      : drops_fractions                     ? CutKind::kNotDifferentiable
+                                                            : CutKind::kNoGrad;
+  // Gradients are also off within a custom function, which cuts nothing.
+  const bool keeps_later =
+      own == CutKind::kNoGrad && (cut.is_sure || is_explicit(cut.kind) || cut.kind == CutKind::kNotDifferentiable);
+  if (!keeps_later) cut = {own, &op, cut.is_target};
+  return after;
+}
+
+// The data flow ends where a tensor becomes a Python number or a NumPy array. It goes on where the same number or
+// the same bits come back, or else where that same line feeds the loss.
+bool Cuts::is_carried_by_number(const Op& op) const {
+  const std::string_view name = short_op_name(trace_.name(op));
+  const Value* const input = op.inputs.empty() ? nullptr : trace_.find_value(op.inputs.front().value);
+  if (input == nullptr || (name != "_local_scalar_dense" && name != "detach")) return false;
+  const std::string_view source = trace_.text(trace_.frames[line_of(trace_, op)].source);
+  const bool leaves_torch = name != "detach" || source.find("numpy") != std::string_view::npos;
+  if (leaves_torch && op.stack != 0 && lines_.contains(line_of(trace_, op))) return true;
+  const auto digest = trace_.digest(*input);
+  if (!digest || !is_distinctive(digest->max)) return false;
+  return imports_.contains(digest->checksum) || (digest->count == 1 && numbers_.contains(digest->max));
+}
+
+void Cuts::note_carrier(const Op& op) {
+  bool takes_numbers = trace_.kind(op) == OpKind::kImport;
+  for (const Scalar& scalar : op.scalars) {
+    if (scalar.kind != ScalarKind::kReal) continue;
+    numbers_.insert(scalar.number());
+    takes_numbers = true;
+  }
+  if (takes_numbers) lines_.insert(line_of(trace_, op));
+  const Value* const output = op.outputs.empty() ? nullptr : trace_.find_value(op.outputs.front().value);
+  const auto digest = output != nullptr && trace_.kind(op) == OpKind::kImport ? trace_.digest(*output) : std::nullopt;
+  if (!digest) return;
+  imports_.insert(digest->checksum);
+  numbers_.insert({digest->min, digest->max});
+}
+
+void Cuts::reach(const Value& value, State state) {
+  const auto offer = [&](State& known) {
+    if (known.cut.kind == CutKind::kUnused || is_better(state.cut, known.cut)) known = state;
+  };
+  for (const Value* part : written_values(trace_, value)) {
+    const Label* const label = trace_.label(*part);
+    const Op* const maker = trace_.find_op(part->op);
+    // A view of a parameter leads on to that, unless it is the one by which nn.Parameter took over its data.
+    const bool is_view = maker != nullptr && maker->step == ops_.front().step && trace_.kind(*maker) == OpKind::kView &&
+                         !has_frame_in(*maker, "/nn/parameter.py");
+    const bool is_named = label != nullptr && label->role == Role::kParameter && !is_view;
+    if (is_named) offer(parameters_[label]);
+    if (!is_named || label->name == 0) offer(states_[part->id]);
+  }
+}
+
+bool Cuts::has_frame_in(const Op& op, std::string_view file) const {
+  for (StackId id = op.stack; id != 0; id = trace_.stacks[id].caller) {
+    if (trace_.text(trace_.frames[trace_.stacks[id].frame].file).ends_with(file)) return true;
+  }
+  return false;
+}
+
+OpPlace Cuts::locate(const Cut& cut) const {
+  OpPlace place = opscope::locate(trace_, *cut.op);
+  if (cut.kind != CutKind::kNoGrad) return place;
+  std::vector<StackId> levels;  // innermost first
+  for (StackId id = cut.op->stack; id != 0; id = trace_.stacks[id].caller) levels.push_back(id);
+  const auto frame_at = [&](std::size_t level) -> const Frame& {
+    return trace_.frames[trace_.stacks[levels[level]].frame];
+  };
+  const auto builds_graph = [&](StackId base) {
+    return std::ranges::any_of(ops_,
+                               [&](const Op& op) { return op.created_node != 0 && stands_on(trace_, op.stack, base); });
+  };
+  // The block is the outermost that is known. Failing that, it holds the outermost call that built no graph.
+  std::size_t level = levels.size();
+  while (level > 0 && frame_at(level - 1).no_grad == 0) --level;
+  const FrameId block = level > 0 ? frame_at(level - 1).no_grad : 0;
+  if (block == 0) level = levels.size();
+  while (block == 0 && level > 1 && builds_graph(levels[level - 1])) --level;
+  if (level == 0) return place;
+  place.stack.erase(place.stack.begin(), place.stack.begin() + static_cast<std::ptrdiff_t>(level - 1));
+  if (block != 0) {
+    place.stack.front().line = trace_.frames[block].line;
+    place.stack.front().source = trace_.text(trace_.frames[block].source);
+  }
+  return place;
+}
+
+Cause Cuts::explain(const Cut& cut) const {
+  const std::string if_meant = " If they are meant to stay fixed, call requires_grad_(False) on them.";
+  switch (cut.kind) {
+    case CutKind::kDetach:
+      return {"detach",
+              "The tensor is detached here, so backward stops at it. torch.tensor(x) and x.numpy() detach too.",
+              "Pass the tensor on as it is." + if_meant};
+    case CutKind::kItem:
+      return {"item", "The tensor becomes a Python number here, which has no gradient.",
+              "Keep it a tensor: drop .item() or float(), and collect tensors with torch.stack."};
+    case CutKind::kHistoryLost:
+      return {"history_lost", "This op is given the tensor without its history, as through .data.",
+              "Pass the tensor itself." + if_meant};
+    case CutKind::kNotDifferentiable:
+      return {"not_differentiable",
+              "The loss depends on them only through this op, whose result is whole numbers or truth values.",
+              "Use a differentiable form, such as a softmax or a straight-through estimator." + if_meant};
+    default: break;
+  }
+  if (has_frame_in(*cut.op, "/torch/utils/checkpoint.py")) {
+    return {"reentrant_checkpoint",
+            "A reentrant checkpoint builds no graph unless one of its inputs requires a gradient.",
+            "Pass use_reentrant=False."};
+  }
+  return {"no_grad", "They are used only while gradients are turned off.",
+          "Move this out of the no_grad block." + if_meant};
+}
+
+}  // namespace opscope

@@ -1,0 +1,215 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "analysis/graph/draft.h"
+
+namespace opscope {
+namespace {
+
+// What fits a screen or two and can still be read.
+constexpr std::size_t kMostNodes = 149;
+constexpr std::size_t kMostRows = 28;
+// A picture that is too tall is still better than one with fewer nodes than this.
+constexpr std::size_t kFewestNodes = 8;
+
+constexpr std::uint64_t kAnyDepth = std::numeric_limits<std::uint64_t>::max();
+
+void join_marks(GraphNode& kept, const GraphNode& other) {
+  kept.mark = std::max(kept.mark, other.mark);
+  kept.is_loss |= other.is_loss;
+  if (kept.remark.empty()) kept.remark = other.remark;
+}
+
+bool has_word(std::string_view list, std::string_view word) {
+  return fmt::format(", {}, ", list).find(fmt::format(", {}, ", word)) != std::string::npos;
+}
+
+// The first op is kept, and those after it join in their order, so the last gives the result.
+void join_op(Graph& graph, GraphNode& kept, const GraphNode& other) {
+  constexpr std::size_t kLongestList = 100;
+  if (kept.is_view && !other.is_view) {
+    kept.name = other.name;
+    kept.is_view = false;
+  } else if (!other.is_view && kept.name.size() < kLongestList && !has_word(kept.name, other.name)) {
+    kept.name += ", " + other.name;
+  }
+  // A stack comes after the one that called it, so this finds the part that both share.
+  for (GraphIndex stack = other.stack; stack != kept.stack;) {
+    GraphIndex& later = stack > kept.stack ? stack : kept.stack;
+    later = graph.stacks[later].caller;
+  }
+  kept.ops += other.ops;
+  kept.autograd_node.clear();
+  if (other.gradient) kept.gradient = other.gradient;
+  join_marks(kept, other);
+}
+
+void join_parameter(Graph& /*graph*/, GraphNode& kept, const GraphNode& tensor) {
+  if (tensor.kind == NodeKind::kParameter) kept.parameters.push_back({tensor.name, tensor.type, tensor.gradient});
+}
+
+// A view goes into the node that it shows, and its readers' edges still say in which shape.
+void pass_over_views(Graph& graph) {
+  std::vector<GraphIndex> inputs(graph.nodes.size());
+  std::vector<GraphIndex> into = each_alone(graph);
+  for (const GraphEdge& edge : graph.edges) ++inputs[edge.to];
+  for (const GraphEdge& edge : graph.edges) {
+    const GraphNode& node = graph.nodes[edge.to];
+    const bool stays = node.mark == NodeMark::kCulprit || node.is_loss || node.is_outside;
+    if (node.is_view && inputs[edge.to] == 1 && !stays && !edge.is_loop) into[edge.to] = into[edge.from];
+  }
+  merge_nodes(graph, into, [](Graph&, GraphNode&, const GraphNode&) {});
+}
+
+// For each stack, the part of it up to the line of the innermost module's forward(), or else of the user's code.
+std::vector<GraphIndex> find_lines(const Graph& graph) {
+  std::vector<GraphIndex> lines(graph.stacks.size());
+  std::vector<bool> is_in_forward(graph.stacks.size());
+  for (GraphIndex i = 1; i < lines.size(); ++i) {
+    const auto [caller, frame_index] = graph.stacks[i];
+    const SourceFrame& frame = graph.frames[frame_index];
+    const bool calls_module = frame.function == "_call_impl";
+    const bool is_settled = is_in_forward[caller] && !calls_module;
+    is_in_forward[i] = is_settled || frame.function == "forward";
+    lines[i] =
+        !is_settled && (is_in_forward[i] || calls_module || frame.owner != CodeOwner::kFramework) ? i : lines[caller];
+  }
+  return lines;
+}
+
+// For each group, the one that is drawn as a single node in its place, or 0. A culprit's modules stay open, unless
+// the user chose the depth.
+std::vector<GraphIndex> find_closed(const Graph& graph, bool closes_leaves, std::uint64_t depth, bool spares_culprit) {
+  std::vector<bool> is_leaf(graph.groups.size(), true);
+  std::vector<bool> is_spared(graph.groups.size());
+  for (const GraphNode& node : graph.nodes) {
+    const bool spares = node.is_outside || (spares_culprit && node.mark == NodeMark::kCulprit);
+    for (GraphIndex at = spares ? node.group : 0; at != 0; at = graph.groups[at].parent) is_spared[at] = true;
+  }
+  for (std::size_t i = graph.groups.size(); i-- > 1;) {
+    if (!graph.groups[i].path.empty() || !is_leaf[i]) is_leaf[graph.groups[i].parent] = false;
+  }
+  std::vector<GraphIndex> closed(graph.groups.size());
+  std::vector<std::uint64_t> levels(graph.groups.size());  // 1 for the outermost module
+  for (GraphIndex i = 1; i < closed.size(); ++i) {
+    const GraphGroup& group = graph.groups[i];
+    levels[i] = levels[group.parent] + (group.path.empty() ? 0 : 1);
+    const bool closes = !group.path.empty() && !is_spared[i] && (levels[i] > depth || (closes_leaves && is_leaf[i]));
+    closed[i] = closed[group.parent] != 0 ? closed[group.parent] : closes ? i : 0;
+  }
+  return closed;
+}
+
+void merge_runs(Graph& graph, const std::vector<GraphIndex>& closed, bool by_line) {
+  const std::vector<GraphIndex> lines = by_line ? find_lines(graph) : std::vector<GraphIndex>();
+  std::vector<GraphIndex> into = each_alone(graph);
+  const GraphNode* first = nullptr;
+  for (GraphIndex i = 0; i < into.size(); ++i) {
+    GraphNode& node = graph.nodes[i];
+    const bool is_closed = closed[node.group] != 0;
+    if (is_closed) node.group = closed[node.group];
+    if (node.is_source()) continue;
+    const auto stands_alone = [](const GraphNode& op) { return op.mark == NodeMark::kCulprit || op.is_outside; };
+    const bool shares_line = first != nullptr && by_line && node.stack != 0 &&
+                             lines[first->stack] == lines[node.stack] && !stands_alone(*first) && !stands_alone(node);
+    if (first == nullptr || first->group != node.group || !(is_closed || shares_line)) first = &node;
+    into[i] = static_cast<GraphIndex>(first - graph.nodes.data());
+  }
+  merge_nodes(graph, into, join_op);
+}
+
+// A parameter or buffer with one user goes into it. So does any in a closed module that only that module uses.
+void absorb_tensors(Graph& graph, const std::vector<GraphIndex>& closed, bool everywhere) {
+  std::vector<GraphIndex> into = each_alone(graph);
+  std::vector<bool> is_shared(graph.nodes.size());
+  for (const GraphEdge& edge : graph.edges) {
+    const GraphNode& tensor = graph.nodes[edge.from];
+    const bool is_state =
+        tensor.kind == NodeKind::kBuffer || (tensor.kind == NodeKind::kParameter && tensor.name != "leaf");
+    if (!is_state || tensor.mark != NodeMark::kNone || (!everywhere && closed[tensor.group] == 0)) continue;
+    if (into[edge.from] != edge.from && into[edge.from] != edge.to) is_shared[edge.from] = true;
+    into[edge.from] = edge.to;
+  }
+  for (GraphIndex i = 0; i < into.size(); ++i) {
+    if (is_shared[i]) into[i] = i;
+    GraphNode& node = graph.nodes[i];
+    // What stays stands beside a module that is drawn as one node, rather than in a box with it.
+    if (node.is_source() && into[i] == i && closed[node.group] != 0) node.group = graph.groups[node.group].parent;
+  }
+  merge_nodes(graph, into, join_parameter);
+}
+
+struct Level {
+  GraphDetail detail;
+  std::uint64_t depth;
+};
+
+Graph at_level(Graph graph, Level level, bool spares_culprit) {
+  const bool by_line = level.detail != GraphDetail::kOps;
+  const auto closed = find_closed(graph, level.detail == GraphDetail::kModules, level.depth, spares_culprit);
+  if (by_line) pass_over_views(graph);
+  merge_runs(graph, closed, by_line);
+  absorb_tensors(graph, closed, by_line);
+  drop_empty_groups(graph);
+  return graph;
+}
+
+// The length of the longest path.
+std::size_t count_rows(const Graph& graph) {
+  std::vector<std::size_t> rows(graph.nodes.size(), 1);
+  for (const GraphEdge& edge : graph.edges) {
+    if (!edge.is_loop) rows[edge.to] = std::max(rows[edge.to], rows[edge.from] + 1);
+  }
+  return rows.empty() ? 0 : std::ranges::max(rows);
+}
+
+std::vector<Level> levels_to_try(const Graph& graph, std::optional<GraphDetail> detail,
+                                 std::optional<std::uint64_t> depth) {
+  if (detail) return {{*detail, depth.value_or(kAnyDepth)}};
+  std::vector<Level> levels;
+  for (const GraphDetail each : {GraphDetail::kOps, GraphDetail::kLines, GraphDetail::kModules}) {
+    levels.push_back({each, depth.value_or(kAnyDepth)});
+  }
+  std::vector<std::uint64_t> depths(graph.groups.size());
+  for (std::size_t i = 1; i < depths.size(); ++i) {
+    depths[i] = depths[graph.groups[i].parent] + (graph.groups[i].path.empty() ? 0 : 1);
+  }
+  for (std::uint64_t each = depth ? 0 : std::ranges::max(depths); each > 2; --each) {
+    levels.push_back({GraphDetail::kModules, each - 2});
+  }
+  return levels;
+}
+
+std::string describe(Level level) {
+  constexpr std::string_view kDetails[] = {"ops", "lines", "modules"};
+  const std::string depth = level.depth == kAnyDepth ? "" : fmt::format(" --depth {}", level.depth);
+  return fmt::format("drawn with --detail {}{}; --module and --around show a part more closely",
+                     kDetails[static_cast<std::size_t>(level.detail)], depth);
+}
+
+}  // namespace
+
+void simplify(Graph& graph, std::optional<GraphDetail> detail, std::optional<std::uint64_t> depth) {
+  const auto levels = levels_to_try(graph, detail, depth);
+  if (levels.size() == 1) {
+    graph = at_level(std::move(graph), levels.front(), !depth);
+    return;
+  }
+  std::optional<Graph> best;
+  Level chosen = levels.front();
+  for (const Level level : levels) {
+    Graph candidate = at_level(graph, level, !depth);
+    if (best && best->nodes.size() <= kMostNodes && candidate.nodes.size() < kFewestNodes) break;
+    if (!best || candidate.nodes.size() < best->nodes.size()) {
+      best = std::move(candidate);
+      chosen = level;
+    }
+    if (best->nodes.size() <= kMostNodes && count_rows(*best) <= kMostRows) break;
+  }
+  graph = std::move(*best);  // NOLINT(bugprone-unchecked-optional-access): there is always a level
+  if (chosen.detail != GraphDetail::kOps) graph.notes.push_back(describe(chosen));
+}
+
+}  // namespace opscope

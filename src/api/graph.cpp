@@ -1,0 +1,116 @@
+#include "api/graph.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "api/diagnose.h"
+#include "api/graphviz.h"
+#include "api/runs.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/suggest.h"
+#include "report/graph/graph_report.h"
+#include "report/text.h"
+
+namespace opscope {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::string_view kExtensions[] = {".dot", ".svg", ".png", ".pdf", ".json", ".log"};
+
+void write_text(const fs::path& file, std::string_view text) {
+  std::ofstream out(file, std::ios::binary);
+  out.write(text.data(), static_cast<std::streamsize>(text.size()));
+  out.close();
+  if (!out) throw system_failure("cannot write " + file.string(), errno);
+}
+
+// The user did not ask for this file, so it replaces only one of opscope's own.
+fs::path dot_file_beside(const fs::path& picture) {
+  fs::path file = fs::path(picture).replace_extension(".dot");
+  std::string start(kDotHeader.size(), ' ');
+  std::ifstream(file).read(start.data(), static_cast<std::streamsize>(start.size()));
+  return !fs::exists(file) || start == kDotHeader ? file : fs::path(picture.string() + ".dot");
+}
+
+void write_picture(const Graph& graph, const fs::path& file) {
+  constexpr std::size_t kMostNodesLaidOutQuickly = 2000;
+  if (graph.nodes.size() > kMostNodesLaidOutQuickly) {
+    warn(fmt::format("Graphviz may take minutes over {}; --module, --around and --depth draw fewer",
+                     counted(graph.nodes.size(), "node")));
+  }
+  const std::string dot = graph_dot(graph);
+  const std::string format = file.extension().string().substr(1);
+  std::string picture;
+  try {
+    picture = run_graphviz(dot, format);
+  } catch (const Error& error) {
+    const fs::path source = dot_file_beside(file);
+    write_text(source, dot);
+    throw Error(fmt::format("{}. Wrote {} instead; draw it with: dot -T{} -o {} {}", error.what(), source.string(),
+                            format, shell_quoted(file.string()), shell_quoted(source.string())));
+  }
+  write_text(file, picture);
+}
+
+std::optional<std::uint64_t> rank_of_first_finding(const fs::path& recording, StepRange steps) {
+  const Diagnosis diagnosis = diagnose(recording, steps);
+  if (!diagnosis.findings.empty()) return diagnosis.findings.front().op.rank;
+  return diagnosis.flow.findings.empty() ? std::nullopt : std::optional(diagnosis.flow.findings.front().place.rank);
+}
+
+}  // namespace
+
+Graph read_graph(const fs::path& recording, const GraphRequest& request, std::optional<std::uint64_t> rank) {
+  auto parts = open_run(recording);
+  // The step before may hold the birth of a NaN, or the forward pass of a node.
+  const StepRange steps = request.step ? StepRange{*request.step - std::min<std::uint64_t>(*request.step, 1),
+                                                   std::max(*request.step, *request.step + 1)}
+                                       : StepRange{};
+  if (!rank && parts.front().rank != parts.back().rank) rank = rank_of_first_finding(recording, steps);
+  const std::uint64_t wanted = rank.value_or(parts.front().rank);
+  std::erase_if(parts, [&](const RunPart& part) { return part.rank != wanted; });
+  if (parts.empty()) throw Error(fmt::format("{} has no rank {}", recording.string(), wanted));
+
+  const Trace trace = parts.front().read(steps);
+  if (const auto format = trace.properties.find("imported"); format != trace.properties.end()) {
+    throw Error(fmt::format("{} is a {} dump, which does not say which op fed which; a graph needs a recording",
+                            recording.string(), format->second));
+  }
+  for (const std::string& warning : trace.warnings) warn(warning);
+  if (parts.size() > 1) {
+    warn(fmt::format("rank {} has {} and this is the first; for another, give its folder, such as rank-{}.1", wanted,
+                     counted(parts.size(), "process"), wanted));
+  }
+  return build_graph(trace, request);
+}
+
+void check_graph_file(const fs::path& file) {
+  if (std::ranges::count(kExtensions, file.extension().string()) != 0) return;
+  throw Error(fmt::format("cannot tell what to write to '{}'; its name must end in one of {}", file.string(),
+                          fmt::join(kExtensions, ", ")));
+}
+
+void write_graph(const Graph& graph, const fs::path& file) {
+  check_graph_file(file);
+  if (file.extension() == ".dot") {
+    write_text(file, graph_dot(graph));
+  } else if (file.extension() == ".json") {
+    write_text(file, graph_json(graph));
+  } else if (file.extension() == ".log") {
+    write_text(file, graph_stacks(graph));
+  } else {
+    write_picture(graph, file);
+  }
+}
+
+GraphDetail parse_graph_detail(std::string_view word) {
+  constexpr std::string_view kNames[] = {"ops", "lines", "modules"};
+  const auto* const found = std::ranges::find(kNames, word);
+  if (found == std::end(kNames)) throw Error(fmt::format("there is no detail '{}'; {}", word, suggest(word, kNames)));
+  return static_cast<GraphDetail>(found - std::begin(kNames));
+}
+
+}  // namespace opscope

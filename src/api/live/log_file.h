@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+namespace opscope::live {
+
+// Holds nothing back, so that a crash loses no line. If a write fails it warns, once, and drops the rest.
+class LogFile {
+ public:
+  LogFile() = default;  // standard error
+
+  // The first time that this process opens a file, it empties it. Throws Error.
+  explicit LogFile(const std::filesystem::path& path);
+
+  void write(std::string_view text);
+
+ private:
+  std::filesystem::path path_;
+  std::shared_ptr<std::FILE> file_;
+  bool has_failed_ = false;
+};
+
+}  // namespace opscope::live
