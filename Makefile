@@ -74,6 +74,8 @@ benchmark: setup build/paddle/requirements-paddle.txt ## Measure the figures of 
 	$(BUILD)/benchmarks/digest_benchmark
 	$(BIN)/python benchmarks/recording_overhead.py
 	$(BIN)/python benchmarks/compare_speed.py
+	$(BIN)/python benchmarks/graph_speed.py
+	$(BIN)/python benchmarks/memory_accuracy.py
 	$(BIN)/python benchmarks/paddle_compare_accuracy.py --paddle-python build/paddle/bin/python
 	$(BUILD)/benchmarks/plan_benchmark
 

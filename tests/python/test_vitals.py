@@ -251,3 +251,13 @@ def test_vitals_survive_every_ending_and_the_programs_handlers_still_run(endings
     for _, vitals in endings.values():
         assert (vitals["Training.steps"], vitals["Job.step"]) == ("3", "2")
         assert float(vitals["Training.loss"]) >= 0
+
+
+def test_compare_lists_the_settings_that_differ(tmp_path):
+    for name, seed in (("a", 1), ("b", 2)):
+        with opscope.record(tmp_path / name):
+            torch.manual_seed(seed)
+            torch.ones(4).neg()
+    comparison = opscope.compare(tmp_path / "a", tmp_path / "b")
+    assert comparison.to_dict()["settings"] == [{"what": "Settings.seed", "reference": "1", "candidate": "2"}]
+    assert "Settings.seed: 1 against 2" in comparison.text()

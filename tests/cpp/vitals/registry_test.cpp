@@ -73,7 +73,9 @@ TEST_F(StoredVitals, ThreadsLoseAndInterleaveNothing) {
         for (int turn = 0; turn < kTurns; ++turn) {
           OPSCOPE_VITAL(Test, pairs) << id << id;
           set_vital("Thread", std::to_string(id), std::to_string(turn));
-          if (turn % 100 == 0) EXPECT_THAT(read_vitals(), HasSubstr("Test.pairs"));
+          if (turn % 100 == 0) {
+            EXPECT_THAT(read_vitals(), HasSubstr("Test.pairs"));
+          }
         }
       });
     }

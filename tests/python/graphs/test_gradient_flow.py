@@ -1,4 +1,4 @@
-"""Gradients that never arrive, and backward passes that raise. The line to blame is marked; marks are model-labelled."""
+"""Gradients that never arrive, and backward passes that raise. The lines to blame are model-labelled."""
 
 import copy
 import inspect

@@ -1,7 +1,6 @@
 """The planner, held against what PyTorch and Transformers really do."""
 
 import json
-from itertools import accumulate
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +8,7 @@ import torch
 import transformers
 from torch.distributed.pipelining import schedules
 
+import opscope
 from opscope.planner import balance, estimate
 
 SMALL = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 3, "num_attention_heads": 4, "vocab_size": 99}
@@ -40,9 +40,9 @@ def test_parameter_counts_equal_the_real_models(architecture, extra):
     assert estimate(config).parameters == sum(parameter.numel() for parameter in model.parameters())
 
 
-def measured_peak(config, batch, length, attention, recompute):
+def measured_peak(run, config, batch, length, attention, recompute):
     """The most bytes that tensors take while a model is built and trained for two steps."""
-    with torch.profiler.profile(profile_memory=True, activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+    with opscope.record(run):
         model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention).train()
         if recompute == "full":
             model.activation_checkpointing_enable()
@@ -53,9 +53,7 @@ def measured_peak(config, batch, length, attention, recompute):
             model(input_ids=tokens, labels=tokens, use_cache=False).loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-        del model, optimizer, tokens
-    events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
-    return max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
+    return opscope.memory(run).peak_bytes
 
 
 def small_model(architecture, vocabulary):
@@ -79,7 +77,7 @@ def small_model(architecture, vocabulary):
         (128, 8, 128, "sdpa", "full"),
     ],
 )
-def test_memory_is_within_5_percent_of_a_real_step(architecture, vocabulary, batch, length, attention, recompute):
+def test_memory_is_within_5_percent_of_a_real_step(run, architecture, vocabulary, batch, length, attention, recompute):
     config = small_model(architecture, vocabulary)
     predicted = estimate(
         config,
@@ -91,7 +89,7 @@ def test_memory_is_within_5_percent_of_a_real_step(architecture, vocabulary, bat
         recompute=recompute,
         overrides={"library_workspace": 0},  # cuBLAS's
     )
-    measured = measured_peak(config, batch, length, attention, recompute)
+    measured = measured_peak(run, config, batch, length, attention, recompute)
     print(f"estimate / measured = {predicted.allocated / measured:.4f}")
     assert predicted.allocated == pytest.approx(measured, rel=0.05)
 
