@@ -63,10 +63,13 @@ def main() -> int:
     patterns = sys.argv[2:] or [""]
     units = [unit for unit in [adapter_unit(build), *units_of(build)] if any(p in str(unit.file) for p in patterns)]
     PASSED.mkdir(parents=True, exist_ok=True)
+    failures = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        report = "".join(pool.map(complaints, units))
-    print(report or f"clang-tidy passed {len(units)} files")
-    return bool(report)
+        for report in filter(None, pool.map(complaints, units)):
+            print(report, flush=True)
+            failures += 1
+    print(f"clang-tidy passed {len(units) - failures} of {len(units)} files")
+    return failures != 0
 
 
 if __name__ == "__main__":
