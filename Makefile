@@ -63,7 +63,7 @@ lint: setup ## Check formatting, lint, types and the include rules
 
 format: .venv/requirements-dev.txt ## Format all sources
 	@scripts/install-packages clang-format-19
-	git ls-files -co --exclude-standard '*.c' '*.cpp' '*.h' | xargs clang-format-19 -i
+	git ls-files -co --exclude-standard '*.c' '*.cpp' '*.cuh' '*.h' | xargs clang-format-19 -i
 	$(BIN)/ruff check -q --fix-only
 	$(BIN)/ruff format -q
 

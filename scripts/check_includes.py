@@ -11,11 +11,12 @@ BELOW = {
     "digest": ["base"],
     "vitals": ["base"],
     "plan": ["base"],
+    "device": ["digest"],
     "trace": ["digest"],
     "import": ["trace"],
     "analysis": ["trace"],
     "report": ["analysis", "plan"],
-    "record": ["trace", "vitals"],
+    "record": ["device", "trace", "vitals"],
     "api": ["import", "report", "record"],
     "cli": ["api"],
     "python": ["api"],
@@ -39,7 +40,7 @@ def is_allowed(layer: str, header: str, is_quoted: bool) -> bool:
 
 def violations(root: Path) -> Iterator[str]:
     for path in sorted([*root.glob("src/**/*"), *root.glob("include/**/*")]):
-        if path.suffix not in (".c", ".cpp", ".h"):
+        if path.suffix not in (".c", ".cpp", ".cuh", ".h"):
             continue
         top, layer = path.relative_to(root).parts[:2]
         if top == "src" and layer not in BELOW:

@@ -7,13 +7,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "opscope/device_digest.h"
 #include "opscope/dtype.h"
 #include "opscope/op_types.h"
 
 namespace opscope::adapter {
 
 // Raised with every change to this file.
-inline constexpr std::uint32_t kVersion = 2;
+inline constexpr std::uint32_t kVersion = 3;
 
 // Memory this small holds a single number. Following it would double the work and change no total.
 inline constexpr std::size_t kLargestUntrackedBytes = 8;
@@ -21,7 +22,7 @@ inline constexpr std::size_t kLargestUntrackedBytes = 8;
 struct Tensor {
   const void* identity = nullptr;  // compared, never followed
   void* storage = nullptr;         // the framework's handle; null if it has none
-  const void* memory = nullptr;    // the storage's first byte; null if the host cannot read values there
+  const void* memory = nullptr;    // the storage's first byte; null if it has no values
   const std::int64_t* shape = nullptr;
   const std::int64_t* strides = nullptr;  // null if it is no plain array
   std::int64_t offset = 0;                // in elements
@@ -33,6 +34,7 @@ struct Tensor {
   DType dtype = DType::kOther;
   Access access = Access::kRead;
   bool requires_grad = false;
+  bool is_on_device = false;  // so the host must not read its memory
 };
 
 struct Scalar {
@@ -61,6 +63,8 @@ struct OpStart {
   std::uint64_t thread = 0;
   std::uint64_t next_sequence = 0;  // the number that this thread's next autograd node will get
   bool grad_enabled = false;
+  const char* group = nullptr;  // of processes, if all its members must make this call
+  std::uint32_t group_size = 0;
 };
 
 struct OpEnd {
@@ -68,6 +72,7 @@ struct OpEnd {
   std::size_t output_count = 0;
   std::uint64_t next_sequence = 0;
   bool threw = false;
+  bool inputs_are_gone = false;  // a compiled region frees them as it goes
 };
 
 // An autograd node: the thread that made it and its number there, or the leaf whose gradient it accumulates.
@@ -105,7 +110,24 @@ struct Core {
   // The host's allocator has given out a block, or with a null address has refused to; and is about to take one back.
   void (*allocate)(const void* address, std::size_t bytes) noexcept;
   void (*release)(const void* address) noexcept;
+  void (*warn)(const char* message) noexcept;
+  // See src/device/cuda.h.
+  bool (*launch_cuda_digest)(const device::Job* job, int device, void* stream, void* sums) noexcept;
+  bool (*cuda_is_capturing)(void* stream) noexcept;
+  int (*exchange_cuda_capture_mode)(int mode) noexcept;
 };
+
+// A call of compiled code, which is recorded as one op. Tensors are handles.
+struct Region {
+  void* const* inputs = nullptr;
+  std::size_t input_count = 0;
+  void* const* mutated = nullptr;  // those of the inputs that it writes
+  std::size_t mutated_count = 0;
+  bool is_training_forward = false;
+  bool is_backward = false;
+};
+
+enum class Arrival : std::uint8_t { kPending, kReady, kLost };
 
 // What an adapter offers.
 struct Framework {
@@ -120,6 +142,16 @@ struct Framework {
   void (*parallel_for)(std::size_t count, void (*task)(void* context, std::size_t index), void* context);
   // Of a watched storage; empty once that is freed. If this is null, memory is not followed.
   Extent (*measure_storage)(void* storage) noexcept;
+
+  // Digests on a device. None of these waits for it, and calls must not overlap.
+  bool (*start_digest)(const device::Job* job, const char* device) noexcept;  // on the current stream
+  void (*flush_digests)() noexcept;                                           // has all so far sent to the host
+  Arrival (*take_digest)(device::Sums* sums) noexcept;                        // the oldest
+  void (*drop_digests)() noexcept;
+
+  // Ops on this thread are not reported in between. The end is due only if the beginning returned true.
+  bool (*begin_region)(const Region* region) noexcept;
+  void (*end_region)(void* const* outputs, std::size_t count, bool threw) noexcept;
 };
 
 // An adapter exports this function, which returns null if the versions differ.

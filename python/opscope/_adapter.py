@@ -99,6 +99,7 @@ def compile_adapter(compiler: list[str], target: Path) -> None:
         unit, compiled, linked = (Path(scratch, f"adapter{suffix}") for suffix in (".cpp", ".o", ".so"))
         unit.write_text("".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cpp"))))
         flags = [*FLAGS, f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
+        flags += ["-DUSE_DISTRIBUTED"] if torch.distributed.is_available() else []
         flags += [f"-I{SOURCES}", f"-I{HEADERS}", *(f"-isystem{folder}" for folder in includes)]
         # at::parallel_for is inline OpenMP. It is not linked, so that it finds the very runtime that torch has loaded.
         if "clang" not in run([*compiler, "--version"], "ask the compiler for its version"):

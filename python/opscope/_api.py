@@ -15,6 +15,7 @@ def record(
     directory: PathLike,
     *,
     steps: Steps = None,
+    every: int = 1,
     ops: Patterns = (),
     skip_ops: Patterns = (),
     modules: Patterns = (),
@@ -23,6 +24,7 @@ def record(
     max_size: int | str | None = None,
     save_tensors: Patterns = (),
     save_steps: Steps = None,
+    eager: bool = False,
     dry_run: bool = False,
     overwrite: bool = False,
 ) -> Iterator[Path]:
@@ -42,7 +44,9 @@ def record(
         save_tensors=pattern_list(save_tensors),
         save_steps=steps_text(save_steps),
     )
-    settings.dry_run = dry_run
+    if not isinstance(every, int) or not 1 <= every < 2**63:
+        raise _core.Error(f"every takes a number of steps from 1 up, not {every!r}")
+    settings.every, settings.eager, settings.dry_run = every, eager, dry_run
     # Under `opscope run` this import starts a recording, which needs the modules below to itself.
     importlib.import_module("torch")
     from opscope import _adapter, _recording

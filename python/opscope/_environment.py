@@ -4,7 +4,7 @@ import os
 import sys
 
 from opscope import _core, _vlog
-from opscope._boot._opscope_torch_watcher import after_torch_import
+from opscope._boot._opscope_import_watcher import after_import
 
 
 def apply(needs_hold: bool) -> None:
@@ -33,4 +33,4 @@ def apply_on_import() -> None:
     """Under `opscope run` this is left to the start of the recording."""
     is_asked = os.environ.get("OPSCOPE_VLOG") or os.environ.get("OPSCOPE_NODE_STACKS")
     if is_asked and not os.environ.get("OPSCOPE_RUN"):
-        after_torch_import(lambda: apply(needs_hold=True))
+        after_import("torch", lambda: apply(needs_hold=True))

@@ -1,7 +1,8 @@
 """Tells the recorder which tensors are parameters, buffers and optimizer state, and what they are called."""
 
+import contextlib
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,10 +13,35 @@ from opscope import _core
 from opscope._core import Role
 from opscope._shield import encodable
 
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
 
 def handle(tensor: torch.Tensor) -> int:
     """Return the address by which the adapter knows a tensor. A DTensor's local shard stands for it."""
-    return int(vars(tensor).get("_local_tensor", tensor)._cdata if type(tensor) is not torch.Tensor else tensor._cdata)
+    if type(tensor) in PLAIN_TYPES:
+        return tensor._cdata
+    return int(getattr(tensor, "_local_tensor", tensor)._cdata)
+
+
+def placements_of(tensor: Any) -> Any:
+    return tensor.placements if hasattr(tensor, "_local_tensor") and hasattr(tensor, "placements") else None
+
+
+def label(tensor: Any, role: Role, name: str) -> None:
+    placements = placements_of(tensor)
+    if placements is None:
+        _core.label(handle(tensor), role, name)
+        return
+    shape: Sequence[int] = ()
+    offset: Sequence[int] = ()
+    if role == Role.PARAMETER and tensor._local_tensor.shape != tensor.shape:
+        from torch.distributed.tensor._utils import compute_local_shape_and_global_offset
+
+        # A placement of the program's own making may have no offset, and its shards then go by their norms.
+        with contextlib.suppress(Exception):
+            _, offset = compute_local_shape_and_global_offset(tensor.shape, tensor.device_mesh, placements)
+            shape = tensor.shape
+    _core.label_shard(handle(tensor), role, name, ", ".join(map(repr, placements)), shape, offset)
 
 
 def nodes_below(roots: Iterable[Any]) -> Iterator[Any]:
@@ -54,7 +80,7 @@ class Labels:
         """Return whether it has parameters."""
         found = list(members(model, prefix))
         for name, tensor, role in found:
-            _core.label(handle(tensor), role, name)
+            label(tensor, role, name)
         if found:
             self._models = [entry for entry in self._models if entry[0]() is not None]
             self._models.append((weakref.ref(model), prefix))
@@ -72,16 +98,16 @@ class Labels:
             model = reference()
             for name, tensor, role in members(model, prefix) if model is not None else ():
                 names.setdefault(id(tensor), name)
-                _core.label(handle(tensor), role, name)
+                label(tensor, role, name)
         for optimizer in list(self._optimizers.values()):
             for parameter in parameters_of(optimizer):
-                _core.label(handle(parameter), Role.PARAMETER, "")
+                label(parameter, Role.PARAMETER, "")
                 for key, state in getattr(optimizer, "state", {}).get(parameter, {}).items():
                     if isinstance(state, torch.Tensor):
                         name = f"{key} of {names[id(parameter)]}" if id(parameter) in names else str(key)
-                        _core.label(handle(state), Role.OPTIMIZER_STATE, name)
+                        label(state, Role.OPTIMIZER_STATE, name)
         for leaf in leaves:
-            _core.label(handle(leaf), Role.PARAMETER, "")
+            label(leaf, Role.PARAMETER, "")
 
 
 def parameters_of(optimizer: Optimizer) -> Iterator[torch.Tensor]:

@@ -22,7 +22,7 @@ TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 STANDARD_LIBRARY = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
 
 # Ops below these files only work out shapes or graphs.
-TRACERS = tuple(TORCH_FOLDER + name for name in ("_dynamo/convert_frame.py", "distributed/tensor/_sharding_prop.py"))
+TRACERS = tuple(TORCH_FOLDER + name for name in ("_dynamo/convert_frame.py", "_functorch/_aot_autograd/graph_compile.py", "_inductor/compile_fx.py", "distributed/tensor/_sharding_prop.py"))
 
 # Each looks at every object in the process.
 MOST_SEARCHES_FOR_PARENTS = 64

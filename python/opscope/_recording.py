@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import torch
 
-from opscope import _adapter, _core, _hooks
+from opscope import _adapter, _compiled, _core, _hooks
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, RecordSettings, StepSignal
 from opscope._labels import Labels
@@ -40,6 +40,7 @@ class Recording:
         with _hooks.install(self.training) as undo:
             undo.callback(places.release)
             vitals.install(undo)
+            _compiled.install(undo, self._settings.eager)
             if self._settings.dry_run:
                 # Imported late, since it takes seconds.
                 from opscope import _dry_run

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from opscope import _core
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, StepSignal
-from opscope._labels import Labels, handle, leaves_below, parameters_of
+from opscope._labels import Labels, handle, leaves_below, parameters_of, placements_of
 from opscope._results import Diagnosis
 from opscope._shield import exception_text, hook
 
@@ -19,6 +19,18 @@ Stopper = Callable[[Diagnosis], NoReturn]
 
 def only_tensors(candidates: Sequence[Any] | None) -> list[torch.Tensor]:
     return [candidate for candidate in candidates or () if isinstance(candidate, torch.Tensor)]
+
+
+def note_update(optimizer: Optimizer) -> None:
+    parameters, gradients = [], []
+    for parameter in parameters_of(optimizer):
+        if not parameter.requires_grad:
+            continue
+        gradient = parameter.grad
+        if gradient is None or type(gradient) is torch.Tensor or placements_of(gradient) == placements_of(parameter):
+            parameters.append(handle(parameter))
+            gradients.append(0 if gradient is None else handle(gradient))
+    _core.note_parameters(parameters, gradients)
 
 
 class Training:
@@ -75,13 +87,15 @@ class Training:
         if isinstance(updater, Optimizer) and self.labels.add_optimizer(updater):
             self._has_new_optimizer = True
             self._vitals.add_optimizer(updater)
-        if isinstance(updater, Optimizer) and not has_closure and id(updater) not in self._inspected_optimizers:
-            idle = [handle(one) for one in parameters_of(updater) if one.requires_grad and one.grad is None]
-            if _core.mark_passed_over(idle):
-                self._inspected_optimizers[id(updater)] = updater
+        if isinstance(updater, Optimizer) and id(updater) not in self._inspected_optimizers and _core.step_is_recorded():
+            self._inspected_optimizers[id(updater)] = updater
+            self.labels.refresh()
+            _core.note_parameters([handle(one) for one in parameters_of(updater) if one.requires_grad], [])
 
     @hook
     def after_update(self, updater: object, signal: StepSignal | None) -> None:
+        if isinstance(updater, Optimizer) and _core.step_is_recorded():
+            note_update(updater)
         _core.end_update(id(updater), signal)
         if signal is None:
             return

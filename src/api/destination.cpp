@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "trace/folder.h"
 #include "trace/saved_tensors.h"
+#include "trace/summary_file.h"
 #include "trace/vitals_file.h"
 
 namespace opscope {
@@ -28,6 +29,7 @@ void delete_trace(const fs::path& process_folder) {
   for (const StepFile& file : list_step_files(process_folder)) fs::remove(file.path);
   delete_saved_tensors(process_folder);
   remove_vitals_files(process_folder);
+  fs::remove(summary_path(process_folder));
   fs::remove(index_path(process_folder));
   std::error_code ignored;
   fs::remove(process_folder, ignored);

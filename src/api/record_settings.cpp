@@ -19,6 +19,8 @@ void for_each_field(auto& settings, const auto& visit) {
   visit("modules", settings.selection.modules.only);
   visit("skip_modules", settings.selection.modules.skip);
   visit("stop_on_nan", settings.stop_on_nan);
+  visit("every", settings.every);
+  visit("eager", settings.eager);
   visit("dry_run", settings.dry_run);
   visit("max_bytes", settings.max_bytes);
   visit("save_tensors", settings.save_tensors);

@@ -14,6 +14,8 @@ namespace opscope {
 struct RecordSettings {
   std::filesystem::path folder;
   Selection selection;
+  std::uint64_t every = 1;
+  bool eager = false;  // run compiled code op by op
   bool stop_on_nan = false;
   bool dry_run = false;  // on fake tensors
   std::uint64_t max_bytes = kDefaultMaxBytes;

@@ -16,9 +16,13 @@
 namespace opscope {
 namespace {
 
-std::string describe_filters(const Selection& selection) {
+std::string describe_filters(const Selection& selection, std::uint64_t every) {
   std::vector<std::string> parts;
-  if (!selection.steps.is_everything()) parts.push_back("steps " + selection.steps.text());
+  if (every > 1) {
+    parts.push_back(fmt::format("steps {}:{}", selection.steps.text(), every));
+  } else if (!selection.steps.is_everything()) {
+    parts.push_back("steps " + selection.steps.text());
+  }
   for (const auto& [name, patterns] : {std::pair{"ops", &selection.ops.only},
                                        {"not ops", &selection.ops.skip},
                                        {"modules", &selection.modules.only},
@@ -43,12 +47,13 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
                      const adapter::Framework& framework, StackSource& stacks) {
   if (is_recording()) throw Error("this process is being recorded already");
   options.selection = settings.selection;
+  options.every = settings.every;
   options.save = {settings.save_tensors, settings.save_steps};
   if (!settings.program.empty()) options.properties["program"] = settings.program;
   if (settings.dry_run) options.properties["dry_run"] = "yes";
   options.writer.max_bytes = settings.max_bytes;
   options.properties["opscope"] = version();
-  if (const auto filters = describe_filters(options.selection); !filters.empty())
+  if (const auto filters = describe_filters(options.selection, settings.every); !filters.empty())
     options.properties["filtered"] = filters;
   const auto make_folder = [recording = settings.folder, default_rank] {
     auto folder = create_process_folder(recording, rank_from_environment().value_or(default_rank)).path;
@@ -63,9 +68,11 @@ std::optional<Diagnosis> check_for_damage() {
   std::optional<Diagnosis> result;
   with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
     if (!recorder.take_suspicion() || recorder.folder().empty()) return;
+    // A device's digests arrive up to a few steps late.
+    const std::uint64_t steps_back = recorder.wait_for_devices() ? 4 : 1;
     const std::uint64_t step = recorder.step();
     const Trace trace =
-        read_trace(list_process_folders(recorder.folder()).front(), {.first = step - std::min<std::uint64_t>(step, 1)});
+        read_trace(list_process_folders(recorder.folder()).front(), {.first = step - std::min(step, steps_back)});
     Diagnosis diagnosis = diagnose_trace(trace, {.progress = Progress::kRunning});
     if (!diagnosis.findings.empty()) result = std::move(diagnosis);
   });

@@ -95,6 +95,7 @@ std::string closing_words(const std::string& recording, const RecordSettings& se
 int run_command(const Arguments& arguments) {
   std::optional<std::string> output;
   RecordSettings settings;
+  std::optional<std::uint64_t> every;
   bool force = false;
   Parser parser("run",
                 "Record a PyTorch program, unmodified. After the options comes one of\n"
@@ -114,6 +115,8 @@ int run_command(const Arguments& arguments) {
       "--max-size", "SIZE", [&](const std::string& text) { settings.max_bytes = parse_max_size(text); },
       fmt::format("Drop old steps beyond this size per process; by default {}", size_text(settings.max_bytes)));
   parser.selection_options(settings.selection, "Record");
+  parser.option("--every", "N", every, "Record one step in N; the others run at full speed");
+  parser.flag("--eager", settings.eager, "Run what torch.compile would compile op by op, to see inside it");
   parser.option(
       "--save-tensors", "PATTERN", [&](const std::string& text) { settings.save_tensors.push_back(text); },
       "Keep whole inputs and outputs of an op, a module or FILE:LINE; @ joins them, as in addmm@layers.3");
@@ -129,6 +132,8 @@ int run_command(const Arguments& arguments) {
       "Log each op to stderr, at a level from 1 to 5, or by pattern as in layers.3=3,softmax=5");
   const Arguments words = parser.parse_prefix(arguments);
   const Program program = program_from(words);
+  if (every == 0) throw Error("--every takes a number of steps from 1 up");
+  settings.every = every.value_or(1);
   check_saving(settings);
   for (const std::string& word : mask_secrets(words))
     settings.program += (settings.program.empty() ? "" : " ") + shell_quoted(word);

@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/destination.h"
+#include "device/nvrtc.h"
 #include "python/bindings.h"
 #include "python/python_stacks.h"
 #include "record/core_table.h"
@@ -17,6 +18,7 @@ namespace nb = nanobind;
 namespace {
 
 using Address = std::uintptr_t;
+using Sizes = std::vector<std::int64_t>;
 using Patterns = std::vector<std::string>;
 
 void* as_pointer(Address address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
@@ -98,6 +100,8 @@ void bind_settings(nb::module_& module) {
            nb::arg("save_steps"))
       .def_static("from_json", record_settings_from_json)
       .def_rw("folder", &RecordSettings::folder)
+      .def_rw("every", &RecordSettings::every)
+      .def_rw("eager", &RecordSettings::eager)
       .def_rw("dry_run", &RecordSettings::dry_run)
       .def_ro("stop_on_nan", &RecordSettings::stop_on_nan);
   module.def("prepare_destination", prepare_destination);
@@ -112,12 +116,13 @@ void bind_hooks(nb::module_& module) {
   module.def("fail_backward", [](std::string_view message) {
     with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.fail_backward(thread, message); });
   });
-  module.def("mark_passed_over", [](const std::vector<Address>& parameters) {
-    bool is_recorded = false;
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
-      is_recorded = recorder.mark_passed_over(as_pointers(parameters));
-    });
-    return is_recorded;
+  module.def("note_parameters", [](const std::vector<Address>& parameters, const std::vector<Address>& gradients) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_parameters(as_pointers(parameters), as_pointers(gradients)); });
+  });
+  module.def("step_is_recorded", [] {
+    bool answer = false;
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { answer = recorder.step_is_recorded(); });
+    return answer;
   });
   module.def("end_backward", [](bool ends_step) {
     with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.end_backward(thread, ends_step); });
@@ -138,6 +143,10 @@ void bind_hooks(nb::module_& module) {
   module.def("label", [](Address tensor, Role role, std::string_view name) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.label(as_pointer(tensor), role, name); });
   });
+  module.def("label_shard", [](Address tensor, Role role, std::string_view name, std::string_view placement, Sizes global_shape, Sizes offset) {
+    const auto shard = global_shape.empty() || offset.size() != global_shape.size() ? std::nullopt : std::optional(Shard{std::move(global_shape), std::move(offset)});
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.label(as_pointer(tensor), role, name, placement, shard); });
+  });
   module.def("forget_module", [](Address freed) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.forget_module(as_pointer(freed)); });
   });
@@ -155,12 +164,36 @@ void bind_hooks(nb::module_& module) {
              [] { with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.take_suspicion(); }); });
 }
 
+// A region's end is due even if its recording has ended since.
+thread_local const adapter::Framework* region_framework = nullptr;
+
+void bind_regions(nb::module_& module) {
+  module.def("begin_region", [](const std::vector<Address>& inputs, const std::vector<Address>& mutated, bool is_training_forward, bool is_backward) {
+    const adapter::Framework* framework = nullptr;
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { framework = &recorder.framework(); });
+    const auto read = as_pointers(inputs);
+    const auto written = as_pointers(mutated);
+    const adapter::Region region{read.data(), read.size(), written.data(), written.size(), is_training_forward, is_backward};
+    if (framework == nullptr || !framework->begin_region(&region)) return false;
+    region_framework = framework;
+    return true;
+  });
+  module.def("end_region", [](const std::vector<Address>& outputs, bool threw) {
+    if (const auto* framework = std::exchange(region_framework, nullptr)) framework->end_region(as_pointers(outputs).data(), outputs.size(), threw);
+  });
+}
+
 }  // namespace
 
 void bind_recording(nb::module_& module) {
   bind_enums(module);
   bind_settings(module);
   bind_hooks(module);
+  bind_regions(module);
+  module.def("compile_cuda_kernel", [](int capability) {
+    const std::string cubin = device::compile_kernel(capability);
+    return nb::bytes(cubin.data(), cubin.size());
+  });
   module.def("start", start);
   module.def("stop", deactivate);
   module.def("is_recording", is_recording);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/log.h"
+#include "device/cuda.h"
 #include "record/listener.h"
 
 namespace opscope {
@@ -139,6 +140,10 @@ const adapter::Core& core_table() {
           [](const void* address) noexcept {
             if (is_recording()) log_allocator_event({address});
           },
+      .warn = [](const char* message) noexcept { warn(message); },
+      .launch_cuda_digest = device::launch_cuda_digest,
+      .cuda_is_capturing = device::cuda_is_capturing,
+      .exchange_cuda_capture_mode = device::exchange_cuda_capture_mode,
   };
   return kTable;
 }

@@ -5,8 +5,9 @@
 namespace opscope {
 namespace {
 
-// Per thread, 48 MB at most. A node older than this when its backward runs has no forward stack.
+// Per thread, 56 MB at most. A node older than this when its backward runs has no forward stack.
 constexpr std::size_t kRememberedClaims = 1 << 20;
+constexpr std::uint64_t kRememberedSteps = 64;
 
 }  // namespace
 
@@ -14,7 +15,15 @@ void NodeOrigins::claim(std::uint64_t thread, std::uint64_t first, std::uint64_t
   auto& claims = claims_[thread];
   if (!claims.empty() && end <= claims.back().end) return;
   if (claims.size() == kRememberedClaims) claims.pop_front();
-  claims.push_back({first, end, origin});
+  claims.push_back({first, end, step_, origin});
+}
+
+void NodeOrigins::begin_step(std::uint64_t step) {
+  step_ = step;
+  for (auto& [thread, claims] : claims_) {
+    while (!claims.empty() && claims.front().step + kRememberedSteps < step) claims.pop_front();
+  }
+  std::erase_if(claims_, [](const auto& entry) { return entry.second.empty(); });
 }
 
 NodeOrigins::Origin NodeOrigins::find(std::uint64_t thread, std::uint64_t sequence) const {

@@ -23,15 +23,20 @@ class NodeOrigins {
   // A node that no op made, such as a view's node rebuilt after an in-place write, goes to the next one that did.
   Origin find(std::uint64_t thread, std::uint64_t sequence) const;
 
+  // Forgets the nodes of long ago, which keeps the memory of a long run flat.
+  void begin_step(std::uint64_t step);
+
   void clear() { claims_.clear(); }
 
  private:
   struct Claim {
     std::uint64_t first;
     std::uint64_t end;
+    std::uint64_t step;
     Origin origin;
   };
   std::unordered_map<std::uint64_t, std::deque<Claim>> claims_;
+  std::uint64_t step_ = 0;
 };
 
 }  // namespace opscope

@@ -13,9 +13,11 @@
 #include "opscope/adapter.h"
 #include "record/alarm.h"
 #include "record/memory_tracker.h"
+#include "record/module_norms.h"
 #include "record/node_origins.h"
 #include "record/run_vitals.h"
 #include "record/site_table.h"
+#include "record/step_choice.h"
 #include "record/step_clock.h"
 #include "record/symbols.h"
 #include "record/tensor_saver.h"
@@ -27,6 +29,7 @@ namespace opscope {
 
 struct RecorderOptions {
   Selection selection;
+  std::uint64_t every = 1;  // of the selected steps, one in this many is recorded
   SaveRequest save;
   WriterOptions writer;
   std::map<std::string, std::string> properties;
@@ -48,21 +51,24 @@ class Recorder {
   void create_node(ThreadState& thread, std::uint64_t thread_id, std::uint64_t sequence);
   void store_allocations();
 
-  // From the program's hooks. Tensors are the framework's handles.
+  // From the program's hooks (recorder_training.cpp). Tensors are the framework's handles.
   void begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds);
   void fail_backward(const ThreadState& thread, std::string_view message);
   void end_backward(ThreadState& thread, bool ends_step);
   void begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure);
   void end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal);
   void mark_loss_scale(void* scale);
-  bool mark_passed_over(std::span<void* const> parameters);  // false if this step is not recorded
+  // Just after an update, with a gradient or null for each; or before the first, without any.
+  void note_parameters(std::span<void* const> parameters, std::span<void* const> gradients);
   void note_data_wait(double seconds, std::uint64_t batches);
-  void label(void* tensor, Role role, std::string_view name);
+  void label(void* tensor, Role role, std::string_view name, std::string_view placement = {}, std::optional<Shard> shard = {});
   void forget_module(const void* module) { sites_.forget_module(module); }
 
   std::filesystem::path folder();  // empty until the first op
   std::uint64_t step();
+  bool step_is_recorded();
   TracePosition commit_all();
+  bool wait_for_devices();  // returns whether any is in use
   bool is_suspicious();
   bool take_suspicion();
 
@@ -84,6 +90,8 @@ class Recorder {
     if (!writer_is_open_) return;
     action();
     memory_.update(ended);
+    constexpr std::uint64_t kCallsPerPoll = 16;
+    if (!devices_.is_idle() && ++calls_with_devices_busy_ % kCallsPerPoll == 0) devices_.poll();
     if (commits) writer_.commit();
     if (storages_.has_dropped()) unwatch_dropped_storages(lock);
   }
@@ -93,16 +101,24 @@ class Recorder {
   Site capture_site(ThreadState& thread);
   void place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op);
   void read_arguments(const adapter::OpStart& start, OpenOp& op);
+  void add_collective(const adapter::OpStart& start, OpenOp& op);
   void skip_op(const OpenOp& op, const adapter::OpEnd& end);
   void record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& end);
   LiveValue record_output(const OpenOp& op, const adapter::Tensor& tensor, const std::optional<Digest>& digest);
   void recheck_inputs(OpenOp& op, const adapter::OpEnd& end);
   NodeKey key_of(const adapter::NodeRef& node);
-  std::optional<LiveValue> mark(MarkKind kind, void* handle, Need need = Need::kStatistics);
-  std::optional<double> number_in(void* handle) const;
+  std::optional<LiveValue> mark(MarkKind kind, void* handle);
+  void note_loss(double loss, std::uint64_t step);
+  void note_late_flaw(const Digest& digest, const StorageHistory& history);
+  void note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value);
+  ValueId note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module, bool is_gradient);
+
+  // Both call back in the devices' turn: not at all, or with nothing, if the tensor has no statistics.
+  void with_number(void* handle, const std::function<void(double)>& take);
+  void with_norm(const adapter::Tensor& tensor, const LiveValue& value, const std::function<void(std::optional<double>)>& take);
   void end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal);
   void follow_clock();
-  bool step_is_selected() const { return options_.selection.steps.contains(clock_.step()); }
+  bool step_is_selected() const { return steps_.contains(clock_.step()); }
   std::uint64_t now_ns() const;
 
   const RecorderOptions options_;
@@ -118,11 +134,17 @@ class Recorder {
   Symbols symbols_;
   SiteTable sites_;
   StorageTable storages_;
+  DeviceQueue devices_;
   ValueTracker values_;
   MemoryTracker memory_;
   TensorSaver saver_;
   NodeOrigins node_origins_;
+  StepChoice steps_;
   StepClock clock_;
+  ModuleTally module_tally_;
+  std::unordered_map<TextId, std::uint64_t> collectives_by_group_;
+  CollectiveId last_collective_ = 0;
+  std::uint64_t calls_with_devices_busy_ = 0;
   Alarm alarm_;
   std::uint64_t written_step_ = 0;
   bool observing_ = false;

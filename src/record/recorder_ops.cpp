@@ -1,6 +1,7 @@
 // What the recorder does for each op and each autograd node.
 #include <algorithm>
 #include <exception>
+#include <numeric>
 
 #include "record/recorder.h"
 
@@ -36,6 +37,7 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
     op.record.type = type.id;
     op.selected = type.selected && symbols_.is_selected(site.module) && step_is_selected();
     if (op.selected) read_arguments(start, op);
+    if (start.group != nullptr && step_is_selected()) add_collective(start, op);
     if (op.selected && saver_.is_on()) saver_.begin_op(op, *start.type);
     check_is_due = op.record.node == 0 && alarm_.model_returned_nan(site, last_op_);
     if (check_is_due) writer_.note_damage();
@@ -96,9 +98,9 @@ void Recorder::end_node(ThreadState& thread, const adapter::Tensor* leaf, const 
   if (leaf == nullptr || gradient == nullptr) return;
   transact([&] {
     if (!step_is_selected()) return;
-    const LiveValue value = values_.read(*gradient, Need::kOwnOrder);
+    const LiveValue value = values_.peek(*gradient, Need::kOwnOrder);
     alarm_.note_output(value, false, Phase::kBackward, {});
-    vitals_.note_gradient(*leaf, *gradient, value);
+    note_gradient(*leaf, *gradient, value);
     writer_.add(Mark{MarkKind::kGradient, clock_.step(), last_op_, value.id, values_.read(*leaf, Need::kIdentity).id});
   });
 }
@@ -156,6 +158,19 @@ void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
   }
 }
 
+void Recorder::add_collective(const adapter::OpStart& start, OpenOp& op) {
+  std::uint64_t elements = 0;
+  for (const adapter::Tensor& tensor : std::span(start.tensors, start.tensor_count)) {
+    if (reads(tensor.access)) elements += std::accumulate(tensor.shape, tensor.shape + tensor.rank, std::uint64_t{1}, std::multiplies());
+  }
+  const TextId group = symbols_.text(start.group);
+  const Op& record = op.record;
+  op.record.collective = ++last_collective_;
+  writer_.add(Collective{record.collective, record.step, now_ns(), record.type, record.stack, record.module, record.phase, group,
+                         start.group_size, ++collectives_by_group_[group], elements});
+  writer_.commit();
+}
+
 void Recorder::skip_op(const OpenOp& op, const adapter::OpEnd& end) {
   if (end.next_sequence > op.first_sequence) {
     node_origins_.claim(op.record.thread, op.first_sequence, end.next_sequence, {op.site});
@@ -168,7 +183,7 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
   const bool is_unexplained = std::ranges::any_of(thread.digests, [&](const std::optional<Digest>& digest) {
     return digest && !op.inputs_have_nan && (digest->nan != 0 || (digest->nonfinite() != 0 && !op.inputs_have_inf));
   });
-  if (is_unexplained) recheck_inputs(op, end);
+  if (is_unexplained && !end.inputs_are_gone) recheck_inputs(op, end);
 
   op.record.id = ++last_op_;
   op.outputs.clear();
@@ -202,10 +217,12 @@ LiveValue Recorder::record_output(const OpenOp& op, const adapter::Tensor& tenso
     case OpKind::kView: return values_.view(tensor, op.record.id);
     case OpKind::kAllocate: writer.origin = Origin::kUninitialized; break;
     case OpKind::kImport: writer.origin = Origin::kOutside; break;
+    case OpKind::kCollective: writer.is_collective = true; break;
     case OpKind::kContainer: writer.source = values_.computed_after(tensor, op.op_before); break;
     default: break;
   }
-  return values_.write(tensor, writer, digest);
+  const LiveValue value = values_.write(tensor, writer, digest);
+  return tensor.is_on_device && has_values_at_its_end(op.kind) ? values_.peek(tensor, Need::kOwnOrder) : value;
 }
 
 // Before an op is made to look guilty: a write through NumPy or a raw pointer leaves an input's digest out of date.

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <array>
+#include <cmath>
 #include <ctime>
 
 #include "base/secrets.h"
@@ -74,13 +75,9 @@ void RunVitals::note_loss(std::uint64_t step, double loss) {
   }
 }
 
-void RunVitals::note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value) {
-  // A norm that left out the gradients without a digest would mislead.
-  has_unread_gradient_ |= value.digest_owner == 0;
-  double elements = 1;
-  for (const std::int64_t size : std::span(gradient.shape, gradient.rank)) elements *= static_cast<double>(size);
-  const double finite_norm = value.rms * std::sqrt(elements);
-  gradient_norms_[leaf.identity] = value.has_nan ? NAN : value.has_inf ? INFINITY : finite_norm;
+void RunVitals::note_gradient(const void* leaf, std::optional<double> norm) {
+  has_unread_gradient_ |= !norm;
+  gradient_norms_[leaf] = norm.value_or(0);
 }
 
 void RunVitals::note_data_wait(double seconds, std::uint64_t batches) {
@@ -93,22 +90,25 @@ void RunVitals::note_tensor_peak(std::string_view device, std::uint64_t bytes) {
   set_count(fmt::format("Memory.peak_tensor_bytes.{}", device), bytes);
 }
 
-void RunVitals::end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns) {
-  const bool gradients_are_finite = publish_gradient_norm();
+StepSummary RunVitals::end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns) {
+  StepSummary summary{step, time_ns, loss_step_ == step ? std::optional(loss_) : std::nullopt, take_gradient_norm()};
+  if (summary.gradient_norm) set_number("Training.gradient_norm", *summary.gradient_norm);
   if (signal == StepSignal::kScaler) {
     // A fused optimizer is called even for a step that it then skips.
-    skipped_steps_ += optimizer_has_stepped_ && gradients_are_finite ? 0 : 1;
+    skipped_steps_ += optimizer_has_stepped_ && std::isfinite(summary.gradient_norm.value_or(0)) ? 0 : 1;
+    summary.loss_scale = loss_scale_;
     set_count("Training.skipped_steps", skipped_steps_);
     set_built_in_vital("Training.loss_scale", fmt::format("{}", std::exchange(loss_scale_, 1)));
   }
   optimizer_has_stepped_ = false;
   // A second optimizer may end the same step again.
-  if (step < steps_) return;
+  if (step < steps_) return summary;
   // The first step holds the program's start.
   if (steps_ != 0) time_step(seconds_in(time_ns) - last_step_end_);
   last_step_end_ = seconds_in(time_ns);
   set_count("Training.steps", steps_ = step + 1);
   set_progress(time_ns);
+  return summary;
 }
 
 void RunVitals::finish(const Ending& ending) {
@@ -122,14 +122,14 @@ void RunVitals::finish(const Ending& ending) {
   end_recording_vitals();
 }
 
-bool RunVitals::publish_gradient_norm() {
-  if (gradient_norms_.empty()) return true;
+std::optional<double> RunVitals::take_gradient_norm() {
+  if (gradient_norms_.empty()) return std::nullopt;
   double squares = 0;
   for (const auto& [leaf, norm] : gradient_norms_) squares += norm * norm;
   gradient_norms_.clear();
-  if (!std::exchange(has_unread_gradient_, false))
-    set_number("Training.gradient_norm", std::sqrt(squares) / loss_scale_);
-  return std::isfinite(squares);
+  // A norm that left out the gradients without a digest would mislead.
+  if (std::exchange(has_unread_gradient_, false) && std::isfinite(squares)) return std::nullopt;
+  return std::sqrt(squares) / loss_scale_;
 }
 
 void RunVitals::time_step(double seconds) {

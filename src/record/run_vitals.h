@@ -7,7 +7,8 @@
 
 #include "record/duration_histogram.h"
 #include "record/hashing.h"
-#include "record/storage_table.h"
+#include "trace/records.h"
+#include "trace/summary_file.h"
 
 namespace opscope {
 
@@ -21,16 +22,16 @@ class RunVitals {
 
   void note_loss(std::uint64_t step, double loss);
   void note_loss_scale(double scale) { loss_scale_ = scale; }
-  void note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value);
+  void note_gradient(const void* leaf, std::optional<double> norm);
   void note_optimizer_step() { optimizer_has_stepped_ = true; }
   void note_data_wait(double seconds, std::uint64_t batches);
   void note_tensor_peak(std::string_view device, std::uint64_t bytes);
-  void end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns);
+  StepSummary end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns);
 
   void finish(const Ending& ending);
 
  private:
-  bool publish_gradient_norm();  // returns whether it is finite
+  std::optional<double> take_gradient_norm();
   void time_step(double seconds);
 
   bool is_finished_ = false;

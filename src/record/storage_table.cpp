@@ -37,6 +37,14 @@ void StorageTable::clear() {
   old_.clear();
 }
 
+void StorageTable::forget_contents() {
+  for (const auto& [handle, storage] : storages_) {
+    storage->live.clear();
+    storage->writes.clear();
+    storage->history.awaits_collective = false;
+  }
+}
+
 void StorageTable::drop_freed(std::vector<void*>& handles) {
   std::erase_if(handles, [&](void* handle) {
     if (!framework_.storage_is_freed(handle)) return false;

@@ -33,6 +33,7 @@ struct StorageHistory {
   OpId last_write = 0;
   Phase last_write_phase = Phase::kForward;
   bool is_trained = false;  // holds a parameter or optimizer state
+  bool awaits_collective = false;  // which may be writing to it until the program reads it
 };
 
 struct Storage {
@@ -44,6 +45,7 @@ struct Storage {
 
   StorageId id = 0;
   const void* memory = nullptr;
+  bool is_on_device = false;
   StorageHistory history;
   std::vector<LiveValue> live;
   std::vector<Write> writes;  // those that still show, oldest first
@@ -71,6 +73,9 @@ class StorageTable {
   }
   Storage& add(void* handle);
   void clear();
+
+  // After ops have run unobserved, nothing is known of any storage's contents.
+  void forget_contents();
 
   // For the memory tracker, which must take them before any handle is unwatched.
   std::vector<Sighting>& sightings() { return sightings_; }

@@ -68,4 +68,13 @@ const Geometry& Symbols::geometry(const adapter::Tensor& tensor) {
   return geometry;
 }
 
+LayoutId Symbols::shard_layout(const Geometry& geometry, const Shard& shard) {
+  const auto [entry, is_new] = shard_layouts_.try_emplace({geometry.id, shard}, last_layout_ + 1);
+  if (is_new) {
+    writer_.add(Layout{++last_layout_, geometry.dtype, text(geometry.device), text(geometry.special), geometry.shape,
+                       geometry.strides, shard.global_shape, shard.global_offset});
+  }
+  return entry->second;
+}
+
 }  // namespace opscope

@@ -18,6 +18,14 @@
 
 namespace opscope {
 
+// Where a tensor lies within a larger one that several processes share.
+struct Shard {
+  std::vector<std::int64_t> global_shape;
+  std::vector<std::int64_t> global_offset;
+
+  auto operator<=>(const Shard&) const = default;
+};
+
 // Gives ids to the things that records refer to, and adds each to the index when it first appears. Not thread-safe.
 class Symbols {
  public:
@@ -34,6 +42,7 @@ class Symbols {
   ModuleId module(const ModuleDescription& description);
   KnownOpType op_type(const adapter::OpType& type);
   const Geometry& geometry(const adapter::Tensor& tensor);
+  LayoutId shard_layout(const Geometry& geometry, const Shard& shard);
 
   std::string_view text_of(TextId id) const { return text_list_[id]; }
   const Frame& frame_of(FrameId id) const { return frame_list_[id]; }
@@ -56,6 +65,7 @@ class Symbols {
   std::vector<bool> selected_modules_;
   tsl::robin_map<const adapter::OpType*, KnownOpType, AddressHash> op_types_;
   GeometryTable geometries_;
+  std::map<std::pair<LayoutId, Shard>, LayoutId> shard_layouts_;
   LayoutId last_layout_ = 0;
 };
 

@@ -43,6 +43,10 @@ Value describe(const LiveValue& value, StorageId storage, const adapter::Tensor&
 }  // namespace
 
 std::optional<StridedTensor> elements_of(const adapter::Tensor& tensor) {
+  return tensor.is_on_device ? std::nullopt : elements_anywhere(tensor);
+}
+
+std::optional<StridedTensor> elements_anywhere(const adapter::Tensor& tensor) {
   if (!is_readable(tensor)) return std::nullopt;
   const auto item_bytes = static_cast<std::int64_t>(traits(tensor.dtype).bytes);
   return StridedTensor{static_cast<const char*>(tensor.memory) + tensor.offset * item_bytes,
@@ -64,7 +68,12 @@ LiveValue ValueTracker::read(const adapter::Tensor& tensor, Need need) {
   if (value == nullptr) value = &add_view(storage, region, tensor, 0);
   const bool lacks_digest = value->digest_owner == 0 || (need == Need::kOwnOrder && value->rearranged);
   if (need != Need::kIdentity && lacks_digest && is_readable(tensor)) digest_late(storage, *value, need);
+  storage.history.awaits_collective &= need == Need::kIdentity;
   return *value;
+}
+
+LiveValue ValueTracker::peek(const adapter::Tensor& tensor, Need need) {
+  return read(tensor, history(tensor).awaits_collective ? Need::kIdentity : need);
 }
 
 LiveValue ValueTracker::view(const adapter::Tensor& tensor, OpId op) {
@@ -80,6 +89,7 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
   if (is_computed) {
     storage.history.last_write = writer.op;
     storage.history.last_write_phase = writer.phase;
+    storage.history.awaits_collective |= writer.is_collective;
   }
   if (storage.writes.size() >= kMostWrites) merge_old_writes(storage);
 
@@ -100,8 +110,8 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
 
 LiveValue ValueTracker::read_again(const adapter::Tensor& tensor) {
   const LiveValue known = read(tensor, Need::kStatistics);
-  if (known.digest_owner == 0 || !is_readable(tensor)) return known;
-  if (digest_region(storage_of(tensor), known.owner_region).checksum == known.owner_checksum) return known;
+  if (known.digest_owner == 0 || !elements_of(tensor)) return known;
+  if (compute_digest(elements_in(storage_of(tensor), known.owner_region), framework_.parallel_for).checksum == known.owner_checksum) return known;
   return write(tensor, {.origin = Origin::kOutside}, digest_tensor(tensor, framework_));
 }
 
@@ -117,12 +127,43 @@ ValueId ValueTracker::computed_after(const adapter::Tensor& tensor, OpId op) {
   return computed ? read(tensor, Need::kIdentity).id : 0;
 }
 
-void ValueTracker::label(const adapter::Tensor& tensor, Role role, TextId name) {
+ValueId ValueTracker::add_shard(const adapter::Tensor& tensor, ValueId local, const Shard& shard) {
+  auto elements = elements_anywhere(tensor);
+  if (!elements || shard.global_shape.size() != tensor.rank) return local;
+  for (std::size_t axis = 0; axis < tensor.rank; ++axis) {
+    if (shard.global_offset[axis] < 0 || shard.global_offset[axis] + tensor.shape[axis] > shard.global_shape[axis]) return local;
+  }
+  elements->global_shape = shard.global_shape;
+  elements->global_offset = shard.global_offset;
+  const Region region = region_of(tensor);
+  Value record = describe({.id = ++last_value_, .region = region}, storage_of(tensor).id, tensor);
+  record.layout = symbols_.shard_layout(*region.geometry, shard);
+  record.origin = Origin::kView;
+  record.sources = {&local, 1};
+  std::optional<EncodedDigest> encoded;
+  if (!tensor.is_on_device) record.digest.encoded = encoded.emplace(compute_digest(*elements, framework_.parallel_for)).bytes();
+  writer_.add(record);
+  if (tensor.is_on_device) start_on_device(*elements, tensor.device, record.id, {});
+  return record.id;
+}
+
+ValueTracker::Naming ValueTracker::naming(const adapter::Tensor& tensor) const {
+  const Storage* const storage = storages_.find(tensor.storage);
+  if (storage == nullptr) return {};
+  const std::uint64_t first_byte = static_cast<std::uint64_t>(tensor.offset) * traits(tensor.dtype).bytes;
+  const auto label = std::ranges::find(storage->labels, first_byte, &Label::first_byte);
+  if (label == storage->labels.end()) return {};
+  const auto shard = label->placement == 0 ? shards_.end() : shards_.find({storage->id, first_byte});
+  return {label->name, shard == shards_.end() ? nullptr : &shard->second};
+}
+
+void ValueTracker::label(const adapter::Tensor& tensor, Role role, TextId name, TextId placement, std::optional<Shard> shard) {
   if (tensor.storage == nullptr) return;
   Storage& storage = storage_of(tensor);
   const Region region = region_of(tensor);
   const Label label{storage.id, static_cast<std::uint64_t>(region.first_byte),
-                    static_cast<std::uint64_t>(region.end_byte()), role, name};
+                    static_cast<std::uint64_t>(region.end_byte()), role, name, placement};
+  if (shard) shards_[{storage.id, label.first_byte}] = std::move(*shard);
   const auto known = std::ranges::find(storage.labels, label.first_byte, &Label::first_byte);
   if (known == storage.labels.end()) {
     storage.labels.push_back(label);
@@ -156,6 +197,7 @@ Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
     // Resized or moved, and perhaps filled anew.
     if (storage.memory != nullptr) storage.live.clear();
     storage.memory = tensor.memory;
+    storage.is_on_device = tensor.is_on_device;
   }
   return storage;
 }
@@ -259,23 +301,33 @@ void ValueTracker::digest_late(Storage& storage, LiveValue& value, Need need) {
         storage.live, [&](const LiveValue& other) { return same_elements(other.region, value.region); });
     LiveValue& owner = need == Need::kOwnOrder || first == storage.live.end() ? value : *first;
     compute_late(storage, owner);
-    if (&owner == &value) return;
-    borrow_digest(storage, value, need);
+    if (&owner == &value || !borrow_digest(storage, value, need)) return;
   }
   writer_.add(LateDigest{value.id, borrowed(value)});
 }
 
 void ValueTracker::compute_late(const Storage& storage, LiveValue& value) {
-  const Digest digest = digest_region(storage, value.region);
+  const StridedTensor elements = elements_in(storage, value.region);
+  if (storage.is_on_device && !value.region.geometry->is_empty) {
+    // Others can borrow it before it has arrived.
+    if (start_on_device(elements, value.region.geometry->device, value.id, storage.history)) take_digest(value, {});
+    return;
+  }
+  const Digest digest = compute_digest(elements, framework_.parallel_for);
   take_digest(value, digest);
   writer_.add(LateDigest{value.id, {.encoded = EncodedDigest(digest).bytes()}});
 }
 
-Digest ValueTracker::digest_region(const Storage& storage, const Region& region) const {
+bool ValueTracker::start_on_device(const StridedTensor& elements, const char* device, ValueId value, StorageHistory history) {
+  return devices_.start(elements, device, [this, value, history](const Digest& digest) {
+    writer_.add(LateDigest{value, {.encoded = EncodedDigest(digest).bytes()}});
+    if (digest.nonfinite() != 0) on_late_flaw_(digest, history);
+  });
+}
+
+StridedTensor ValueTracker::elements_in(const Storage& storage, const Region& region) {
   const Geometry& geometry = *region.geometry;
-  return compute_digest(
-      {static_cast<const char*>(storage.memory) + region.first_byte, geometry.dtype, geometry.shape, geometry.strides},
-      framework_.parallel_for);
+  return {static_cast<const char*>(storage.memory) + region.first_byte, geometry.dtype, geometry.shape, geometry.strides};
 }
 
 }  // namespace opscope

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "digest/digest.h"
 #include "opscope/adapter.h"
+#include "record/device_queue.h"
 #include "record/storage_table.h"
 #include "record/symbols.h"
 #include "trace/trace_writer.h"
@@ -26,12 +29,17 @@ class ValueTracker {
     Phase phase = Phase::kForward;
     Origin origin = Origin::kComputed;
     ValueId source = 0;  // the value that an op inside this one computed it as
+    bool is_collective = false;
   };
 
-  ValueTracker(TraceWriter& writer, Symbols& symbols, const adapter::Framework& framework, StorageTable& storages)
-      : writer_(writer), symbols_(symbols), framework_(framework), storages_(storages) {}
+  // Is told of each digest with a NaN or Inf that a device delivers, and how its storage stood when it was asked for.
+  using FlawListener = std::function<void(const Digest&, const StorageHistory&)>;
+
+  ValueTracker(TraceWriter& writer, Symbols& symbols, const adapter::Framework& framework, StorageTable& storages, DeviceQueue& devices, FlawListener on_late_flaw)
+      : writer_(writer), symbols_(symbols), framework_(framework), storages_(storages), devices_(devices), on_late_flaw_(std::move(on_late_flaw)) {}
 
   LiveValue read(const adapter::Tensor& tensor, Need need);
+  LiveValue peek(const adapter::Tensor& tensor, Need need);  // for a read that is not the program's own
   LiveValue view(const adapter::Tensor& tensor, OpId op);
   LiveValue write(const adapter::Tensor& tensor, const Writer& writer, const std::optional<Digest>& digest);
 
@@ -44,7 +52,18 @@ class ValueTracker {
   // The value that an op after `op` computed for all of this tensor, or 0.
   ValueId computed_after(const adapter::Tensor& tensor, OpId op);
 
-  void label(const adapter::Tensor& tensor, Role role, TextId name);
+  // A value for the same elements, digested under their global indices.
+  ValueId add_shard(const adapter::Tensor& tensor, ValueId local, const Shard& shard);
+
+  void label(const adapter::Tensor& tensor, Role role, TextId name, TextId placement, std::optional<Shard> shard);
+
+  struct Naming {
+    TextId name = 0;
+    const Shard* shard = nullptr;
+  };
+  Naming naming(const adapter::Tensor& tensor) const;
+
+
   StorageHistory history(const adapter::Tensor& tensor) const;
 
  private:
@@ -60,16 +79,23 @@ class ValueTracker {
   static bool borrow_digest(Storage& storage, LiveValue& value, Need need);
   void digest_late(Storage& storage, LiveValue& value, Need need);
   void compute_late(const Storage& storage, LiveValue& value);
-  Digest digest_region(const Storage& storage, const Region& region) const;
+  bool start_on_device(const StridedTensor& elements, const char* device, ValueId value, StorageHistory history);
+  static StridedTensor elements_in(const Storage& storage, const Region& region);
 
   TraceWriter& writer_;
   Symbols& symbols_;
   const adapter::Framework& framework_;
   StorageTable& storages_;
+  DeviceQueue& devices_;
+  FlawListener on_late_flaw_;
+  std::map<std::pair<StorageId, std::uint64_t>, Shard> shards_;  // by where their label starts
   Storage nowhere_;  // stands in for the storage of a tensor that has none
   ValueId last_value_ = 0;
   std::vector<ValueId> sources_;
 };
+
+// Nothing for a tensor without values. Those on a device have its addresses.
+std::optional<StridedTensor> elements_anywhere(const adapter::Tensor& tensor);
 
 // These give nothing if the host cannot read the tensor, and need no lock.
 std::optional<StridedTensor> elements_of(const adapter::Tensor& tensor);

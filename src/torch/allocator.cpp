@@ -17,7 +17,7 @@ class ReportingAllocator final : public c10::Allocator {
   c10::Allocator* inner() const { return inner_; }
 
   c10::DataPtr allocate(std::size_t bytes) override {
-    if (bytes <= adapter::kLargestUntrackedBytes) return inner_->allocate(bytes);
+    if (bytes <= adapter::kLargestUntrackedBytes || UnreportedAllocations::depth != 0) return inner_->allocate(bytes);
     c10::DataPtr block;
     try {
       block = inner_->allocate(bytes);

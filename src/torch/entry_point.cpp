@@ -2,6 +2,7 @@
 #include <c10/core/StorageImpl.h>
 
 #include "allocator.h"
+#include "device_digests.h"
 #include "observer.h"
 #include "opscope/adapter.h"
 #include "tensor_info.h"
@@ -44,6 +45,12 @@ constexpr adapter::Framework kFramework{
     .unwatch_storage = [](void* storage) noexcept { c10::raw::weak_intrusive_ptr::decref(as_storage(storage)); },
     .parallel_for = run_in_parallel,
     .measure_storage = measure_storage,
+    .start_digest = [](const device::Job* job, const char* device) noexcept { return start_digest(*connected_core, *job, device); },
+    .flush_digests = []() noexcept { flush_digests(*connected_core); },
+    .take_digest = [](device::Sums* sums) noexcept { return take_digest(*connected_core, *sums); },
+    .drop_digests = drop_digests,
+    .begin_region = begin_region,
+    .end_region = end_region,
 };
 
 }  // namespace
@@ -53,5 +60,6 @@ extern "C" __attribute__((visibility("default"))) const opscope::adapter::Framew
     const opscope::adapter::Core* core) {
   if (core->version != opscope::adapter::kVersion) return nullptr;
   opscope::torch_adapter::connected_core = core;
+  opscope::torch_adapter::read_digest_way();
   return &opscope::torch_adapter::kFramework;
 }

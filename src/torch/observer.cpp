@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <string_view>
@@ -15,11 +16,13 @@
 #include "autograd_nodes.h"
 #include "op_call.h"
 #include "op_info.h"
+#include "region_call.h"
 
 namespace opscope::torch_adapter {
 namespace {
 
 const adapter::Core* observing_core = nullptr;
+std::atomic<bool> is_observing = false;
 
 bool is_communication_worker() {
   std::array<char, 16> buffer{};
@@ -40,6 +43,7 @@ struct ObservedThread {
   std::deque<OpCall> calls;
   std::size_t open_calls = 0;
   OpInfoCache op_infos;
+  RegionCall region;
 };
 
 // A plain pointer is quicker to reach than a thread_local that has a constructor.
@@ -135,6 +139,32 @@ void observe(const adapter::Core& core, bool on) {
   } else {
     at::removeCallback(std::exchange(handle, at::INVALID_CALLBACK_HANDLE));
   }
+  is_observing = on;
+}
+
+bool begin_region(const adapter::Region* region) noexcept {
+  ObservedThread& thread = observed_thread();
+  if (!is_observing || thread.is_muted) return false;
+  thread.is_muted = true;
+  try {
+    const adapter::OpStart start = thread.region.start(*region);
+    observing_core->begin_op(&start);
+  } catch (const std::exception& error) {
+    give_up(thread, error);
+    thread.is_muted = false;
+  }
+  return thread.is_muted;
+}
+
+void end_region(void* const* outputs, std::size_t count, bool threw) noexcept {
+  ObservedThread& thread = observed_thread();
+  try {
+    const adapter::OpEnd end = thread.region.end({outputs, count}, threw);
+    observing_core->end_op(&end);
+  } catch (const std::exception& error) {
+    give_up(thread, error);
+  }
+  thread.is_muted = false;
 }
 
 }  // namespace opscope::torch_adapter

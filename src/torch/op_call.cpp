@@ -8,6 +8,7 @@
 #include <bit>
 #include <exception>
 
+#include "process_group.h"
 #include "tensor_info.h"
 
 namespace opscope::torch_adapter {
@@ -58,7 +59,7 @@ adapter::OpStart OpCall::start(const OpInfo& info, c10::ArrayRef<const c10::IVal
     if (slot == 0 && info.beta_argument >= 0 && is_zero(arguments[info.beta_argument])) access = Access::kShapeOnly;
     add_argument(arguments[slot], {.slot = static_cast<std::uint16_t>(slot), .access = access});
   }
-  return {.type = &info.type,
+  adapter::OpStart start{.type = &info.type,
           .tensors = inputs_.data(),
           .tensor_count = inputs_.size(),
           .scalars = scalars_.data(),
@@ -66,6 +67,8 @@ adapter::OpStart OpCall::start(const OpInfo& info, c10::ArrayRef<const c10::IVal
           .thread = at::RecordFunction::currentThreadId(),
           .next_sequence = at::sequence_number::peek(),
           .grad_enabled = c10::GradMode::is_enabled()};
+  if (info.group_argument >= 0) describe_group(arguments[info.group_argument], start);
+  return start;
 }
 
 adapter::OpEnd OpCall::end(const std::vector<c10::IValue>& results) {

@@ -4,6 +4,8 @@
 #include <ATen/SparseTensorImpl.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
+#include <atomic>
+#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <unordered_map>
@@ -12,6 +14,8 @@ namespace opscope::torch_adapter {
 namespace {
 
 using c10::DispatchKey;
+
+std::atomic<DigestWay> chosen_way = DigestWay::kBest;
 
 constexpr const char* kCpu = "cpu";
 constexpr c10::DispatchKeySet kOrdinaryKeys{DispatchKey::CPU, DispatchKey::ADInplaceOrView, DispatchKey::AutogradCPU,
@@ -123,11 +127,22 @@ adapter::Tensor describe_tensor(const c10::TensorImpl& tensor) {
   result.storage = storage;
   result.strides = tensor.strides_default().data();
   result.offset = tensor.storage_offset_default();
-  if (storage->device_type() == c10::DeviceType::CPU && lies_within(result, storage->nbytes())) {
+  const bool is_cpu = storage->device_type() == c10::DeviceType::CPU;
+  result.is_on_device = !is_cpu || digest_way() == DigestWay::kAten;
+  const bool has_values = is_cpu || (storage->device_type() != c10::DeviceType::Meta && digest_way() != DigestWay::kOff);
+  if (has_values && lies_within(result, storage->nbytes())) {
     // An empty storage has no address, and any will do for reading nothing.
     result.memory = storage->nbytes() == 0 ? static_cast<const void*>(storage) : storage->data();
   }
   return result;
+}
+
+DigestWay digest_way() { return chosen_way.load(std::memory_order_relaxed); }
+
+void read_digest_way() {
+  const char* const found = std::getenv("OPSCOPE_DEVICE_DIGEST");
+  const std::string_view word = found == nullptr ? "" : found;
+  chosen_way = word == "aten" ? DigestWay::kAten : word == "off" ? DigestWay::kOff : DigestWay::kBest;
 }
 
 bool is_wrapper(const c10::TensorImpl& tensor) {

@@ -23,6 +23,7 @@ using LayoutId = std::uint32_t;
 using OpId = std::uint64_t;
 using ValueId = std::uint64_t;
 using NodeId = std::uint64_t;
+using CollectiveId = std::uint64_t;
 using StorageId = std::uint64_t;
 
 // How far a recording has come.
@@ -45,6 +46,7 @@ enum class RecordType : std::uint8_t {
   kNotice = 10,
   kEnding = 11,
   kVitalChange = 16,
+  kStepSummary = 17,
   kValue = 32,
   kLateDigest = 33,
   kOp = 34,
@@ -53,7 +55,9 @@ enum class RecordType : std::uint8_t {
   kStepEnd = 37,
   kAllocation = 38,
   kRelease = 39,
-  kBackwardFailure = 48,
+  kBackwardFailure = 40,
+  kCollective = 41,
+  kParameterState = 42,
 };
 
 constexpr bool belongs_to_steps(RecordType type) { return type >= RecordType::kValue; }
@@ -146,7 +150,8 @@ struct Label {
   std::uint64_t end_byte = 0;
   Role role = Role::kParameter;
   TextId name = 0;
-  static auto fields(auto& r) { return std::tie(r.storage, r.first_byte, r.end_byte, r.role, r.name); }
+  TextId placement = 0;  // of the DTensor whose local part it is
+  static auto fields(auto& r) { return std::tie(r.storage, r.first_byte, r.end_byte, r.role, r.name, r.placement); }
 };
 
 // Something that whoever reads the trace must be told.
@@ -174,6 +179,29 @@ struct VitalChange {
   std::string_view text;
   bool appends = false;
   static auto fields(auto& r) { return std::tie(r.key, r.text, r.appends); }
+};
+
+// ---- The summary file, which also has Text records of its own.
+
+// 0 for none, or else 1 + the bits of a float.
+using Figure = std::uint64_t;
+
+struct ModuleFigures {
+  TextId module = 0;
+  Figure gradient_norm = 0;
+  Figure parameter_norm = 0;
+  static auto fields(auto& r) { return std::tie(r.module, r.gradient_norm, r.parameter_norm); }
+};
+
+struct StepFigures {
+  static constexpr auto kType = RecordType::kStepSummary;
+  std::uint64_t step = 0;
+  std::uint64_t time_ns = 0;
+  Figure loss = 0;
+  Figure gradient_norm = 0;
+  Figure loss_scale = 0;
+  std::span<const ModuleFigures> modules;
+  static auto fields(auto& r) { return std::tie(r.step, r.time_ns, r.loss, r.gradient_norm, r.loss_scale, r.modules); }
 };
 
 // ---- The step files.
@@ -258,9 +286,29 @@ struct Op {
   std::span<const Port> inputs;
   std::span<const Port> outputs;
   std::span<const Scalar> scalars;
+  CollectiveId collective = 0;
   static auto fields(auto& r) {
     return std::tie(r.id, r.step, r.start_ns, r.duration_ns, r.node, r.created_node, r.type, r.stack, r.module,
-                    r.thread, r.phase, r.threw, r.inputs, r.outputs, r.scalars);
+                    r.thread, r.phase, r.threw, r.inputs, r.outputs, r.scalars, r.collective);
+  }
+};
+
+// A call that all members of a group of processes must make. It is stored before the call, which may never return.
+struct Collective {
+  static constexpr auto kType = RecordType::kCollective;
+  CollectiveId id = 0;
+  std::uint64_t step = 0;
+  std::uint64_t time_ns = 0;
+  OpTypeId type = 0;
+  StackId stack = 0;
+  ModuleId module = 0;
+  Phase phase = Phase::kForward;
+  TextId group = 0;
+  std::uint32_t group_size = 0;
+  std::uint64_t sequence = 0;  // among the group's recorded calls, from 1
+  std::uint64_t elements = 0;  // of the tensors that it reads
+  static auto fields(auto& r) {
+    return std::tie(r.id, r.step, r.time_ns, r.type, r.stack, r.module, r.phase, r.group, r.group_size, r.sequence, r.elements);
   }
 };
 
@@ -303,7 +351,7 @@ enum class MarkKind : std::uint8_t {
   kSeed,        // the gradient that a backward pass starts with
   kGradient,    // of the leaf `subject`, just after accumulation
   kLossScale,   // GradScaler's, in this step
-  kPassedOver,  // a parameter that requires a gradient and had none when its optimizer stepped
+  
 };
 
 struct Mark {
@@ -314,6 +362,17 @@ struct Mark {
   ValueId value = 0;
   ValueId subject = 0;
   static auto fields(auto& r) { return std::tie(r.kind, r.step, r.after_op, r.value, r.subject); }
+};
+
+// A parameter that requires a gradient, as an optimizer has left it. A shard's values are digested under their global
+// indices, and have the local ones as their source.
+struct ParameterState {
+  static constexpr auto kType = RecordType::kParameterState;
+  std::uint64_t step = 0;
+  bool is_initial = false;  // as the optimizer found it, before its first recorded update
+  ValueId parameter = 0;
+  ValueId gradient = 0;  // that the update used; 0 if there was none
+  static auto fields(auto& r) { return std::tie(r.step, r.is_initial, r.parameter, r.gradient); }
 };
 
 // A backward pass ended with an exception.
@@ -385,7 +444,7 @@ constexpr auto highest(Role) { return Role::kOptimizerState; }
 constexpr auto highest(Outcome) { return Outcome::kRecorderFailed; }
 constexpr auto highest(Origin) { return Origin::kUninitialized; }
 constexpr auto highest(Phase) { return Phase::kInput; }
-constexpr auto highest(MarkKind) { return MarkKind::kPassedOver; }
+constexpr auto highest(MarkKind) { return MarkKind::kLossScale; }
 constexpr auto highest(StepSignal) { return StepSignal::kManual; }
 constexpr auto highest(AllocationKind) { return AllocationKind::kRefused; }
 

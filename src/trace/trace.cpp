@@ -40,6 +40,7 @@ std::optional<Digest> resolve_digest(const Trace& trace, const Value& value, Dig
 const Op* Trace::find_op(OpId id) const { return find_by_id(ops, id); }
 const Value* Trace::find_value(ValueId id) const { return find_by_id(values, id); }
 const Node* Trace::find_node(NodeId id) const { return find_by_id(nodes, id); }
+const Collective* Trace::find_collective(CollectiveId id) const { return find_by_id(collectives, id); }
 
 std::string_view Trace::slot_name(const Op& op, std::uint16_t slot) const {
   const auto slots = op_types[op.type].slots;

@@ -37,9 +37,11 @@ struct Trace {
   std::vector<Op> ops;
   std::vector<Value> values;
   std::vector<Node> nodes;
+  std::vector<Collective> collectives;
 
   // In the order in which they happened.
   std::vector<Mark> marks;
+  std::vector<ParameterState> parameter_states;
   std::vector<BackwardFailure> backward_failures;
   std::vector<StepEnd> step_ends;
   std::vector<Allocation> allocations;
@@ -51,6 +53,7 @@ struct Trace {
   const Op* find_op(OpId id) const;
   const Value* find_value(ValueId id) const;
   const Node* find_node(NodeId id) const;
+  const Collective* find_collective(CollectiveId id) const;
 
   std::string_view text(TextId id) const { return texts[id].bytes; }
   std::string_view name(const Op& op) const { return text(op_types[op.type].name); }

@@ -74,7 +74,7 @@ class TraceReader {
           } else if (file.is_index) {
             add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending>(type, fields);
           } else {
-            add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Allocation, Release>(type, fields);
+            add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Allocation, Release, Collective, ParameterState>(type, fields);
           }
         }
       }
@@ -162,7 +162,7 @@ class TraceReader {
   }
 
   void add(const Label& label) {
-    require_texts({label.name});
+    require_texts({label.name, label.placement});
     trace_.labels[label.storage].push_back(label);
   }
 
@@ -205,6 +205,15 @@ class TraceReader {
     trace_.allocations.push_back(allocation);
   }
 
+  void add(const Collective& call) {
+    require_in_index(trace_.op_types, call.type);
+    require_in_index(trace_.stacks, call.stack);
+    require_in_index(trace_.modules, call.module);
+    require_in_index(trace_.texts, call.group);
+    append(trace_.collectives, call);
+  }
+
+  void add(const ParameterState& state) { trace_.parameter_states.push_back(state); }
   void add(const Mark& mark) { trace_.marks.push_back(mark); }
   void add(const BackwardFailure& failure) { trace_.backward_failures.push_back(failure); }
   void add(const StepEnd& end) { trace_.step_ends.push_back(end); }

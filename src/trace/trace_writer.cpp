@@ -18,6 +18,7 @@ void TraceWriter::commit() {
   // The index goes first, so that no stored op refers to a name that a kill has lost.
   commit_index();
   commit_steps();
+  if (!summaries_.empty()) commit_summaries();
   if (steps_ && steps_->size() >= retention_.largest_file_bytes()) {
     ++part_;
     start_next_file();
@@ -28,7 +29,7 @@ void TraceWriter::begin_step(std::uint64_t step) {
   commit();
   step_ = step;
   part_ = 0;
-  if (steps_ && steps_->size() >= retention_.file_bytes()) start_next_file();
+  if (file_is_full()) start_next_file();
 }
 
 void TraceWriter::start_next_file() {
@@ -54,6 +55,12 @@ void TraceWriter::finish(const Ending& ending) {
   add(Seal{});
   commit_index();
   index_.reset();
+  summary_file_.reset();
+}
+
+void TraceWriter::commit_summaries() {
+  if (!summary_file_) summary_file_.emplace(folder_, summary_bytes());
+  for (const StepSummary& summary : std::exchange(summaries_, {})) summary_file_->add(summary);
 }
 
 void TraceWriter::commit_index() {

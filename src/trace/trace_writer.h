@@ -9,6 +9,7 @@
 #include "trace/encoder.h"
 #include "trace/records.h"
 #include "trace/retention.h"
+#include "trace/summary_file.h"
 
 namespace opscope {
 
@@ -25,7 +26,7 @@ class TraceWriter {
  public:
   // The folder is made for the first step record, so a process that runs no op, such as a launcher, leaves nothing.
   explicit TraceWriter(FolderMaker make_folder, WriterOptions options = {})
-      : make_folder_(std::move(make_folder)), options_(options), retention_(options.max_bytes) {}
+      : make_folder_(std::move(make_folder)), options_(options), retention_(options.max_bytes - summary_bytes()) {}
 
   // Records are held back until commit(), which stores all of them or none.
   template <class Record>
@@ -36,6 +37,12 @@ class TraceWriter {
 
   // Steps must increase. Each lies within one file unless it is huge, so deleting files drops whole steps.
   void begin_step(std::uint64_t step);
+
+  // Whether the next step will begin a new file.
+  bool file_is_full() const { return steps_ && steps_->size() >= retention_.file_bytes(); }
+
+  // Stored with the next commit.
+  void add_summary(StepSummary summary) { summaries_.push_back(std::move(summary)); }
 
   // Has the next commit make the folder, even if there is no step record.
   void want_folder() { wants_folder_ = true; }
@@ -51,6 +58,8 @@ class TraceWriter {
   void finish(const Ending& ending);
 
  private:
+  std::uint64_t summary_bytes() const { return options_.max_bytes / 8; }
+  void commit_summaries();
   void commit_index();
   void commit_steps();
   void close_step_file();
@@ -65,6 +74,8 @@ class TraceWriter {
   std::uint64_t closed_files_ = 0;
   std::optional<BlockWriter> index_;
   std::optional<BlockWriter> steps_;
+  std::optional<SummaryWriter> summary_file_;
+  std::vector<StepSummary> summaries_;
   std::uint64_t step_ = 0;
   std::uint64_t part_ = 0;
   Encoder index_records_;

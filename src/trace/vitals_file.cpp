@@ -7,8 +7,7 @@
 #include <fstream>
 
 #include "base/error.h"
-#include "trace/block_reader.h"
-#include "trace/decoder.h"
+#include "trace/record_file.h"
 
 namespace opscope {
 namespace fs = std::filesystem;
@@ -52,22 +51,10 @@ void VitalsWriter::rewrite() {
 
 Vitals read_vitals_file(const fs::path& process_folder) {
   Vitals vitals;
-  if (std::error_code ignored; process_folder.empty() || !fs::exists(vitals_path(process_folder), ignored)) {
-    return vitals;
-  }
-  BlockReader blocks(vitals_path(process_folder));
-  try {
-    while (const auto payload = blocks.next()) {
-      std::pmr::monotonic_buffer_resource arena;
-      for (Decoder block(*payload); !block.at_end();) {
-        const auto type = static_cast<RecordType>(block.fixed<std::uint8_t>());
-        Decoder fields(block.take(block.get<std::size_t>()), &arena);
-        if (type == VitalChange::kType) apply_change(vitals, fields.record<VitalChange>());
-      }
-    }
-  } catch (const MalformedRecord&) {
-    return vitals;
-  }
+  if (process_folder.empty()) return vitals;
+  read_records(vitals_path(process_folder), [&](RecordType type, Decoder& fields) {
+    if (type == VitalChange::kType) apply_change(vitals, fields.record<VitalChange>());
+  });
   return vitals;
 }
 

@@ -41,5 +41,5 @@ def load_shadowed_sitecustomize() -> None:
 
 
 if os.environ.get("OPSCOPE_RUN"):
-    importlib.import_module("_opscope_torch_watcher").after_torch_import(start_recording)
+    importlib.import_module("_opscope_import_watcher").after_import("torch", start_recording)
 load_shadowed_sitecustomize()

@@ -36,9 +36,12 @@ std::vector<Parameter> list_parameters(const Trace& trace, OpId first_backward) 
   for (const Node& node : trace.nodes) {
     if (Parameter* parameter = find(trace.find_value(node.key.leaf))) parameter->got_gradient = true;
   }
-  for (const Mark& mark : trace.marks) {
-    Parameter* const parameter = mark.kind == MarkKind::kPassedOver ? find(trace.find_value(mark.value)) : nullptr;
-    if (parameter != nullptr && !parameter->passed_over_in) parameter->passed_over_in = mark.step;
+  for (const ParameterState& state : trace.parameter_states) {
+    Parameter* const parameter = state.is_initial ? nullptr : find(trace.find_value(state.parameter));
+    if (parameter == nullptr) continue;
+    // Sharded training accumulates gradients into other tensors than those that it updates.
+    parameter->got_gradient |= state.gradient != 0;
+    if (!parameter->passed_over_in) parameter->passed_over_in = state.step;
   }
   std::erase_if(parameters, [](const Parameter& parameter) {
     return parameter.got_gradient ||

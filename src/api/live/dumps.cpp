@@ -24,6 +24,7 @@ struct Stretch {
 };
 
 Stretch read_since(const Position& start, GraphView view) {
+  with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.wait_for_devices(); });
   const Position end = position();
   if (!is_recording()) throw Error("the recording has stopped");
   if (end.folder.empty()) throw Error("no op was recorded");

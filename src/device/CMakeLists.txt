@@ -1,0 +1,10 @@
+set(kernel_files ${PROJECT_SOURCE_DIR}/include/opscope/device_digest.h ${CMAKE_CURRENT_SOURCE_DIR}/kernel.cuh)
+set(KERNEL_SOURCE "")
+foreach(path ${kernel_files})
+  file(READ ${path} text)
+  string(APPEND KERNEL_SOURCE "${text}")
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
+configure_file(kernel_source.cpp.in kernel_source.cpp @ONLY)
+
+opscope_layer(device SOURCES ${CMAKE_CURRENT_BINARY_DIR}/kernel_source.cpp cuda.cpp job.cpp nvrtc.cpp)

@@ -1,0 +1,16 @@
+// Between a tensor or a digest and the forms that a device works with.
+#pragma once
+
+#include <optional>
+
+#include "digest/digest.h"
+#include "opscope/device_digest.h"
+
+namespace opscope::device {
+
+// Nothing for a tensor that is empty, has no known type, or needs more than kMostAxes axes.
+std::optional<Job> job_for(const StridedTensor& tensor);
+
+Digest to_digest(const Sums& sums, std::uint64_t count);
+
+}  // namespace opscope::device

@@ -1,0 +1,192 @@
+// What the recorder does for the program's hooks: backward passes, updates, and the figures of each step.
+#include <algorithm>
+#include <cmath>
+
+#include "base/secrets.h"
+#include "record/listener.h"
+#include "record/recorder.h"
+
+namespace opscope {
+namespace {
+
+// Signallers are otherwise objects' addresses.
+constexpr std::uint64_t kBackwardSignaller = 1;
+
+double number_in(const Digest& single) {
+  if (single.nan != 0) return NAN;
+  return single.pos_inf != 0 ? INFINITY : single.neg_inf != 0 ? -INFINITY : single.mean;
+}
+
+double norm_of(bool has_nan, bool has_inf, double finite_norm) { return has_nan ? NAN : has_inf ? INFINITY : finite_norm; }
+
+double element_count(const adapter::Tensor& tensor) {
+  double count = 1;
+  for (const std::int64_t size : std::span(tensor.shape, tensor.rank)) count *= static_cast<double>(size);
+  return count;
+}
+
+}  // namespace
+
+void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds) {
+  if (!thread.nodes.empty()) return;
+  thread.in_backward = true;
+  failed_node_ = 0;
+  // An optimizer that raised never reported its end.
+  if (!thread.update_has_closure) thread.update_depth = 0;
+  transact([&] {
+    clock_.begin_backward();
+    follow_clock();
+    memory_.take_stock();
+    for (void* root : roots) with_number(root, [this, step = clock_.step()](double loss) { note_loss(loss, step); });
+    follow_clock();
+    for (void* root : roots) {
+      const auto loss = mark(MarkKind::kLoss, root);
+      if (!loss || !loss->is_nonfinite()) continue;
+      alarm_.note_damage();
+      writer_.note_damage();
+    }
+    for (void* seed : seeds) mark(MarkKind::kSeed, seed);
+    devices_.flush();
+  });
+}
+
+void Recorder::fail_backward(const ThreadState& thread, std::string_view message) {
+  if (!thread.nodes.empty()) return;
+  transact([&] {
+    if (step_is_selected()) writer_.add(BackwardFailure{clock_.step(), last_op_, failed_node_, mask_secrets_in_text(message)});
+  });
+}
+
+void Recorder::end_backward(ThreadState& thread, bool ends_step) {
+  if (!thread.nodes.empty()) return;
+  thread.in_backward = false;
+  transact([&] {
+    clock_.end_backward(thread.id);
+    if (ends_step && thread.update_depth == 0) end_step(thread, kBackwardSignaller, StepSignal::kBackward);
+  });
+}
+
+void Recorder::begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure) {
+  thread.update_has_closure |= has_closure;
+  if (thread.update_depth++ > 0) return;
+  transact([&] {
+    clock_.begin_update(signaller);
+    follow_clock();
+  });
+}
+
+void Recorder::end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal) {
+  if (thread.update_depth == 0) return;
+  if (signal == StepSignal::kOptimizer) transact([&] { devices_.in_turn([this] { vitals_.note_optimizer_step(); }); }, false);
+  if (--thread.update_depth > 0) return;
+  thread.update_has_closure = false;
+  // An optimizer that runs inside backward steps once per parameter, and the end of backward ends the step.
+  if (signal && thread.nodes.empty()) transact([&] { end_step(thread, signaller, *signal); });
+}
+
+void Recorder::mark_loss_scale(void* scale) {
+  transact([&] {
+    mark(MarkKind::kLossScale, scale);
+    with_number(scale, [this](double number) { vitals_.note_loss_scale(number); });
+  });
+}
+
+void Recorder::note_parameters(std::span<void* const> parameters, std::span<void* const> gradients) {
+  transact([&] {
+    for (std::size_t i = 0; i < parameters.size() && step_is_selected(); ++i) {
+      adapter::Tensor tensor;
+      if (!framework_.describe(parameters[i], &tensor)) continue;
+      const auto [name, shard] = values_.naming(tensor);
+      const auto module = gradients.empty() ? std::nullopt : std::optional(module_tally_.module_of(name, symbols_.text_of(name)));
+      ParameterState state{clock_.step(), gradients.empty(), note_state(tensor, shard, module, false)};
+      if (i < gradients.size() && gradients[i] != nullptr && framework_.describe(gradients[i], &tensor)) {
+        state.gradient = note_state(tensor, shard, module, true);
+      }
+      writer_.add(state);
+    }
+  });
+}
+
+void Recorder::note_data_wait(double seconds, std::uint64_t batches) {
+  transact([&] { vitals_.note_data_wait(seconds, batches); }, false);
+}
+
+void Recorder::label(void* tensor, Role role, std::string_view name, std::string_view placement, std::optional<Shard> shard) {
+  adapter::Tensor described;
+  if (!framework_.describe(tensor, &described)) return;
+  transact([&] { values_.label(described, role, symbols_.text(name), symbols_.text(placement), std::move(shard)); });
+}
+
+std::optional<LiveValue> Recorder::mark(MarkKind kind, void* handle) {
+  adapter::Tensor tensor;
+  if (!step_is_selected() || !framework_.describe(handle, &tensor)) return std::nullopt;
+  const LiveValue value = values_.read(tensor, Need::kStatistics);
+  writer_.add(Mark{kind, clock_.step(), last_op_, value.id});
+  return value;
+}
+
+void Recorder::note_loss(double loss, std::uint64_t step) {
+  vitals_.note_loss(step, loss);
+  if (std::isfinite(loss)) return;
+  steps_.note_nonfinite_loss(clock_.step());
+  alarm_.note_damage();
+  writer_.note_damage();
+}
+
+void Recorder::note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value) {
+  with_norm(gradient, value, [this, identity = leaf.identity](std::optional<double> norm) { vitals_.note_gradient(identity, norm); });
+}
+
+ValueId Recorder::note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module, bool is_gradient) {
+  const LiveValue value = values_.read(tensor, Need::kOwnOrder);
+  if (module && is_gradient) {
+    with_norm(tensor, value, [this, at = *module](std::optional<double> norm) { if (norm) module_tally_.add_gradient(at, *norm); });
+  } else if (module) {
+    with_norm(tensor, value, [this, at = *module](std::optional<double> norm) { if (norm) module_tally_.add_parameter(at, *norm); });
+  }
+  return shard == nullptr ? value.id : values_.add_shard(tensor, value.id, *shard);
+}
+
+void Recorder::with_number(void* handle, const std::function<void(double)>& take) {
+  adapter::Tensor tensor;
+  const auto elements = framework_.describe(handle, &tensor) ? elements_anywhere(tensor) : std::nullopt;
+  if (!elements || element_count(tensor) != 1) return;
+  if (tensor.is_on_device) {
+    devices_.start(*elements, tensor.device, [take](const Digest& digest) { take(number_in(digest)); });
+  } else {
+    devices_.in_turn([take, number = number_in(compute_digest(*elements))] { take(number); });
+  }
+}
+
+void Recorder::with_norm(const adapter::Tensor& tensor, const LiveValue& value, const std::function<void(std::optional<double>)>& take) {
+  std::optional<double> norm;
+  const auto elements = value.digest_owner != 0 ? elements_anywhere(tensor) : std::nullopt;
+  if (elements && (!tensor.is_on_device || element_count(tensor) == 0)) {
+    norm = norm_of(value.has_nan, value.has_inf, value.rms * std::sqrt(element_count(tensor)));
+  } else if (elements) {
+    const auto receive = [take](const Digest& digest) {
+      take(norm_of(digest.nan != 0, digest.nonfinite() != 0, static_cast<double>(digest.l2())));
+    };
+    if (devices_.start(*elements, tensor.device, receive)) return;
+  }
+  devices_.in_turn([take, norm] { take(norm); });
+}
+
+void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal) {
+  clock_.end_step(signaller, thread.id, signal);
+  if (step_is_selected()) writer_.add(StepEnd{clock_.step(), now_ns(), signal});
+  memory_.take_stock();
+  memory_.publish_peaks();
+  if (Listener* const listening = listener()) listening->end_step(clock_.step(), signal);
+  devices_.in_turn([this, step = clock_.step(), signal, time_ns = now_ns()] {
+    StepSummary summary = vitals_.end_step(step, signal, time_ns);
+    summary.modules = module_tally_.take();
+    writer_.add_summary(std::move(summary));
+  });
+  devices_.flush();
+  // The vitals need it, even if no step is selected yet.
+  writer_.want_folder();
+  follow_clock();
+}
+
+}  // namespace opscope

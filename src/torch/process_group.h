@@ -1,0 +1,12 @@
+#pragma once
+
+#include <ATen/core/ivalue.h>
+
+#include "opscope/adapter.h"
+
+namespace opscope::torch_adapter {
+
+// Fills in the group of a collective from its argument, which is the group or its name.
+void describe_group(const c10::IValue& argument, adapter::OpStart& start);
+
+}  // namespace opscope::torch_adapter

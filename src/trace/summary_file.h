@@ -1,0 +1,65 @@
+// A few numbers for each step, in a file that outlasts the steps' own.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trace/block_writer.h"
+#include "trace/encoder.h"
+
+namespace opscope {
+
+// L2 norms over a module's trained parameters, as the optimizer used and left them.
+struct ModuleNorms {
+  std::string module;
+  std::optional<double> gradient;
+  std::optional<double> parameters;
+};
+
+struct StepSummary {
+  std::uint64_t step = 0;
+  std::uint64_t time_ns = 0;
+  std::optional<double> loss;
+  std::optional<double> gradient_norm;
+  std::optional<double> loss_scale;
+  std::vector<ModuleNorms> modules;
+};
+
+// As the file fills, it leaves out the modules of ever more steps, and in the end whole steps. Throws Error.
+class SummaryWriter {
+ public:
+  SummaryWriter(const std::filesystem::path& process_folder, std::uint64_t max_bytes);
+
+  void add(const StepSummary& summary);
+
+ private:
+  // Halves its rate each time that half of its remaining room is used.
+  class Thinning {
+   public:
+    explicit Thinning(std::uint64_t bytes) : share_(bytes / 2) {}
+    bool takes_next() { return share_ != 0 && offers_++ % stride_ == 0; }
+    void spend(std::uint64_t bytes);
+
+   private:
+    std::uint64_t share_;
+    std::uint64_t spent_ = 0;
+    std::uint64_t stride_ = 1;
+    std::uint64_t offers_ = 0;
+  };
+
+  BlockWriter file_;
+  Encoder encoder_;
+  std::map<std::string, std::uint32_t> names_;
+  Thinning steps_;
+  Thinning modules_;
+};
+
+// In order of step. Empty if the folder has no such file. What follows a damaged block is left out.
+std::vector<StepSummary> read_summaries(const std::filesystem::path& process_folder);
+
+std::filesystem::path summary_path(const std::filesystem::path& process_folder);
+
+}  // namespace opscope
