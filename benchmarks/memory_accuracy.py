@@ -27,7 +27,8 @@ LLAMA_8B = LlamaConfig(
     max_position_embeddings=131072,
     use_cache=False,
 )
-LARGER: dict[str, Callable[[], Step]] = {"resnet, 224 pixels": lambda: resnet18(16, 224)}
+# Here a kernel's workspace, which a dry run cannot know, is much of the peak.
+TINY: dict[str, Callable[[], Step]] = {"resnet, 64 pixels": lambda: resnet18(8, 64)}
 
 
 def recorded(work: Callable[[], None], dry_run: bool) -> opscope.Memory:
@@ -39,7 +40,7 @@ def recorded(work: Callable[[], None], dry_run: bool) -> opscope.Memory:
 
 def compare_peaks() -> None:
     print(f"{'':20}{'allocator':>14}{'measured':>14}{'':9}{'dry run':>14}")
-    for name, build in (MODELS | LARGER).items():
+    for name, build in (MODELS | TINY).items():
         work = functools.partial(train, build)
         allocator, measured, dry = (
             profiled_peak(work),

@@ -40,7 +40,13 @@ def adapter_unit(build: Path) -> Unit:
     file.write_text("".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in sources))
     torch = importlib.util.find_spec("torch")
     assert torch is not None and torch.origin is not None
-    flags = ["-std=c++20", "-DUSE_DISTRIBUTED", f"-I{ROOT}/include", "-isystem", str(Path(torch.origin).parent / "include")]
+    flags = [
+        "-std=c++20",
+        "-DUSE_DISTRIBUTED",
+        f"-I{ROOT}/include",
+        "-isystem",
+        str(Path(torch.origin).parent / "include"),
+    ]
     return Unit(file, flags, ("--header-filter=/src/torch/",))
 
 

@@ -129,6 +129,8 @@ struct Region {
 
 enum class Arrival : std::uint8_t { kPending, kReady, kLost };
 
+using NodeVisitor = void (*)(void* context, std::uint64_t sequence, void* leaf);
+
 // What an adapter offers.
 struct Framework {
   std::uint32_t version;
@@ -142,6 +144,9 @@ struct Framework {
   void (*parallel_for)(std::size_t count, void (*task)(void* context, std::size_t index), void* context);
   // Of a watched storage; empty once that is freed. If this is null, memory is not followed.
   Extent (*measure_storage)(void* storage) noexcept;
+
+  // Visits each autograd node below these handles. `leaf` is a handle for a node that accumulates, and otherwise null.
+  void (*walk_graph)(void* const* roots, std::size_t count, NodeVisitor visit, void* context);
 
   // Digests on a device. None of these waits for it, and calls must not overlap.
   bool (*start_digest)(const device::Job* job, const char* device) noexcept;  // on the current stream

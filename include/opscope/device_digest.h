@@ -41,7 +41,17 @@ struct Axes {
   int count;
 };
 
-enum class Encoding : int { kFloat64, kFloat32, kFloat16, kBFloat16, kFloat8E4M3, kFloat8E5M2, kSigned, kUnsigned, kBool };
+enum class Encoding : int {
+  kFloat64,
+  kFloat32,
+  kFloat16,
+  kBFloat16,
+  kFloat8E4M3,
+  kFloat8E5M2,
+  kSigned,
+  kUnsigned,
+  kBool
+};
 
 // A tensor's numbers, as runs within which the logical indices are consecutive. Only a shard has several.
 struct Job {
@@ -61,7 +71,7 @@ struct Sums {
   double sketch[kGroupSize];
   double sum;
   double squares;
-  double unit;  // of the sums above; 0 means 1
+  double unit;   // of the sums above; 0 means 1
   Word highest;  // in_order(max)
   Word lowest;   // in_order(-min)
   Word nan;

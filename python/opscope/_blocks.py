@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from opscope import _core
-from opscope._labels import nodes_below
-from opscope._shield import unobserved
 
 # A block whose nodes are never run must not keep the recorder running for good. A pipeline makes many wait at once.
 MOST_PASSES_AWAITED = 64
 MOST_BLOCKS_WAITING = 4096
 
-# Is given the block and those of its nodes that the pass can reach, and surrounds the pass.
+# Is given the block and the tensors that the pass starts from, and surrounds the pass.
 Visitor = Callable[[_core.Block, Sequence[Any]], contextlib.AbstractContextManager[None]]
 
 
@@ -39,26 +39,21 @@ def await_backward(block: Block) -> None:
         waiting.pop(0).release()
 
 
-@unobserved
-def numbered_nodes(outputs: Sequence[Any]) -> list[tuple[int, Any]]:
-    return sorted(((node._sequence_nr(), node) for node in nodes_below(outputs)), key=lambda entry: entry[0])
-
-
 @contextlib.contextmanager
 def visited(outputs: Sequence[Any]) -> Iterator[None]:
     """Surround a backward pass with the visitors of the blocks that it reaches."""
-    nodes = numbered_nodes(outputs)
+    roots = [output for output in outputs if isinstance(output, torch.Tensor)]
+    numbers = sorted(_core.walk_graph([root._cdata for root in roots])[0])
     with contextlib.ExitStack() as stack:
         for block in list(waiting):
-            first, end = (bisect.bisect_left(nodes, bound, key=lambda entry: entry[0]) for bound in bounds(block))
+            first, end = (bisect.bisect_left(numbers, bound) for bound in bounds(block))
             block.passes_missed += 1
             if first == end and block.passes_missed < MOST_PASSES_AWAITED:
                 continue
             waiting.remove(block)
             stack.callback(block.release)
             if first != end:
-                reached = [node for _, node in nodes[first:end]]
-                stack.enter_context(block.visitor(_core.Block(block.thread, *bounds(block)), reached))
+                stack.enter_context(block.visitor(_core.Block(block.thread, *bounds(block)), roots))
         yield
 
 

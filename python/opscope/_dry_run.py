@@ -80,6 +80,15 @@ class DryRun(TorchDispatchMode):
         self._own_storages.update(tensor.untyped_storage() for tensor in tensors_in(result))
         return result
 
+    def around_swap(self, swap: AnyFunction) -> AnyFunction:
+        """`Module.to` swaps fake parameters, which torch refuses while its own table refers to them."""
+
+        def wrapper(*tensors: torch.Tensor) -> None:
+            self._fake.fake_tensor_converter.tensor_memo.clear()
+            swap(*tensors)
+
+        return wrapper
+
     def _pretend(self, op: Any, args: Any, kwargs: Any) -> Any:
         with self._fake:
             return op(*args, **kwargs)
@@ -140,4 +149,6 @@ def install(undo: contextlib.ExitStack) -> None:
     for types in (optimizer._foreach_supported_types, _foreach_utils._foreach_supported_types):
         types.append(FakeTensor)
         undo.callback(types.remove, FakeTensor)
-    undo.enter_context(DryRun())
+    mode = DryRun()
+    wrap(undo, torch.utils, "swap_tensors", mode.around_swap)
+    undo.enter_context(mode)

@@ -68,11 +68,11 @@ def capture_backward_subgraph_guard(dump_dir_path: PathLike, need_dump_grad_tens
     folder = make_folder(dump_dir_path)
 
     @contextlib.contextmanager
-    def visit(block: _core.Block, nodes: Sequence[Any]) -> Iterator[None]:
+    def visit(block: _core.Block, roots: Sequence[Any]) -> Iterator[None]:
         start = _core.position()
         gradients: list[str] = []
         with contextlib.ExitStack() as hooks:
-            for node in nodes if need_dump_grad_tensors else ():
+            for node in nodes_within(numbers, roots) if need_dump_grad_tensors else ():
                 hooks.enter_context(node.register_prehook(GradientPrinter(node, gradients)))
             try:
                 yield
@@ -82,7 +82,8 @@ def capture_backward_subgraph_guard(dump_dir_path: PathLike, need_dump_grad_tens
     first = torch.autograd._get_sequence_nr()
     with _live.block(visit):
         yield
-    if torch.autograd._get_sequence_nr() == first:
+    numbers = range(first, torch.autograd._get_sequence_nr())
+    if not numbers:
         warn(f"nothing will be dumped into {folder}: the block made no autograd node")
 
 
@@ -101,6 +102,19 @@ def capture_forward_subgraph_guard(file_path: PathLike) -> Iterator[None]:
                 print(f"opscope: wrote {file}", file=sys.stderr)
             except _core.Error as error:
                 warn(f"{file} was not written: {error}")
+
+
+def nodes_within(numbers: range, roots: Sequence[Any]) -> Iterator[Any]:
+    pending = [root.grad_fn for root in roots]
+    seen = {None}
+    while pending:
+        node = pending.pop()
+        if node in seen or node._sequence_nr() < numbers.start:
+            continue
+        seen.add(node)
+        pending.extend(successor for successor, _ in node.next_functions)
+        if node._sequence_nr() in numbers:
+            yield node
 
 
 class GradientPrinter:

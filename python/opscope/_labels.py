@@ -44,22 +44,6 @@ def label(tensor: Any, role: Role, name: str) -> None:
     _core.label_shard(handle(tensor), role, name, ", ".join(map(repr, placements)), shape, offset)
 
 
-def nodes_below(roots: Iterable[Any]) -> Iterator[Any]:
-    """Each root is a tensor, or an edge as `torch.autograd.graph.get_gradient_edge` gives it."""
-    pending: list[Any] = [root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots]
-    seen = {None}
-    while pending:
-        node = pending.pop()
-        if node not in seen:
-            seen.add(node)
-            yield node
-            pending.extend(successor for successor, _ in node.next_functions)
-
-
-def leaves_below(roots: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
-    return (node.variable for node in nodes_below(roots) if type(node).__name__ == "AccumulateGrad")
-
-
 def members(model: Module, prefix: str) -> Iterator[tuple[str, torch.Tensor, Role]]:
     """Read the modules' own tables, since wrappers override `named_parameters` and gather shards in it."""
     for path, module in Module.named_modules(model, prefix=prefix):
@@ -92,7 +76,7 @@ class Labels:
         self._optimizers[id(optimizer)] = optimizer
         return is_new
 
-    def refresh(self, leaves: Iterable[torch.Tensor] = ()) -> None:
+    def refresh(self, leaves: Iterable[int] = ()) -> None:
         names: dict[int, str] = {}
         for reference, prefix in self._models:
             model = reference()
@@ -107,7 +91,7 @@ class Labels:
                         name = f"{key} of {names[id(parameter)]}" if id(parameter) in names else str(key)
                         label(state, Role.OPTIMIZER_STATE, name)
         for leaf in leaves:
-            label(leaf, Role.PARAMETER, "")
+            _core.label(leaf, Role.PARAMETER, "")
 
 
 def parameters_of(optimizer: Optimizer) -> Iterator[torch.Tensor]:

@@ -22,7 +22,15 @@ TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 STANDARD_LIBRARY = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
 
 # Ops below these files only work out shapes or graphs.
-TRACERS = tuple(TORCH_FOLDER + name for name in ("_dynamo/convert_frame.py", "_functorch/_aot_autograd/graph_compile.py", "_inductor/compile_fx.py", "distributed/tensor/_sharding_prop.py"))
+TRACERS = tuple(
+    TORCH_FOLDER + name
+    for name in (
+        "_dynamo/convert_frame.py",
+        "_functorch/_aot_autograd/graph_compile.py",
+        "_inductor/compile_fx.py",
+        "distributed/tensor/_sharding_prop.py",
+    )
+)
 
 # Each looks at every object in the process.
 MOST_SEARCHES_FOR_PARENTS = 64
@@ -84,15 +92,27 @@ class Places:
         return FrameFacts(file, source, owner, use, block, linecache.getline(file, block).strip())
 
     @unobserved
-    def describe_module(self, module: Module, caller: Module | None) -> ModuleFacts:
+    def describe_module(self, module: Module, callers: list[Module]) -> ModuleFacts:
+        """`callers` are the modules on the stack, innermost first."""
         if id(module) not in self._modules:
             # By its first forward pass a program has chosen its settings, and it may not live to see a backward.
             if not self._modules:
                 self._vitals.refresh()
             root = self._root_of(module)
-            known_caller = self._modules.get(id(caller))
+            known_caller = self._modules.get(id(callers[0])) if callers else None
             self._add_tree(root, known_caller[1] if known_caller and root is module else None)
-        return self._modules[id(module)][1]
+        facts = self._modules[id(module)][1]
+        return facts._replace(path=self._path_of(module, callers))
+
+    def _path_of(self, module: Module, callers: list[Module]) -> str:
+        """A module that is registered in several places goes by the one that it is called from."""
+        path = self._modules[id(module)][1].path
+        if not callers or id(callers[0]) not in self._modules:
+            return path
+        host = self._path_of(callers[0], callers[1:])
+        if host == self._modules[id(callers[0])][1].root_type or path.startswith(f"{host}."):
+            return path
+        return next((name for name, inner in Module.named_modules(callers[0], prefix=host) if inner is module), path)
 
     def _root_of(self, module: Module) -> Module:
         """Find the outermost module that holds this one, which is not on the stack after `model.forward(x)`."""

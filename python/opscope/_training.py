@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from opscope import _core
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, StepSignal
-from opscope._labels import Labels, handle, leaves_below, parameters_of, placements_of
+from opscope._labels import Labels, handle, parameters_of, placements_of
 from opscope._results import Diagnosis
 from opscope._shield import exception_text, hook
 
@@ -55,7 +55,7 @@ class Training:
         self._passes += 1
         # Names seldom change, so they are looked up ever more rarely.
         if self._passes.bit_count() == 1 or _core.is_suspicious():
-            leaves = list(leaves_below(roots))
+            _, leaves = _core.walk_graph([root._cdata for root in roots])
             if self._backward_ends_steps is None:
                 self._backward_ends_steps = not self._has_optimizer(leaves)
             self.labels.refresh(leaves if accumulates else ())
@@ -87,7 +87,11 @@ class Training:
         if isinstance(updater, Optimizer) and self.labels.add_optimizer(updater):
             self._has_new_optimizer = True
             self._vitals.add_optimizer(updater)
-        if isinstance(updater, Optimizer) and id(updater) not in self._inspected_optimizers and _core.step_is_recorded():
+        if (
+            isinstance(updater, Optimizer)
+            and id(updater) not in self._inspected_optimizers
+            and _core.step_is_recorded()
+        ):
             self._inspected_optimizers[id(updater)] = updater
             self.labels.refresh()
             _core.note_parameters([handle(one) for one in parameters_of(updater) if one.requires_grad], [])
@@ -116,11 +120,12 @@ class Training:
         self.labels.refresh()
         self._vitals.refresh()
 
-    def _has_optimizer(self, leaves: Sequence[torch.Tensor]) -> bool:
+    def _has_optimizer(self, leaves: Sequence[int]) -> bool:
         """One for other tensors that is older than the recording is left over, as in a notebook."""
-        trained = set(map(id, leaves))
+        trained = set(leaves)
         return any(
-            id(optimizer) not in self._older_optimizers or not trained.isdisjoint(map(id, parameters_of(optimizer)))
+            id(optimizer) not in self._older_optimizers
+            or not trained.isdisjoint(one._cdata for one in parameters_of(optimizer))
             for optimizer in _core.instances_of(Optimizer)
         )
 

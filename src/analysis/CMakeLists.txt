@@ -14,5 +14,6 @@ opscope_layer(analysis
           nonfinite/lineage.cpp nonfinite/op_rules.cpp nonfinite/output_damage.cpp nonfinite/result_damage.cpp
           nonfinite/story.cpp
           precision/advice.cpp precision/autocast.cpp
+          ranks/drift.cpp ranks/holdings.cpp ranks/join.cpp ranks/layouts.cpp ranks/rank_tail.cpp ranks/stall.cpp
           statistics/compare_statistics.cpp statistics/diagnose_statistics.cpp statistics/divergence.cpp
           statistics/judge.cpp statistics/logged_tensor.cpp statistics/pairing.cpp)

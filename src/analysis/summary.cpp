@@ -108,9 +108,16 @@ TensorSummary summarize(const Trace& trace, const Value& value) {
           .shape{layout.shape.begin(), layout.shape.end()},
           .device = std::string(trace.text(layout.device)),
           .special = std::string(trace.text(layout.special)),
+          .placement = std::string(trace.text(label == nullptr ? 0 : label->placement)),
           .digest = trace.digest(value),
           .rearranged = value.digest.rearranged,
           .producers = producers_of(trace, value)};
+}
+
+std::optional<CollectiveKey> collective_of(const Trace& trace, const Op& op) {
+  const Collective* const call = trace.find_collective(op.collective);
+  if (call == nullptr) return std::nullopt;
+  return CollectiveKey{std::string(trace.text(call->group)), call->sequence, call->group_size};
 }
 
 OpSummary summarize(const Trace& trace, const Op& op, std::uint32_t item) {
@@ -121,7 +128,8 @@ OpSummary summarize(const Trace& trace, const Op& op, std::uint32_t item) {
           op.threw,
           summarize_ports(trace, op, op.inputs, item),
           summarize_scalars(trace, op, item),
-          summarize_ports(trace, op, op.outputs, item)};
+          summarize_ports(trace, op, op.outputs, item),
+          collective_of(trace, op)};
 }
 
 std::string_view to_string(Phase phase) {

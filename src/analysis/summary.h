@@ -31,6 +31,7 @@ struct TensorSummary {
   std::vector<std::int64_t> shape;
   std::string device;
   std::string special;
+  std::string placement;  // of the DTensor that it is the local part of
   std::optional<Digest> digest;
   bool rearranged = false;
   Access access = Access::kRead;
@@ -63,6 +64,15 @@ struct OpPlace {
   const SourceFrame* user_line() const;
 };
 
+// One call of a group of processes, which has this name and number on all of them.
+struct CollectiveKey {
+  std::string group;
+  std::uint64_t sequence = 0;
+  std::uint32_t group_size = 0;
+
+  auto operator<=>(const CollectiveKey&) const = default;
+};
+
 struct OpSummary : OpPlace {
   std::uint32_t thread = 0;
   std::uint64_t start_ns = 0;
@@ -71,10 +81,13 @@ struct OpSummary : OpPlace {
   std::vector<TensorSummary> inputs;
   std::vector<ScalarSummary> scalars;
   std::vector<TensorSummary> outputs;
+  std::optional<CollectiveKey> collective;
 };
 
 OpPlace locate(const Trace& trace, const Op& op);
 TensorSummary summarize(const Trace& trace, const Value& value);
+
+std::optional<CollectiveKey> collective_of(const Trace& trace, const Op& op);
 
 // With an `item`, lists are narrowed to that position: one parameter's share of a _foreach_ op.
 OpSummary summarize(const Trace& trace, const Op& op, std::uint32_t item = 0);

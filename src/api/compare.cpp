@@ -3,12 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <future>
 #include <map>
+#include <ranges>
 
 #include "analysis/compare/compare.h"
+#include "analysis/ranks/layouts.h"
 #include "analysis/statistics/compare_statistics.h"
+#include "analysis/vitals.h"
 #include "api/comparison_table.h"
 #include "api/runs.h"
 #include "base/error.h"
@@ -43,14 +47,101 @@ std::shared_ptr<const Trace> read_part(const RunPart* part) {
   return std::make_shared<const Trace>(part != nullptr ? part->read({}) : Trace{});
 }
 
-Comparison compare_parts(const PartPair& pair, const CompareOptions& options) {
+// A rank whose folder is missing does not make a run smaller.
+std::uint64_t world_size(const std::filesystem::path& recording, const std::vector<RunPart>& parts) {
+  std::uint64_t size = parts.size() == 1 ? 1 : parts.back().rank + 1;
+  if (!std::filesystem::is_directory(recording) || std::filesystem::exists(index_path(recording))) return size;
+  for (const ProcessFolder& folder : list_process_folders(recording) | std::views::take(1)) {
+    const ProcessVitals process = read_process_vitals(folder);
+    const std::string_view stated = process.value("Environment.WORLD_SIZE");
+    std::from_chars(stated.data(), stated.data() + stated.size(), size);
+  }
+  return size;
+}
+
+// Of each rank, the first process that trains.
+Holdings holdings_of(const std::vector<RunPart>& parts, std::vector<std::string>& warnings) {
+  Holdings holdings;
+  std::optional<std::uint32_t> last_rank;
+  for (const RunPart& part : parts) {
+    if (part.rank == last_rank) continue;
+    const Trace trace = part.read({});
+    warnings.insert(warnings.end(), trace.warnings.begin(), trace.warnings.end());
+    add_rank(holdings, trace);
+    if (!trace.parameter_states.empty()) last_rank = part.rank;
+  }
+  return holdings;
+}
+
+std::optional<Comparison> compare_across_layouts(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours) {
+  std::vector<std::string> warnings;
+  const Holdings reference = holdings_of(theirs, warnings);
+  const Holdings candidate = holdings_of(ours, warnings);
+  if (reference.parameters.empty() || candidate.parameters.empty()) return std::nullopt;
+  Comparison result = compare_layouts(reference, candidate);
+  result.warnings.insert(result.warnings.end(), warnings.begin(), warnings.end());
+  return result;
+}
+
+struct BothHoldings {
+  Holdings reference;
+  Holdings candidate;
+};
+
+void add_drift(const BothHoldings& holdings, Comparison& whole) {
+  auto drift = find_drift(holdings.candidate);
+  if (!drift) return;
+  if (find_drift(holdings.reference)) {
+    whole.warnings.push_back(fmt::format("the replicas drift apart in both runs, from step {} on", drift->op.step));
+    return;
+  }
+  const auto later = std::ranges::find_if(whole.findings, [&](const Divergence& finding) {
+    return std::pair(finding.op.step, finding.op.phase) > std::pair(drift->op.step, drift->op.phase);
+  });
+  whole.findings.insert(later, std::move(*drift));
+  whole.verdict = Verdict::kDiverges;
+}
+
+Comparison compare_parts(const PartPair& pair, const CompareOptions& options, BothHoldings* holdings) {
   auto reading = std::async(std::launch::async | std::launch::deferred, read_part, pair.reference);
   const auto ours = read_part(pair.candidate);
   const auto theirs = reading.get();
   const bool has_edges =
       pair.is_whole() && !theirs->properties.contains("imported") && !ours->properties.contains("imported");
+  if (has_edges && holdings != nullptr) {
+    add_rank(holdings->reference, *theirs);
+    add_rank(holdings->candidate, *ours);
+  }
   return has_edges ? compare_traces(theirs, ours, pair.either().name, options)
                    : compare_statistics(theirs, ours, pair.either().name, options);
+}
+
+Comparison compare_rank_by_rank(const CompareRequest& request, const CompareOptions& options,
+                                const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours) {
+  const std::vector<PartPair> pairs = pair_by_rank(theirs, ours);
+  const auto whole_pairs = static_cast<std::size_t>(std::ranges::count_if(pairs, &PartPair::is_whole));
+  if (whole_pairs == 0 && request.candidate) {
+    throw Error(
+        fmt::format("{} and {} have no rank in common", request.reference.string(), request.candidate->string()));
+  }
+
+  Comparison whole;
+  BothHoldings holdings;
+  // A restart is no replica.
+  const bool has_replicas = ours.size() > 1 && std::ranges::adjacent_find(ours, {}, &RunPart::rank) == ours.end();
+  for (const PartPair& pair : pairs) {
+    // A rank that one run lacks is compared with nothing, which lists its rows.
+    if (pair.is_whole() || options.keep_rows)
+      merge_into(whole, compare_parts(pair, options, has_replicas ? &holdings : nullptr));
+  }
+  add_drift(holdings, whole);
+  if (whole_pairs != pairs.size() && request.candidate) {
+    const RunPart& lone = std::ranges::find_if_not(pairs, &PartPair::is_whole)->either();
+    whole.warnings.push_back(fmt::format("only one of the runs has {}; {} of {} processes could be paired by rank",
+                                         lone.name, whole_pairs, pairs.size()));
+    if (whole.findings.empty()) whole.verdict = Verdict::kInconclusive;
+  }
+  return whole;
 }
 
 }  // namespace
@@ -64,24 +155,10 @@ Comparison compare(const CompareRequest& request) {
   options.keep_rows = request.table.has_value();
   const std::vector<RunPart> theirs = open_run(request.reference);
   const std::vector<RunPart> ours = request.candidate ? open_run(*request.candidate) : std::vector<RunPart>{};
-  const std::vector<PartPair> pairs = pair_by_rank(theirs, ours);
-  const auto whole_pairs = static_cast<std::size_t>(std::ranges::count_if(pairs, &PartPair::is_whole));
-  if (whole_pairs == 0 && request.candidate) {
-    throw Error(
-        fmt::format("{} and {} have no rank in common", request.reference.string(), request.candidate->string()));
-  }
-
-  Comparison whole;
-  for (const PartPair& pair : pairs) {
-    // A rank that one run lacks is compared with nothing, which lists its rows.
-    if (pair.is_whole() || options.keep_rows) merge_into(whole, compare_parts(pair, options));
-  }
-  if (whole_pairs != pairs.size() && request.candidate) {
-    const RunPart& lone = std::ranges::find_if_not(pairs, &PartPair::is_whole)->either();
-    whole.warnings.push_back(fmt::format("only one of the runs has {}; {} of {} processes could be paired by rank",
-                                         lone.name, whole_pairs, pairs.size()));
-    if (whole.findings.empty()) whole.verdict = Verdict::kInconclusive;
-  }
+  const bool layouts_differ =
+      request.candidate && world_size(request.reference, theirs) != world_size(*request.candidate, ours);
+  auto across_layouts = layouts_differ ? compare_across_layouts(theirs, ours) : std::nullopt;
+  Comparison whole = across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(request, options, theirs, ours);
   if (request.needs_saved_tensors && whole.saved_pairs.empty() &&
       (whole.findings.empty() || whole.findings.front().saved_pairs.empty())) {
     throw Error(

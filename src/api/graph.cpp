@@ -58,6 +58,7 @@ void write_picture(const Graph& graph, const fs::path& file) {
 std::optional<std::uint64_t> rank_of_first_finding(const fs::path& recording, StepRange steps) {
   const Diagnosis diagnosis = diagnose(recording, steps);
   if (!diagnosis.findings.empty()) return diagnosis.findings.front().op.rank;
+  if (diagnosis.stall) return diagnosis.stall->place.rank;
   return diagnosis.flow.findings.empty() ? std::nullopt : std::optional(diagnosis.flow.findings.front().place.rank);
 }
 

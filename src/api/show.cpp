@@ -7,6 +7,8 @@
 #include "api/runs.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "report/step_summaries.h"
+#include "trace/folder.h"
 
 namespace opscope {
 namespace {
@@ -42,6 +44,20 @@ void show(const std::filesystem::path& recording, const ShowOptions& options, st
     return out.good();
   });
   listing.finish();
+}
+
+std::string show_summaries(const std::filesystem::path& recording, const ShowOptions& options) {
+  std::vector<RankSummaries> ranks;
+  for (const ProcessFolder& folder : list_process_folders(recording)) {
+    if (folder.rank != options.rank.value_or(folder.rank)) continue;
+    auto steps = read_summaries(folder.path);
+    std::erase_if(steps,
+                  [&](const StepSummary& summary) { return !options.query.selection.steps.contains(summary.step); });
+    if (options.limit < steps.size() && options.limit) steps.resize(*options.limit);
+    if (!steps.empty()) ranks.push_back({folder.rank, std::move(steps)});
+  }
+  if (ranks.empty()) throw Error(recording.string() + " holds no summary of such a step; a step gets one when it ends");
+  return list_summaries(ranks, options.format);
 }
 
 OperatorStats count_ops(const std::filesystem::path& recording, const ShowOptions& options) {

@@ -20,6 +20,9 @@ struct ShowOptions {
 // Lists the matching ops in order. What is wrong with the recording goes to stderr.
 void show(const std::filesystem::path& recording, const ShowOptions& options, std::ostream& out);
 
+// Lists the summary of each of the chosen steps, whether or not their ops were kept.
+std::string show_summaries(const std::filesystem::path& recording, const ShowOptions& options);
+
 // Counts the matching ops by dtype.
 OperatorStats count_ops(const std::filesystem::path& recording, const ShowOptions& options);
 

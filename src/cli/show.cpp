@@ -28,6 +28,7 @@ int show_command(const Arguments& arguments) {
   bool as_csv = false;
   bool as_json = false;
   bool as_counts = false;
+  bool as_summaries = false;
   bool without_views = false;
   Parser parser("show", "List the recorded ops, with the statistics of their tensors.",
                 "  opscope show runs/today --steps 3 --module 'layers.0' --no-views\n"
@@ -45,6 +46,8 @@ int show_command(const Arguments& arguments) {
   parser.flag("--csv", as_csv, "Write CSV, with a row for each tensor");
   parser.flag("--json", as_json, "Write JSON");
   parser.flag("--stats", as_counts, "Count the calls of each op by dtype");
+  parser.flag("--summary", as_summaries, "List each step's loss and norms in place of the ops");
+  parser.exclusive("--stats", "--summary");
   parser.exclusive("--csv", "--json");
   parser.exclusive("--stats", "--csv");
   parser.exclusive("--stats", "--json");
@@ -54,6 +57,8 @@ int show_command(const Arguments& arguments) {
   options.format = as_csv ? ListFormat::kCsv : as_json ? ListFormat::kJson : ListFormat::kText;
   if (as_counts) {
     std::cout << operator_stats_text(count_ops(recording, options));
+  } else if (as_summaries) {
+    std::cout << show_summaries(recording, options);
   } else {
     show(recording, options, std::cout);
   }

@@ -101,8 +101,7 @@ Digest to_digest(const Sums& sums, std::uint64_t count) {
   };
   std::ranges::transform(sums.sketch, tally.sketch.begin(), [&](double sum) { return bounded(sum * factor); });
   tally.sum = bounded(sums.sum * factor);
-  tally.squares =
-      std::max(bounded(sums.squares * factor * factor), std::pow(std::ldexp(largest, -tally.exponent), 2));
+  tally.squares = std::max(bounded(sums.squares * factor * factor), std::pow(std::ldexp(largest, -tally.exponent), 2));
   return tally.to_digest();
 }
 

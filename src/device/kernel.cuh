@@ -57,7 +57,8 @@ __device__ inline double decode(const Job& job, Word bits) {
     case Encoding::kFloat16: return from_half_bits(bits);
     case Encoding::kFloat8E5M2: return from_half_bits(bits << 8);
     case Encoding::kFloat8E4M3:
-      return (bits & 0x7F) == 0x7F ? from_half_bits(0x7E00) : from_half_bits((bits & 0x80) << 8 | (bits & 0x7F) << 7) * 256;
+      return (bits & 0x7F) == 0x7F ? from_half_bits(0x7E00)
+                                   : from_half_bits((bits & 0x80) << 8 | (bits & 0x7F) << 7) * 256;
     case Encoding::kFloat64: return __longlong_as_double(static_cast<Signed>(bits));
     case Encoding::kSigned: return static_cast<double>(static_cast<Signed>(bits << unused) >> unused);
     default: return static_cast<double>(bits);
@@ -68,7 +69,8 @@ __device__ inline Word checksum_of(Word bits, Word first_byte, const Word* weigh
   const Word word = first_byte / 4;
   const Word low = (bits & 0xFFFFFFFF) << 8 * (first_byte % 4);
   // Only a number of 8 bytes has a second word, and that lies in the same line.
-  return key_of(word / kLineWords) * (low * weights[word % kLineWords] + (bits >> 32) * weights[(word + 1) % kLineWords]);
+  return key_of(word / kLineWords) *
+         (low * weights[word % kLineWords] + (bits >> 32) * weights[(word + 1) % kLineWords]);
 }
 
 __device__ inline void add_number(Part& part, double number, bool is_subtracted) {
@@ -126,7 +128,8 @@ extern "C" __global__ void opscope_digest(const Job job, Sums* sums) {
   const unsigned thread = threadIdx.x;
   if (thread < kLineWords) weights[thread] = weight_of(thread);
   __syncthreads();
-  parts[thread] = scan(job, blockIdx.x * kWarps + thread / kGroupSize, gridDim.x * kWarps, thread % kGroupSize, weights);
+  parts[thread] =
+      scan(job, blockIdx.x * kWarps + thread / kGroupSize, gridDim.x * kWarps, thread % kGroupSize, weights);
   for (unsigned half = kThreads / 2; half != 0; half /= 2) {
     __syncthreads();
     if (thread < half) merge(parts[thread], parts[thread + half], half >= kGroupSize);

@@ -123,12 +123,12 @@ FrameDescription PythonStacks::describe_frame(const RawFrame& frame) {
 ModuleDescription PythonStacks::describe_module(const void* module) {
   std::vector<RawFrame> frames;
   capture(frames, nullptr);
-  const auto caller =
-      std::ranges::find_if(std::ranges::find(frames, module, &RawFrame::module), frames.end(),
-                           [&](const RawFrame& frame) { return frame.module != nullptr && frame.module != module; });
   return call_python([&] {
-    const nb::handle calling_module = caller == frames.end() ? nb::handle(Py_None) : as_object(caller->module);
-    const nb::object facts = places_.attr("describe_module")(as_object(module), calling_module);
+    nb::list callers;
+    for (auto frame = std::ranges::find(frames, module, &RawFrame::module); frame != frames.end(); ++frame) {
+      if (frame->module != nullptr && frame->module != module) callers.append(as_object(frame->module));
+    }
+    const nb::object facts = places_.attr("describe_module")(as_object(module), callers);
     return ModuleDescription{.path = text_of(facts.attr("path")),
                              .type = text_of(facts.attr("type")),
                              .root_type = text_of(facts.attr("root_type")),

@@ -3,6 +3,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -53,6 +54,23 @@ nb::list instances_of(const nb::type_object& type) {
   for (const nb::handle object : nb::cast<nb::list>(nb::module_::import_("gc").attr("get_objects")())) {
     if (PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()))) found.append(object);
   }
+  return found;
+}
+
+// The sequence numbers of the autograd nodes below these tensors, and the leaves.
+auto walk_graph(const std::vector<Address>& roots) {
+  std::pair<std::vector<std::uint64_t>, std::vector<Address>> found;
+  const auto visit = [](void* context, std::uint64_t sequence, void* leaf) {
+    auto& [numbers, leaves] = *static_cast<decltype(found)*>(context);
+    if (leaf == nullptr) {
+      numbers.push_back(sequence);
+    } else {
+      leaves.push_back(reinterpret_cast<Address>(leaf));
+    }
+  };
+  with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+    recorder.framework().walk_graph(as_pointers(roots).data(), roots.size(), visit, &found);
+  });
   return found;
 }
 
@@ -117,7 +135,9 @@ void bind_hooks(nb::module_& module) {
     with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.fail_backward(thread, message); });
   });
   module.def("note_parameters", [](const std::vector<Address>& parameters, const std::vector<Address>& gradients) {
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_parameters(as_pointers(parameters), as_pointers(gradients)); });
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+      recorder.note_parameters(as_pointers(parameters), as_pointers(gradients));
+    });
   });
   module.def("step_is_recorded", [] {
     bool answer = false;
@@ -143,9 +163,14 @@ void bind_hooks(nb::module_& module) {
   module.def("label", [](Address tensor, Role role, std::string_view name) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.label(as_pointer(tensor), role, name); });
   });
-  module.def("label_shard", [](Address tensor, Role role, std::string_view name, std::string_view placement, Sizes global_shape, Sizes offset) {
-    const auto shard = global_shape.empty() || offset.size() != global_shape.size() ? std::nullopt : std::optional(Shard{std::move(global_shape), std::move(offset)});
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.label(as_pointer(tensor), role, name, placement, shard); });
+  module.def("label_shard", [](Address tensor, Role role, std::string_view name, std::string_view placement,
+                               Sizes global_shape, Sizes offset) {
+    const auto shard = global_shape.empty() || offset.size() != global_shape.size()
+                           ? std::nullopt
+                           : std::optional(Shard{std::move(global_shape), std::move(offset)});
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+      recorder.label(as_pointer(tensor), role, name, placement, shard);
+    });
   });
   module.def("forget_module", [](Address freed) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.forget_module(as_pointer(freed)); });
@@ -168,18 +193,21 @@ void bind_hooks(nb::module_& module) {
 thread_local const adapter::Framework* region_framework = nullptr;
 
 void bind_regions(nb::module_& module) {
-  module.def("begin_region", [](const std::vector<Address>& inputs, const std::vector<Address>& mutated, bool is_training_forward, bool is_backward) {
+  module.def("begin_region", [](const std::vector<Address>& inputs, const std::vector<Address>& mutated,
+                                bool is_training_forward, bool is_backward) {
     const adapter::Framework* framework = nullptr;
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { framework = &recorder.framework(); });
     const auto read = as_pointers(inputs);
     const auto written = as_pointers(mutated);
-    const adapter::Region region{read.data(), read.size(), written.data(), written.size(), is_training_forward, is_backward};
+    const adapter::Region region{read.data(),    read.size(),         written.data(),
+                                 written.size(), is_training_forward, is_backward};
     if (framework == nullptr || !framework->begin_region(&region)) return false;
     region_framework = framework;
     return true;
   });
   module.def("end_region", [](const std::vector<Address>& outputs, bool threw) {
-    if (const auto* framework = std::exchange(region_framework, nullptr)) framework->end_region(as_pointers(outputs).data(), outputs.size(), threw);
+    if (const auto* framework = std::exchange(region_framework, nullptr))
+      framework->end_region(as_pointers(outputs).data(), outputs.size(), threw);
   });
 }
 
@@ -198,6 +226,7 @@ void bind_recording(nb::module_& module) {
   module.def("stop", deactivate);
   module.def("is_recording", is_recording);
   module.def("check_for_damage", check_for_damage);
+  module.def("walk_graph", walk_graph);
   module.def("instances_of", instances_of);
 }
 

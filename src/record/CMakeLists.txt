@@ -2,9 +2,9 @@
 opscope_find(tsl-robin-map robin-map-dev)
 
 opscope_layer(record
-  SOURCES alarm.cpp allocator_log.cpp core_table.cpp fatal_signals.cpp geometry.cpp memory_tracker.cpp
-          native_stacks.cpp node_origins.cpp recorder.cpp recorder_ops.cpp run_vitals.cpp site_table.cpp step_clock.cpp
-          storage_table.cpp symbols.cpp tensor_saver.cpp value_tracker.cpp
+  SOURCES alarm.cpp allocator_log.cpp core_table.cpp device_queue.cpp fatal_signals.cpp geometry.cpp memory_tracker.cpp
+          module_norms.cpp native_stacks.cpp node_origins.cpp recorder.cpp recorder_ops.cpp recorder_training.cpp
+          run_vitals.cpp site_table.cpp step_clock.cpp storage_table.cpp symbols.cpp tensor_saver.cpp value_tracker.cpp
   USES tsl::robin_map xxhash)
 
 # GCC brings libbacktrace, in a folder that also holds headers for GCC alone. Without it, C++ stacks have no lines.

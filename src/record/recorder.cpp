@@ -1,6 +1,8 @@
 // The recorder's life. What happens for each op is in recorder_ops.cpp, and for each step in recorder_training.cpp.
 #include "record/recorder.h"
 
+#include "base/secrets.h"
+
 namespace opscope {
 
 Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapter::Framework& framework,
@@ -43,7 +45,7 @@ bool Recorder::step_is_recorded() {
 
 TracePosition Recorder::commit_all() {
   TracePosition position;
-transact([&] { position = {clock_.step(), last_op_, last_node_}; });
+  transact([&] { position = {clock_.step(), last_op_, last_node_}; });
   return position;
 }
 
@@ -75,7 +77,8 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   storages_.clear();
   node_origins_.clear();
   saver_.finish();
-  const Ending ending{outcome, now_ns(), message};
+  const std::string masked = mask_secrets_in_text(message);
+  const Ending ending{outcome, now_ns(), masked};
   vitals_.finish(ending);
   writer_.finish(ending);
   unwatch_dropped_storages(lock);

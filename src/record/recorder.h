@@ -61,7 +61,8 @@ class Recorder {
   // Just after an update, with a gradient or null for each; or before the first, without any.
   void note_parameters(std::span<void* const> parameters, std::span<void* const> gradients);
   void note_data_wait(double seconds, std::uint64_t batches);
-  void label(void* tensor, Role role, std::string_view name, std::string_view placement = {}, std::optional<Shard> shard = {});
+  void label(void* tensor, Role role, std::string_view name, std::string_view placement = {},
+             std::optional<Shard> shard = {});
   void forget_module(const void* module) { sites_.forget_module(module); }
 
   std::filesystem::path folder();  // empty until the first op
@@ -111,11 +112,13 @@ class Recorder {
   void note_loss(double loss, std::uint64_t step);
   void note_late_flaw(const Digest& digest, const StorageHistory& history);
   void note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value);
-  ValueId note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module, bool is_gradient);
+  ValueId note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module,
+                     bool is_gradient);
 
   // Both call back in the devices' turn: not at all, or with nothing, if the tensor has no statistics.
   void with_number(void* handle, const std::function<void(double)>& take);
-  void with_norm(const adapter::Tensor& tensor, const LiveValue& value, const std::function<void(std::optional<double>)>& take);
+  void with_norm(const adapter::Tensor& tensor, const LiveValue& value,
+                 const std::function<void(std::optional<double>)>& take);
   void end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal);
   void follow_clock();
   bool step_is_selected() const { return steps_.contains(clock_.step()); }

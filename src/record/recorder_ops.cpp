@@ -161,13 +161,14 @@ void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
 void Recorder::add_collective(const adapter::OpStart& start, OpenOp& op) {
   std::uint64_t elements = 0;
   for (const adapter::Tensor& tensor : std::span(start.tensors, start.tensor_count)) {
-    if (reads(tensor.access)) elements += std::accumulate(tensor.shape, tensor.shape + tensor.rank, std::uint64_t{1}, std::multiplies());
+    if (reads(tensor.access))
+      elements += std::accumulate(tensor.shape, tensor.shape + tensor.rank, std::uint64_t{1}, std::multiplies());
   }
   const TextId group = symbols_.text(start.group);
   const Op& record = op.record;
   op.record.collective = ++last_collective_;
-  writer_.add(Collective{record.collective, record.step, now_ns(), record.type, record.stack, record.module, record.phase, group,
-                         start.group_size, ++collectives_by_group_[group], elements});
+  writer_.add(Collective{record.collective, record.step, now_ns(), record.type, record.stack, record.module,
+                         record.phase, group, start.group_size, ++collectives_by_group_[group], elements});
   writer_.commit();
 }
 

@@ -17,7 +17,9 @@ double number_in(const Digest& single) {
   return single.pos_inf != 0 ? INFINITY : single.neg_inf != 0 ? -INFINITY : single.mean;
 }
 
-double norm_of(bool has_nan, bool has_inf, double finite_norm) { return has_nan ? NAN : has_inf ? INFINITY : finite_norm; }
+double norm_of(bool has_nan, bool has_inf, double finite_norm) {
+  return has_nan ? NAN : has_inf ? INFINITY : finite_norm;
+}
 
 double element_count(const adapter::Tensor& tensor) {
   double count = 1;
@@ -53,7 +55,8 @@ void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots,
 void Recorder::fail_backward(const ThreadState& thread, std::string_view message) {
   if (!thread.nodes.empty()) return;
   transact([&] {
-    if (step_is_selected()) writer_.add(BackwardFailure{clock_.step(), last_op_, failed_node_, mask_secrets_in_text(message)});
+    if (step_is_selected())
+      writer_.add(BackwardFailure{clock_.step(), last_op_, failed_node_, mask_secrets_in_text(message)});
   });
 }
 
@@ -77,7 +80,8 @@ void Recorder::begin_update(ThreadState& thread, std::uint64_t signaller, bool h
 
 void Recorder::end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal) {
   if (thread.update_depth == 0) return;
-  if (signal == StepSignal::kOptimizer) transact([&] { devices_.in_turn([this] { vitals_.note_optimizer_step(); }); }, false);
+  if (signal == StepSignal::kOptimizer)
+    transact([&] { devices_.in_turn([this] { vitals_.note_optimizer_step(); }); }, false);
   if (--thread.update_depth > 0) return;
   thread.update_has_closure = false;
   // An optimizer that runs inside backward steps once per parameter, and the end of backward ends the step.
@@ -97,7 +101,8 @@ void Recorder::note_parameters(std::span<void* const> parameters, std::span<void
       adapter::Tensor tensor;
       if (!framework_.describe(parameters[i], &tensor)) continue;
       const auto [name, shard] = values_.naming(tensor);
-      const auto module = gradients.empty() ? std::nullopt : std::optional(module_tally_.module_of(name, symbols_.text_of(name)));
+      const auto module =
+          gradients.empty() ? std::nullopt : std::optional(module_tally_.module_of(name, symbols_.text_of(name)));
       ParameterState state{clock_.step(), gradients.empty(), note_state(tensor, shard, module, false)};
       if (i < gradients.size() && gradients[i] != nullptr && framework_.describe(gradients[i], &tensor)) {
         state.gradient = note_state(tensor, shard, module, true);
@@ -111,7 +116,8 @@ void Recorder::note_data_wait(double seconds, std::uint64_t batches) {
   transact([&] { vitals_.note_data_wait(seconds, batches); }, false);
 }
 
-void Recorder::label(void* tensor, Role role, std::string_view name, std::string_view placement, std::optional<Shard> shard) {
+void Recorder::label(void* tensor, Role role, std::string_view name, std::string_view placement,
+                     std::optional<Shard> shard) {
   adapter::Tensor described;
   if (!framework_.describe(tensor, &described)) return;
   transact([&] { values_.label(described, role, symbols_.text(name), symbols_.text(placement), std::move(shard)); });
@@ -134,15 +140,21 @@ void Recorder::note_loss(double loss, std::uint64_t step) {
 }
 
 void Recorder::note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value) {
-  with_norm(gradient, value, [this, identity = leaf.identity](std::optional<double> norm) { vitals_.note_gradient(identity, norm); });
+  with_norm(gradient, value,
+            [this, identity = leaf.identity](std::optional<double> norm) { vitals_.note_gradient(identity, norm); });
 }
 
-ValueId Recorder::note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module, bool is_gradient) {
+ValueId Recorder::note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module,
+                             bool is_gradient) {
   const LiveValue value = values_.read(tensor, Need::kOwnOrder);
   if (module && is_gradient) {
-    with_norm(tensor, value, [this, at = *module](std::optional<double> norm) { if (norm) module_tally_.add_gradient(at, *norm); });
+    with_norm(tensor, value, [this, at = *module](std::optional<double> norm) {
+      if (norm) module_tally_.add_gradient(at, *norm);
+    });
   } else if (module) {
-    with_norm(tensor, value, [this, at = *module](std::optional<double> norm) { if (norm) module_tally_.add_parameter(at, *norm); });
+    with_norm(tensor, value, [this, at = *module](std::optional<double> norm) {
+      if (norm) module_tally_.add_parameter(at, *norm);
+    });
   }
   return shard == nullptr ? value.id : values_.add_shard(tensor, value.id, *shard);
 }
@@ -158,7 +170,8 @@ void Recorder::with_number(void* handle, const std::function<void(double)>& take
   }
 }
 
-void Recorder::with_norm(const adapter::Tensor& tensor, const LiveValue& value, const std::function<void(std::optional<double>)>& take) {
+void Recorder::with_norm(const adapter::Tensor& tensor, const LiveValue& value,
+                         const std::function<void(std::optional<double>)>& take) {
   std::optional<double> norm;
   const auto elements = value.digest_owner != 0 ? elements_anywhere(tensor) : std::nullopt;
   if (elements && (!tensor.is_on_device || element_count(tensor) == 0)) {

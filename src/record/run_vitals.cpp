@@ -7,7 +7,6 @@
 #include <cmath>
 #include <ctime>
 
-#include "base/secrets.h"
 #include "record/fatal_signals.h"
 #include "trace/vitals_file.h"
 #include "vitals/process_vitals.h"
@@ -115,7 +114,7 @@ void RunVitals::finish(const Ending& ending) {
   constexpr std::string_view kStates[] = {"finished", "exception", "stopped_on_nan", "recorder_failed"};
   is_finished_ = true;
   set_progress(ending.time_ns);
-  if (!ending.message.empty()) set_built_in_vital("Run.error", mask_secrets_in_text(ending.message));
+  if (!ending.message.empty()) set_built_in_vital("Run.error", ending.message);
   set_built_in_vital("Run.state", kStates[static_cast<std::size_t>(ending.outcome)]);
   stop_noting_fatal_signals();
   listen_to_vitals({});

@@ -36,7 +36,7 @@ Site SiteTable::descend(Site caller, const RawFrame& frame, std::unique_lock<Bri
   if (caller.suppressed) return caller;
   const StackId stack = extend(caller.stack, frame, lock);
   if (stack == kSuppressed) return {caller.stack, caller.module, true};
-  return {stack, frame.module == nullptr ? caller.module : identify(frame.module, lock)};
+  return {stack, frame.module == nullptr ? caller.module : identify(frame.module, caller.module, lock)};
 }
 
 StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock) {
@@ -59,12 +59,14 @@ StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_loc
   return stack;
 }
 
-ModuleId SiteTable::identify(const void* module, std::unique_lock<BriefLock>& lock) {
-  if (const auto known = modules_.find(module); known != modules_.end()) return known->second;
+ModuleId SiteTable::identify(const void* module, ModuleId caller, std::unique_lock<BriefLock>& lock) {
+  for (const auto& [known_caller, id] : modules_[module]) {
+    if (known_caller == caller) return id;
+  }
   lock.unlock();
   const ModuleDescription description = source_.describe_module(module);
   lock.lock();
-  return modules_.emplace(module, symbols_.module(description)).first->second;
+  return modules_[module].emplace_back(caller, symbols_.module(description)).second;
 }
 
 }  // namespace opscope

@@ -68,14 +68,15 @@ class SiteTable {
 
   Site descend(Site caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock);
   StackId extend(StackId caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock);
-  ModuleId identify(const void* module, std::unique_lock<BriefLock>& lock);
+  ModuleId identify(const void* module, ModuleId caller, std::unique_lock<BriefLock>& lock);
 
   StackSource& source_;
   Symbols& symbols_;
   BriefLock& mutex_;
   std::map<std::pair<const void*, std::int32_t>, KnownFrame> frames_;
   tsl::robin_map<Call, StackId, CallHash> stacks_;
-  tsl::robin_map<const void*, ModuleId, AddressHash> modules_;
+  // A module that several others share goes by the one that calls it, so each has pairs of caller and id.
+  tsl::robin_map<const void*, std::vector<std::pair<ModuleId, ModuleId>>, AddressHash> modules_;
   std::atomic<std::uint64_t> generation_ = 0;
 };
 

@@ -32,7 +32,7 @@ struct LiveValue {
 struct StorageHistory {
   OpId last_write = 0;
   Phase last_write_phase = Phase::kForward;
-  bool is_trained = false;  // holds a parameter or optimizer state
+  bool is_trained = false;         // holds a parameter or optimizer state
   bool awaits_collective = false;  // which may be writing to it until the program reads it
 };
 

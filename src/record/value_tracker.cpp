@@ -111,7 +111,9 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
 LiveValue ValueTracker::read_again(const adapter::Tensor& tensor) {
   const LiveValue known = read(tensor, Need::kStatistics);
   if (known.digest_owner == 0 || !elements_of(tensor)) return known;
-  if (compute_digest(elements_in(storage_of(tensor), known.owner_region), framework_.parallel_for).checksum == known.owner_checksum) return known;
+  if (compute_digest(elements_in(storage_of(tensor), known.owner_region), framework_.parallel_for).checksum ==
+      known.owner_checksum)
+    return known;
   return write(tensor, {.origin = Origin::kOutside}, digest_tensor(tensor, framework_));
 }
 
@@ -131,7 +133,8 @@ ValueId ValueTracker::add_shard(const adapter::Tensor& tensor, ValueId local, co
   auto elements = elements_anywhere(tensor);
   if (!elements || shard.global_shape.size() != tensor.rank) return local;
   for (std::size_t axis = 0; axis < tensor.rank; ++axis) {
-    if (shard.global_offset[axis] < 0 || shard.global_offset[axis] + tensor.shape[axis] > shard.global_shape[axis]) return local;
+    if (shard.global_offset[axis] < 0 || shard.global_offset[axis] + tensor.shape[axis] > shard.global_shape[axis])
+      return local;
   }
   elements->global_shape = shard.global_shape;
   elements->global_offset = shard.global_offset;
@@ -141,7 +144,8 @@ ValueId ValueTracker::add_shard(const adapter::Tensor& tensor, ValueId local, co
   record.origin = Origin::kView;
   record.sources = {&local, 1};
   std::optional<EncodedDigest> encoded;
-  if (!tensor.is_on_device) record.digest.encoded = encoded.emplace(compute_digest(*elements, framework_.parallel_for)).bytes();
+  if (!tensor.is_on_device)
+    record.digest.encoded = encoded.emplace(compute_digest(*elements, framework_.parallel_for)).bytes();
   writer_.add(record);
   if (tensor.is_on_device) start_on_device(*elements, tensor.device, record.id, {});
   return record.id;
@@ -157,12 +161,17 @@ ValueTracker::Naming ValueTracker::naming(const adapter::Tensor& tensor) const {
   return {label->name, shard == shards_.end() ? nullptr : &shard->second};
 }
 
-void ValueTracker::label(const adapter::Tensor& tensor, Role role, TextId name, TextId placement, std::optional<Shard> shard) {
+void ValueTracker::label(const adapter::Tensor& tensor, Role role, TextId name, TextId placement,
+                         std::optional<Shard> shard) {
   if (tensor.storage == nullptr) return;
   Storage& storage = storage_of(tensor);
   const Region region = region_of(tensor);
-  const Label label{storage.id, static_cast<std::uint64_t>(region.first_byte),
-                    static_cast<std::uint64_t>(region.end_byte()), role, name, placement};
+  const Label label{storage.id,
+                    static_cast<std::uint64_t>(region.first_byte),
+                    static_cast<std::uint64_t>(region.end_byte()),
+                    role,
+                    name,
+                    placement};
   if (shard) shards_[{storage.id, label.first_byte}] = std::move(*shard);
   const auto known = std::ranges::find(storage.labels, label.first_byte, &Label::first_byte);
   if (known == storage.labels.end()) {
@@ -318,7 +327,8 @@ void ValueTracker::compute_late(const Storage& storage, LiveValue& value) {
   writer_.add(LateDigest{value.id, {.encoded = EncodedDigest(digest).bytes()}});
 }
 
-bool ValueTracker::start_on_device(const StridedTensor& elements, const char* device, ValueId value, StorageHistory history) {
+bool ValueTracker::start_on_device(const StridedTensor& elements, const char* device, ValueId value,
+                                   StorageHistory history) {
   return devices_.start(elements, device, [this, value, history](const Digest& digest) {
     writer_.add(LateDigest{value, {.encoded = EncodedDigest(digest).bytes()}});
     if (digest.nonfinite() != 0) on_late_flaw_(digest, history);
@@ -327,7 +337,8 @@ bool ValueTracker::start_on_device(const StridedTensor& elements, const char* de
 
 StridedTensor ValueTracker::elements_in(const Storage& storage, const Region& region) {
   const Geometry& geometry = *region.geometry;
-  return {static_cast<const char*>(storage.memory) + region.first_byte, geometry.dtype, geometry.shape, geometry.strides};
+  return {static_cast<const char*>(storage.memory) + region.first_byte, geometry.dtype, geometry.shape,
+          geometry.strides};
 }
 
 }  // namespace opscope

@@ -35,8 +35,14 @@ class ValueTracker {
   // Is told of each digest with a NaN or Inf that a device delivers, and how its storage stood when it was asked for.
   using FlawListener = std::function<void(const Digest&, const StorageHistory&)>;
 
-  ValueTracker(TraceWriter& writer, Symbols& symbols, const adapter::Framework& framework, StorageTable& storages, DeviceQueue& devices, FlawListener on_late_flaw)
-      : writer_(writer), symbols_(symbols), framework_(framework), storages_(storages), devices_(devices), on_late_flaw_(std::move(on_late_flaw)) {}
+  ValueTracker(TraceWriter& writer, Symbols& symbols, const adapter::Framework& framework, StorageTable& storages,
+               DeviceQueue& devices, FlawListener on_late_flaw)
+      : writer_(writer),
+        symbols_(symbols),
+        framework_(framework),
+        storages_(storages),
+        devices_(devices),
+        on_late_flaw_(std::move(on_late_flaw)) {}
 
   LiveValue read(const adapter::Tensor& tensor, Need need);
   LiveValue peek(const adapter::Tensor& tensor, Need need);  // for a read that is not the program's own
@@ -63,7 +69,6 @@ class ValueTracker {
   };
   Naming naming(const adapter::Tensor& tensor) const;
 
-
   StorageHistory history(const adapter::Tensor& tensor) const;
 
  private:
@@ -89,7 +94,7 @@ class ValueTracker {
   DeviceQueue& devices_;
   FlawListener on_late_flaw_;
   std::map<std::pair<StorageId, std::uint64_t>, Shard> shards_;  // by where their label starts
-  Storage nowhere_;  // stands in for the storage of a tensor that has none
+  Storage nowhere_;                                              // stands in for the storage of a tensor that has none
   ValueId last_value_ = 0;
   std::vector<ValueId> sources_;
 };

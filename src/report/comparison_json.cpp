@@ -68,6 +68,9 @@ std::string comparison_json(const Comparison& comparison) {
   json["reference_ops"] = comparison.reference_ops;
   json["candidate_ops"] = comparison.candidate_ops;
   json["paired_ops"] = comparison.paired_ops;
+  json["across_layouts"] = comparison.is_across_layouts ? Json{{"gradients", comparison.gradients},
+                                                               {"paired_gradients", comparison.paired_gradients}}
+                                                        : Json();
   json["loss_scales"] = comparison.loss_scales;
   json["largest"] = comparison.largest ? consequence_json(*comparison.largest) : Json();
   json["saved_tensors"] = saved_pairs_json(comparison.saved_pairs);

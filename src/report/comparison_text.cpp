@@ -74,7 +74,7 @@ std::string story(const Divergence& finding) {
   }
   text += "\n";
   if (finding.reference_op) text += op_block("reference", *finding.reference_op);
-  text += op_block("candidate", finding.op);
+  if (!finding.op.name.empty()) text += op_block("candidate", finding.op);
   if (!finding.consequences.empty()) text += "\nIt shows in\n";
   for (const Consequence& consequence : finding.consequences) {
     text += fmt::format("  {:>7}  {}, step {}\n", error_text(consequence.error), printable(consequence.what),
@@ -97,6 +97,18 @@ std::string verdict_line(const Comparison& comparison) {
                         printable(largest->what), largest->step);
   }
   return text;
+}
+
+std::string overlap_text(const Comparison& comparison) {
+  if (comparison.is_across_layouts) {
+    return paragraph("", fmt::format("The runs have different numbers of ranks, so they were compared by their "
+                                     "parameters and by {} of the reference's {}, in {}.",
+                                     with_commas(comparison.paired_gradients),
+                                     counted(comparison.gradients, "gradient"), counted(comparison.steps, "step")));
+  }
+  return fmt::format("Paired {} of the reference's {} and the candidate's {}, in {}.\n",
+                     with_commas(comparison.paired_ops), counted(comparison.reference_ops, "op"),
+                     with_commas(comparison.candidate_ops), counted(comparison.steps, "step"));
 }
 
 std::string brief_list(std::string_view heading, std::span<const Divergence> divergences) {
@@ -135,9 +147,7 @@ std::string comparison_text(const Comparison& comparison) {
   const Divergence first = comparison.findings.empty() ? Divergence{} : comparison.findings.front();
   text += first.saved_pairs.empty() ? saved_table(comparison.saved_pairs, true) : saved_table(first.saved_pairs, false);
   text += settings_text(comparison.settings) + captures_text(first.captures);
-  text += fmt::format("\nPaired {} of the reference's {} and the candidate's {}, in {}.\n",
-                      with_commas(comparison.paired_ops), counted(comparison.reference_ops, "op"),
-                      with_commas(comparison.candidate_ops), counted(comparison.steps, "step"));
+  text += "\n" + overlap_text(comparison);
   if (!comparison.loss_scales.empty()) {
     text += paragraph("", fmt::format("Loss scale taken out: {:g}.", fmt::join(comparison.loss_scales, ", ")));
   }

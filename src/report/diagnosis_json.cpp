@@ -26,10 +26,12 @@ Json finding_json(const Finding& finding) {
   json["deliberate_inf"] = finding.deliberate_inf ? json_of(*finding.deliberate_inf) : Json();
   json["damage"] = {{"kind", kDamageNames[static_cast<std::size_t>(finding.damage)]},
                     {"step", finding.damage_step},
+                    {"rank", finding.damage_rank},
                     {"tensor", json_of(finding.damaged)},
                     {"parameters", finding.damaged_parameters},
                     {"step_was_skipped", finding.step_was_skipped}};
   json["steps"] = finding.steps;
+  json["ranks"] = finding.ranks.empty() ? Json::array({finding.op.rank}) : Json(finding.ranks);
   Json& path = json["path"] = Json::array();
   for (const Hop& hop : finding.path) {
     Json& entry = path.emplace_back(json_of(with_only_its_line(hop.place)));
@@ -65,6 +67,19 @@ Json flow_json(const FlowFinding& finding) {
   return json;
 }
 
+Json stall_json(const Stall& stall) {
+  Json json{{"kind", "missed_collective"}};
+  json.update(json_of(stall.place));
+  json["cause"] = stall.cause.id;
+  json["explanation"] = stall.cause.explanation;
+  json["remedy"] = stall.cause.remedy;
+  json["collective"] = json_of(stall.key);
+  json["collective"].update(json_of(stall.collective));
+  json["ranks"] = stall.late_ranks;
+  json["waiting_ranks"] = stall.waiting_ranks;
+  return json;
+}
+
 Json idle_json(const IdleParameters& idle) {
   return {{"reason", kIdleNames[static_cast<std::size_t>(idle.reason)]},
           {"rank", idle.rank},
@@ -77,6 +92,7 @@ Json idle_json(const IdleParameters& idle) {
 std::string diagnosis_json(const Diagnosis& diagnosis) {
   Json json{{"findings", Json::array()}, {"harmless", Json::array()}, {"without_gradient", Json::array()}};
   for (const Finding& finding : diagnosis.findings) json["findings"].push_back(finding_json(finding));
+  if (diagnosis.stall) json["findings"].push_back(stall_json(*diagnosis.stall));
   for (const FlowFinding& finding : diagnosis.flow.findings) json["findings"].push_back(flow_json(finding));
   for (const IdleParameters& idle : diagnosis.flow.idle) json["without_gradient"].push_back(idle_json(idle));
   for (const Harmless& harmless : diagnosis.harmless) json["harmless"].push_back(harmless_json(harmless));

@@ -6,6 +6,7 @@
 #include "report/diagnosis_report.h"
 #include "report/flow_report.h"
 #include "report/op_text.h"
+#include "report/stall_report.h"
 #include "report/text.h"
 
 namespace opscope {
@@ -50,7 +51,9 @@ std::string damage_sentence(const Finding& finding) {
   const std::uint64_t others = finding.damaged_parameters - (finding.damage == DamageKind::kParameter ? 1 : 0);
   if (others != 0)
     text += ", and " + counted(others, finding.damage == DamageKind::kParameter ? "other parameter" : "parameter");
+  if (finding.damage_rank != finding.op.rank) text += fmt::format(", on rank {}", finding.damage_rank);
   text += ".";
+  if (finding.ranks.size() > 1) text += fmt::format(" The same line is at fault on {}.", list_ranks(finding.ranks));
   if (finding.step_was_skipped) text += " GradScaler skipped the step, but no loss scale would cure this.";
   if (finding.steps.size() > 1) text += fmt::format(" This line did damage in {}.", list_steps(finding.steps));
   return text;
@@ -144,7 +147,7 @@ std::string harmless_text(const Diagnosis& diagnosis, Detail detail) {
 // Each part begins with an empty line.
 std::string flow_text(const Diagnosis& diagnosis, Detail detail) {
   const bool with_rank = diagnosis.processes > 1;
-  std::string stories;
+  std::string stories = diagnosis.stall ? "\n" + stall_story(*diagnosis.stall) : "";
   std::string others;
   for (const FlowFinding& finding : diagnosis.flow.findings) {
     if (detail == Detail::kEverything || (stories.empty() && diagnosis.findings.empty())) {
@@ -193,6 +196,8 @@ std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
 
 std::string verdict_text(const Diagnosis& diagnosis) {
   if (!diagnosis.has_findings()) return all_clear(diagnosis) + warnings_text(diagnosis);
+  if (diagnosis.findings.empty() && diagnosis.stall)
+    return brief(stall_headline(*diagnosis.stall), diagnosis.stall->place, diagnosis.stall->cause);
   if (diagnosis.findings.empty()) {
     const FlowFinding& finding = diagnosis.flow.findings.front();
     const std::string text = brief(flow_headline(finding, diagnosis.processes > 1), finding.place, finding.cause);

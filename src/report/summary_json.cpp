@@ -53,6 +53,7 @@ Json json_of(const TensorSummary& tensor) {
   json["shape"] = tensor.shape;
   json["device"] = tensor.device;
   json["special"] = text_or_null(tensor.special);
+  json["placement"] = text_or_null(tensor.placement);
   json["producers"] = tensor.producers;
   json["statistics"] = tensor.digest ? json_of(*tensor.digest) : Json();
   return json;
@@ -76,6 +77,10 @@ Json json_of(const OpPlace& place) {
   return json;
 }
 
+Json json_of(const CollectiveKey& key) {
+  return {{"group", key.group}, {"sequence", key.sequence}, {"group_size", key.group_size}};
+}
+
 Json json_of(const OpSummary& op) {
   Json json = json_of(static_cast<const OpPlace&>(op));
   json["thread"] = op.thread;
@@ -86,6 +91,7 @@ Json json_of(const OpSummary& op) {
   for (const ScalarSummary& scalar : op.scalars) arguments[scalar.slot] = json_of(scalar);
   json["inputs"] = json_of(op.inputs);
   json["outputs"] = json_of(op.outputs);
+  json["collective"] = op.collective ? json_of(*op.collective) : Json();
   return json;
 }
 

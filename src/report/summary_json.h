@@ -14,6 +14,7 @@ Json json_number(double number);
 
 Json json_of(const TensorSummary& tensor);
 Json json_of(const OpPlace& place);
+Json json_of(const CollectiveKey& key);
 Json json_of(const OpSummary& op);
 
 // Bytes that are not UTF-8, as in some file names, are replaced.

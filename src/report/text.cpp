@@ -82,6 +82,8 @@ std::string list_steps(std::span<const std::uint64_t> steps) {
   return first < steps.size() ? fmt::format("{} and {} more", result, with_commas(steps.size() - first)) : result;
 }
 
+std::string list_ranks(std::span<const std::uint64_t> ranks) { return list_steps(ranks).replace(0, 4, "rank"); }
+
 std::string short_path(std::string_view path) {
   static const std::string here = [] {
     std::error_code ignored;

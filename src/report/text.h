@@ -25,6 +25,9 @@ std::string counted(std::uint64_t number, std::string_view noun);
 // "step 3", "steps 0-4, 7 and 12 more". The steps are in order.
 std::string list_steps(std::span<const std::uint64_t> steps);
 
+// The same for "rank 3" and "ranks 0-2".
+std::string list_ranks(std::span<const std::uint64_t> ranks);
+
 // Relative to the working directory or to site-packages, if it lies in either.
 std::string short_path(std::string_view path);
 

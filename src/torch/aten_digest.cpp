@@ -26,8 +26,10 @@ at::ScalarType integer_of_size(int bytes) {
 // The numbers' bits in logical order. The program's own tensor is not used, since its count of references is watched.
 at::Tensor flat_bits(const device::Job& job, c10::Device place) {
   const device::Axes& axes = job.memory;
-  const std::vector<std::int64_t> sizes(std::reverse_iterator(axes.sizes + axes.count), std::reverse_iterator(+axes.sizes));
-  const std::vector<std::int64_t> strides(std::reverse_iterator(axes.strides + axes.count), std::reverse_iterator(+axes.strides));
+  const std::vector<std::int64_t> sizes(std::reverse_iterator(axes.sizes + axes.count),
+                                        std::reverse_iterator(+axes.sizes));
+  const std::vector<std::int64_t> strides(std::reverse_iterator(axes.strides + axes.count),
+                                          std::reverse_iterator(+axes.strides));
   return at::for_blob(const_cast<void*>(job.data), sizes)
       .strides(strides)
       .options(at::device(place).dtype(integer_of_size(job.bytes)))
@@ -76,7 +78,8 @@ const at::Tensor& weights_on(c10::Device place) {
   at::Tensor& weights = (*known)[place];
   if (!weights.defined()) {
     std::vector<std::int64_t> numbers(device::kLineWords);
-    for (std::size_t word = 0; word < numbers.size(); ++word) numbers[word] = static_cast<std::int64_t>(device::weight_of(word));
+    for (std::size_t word = 0; word < numbers.size(); ++word)
+      numbers[word] = static_cast<std::int64_t>(device::weight_of(word));
     weights = at::tensor(numbers, at::kLong).to(place);
   }
   return weights;
@@ -86,7 +89,9 @@ at::Tensor checksum_terms(const device::Job& job, const at::Tensor& bits, const 
   const at::Tensor whole = unsigned_bits(job, bits);
   const at::Tensor first_byte = indices * job.bytes;
   const at::Tensor word = first_byte.bitwise_right_shift(2);
-  const auto weight = [&](const at::Tensor& of) { return weights_on(bits.device()).take(of.bitwise_and(device::kLineWords - 1)); };
+  const auto weight = [&](const at::Tensor& of) {
+    return weights_on(bits.device()).take(of.bitwise_and(device::kLineWords - 1));
+  };
   at::Tensor terms = whole.bitwise_and(kLow32).bitwise_left_shift(first_byte.bitwise_and(3) * 8) * weight(word);
   if (job.bytes == 8) terms += high_word(whole) * weight(word + 1);
   return terms * keys_of(word.bitwise_right_shift(4));
@@ -130,7 +135,8 @@ void digest_with_aten(const device::Job& job, const at::Tensor& words) {
   std::vector<at::Tensor> reals;
   std::vector<at::Tensor> counts;
   for (std::int64_t first = 0; first < all_items; first += kGroupsAtOnce) {
-    const at::Tensor items = at::arange(first, std::min(all_items, first + kGroupsAtOnce), words.options()).unsqueeze(1);
+    const at::Tensor items =
+        at::arange(first, std::min(all_items, first + kGroupsAtOnce), words.options()).unsqueeze(1);
     const at::Tensor runs = items.div(groups_per_run, "floor");
     const at::Tensor starts = run_starts(job, runs);
     const at::Tensor groups = starts.bitwise_right_shift(5) + items - runs * groups_per_run;
@@ -147,7 +153,8 @@ void digest_with_aten(const device::Job& job, const at::Tensor& words) {
     counts.push_back(at::stack({numbers.isnan().sum(), numbers.isposinf().sum(), numbers.isneginf().sum(),
                                 numbers.eq(0).sum() - is_outside.sum(), checksum_terms(job, bits, indices).sum()}));
   }
-  const at::Tensor real_bits = at::cat({at::stack(reals).sum(0), unit, extremes}).view(needs_double(job) ? at::kLong : at::kInt);
+  const at::Tensor real_bits =
+      at::cat({at::stack(reals).sum(0), unit, extremes}).view(needs_double(job) ? at::kLong : at::kInt);
   words.copy_(at::cat({real_bits.to(at::kLong), at::stack(counts).sum(0)}));
 }
 

@@ -5,6 +5,7 @@
 
 #include <limits>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "tensor_info.h"
@@ -52,6 +53,24 @@ bool begin_node(const adapter::Core& core, const at::RecordFunction& scope) {
   const adapter::NodeStart start{name, refer_to(node.get(), leaves), edges.data(), edges.size()};
   core.begin_node(&start);
   return true;
+}
+
+void walk_graph(void* const* roots, std::size_t count, adapter::NodeVisitor visit, void* context) {
+  std::vector<const torch::autograd::Node*> pending;
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto* meta =
+        static_cast<torch::autograd::AutogradMeta*>(static_cast<c10::TensorImpl*>(roots[i])->autograd_meta());
+    if (meta != nullptr) pending.push_back(meta->grad_fn_.get());
+  }
+  std::unordered_set<const torch::autograd::Node*> seen{nullptr};
+  while (!pending.empty()) {
+    const torch::autograd::Node* const node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node).second) continue;
+    const at::Tensor* const leaf = leaf_of(node);
+    visit(context, node->sequence_nr(), leaf == nullptr ? nullptr : leaf->unsafeGetTensorImpl());
+    for (const torch::autograd::Edge& edge : node->next_edges()) pending.push_back(edge.function.get());
+  }
 }
 
 void end_node(const adapter::Core& core) {

@@ -11,4 +11,7 @@ namespace opscope::torch_adapter {
 bool begin_node(const adapter::Core& core, const at::RecordFunction& scope);
 void end_node(const adapter::Core& core);
 
+// A walk in Python would give each node a Python object, and then freeing a deep graph overflows the stack.
+void walk_graph(void* const* roots, std::size_t count, adapter::NodeVisitor visit, void* context);
+
 }  // namespace opscope::torch_adapter

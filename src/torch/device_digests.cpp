@@ -26,8 +26,9 @@ constexpr std::int64_t kBatchSize = 256;
 // Keeps opscope's own ops from the observer, the profiler, autograd, autocast and every Python mode.
 struct Hidden {
   at::DisableRecordFunctionGuard unobserved;
-  c10::impl::ForceDispatchKeyGuard plain{c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
-                                         c10::autograd_dispatch_keyset | c10::autocast_dispatch_keyset | c10::python_ks};
+  c10::impl::ForceDispatchKeyGuard plain{
+      c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
+      c10::autograd_dispatch_keyset | c10::autocast_dispatch_keyset | c10::python_ks};
   UnreportedAllocations unreported;
 };
 
@@ -36,7 +37,8 @@ using StreamGetter = std::int32_t (*)(std::int32_t device, void** stream);
 StreamGetter cuda_stream_getter() {
   static const auto getter = [] {
     void* const library = ::dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
-    return reinterpret_cast<StreamGetter>(library == nullptr ? nullptr : ::dlsym(library, "aoti_torch_get_current_cuda_stream"));
+    return reinterpret_cast<StreamGetter>(library == nullptr ? nullptr
+                                                             : ::dlsym(library, "aoti_torch_get_current_cuda_stream"));
   }();
   return getter;
 }
@@ -104,7 +106,14 @@ at::Tensor empty_results(std::int64_t rows, c10::Device place) {
 bool kernel_works(const adapter::Core& core, c10::Device place, void* stream) {
   constexpr int kCount = 5000;
   const at::Tensor sample = at::arange(kCount, at::device(place).dtype(at::kFloat));
-  const device::Job job{sample.data_ptr(), device::Encoding::kFloat32, 4, {{kCount}, {1}, 1}, {}, 0, 1, kCount,
+  const device::Job job{sample.data_ptr(),
+                        device::Encoding::kFloat32,
+                        4,
+                        {{kCount}, {1}, 1},
+                        {},
+                        0,
+                        1,
+                        kCount,
                         kCount / device::kGroupSize + 1};
   const at::Tensor results = empty_results(2, place);
   if (!core.launch_cuda_digest(&job, place.index(), stream, results.data_ptr())) return false;
@@ -142,7 +151,8 @@ bool send_to_host(const adapter::Core& core, Batch& batch) {
 bool start_on(const adapter::Core& core, const device::Job& job, DeviceState& state) {
   const c10::Device place = state.place;
   void* cuda_stream = nullptr;
-  if (is_nvidia(place) && (cuda_stream_getter()(place.index(), &cuda_stream) != 0 || core.cuda_is_capturing(cuda_stream))) {
+  if (is_nvidia(place) &&
+      (cuda_stream_getter()(place.index(), &cuda_stream) != 0 || core.cuda_is_capturing(cuda_stream))) {
     return false;
   }
   const RelaxedCapture relaxed(core, place);
@@ -157,8 +167,9 @@ bool start_on(const adapter::Core& core, const device::Job& job, DeviceState& st
   }
   Batch& batch = *open->second;
   if (batch.size == kBatchSize) return false;
-  const bool is_from_kernel = *state.has_kernel && core.launch_cuda_digest(&job, place.index(), cuda_stream,
-                                                  batch.results.data_ptr<std::int64_t>() + batch.size * kSumsWords);
+  const bool is_from_kernel =
+      *state.has_kernel && core.launch_cuda_digest(&job, place.index(), cuda_stream,
+                                                   batch.results.data_ptr<std::int64_t>() + batch.size * kSumsWords);
   if (!is_from_kernel) digest_with_aten(job, batch.results[batch.size]);
   digests().slots.push_back({open->second, batch.size++, is_from_kernel, needs_double(job)});
   if (batch.size == kBatchSize && send_to_host(core, batch)) digests().open.erase(open);
@@ -172,13 +183,15 @@ bool start_digest(const adapter::Core& core, const device::Job& job, const char*
   DeviceState* state = nullptr;
   try {
     auto known = digests().devices.find(device);
-    if (known == digests().devices.end()) known = digests().devices.emplace(device, DeviceState{c10::Device(device)}).first;
+    if (known == digests().devices.end())
+      known = digests().devices.emplace(device, DeviceState{c10::Device(device)}).first;
     state = &known->second;
     return start_on(core, job, *state);
   } catch (const std::exception& error) {
     if (state == nullptr || std::exchange(state->has_warned, true)) return false;
     const std::string_view reason = error.what();
-    core.warn(c10::str("some tensors on ", device, " get no statistics: ", reason.substr(0, reason.find('\n'))).c_str());
+    core.warn(
+        c10::str("some tensors on ", device, " get no statistics: ", reason.substr(0, reason.find('\n'))).c_str());
     return false;
   }
 }

@@ -2,6 +2,7 @@
 #include <c10/core/StorageImpl.h>
 
 #include "allocator.h"
+#include "autograd_nodes.h"
 #include "device_digests.h"
 #include "observer.h"
 #include "opscope/adapter.h"
@@ -45,7 +46,9 @@ constexpr adapter::Framework kFramework{
     .unwatch_storage = [](void* storage) noexcept { c10::raw::weak_intrusive_ptr::decref(as_storage(storage)); },
     .parallel_for = run_in_parallel,
     .measure_storage = measure_storage,
-    .start_digest = [](const device::Job* job, const char* device) noexcept { return start_digest(*connected_core, *job, device); },
+    .walk_graph = walk_graph,
+    .start_digest = [](const device::Job* job,
+                       const char* device) noexcept { return start_digest(*connected_core, *job, device); },
     .flush_digests = []() noexcept { flush_digests(*connected_core); },
     .take_digest = [](device::Sums* sums) noexcept { return take_digest(*connected_core, *sums); },
     .drop_digests = drop_digests,

@@ -60,13 +60,13 @@ adapter::OpStart OpCall::start(const OpInfo& info, c10::ArrayRef<const c10::IVal
     add_argument(arguments[slot], {.slot = static_cast<std::uint16_t>(slot), .access = access});
   }
   adapter::OpStart start{.type = &info.type,
-          .tensors = inputs_.data(),
-          .tensor_count = inputs_.size(),
-          .scalars = scalars_.data(),
-          .scalar_count = scalars_.size(),
-          .thread = at::RecordFunction::currentThreadId(),
-          .next_sequence = at::sequence_number::peek(),
-          .grad_enabled = c10::GradMode::is_enabled()};
+                         .tensors = inputs_.data(),
+                         .tensor_count = inputs_.size(),
+                         .scalars = scalars_.data(),
+                         .scalar_count = scalars_.size(),
+                         .thread = at::RecordFunction::currentThreadId(),
+                         .next_sequence = at::sequence_number::peek(),
+                         .grad_enabled = c10::GradMode::is_enabled()};
   if (info.group_argument >= 0) describe_group(arguments[info.group_argument], start);
   return start;
 }

@@ -95,8 +95,11 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
     info.arguments.push_back({access_of(argument, index == 0, name, info.type.kind), is_dtype(argument)});
     info.slot_names.push_back(argument.name());
     if (name.base.ends_with("_batch_norm") && argument.name() == "training") info.training_argument = index;
-    const bool is_point_to_point = name.base.find("send") != std::string_view::npos || name.base.find("recv") != std::string_view::npos || name.base.find("p2p") != std::string_view::npos;
-    if (name.is_collective() && !is_point_to_point && is_one_of(argument.name(), {"process_group", "group_name"})) info.group_argument = index;
+    const bool is_point_to_point = name.base.find("send") != std::string_view::npos ||
+                                   name.base.find("recv") != std::string_view::npos ||
+                                   name.base.find("p2p") != std::string_view::npos;
+    if (name.is_collective() && !is_point_to_point && is_one_of(argument.name(), {"process_group", "group_name"}))
+      info.group_argument = index;
     if (is_one_of(name.base, {"addmm", "addmv", "addbmm", "baddbmm", "addr"}) && argument.name() == "beta") {
       info.beta_argument = index;
     }

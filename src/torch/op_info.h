@@ -26,7 +26,7 @@ struct OpInfo {
   c10::DispatchKeySet autocast_keys;
 
   int training_argument = -1;  // batch norm writes its running statistics only when this is true
-  int group_argument = -1;  // of a collective that all members of the group take part in
+  int group_argument = -1;     // of a collective that all members of the group take part in
   int beta_argument = -1;      // addmm and its kin ignore their first argument when this is 0
 
   // What `type` points into.

@@ -45,11 +45,13 @@ adapter::OpStart RegionCall::start(const adapter::Region& region) {
 adapter::OpEnd RegionCall::end(std::span<void* const> results, bool threw) {
   outputs_.clear();
   for (const adapter::Tensor& input : inputs_) {
-    if (!threw && writes(input.access)) outputs_.push_back(describe_item(input.identity, 0, input.item - 1, input.access));
+    if (!threw && writes(input.access))
+      outputs_.push_back(describe_item(input.identity, 0, input.item - 1, input.access));
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
     const adapter::Tensor result = describe_item(results[i], 1, i, Access::kOverwrite);
-    if (!std::binary_search(passed_storages_.begin(), passed_storages_.end(), result.storage)) outputs_.push_back(result);
+    if (!std::binary_search(passed_storages_.begin(), passed_storages_.end(), result.storage))
+      outputs_.push_back(result);
   }
   return {.outputs = outputs_.data(),
           .output_count = outputs_.size(),

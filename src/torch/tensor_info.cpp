@@ -129,7 +129,8 @@ adapter::Tensor describe_tensor(const c10::TensorImpl& tensor) {
   result.offset = tensor.storage_offset_default();
   const bool is_cpu = storage->device_type() == c10::DeviceType::CPU;
   result.is_on_device = !is_cpu || digest_way() == DigestWay::kAten;
-  const bool has_values = is_cpu || (storage->device_type() != c10::DeviceType::Meta && digest_way() != DigestWay::kOff);
+  const bool has_values =
+      is_cpu || (storage->device_type() != c10::DeviceType::Meta && digest_way() != DigestWay::kOff);
   if (has_values && lies_within(result, storage->nbytes())) {
     // An empty storage has no address, and any will do for reading nothing.
     result.memory = storage->nbytes() == 0 ? static_cast<const void*>(storage) : storage->data();

@@ -308,7 +308,8 @@ struct Collective {
   std::uint64_t sequence = 0;  // among the group's recorded calls, from 1
   std::uint64_t elements = 0;  // of the tensors that it reads
   static auto fields(auto& r) {
-    return std::tie(r.id, r.step, r.time_ns, r.type, r.stack, r.module, r.phase, r.group, r.group_size, r.sequence, r.elements);
+    return std::tie(r.id, r.step, r.time_ns, r.type, r.stack, r.module, r.phase, r.group, r.group_size, r.sequence,
+                    r.elements);
   }
 };
 
@@ -347,11 +348,11 @@ struct Node {
 };
 
 enum class MarkKind : std::uint8_t {
-  kLoss,        // a backward pass starts from it
-  kSeed,        // the gradient that a backward pass starts with
-  kGradient,    // of the leaf `subject`, just after accumulation
-  kLossScale,   // GradScaler's, in this step
-  
+  kLoss,       // a backward pass starts from it
+  kSeed,       // the gradient that a backward pass starts with
+  kGradient,   // of the leaf `subject`, just after accumulation
+  kLossScale,  // GradScaler's, in this step
+
 };
 
 struct Mark {

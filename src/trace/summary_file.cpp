@@ -34,7 +34,9 @@ void add_figures(const StepFigures& figures, const std::vector<std::string>& nam
 
 }  // namespace
 
-std::filesystem::path summary_path(const std::filesystem::path& process_folder) { return process_folder / "summary.ops"; }
+std::filesystem::path summary_path(const std::filesystem::path& process_folder) {
+  return process_folder / "summary.ops";
+}
 
 void SummaryWriter::Thinning::spend(std::uint64_t bytes) {
   for (spent_ += bytes; share_ != 0 && spent_ >= share_; share_ /= 2) {

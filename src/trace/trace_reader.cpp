@@ -74,7 +74,8 @@ class TraceReader {
           } else if (file.is_index) {
             add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending>(type, fields);
           } else {
-            add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Allocation, Release, Collective, ParameterState>(type, fields);
+            add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Allocation, Release, Collective,
+                       ParameterState>(type, fields);
           }
         }
       }

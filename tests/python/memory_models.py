@@ -32,7 +32,7 @@ def transformer(checkpointed: bool = False) -> Step:
     return llama(LlamaConfig(num_hidden_layers=4, use_cache=False, **sizes), 8, 128, checkpointed)
 
 
-def resnet18(batch: int = 8, side: int = 64) -> Step:
+def resnet18(batch: int = 16, side: int = 224) -> Step:
     config = ResNetConfig(layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], num_labels=10)
     model = ResNetForImageClassification(config).train()
     images, labels = torch.randn(batch, 3, side, side), torch.randint(10, (batch,))

@@ -123,7 +123,8 @@ def test_steps_after_dropped_ones_are_still_right(run):
 def test_large_blocks_and_numpys_keep_their_category(run):
     with opscope.record(run):
         weight = nn.Parameter(torch.zeros(5 << 20))
-        (weight * torch.from_numpy(np.ones(5 << 20, np.float32))).sum().backward()
+        product = weight * torch.from_numpy(np.ones(5 << 20, np.float32))
+        product.sum().backward()
     categories = opscope.memory(run).categories
     assert [categories[name] for name in ("parameters", "gradients", "other")] == [20 << 20] * 3
 
@@ -242,7 +243,7 @@ def test_dry_run_leaves_real_weights_alone(run):
     before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     with opscope.record(run, dry_run=True):
         fit(model, torch.optim.AdamW(model.parameters()), 2, rows=lambda step: 1 << 26)
-    assert opscope.memory(run).categories["activations"] >= 2 * (WIDTH * 4 << 26)
+    assert opscope.memory(run).peak_bytes >= 2 * (WIDTH * 4 << 26)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert type(torch.ones(4)) is torch.Tensor
 

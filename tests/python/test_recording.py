@@ -176,6 +176,14 @@ def test_a_library_op_is_recorded_with_its_inner_ops(run):
     assert [op["op"] for op in recorded_ops(run)] == ["aten::mul.Tensor", "opscope_test::triple"]
 
 
+def test_a_shared_module_goes_by_the_layer_that_calls_it(run):
+    shared = nn.Sequential(nn.Tanh())
+    model = nn.Sequential(*(nn.Sequential(nn.Linear(2, 2), shared) for _ in range(3)))
+    with opscope.record(run):
+        model(torch.ones(2))
+    assert [op["module"] for op in recorded_ops(run, "--op", "tanh")] == ["0.1.0", "1.1.0", "2.1.0"]
+
+
 def test_threads_keep_their_own_stacks(run):
     def work(name):
         x = torch.ones(8, requires_grad=True)

@@ -110,6 +110,16 @@ def test_a_gradient_is_still_taken_over_without_a_copy(run):
     assert addresses == [x.grad.data_ptr()]
 
 
+def test_a_deep_graph_is_still_freed_without_recursion(run):
+    with opscope.record(run, steps=1):
+        x = weight = torch.ones(1, requires_grad=True)
+        for _ in range(200_000):
+            x = x.neg()
+        x.backward()
+        del x
+    assert weight.grad.item() == 1
+
+
 def test_tensors_can_still_be_swapped(run):
     with opscope.record(run):
         model = nn.Linear(2, 2)

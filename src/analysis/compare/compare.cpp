@@ -120,7 +120,7 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
   }
 
   const bool is_measurable = has_statistics(*reference_trace) && has_statistics(*candidate_trace);
-  if (!is_measurable) result.warnings.emplace_back("most tensors have no statistics: only those on the CPU get any");
+  if (!is_measurable) result.warnings.emplace_back("most tensors have no statistics");
   const bool is_covered = 4 * ours.paired > 3 * std::max(theirs.all, ours.all) || flow.share_of_gradients() > 0.9;
   const bool is_same = !flow.any_bit_differs() && ours.paired == ours.all && ours.paired == theirs.all;
   result.verdict = !result.findings.empty()        ? Verdict::kDiverges

@@ -260,6 +260,8 @@ void ErrorFlow::follow_pair(const Work& reference_work, const Work& work) {
     const auto gap = reference != nullptr ? measure(*reference, output) : std::nullopt;
     const double rounding = std::max(inflow.rounding, gap ? gap->rounding : 0);
     own.noise = static_cast<float>(std::hypot(own.noise, rounding));
+    // The other ranks' errors show only when a part of it is read.
+    if (!gap && candidate_.trace().kind(*work.op) == OpKind::kCollective && own.suspect == 0) own.error = own.noise = 1;
     const double expected = own.noise;
     if (candidate_.traits(*work.op).is_sum && gap && gap->rounding > kLowPrecision) {
       own.additions = inflow.additions + 1;

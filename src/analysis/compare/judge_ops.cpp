@@ -25,7 +25,8 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
   };
   const Misstep draw = candidate_.trace().label(output) != nullptr ? Misstep::kWeights : Misstep::kRandom;
   if (options_.exact) return suspects_.empty() ? as(is_draw(work, inflow) ? draw : Misstep::kBits) : std::nullopt;
-  if (inflow.suspect != 0) return std::nullopt;
+  // What other ranks put into a collective is judged on those ranks.
+  if (inflow.suspect != 0 || candidate_.trace().kind(*work.op) == OpKind::kCollective) return std::nullopt;
 
   const double noise = std::hypot(inflow.noise, std::max(inflow.rounding, gap.rounding));
   const bool is_beyond = gap.is_discrete ? inflow.noise == 0 : gap.error > kTameMargin * noise;

@@ -108,6 +108,12 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
     return {"uninitialized", "Memory from this allocation was read before any recorded op had written it.",
             "Initialise it (torch.zeros, nn.init). If a compiled kernel or an extension fills it, look there."};
   }
+  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end() &&
+                                                              filters->second.starts_with("steps") && birth.step != 0 &&
+                                                              trace.label(*birth.value) != nullptr) {
+    return {"not_recorded", "The weights were spoilt in an earlier step, which was not recorded.",
+            "`opscope show --summary` has each step's loss. Record the steps before it turns non-finite with --steps."};
+  }
   const bool is_copied =
       birth.reader != nullptr && !birth.reader->outputs.empty() && trace.name(*birth.reader) == "aten::copy_";
   const Value* const copy = is_copied ? trace.find_value(birth.reader->outputs.front().value) : nullptr;
@@ -271,7 +277,9 @@ std::optional<Cause> explain_loss_function(const Evidence& evidence) {
 }  // namespace
 
 bool is_overflow(const Lineage& lineage, const Birth& birth) {
-  return birth.nature == Nature::kComputed && birth.deliberate_inf == nullptr && overflowed({lineage, birth});
+  // What happens inside compiled code cannot be seen, so it gets the benefit of the doubt.
+  return birth.nature == Nature::kComputed && birth.deliberate_inf == nullptr &&
+         (lineage.rules(*birth.op).is_compiled || overflowed({lineage, birth}));
 }
 
 Cause explain(const Lineage& lineage, const Birth& birth) {
@@ -287,6 +295,10 @@ Cause explain(const Lineage& lineage, const Birth& birth) {
   }
   if (evidence.trace.kind(evidence.op) == OpKind::kCollective) {
     return {"other_rank", "It arrived from another process.", "Diagnose the recordings of all ranks together."};
+  }
+  if (lineage.rules(*birth.op).is_compiled) {
+    return {"compiled_region", "It was born inside code that torch.compile generated, which is recorded as one op.",
+            "Record again with --eager to see the line."};
   }
   if (const Scalar* nan = evidence.find_real([](double x) { return std::isnan(x); })) {
     return {"nan_argument",

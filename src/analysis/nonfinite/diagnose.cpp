@@ -37,6 +37,31 @@ void add_findings(const Lineage& lineage, const DamageReport& report, Diagnosis&
   }
 }
 
+void add_sent_flaws(const Lineage& lineage, const DamageReport& report, Diagnosis& diagnosis) {
+  constexpr std::size_t kMostStories = 16;
+  const Trace& trace = lineage.trace();
+  std::set<const Value*> cured;
+  for (const Excused& excused : report.excused) {
+    if (excused.reason == Harmlessness::kLossScale) cured.insert(excused.birth.value);
+  }
+  std::map<const Value*, std::shared_ptr<const Finding>> stories;
+  for (const Op& op : lineage.births().empty() ? std::span<const Op>() : trace.ops) {
+    if (trace.kind(op) != OpKind::kCollective) continue;
+    for (const Value* input : lineage.inputs_of(op, 0)) {
+      const auto damage = as_damage(lineage, DamageKind::kOutput, op.step, input);
+      if (!damage || (damage->culprit.op != nullptr && trace.kind(*damage->culprit.op) == OpKind::kCollective))
+        continue;
+      const Value* const born = damage->culprit.value;
+      if (!cured.contains(born) && !stories.contains(born)) {
+        if (stories.size() == kMostStories) continue;
+        stories[born] = std::make_shared<const Finding>(tell_story(lineage, *damage));
+      }
+      diagnosis.sent.push_back({collective_of(trace, op), op.step, cured.contains(born) ? nullptr : stories[born]});
+      break;
+    }
+  }
+}
+
 Harmlessness plain_reason(const Birth& birth) {
   if (birth.nature == Nature::kUninitialized) return Harmlessness::kUninitialized;
   return birth.nature >= Nature::kNanConstant ? Harmlessness::kDeliberate : Harmlessness::kAbsorbed;
@@ -84,12 +109,14 @@ void add_blind_spots(const Trace& trace, Progress progress, Diagnosis& diagnosis
   std::map<std::string_view, std::uint64_t> undigested;
   for (const Value& value : trace.values) {
     if (value.origin != Origin::kComputed || value.digest.is_known()) continue;
+    const Op* const maker = trace.find_op(value.op);
+    if (maker != nullptr && trace.kind(*maker) == OpKind::kCollective) continue;
     const std::string_view device = trace.text(trace.layout(value).device);
     if (device != "cpu" && device != "meta" && !device.empty()) ++undigested[device];
   }
   for (const auto& [device, count] : undigested) {
     diagnosis.warnings.push_back(
-        fmt::format("{} tensors on {} were not checked: only CPU tensors get statistics", count, device));
+        fmt::format("{} tensors on {} have no statistics and were not checked", count, device));
   }
   diagnosis.is_partial = !diagnosis.warnings.empty();
 }
@@ -107,26 +134,10 @@ Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope) {
   const Lineage lineage(trace);
   const DamageReport report = find_damage(lineage, scope);
   add_findings(lineage, report, diagnosis);
+  add_sent_flaws(lineage, report, diagnosis);
   add_harmless(lineage, report, scope.steps, diagnosis);
   if (scope.progress == Progress::kOver) diagnosis.flow = check_gradient_flow(trace, scope.steps);
   return diagnosis;
-}
-
-void merge_into(Diagnosis& whole, Diagnosis part) {
-  std::ranges::move(part.findings, std::back_inserter(whole.findings));
-  std::ranges::move(part.harmless, std::back_inserter(whole.harmless));
-  merge_into(whole.flow, std::move(part.flow));
-  for (std::string& warning : part.warnings) {
-    if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));
-  }
-  whole.processes += part.processes;
-  whole.steps = std::max(whole.steps, part.steps);
-  whole.ops += part.ops;
-  whole.is_partial |= part.is_partial;
-
-  const auto is_echo = [](const Finding& finding) { return finding.cause.id == "other_rank"; };
-  if (!std::ranges::all_of(whole.findings, is_echo)) std::erase_if(whole.findings, is_echo);
-  std::ranges::stable_sort(whole.findings, {}, &Finding::damage_step);
 }
 
 }  // namespace opscope

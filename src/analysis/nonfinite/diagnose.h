@@ -8,7 +8,4 @@ namespace opscope {
 // Inf was born. docs/nan.md gives the rules.
 Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope = {});
 
-// Adds another process's diagnosis, keeping the root cause first.
-void merge_into(Diagnosis& whole, Diagnosis part);
-
 }  // namespace opscope

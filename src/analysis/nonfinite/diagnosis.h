@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/flow/gradient_flow.h"
+#include "analysis/ranks/stall.h"
 #include "analysis/summary.h"
 #include "base/selection.h"
 
@@ -52,6 +53,15 @@ struct Finding {
   std::uint64_t damaged_parameters = 0;
   bool step_was_skipped = false;     // by GradScaler
   std::vector<std::uint64_t> steps;  // all in which this op did damage
+  std::uint32_t damage_rank = 0;
+  std::vector<std::uint64_t> ranks;  // all on which it did, in a run with several
+};
+
+// A non-finite value that a process has handed to a collective.
+struct SentFlaw {
+  std::optional<CollectiveKey> key;
+  std::uint64_t step = 0;
+  std::shared_ptr<const Finding> story;  // up to there; null if a lower loss scale cures it
 };
 
 // In order of interest.
@@ -76,13 +86,15 @@ struct Diagnosis {
   std::vector<Finding> findings;  // root cause first
   std::vector<Harmless> harmless;
   GradientFlow flow;
+  std::optional<Stall> stall;
+  std::vector<SentFlaw> sent;  // until all processes are merged
   std::vector<std::string> warnings;
   std::uint64_t processes = 0;
   std::uint64_t steps = 0;  // that finished, in the process that has most
   std::uint64_t ops = 0;
   bool is_partial = false;  // part of the run could not be checked, and the warnings say which
 
-  bool has_findings() const { return !findings.empty() || !flow.findings.empty(); }
+  bool has_findings() const { return !findings.empty() || !flow.findings.empty() || stall; }
 };
 
 }  // namespace opscope

@@ -195,7 +195,8 @@ Link Lineage::trace_computed(const Value& value, Flaw flaw, const Op& op, const 
     return flaw == Flaw::kNan || keeps_sign ? inherit(from, {flaw}) : inherit(from, {Flaw::kPosInf, Flaw::kNegInf});
   };
   Link inherited = inherit_same(parents);
-  if (inherited.birth == nullptr) return trace_new(value, flaw, op, parents);
+  if (inherited.birth == nullptr || (op_rules.is_compiled && is_meant(*inherited.birth)))
+    return trace_new(value, flaw, op, parents);
 
   if (op_rules.selects) {
     // A branch that was not taken may hold flaws too. One with exactly as many as the result is the one taken.
@@ -217,6 +218,7 @@ Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::
   if (const Link original = trace_recomputed(value, flaw, op); original.birth != nullptr) return original;
   Birth birth{.value = &value, .op = &op, .item = item_of(op, value), .step = op.step, .flaw = flaw};
 
+  if (op_rules.is_compiled) return trace_compiled(birth, parents);
   if (flaw != Flaw::kNan) {
     const bool varies = trace_.kind(op) == OpKind::kRandom || trace_.kind(op) == OpKind::kCollective ||
                         std::ranges::any_of(parents, [&](const Value* parent) { return state(*parent).varies; });
@@ -240,6 +242,14 @@ Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::
     birth.nature = Nature::kNanConstant;
   }
   return give_birth(birth);
+}
+
+Link Lineage::trace_compiled(Birth birth, const std::vector<const Value*>& parents) {
+  const Digest digest = trace_.digest_counts(*birth.value).value_or(Digest{});
+  const bool is_mask = birth.op->phase == Phase::kForward && digest.count > 1 && digest.neg_inf == digest.nonfinite();
+  if (is_mask) birth.nature = Nature::kLikelyMask;
+  const Link inf = birth.flaw == Flaw::kNan ? inherit(parents, {Flaw::kPosInf, Flaw::kNegInf}) : Link{};
+  return inf.birth != nullptr && !is_meant(*inf.birth) ? inf : give_birth(birth);
 }
 
 // A non-finite number among an op's arguments has most likely come out of a tensor through item().

@@ -98,6 +98,7 @@ class Lineage {
   Link trace_view(const Value& value, Flaw flaw, const std::vector<const Value*>& parents);
   Link trace_computed(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents);
   Link trace_new(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents);
+  Link trace_compiled(Birth birth, const std::vector<const Value*>& parents);
   Link trace_number(const Op& op, Flaw flaw) const;
   Link trace_recomputed(const Value& value, Flaw flaw, const Op& op) const;
   Link from_nowhere(const Value& value, const Value& base, Flaw flaw);

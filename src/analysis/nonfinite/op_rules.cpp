@@ -49,6 +49,7 @@ OpRules rules_for(std::string_view qualified_name) {
   rules.is_softmax =
       mentions(name, "softmax") || mentions(name, "attention") || mentions(name, "transformer") || name == "logsumexp";
   rules.reads_number = name == "_local_scalar_dense";
+  rules.is_compiled = qualified_name == "compiled::region";
   return rules;
 }
 

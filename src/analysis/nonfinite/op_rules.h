@@ -27,6 +27,7 @@ struct OpRules {
   bool writes_constant = false;
   bool is_softmax = false;
   bool reads_number = false;  // hands an element to the program, as item() does
+  bool is_compiled = false;   // a whole region, whose results include masks that it saves for backward
   Singularity singularity = Singularity::kNone;
 };
 

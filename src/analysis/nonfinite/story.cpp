@@ -76,7 +76,8 @@ Finding tell_story(const Lineage& lineage, const Damage& damage) {
                   .damaged = summarize(trace, *damage.value),
                   .damaged_parameters = damage.damaged_parameters,
                   .step_was_skipped = damage.step_was_skipped,
-                  .steps = {damage.step}};
+                  .steps = {damage.step},
+                  .damage_rank = trace.rank};
   if (culprit.op != nullptr) finding.op = summarize(trace, *culprit.op, culprit.item);
   static_cast<OpPlace&>(finding.op) = locate(trace, culprit);
   if (culprit.op == nullptr) finding.op.step = damage.step;

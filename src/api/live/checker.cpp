@@ -72,7 +72,8 @@ void Checker::check(const Call& call, DebugMode mode, TensorSummary result) {
   if (!result.digest) {
     const bool is_on_device = result.device != "cpu" && result.device != "meta" && result.special.empty();
     if (is_on_device && !std::exchange(has_warned_of_device_, true)) {
-      warn(fmt::format("tensors on {} are not checked: only CPU tensors get statistics", result.device));
+      warn(fmt::format("tensors on {} are not checked, since that would wait for each op; use --stop-on-nan",
+                       result.device));
     }
     return;
   }

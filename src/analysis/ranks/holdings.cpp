@@ -1,0 +1,129 @@
+#include "analysis/ranks/holdings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/compare/gap.h"
+#include "analysis/compare/run_index.h"
+#include "analysis/graph/links.h"
+
+namespace opscope {
+namespace {
+
+void add_piece(std::vector<Piece>& pieces, const Trace& trace, ValueId id) {
+  const Value* const value = trace.find_value(id);
+  const auto digest = value != nullptr ? trace.digest(*value) : std::nullopt;
+  if (!digest) return;
+  const auto offset = trace.layout(*value).global_offset;
+  const auto same = std::ranges::find_if(pieces, [&](const Piece& piece) {
+    return piece.digest.checksum == digest->checksum && piece.digest.count == digest->count &&
+           std::ranges::equal(piece.offset, offset);
+  });
+  (same != pieces.end() ? *same : pieces.emplace_back(Piece{*digest, {offset.begin(), offset.end()}}))
+      .ranks.push_back(trace.rank);
+}
+
+std::string module_of(const Trace& trace, const Op& op) {
+  const Module& module = trace.modules[op.module];
+  if (module.path == module.root_type) return "";
+  std::string path = unwrapped_path(std::string(trace.text(module.path)) + ".");
+  if (!path.empty()) path.pop_back();
+  return path;
+}
+
+bool is_model_work(const Trace& trace, const Op& op) {
+  const OpKind kind = trace.kind(op);
+  return op.phase == Phase::kForward && (kind == OpKind::kCompute || kind == OpKind::kRandom) && op.module != 0 &&
+         !traits_for(trace.name(op)).is_cast;
+}
+
+void add_activation(Holdings& holdings, const Trace& trace, const Op& op) {
+  const Value* const output = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
+  const auto digest = output != nullptr ? trace.digest(*output) : std::nullopt;
+  if (!digest || digest->count < 2 || !is_floating(trace.layout(*output).dtype)) return;
+  const std::string_view source = trace.text(trace.frames[line_of(trace, op)].source);
+  const auto [entry, is_new] =
+      holdings.activations.try_emplace(fmt::format("{}\n{}\n{}", module_of(trace, op), trace.name(op), source));
+  if (is_new) entry->second.op = summarize(trace, op);
+  entry->second.squares += digest->l2() * digest->l2();
+  entry->second.count += digest->count;
+}
+
+// Returns the first op of each module that is part of a graph, or else its first.
+std::map<std::string, const Op*> survey_step(Holdings& holdings, const Trace& trace, std::uint64_t step) {
+  std::map<std::string, const Op*> first_ops;
+  for (const Op& op : ops_of_step(trace, step)) {
+    for (const Port& port : op.outputs) {
+      if (const Value* output = trace.find_value(port.value))
+        holdings.rounding = std::max(holdings.rounding, rounding_of(trace.layout(*output).dtype));
+    }
+    if (op.phase == Phase::kOptimizer && !holdings.update && !op.outputs.empty()) {
+      const Value* const output = trace.find_value(op.outputs.front().value);
+      if (output != nullptr && has_role(trace, *output, Role::kParameter)) holdings.update = summarize(trace, op, 1);
+    }
+    if (!is_model_work(trace, op)) continue;
+    add_activation(holdings, trace, op);
+    const Op*& first = first_ops[module_of(trace, op)];
+    if (first == nullptr || (first->created_node == 0 && op.created_node != 0)) first = &op;
+  }
+  return first_ops;
+}
+
+OpSummary user_of(const Trace& trace, std::string name, const std::map<std::string, const Op*>& first_ops) {
+  while (!name.empty()) {
+    const auto dot = name.rfind('.');
+    name.resize(dot == std::string::npos ? 0 : dot);
+    if (const auto found = first_ops.find(name); found != first_ops.end()) return summarize(trace, *found->second);
+  }
+  return first_ops.empty() ? OpSummary{{.rank = trace.rank}} : summarize(trace, *first_ops.begin()->second);
+}
+
+}  // namespace
+
+void add_rank(Holdings& holdings, const Trace& trace) {
+  if (trace.parameter_states.empty()) return;
+  ++holdings.ranks;
+  const auto first_ops = survey_step(holdings, trace, trace.parameter_states.front().step);
+  // Two models may use one name.
+  std::map<std::tuple<std::uint64_t, bool, TextId>, int> uses;
+  for (const ParameterState& state : trace.parameter_states) {
+    const Value* const value = trace.find_value(state.parameter);
+    const Label* const label = value != nullptr ? trace.label(*value) : nullptr;
+    if (label == nullptr || label->name == 0) continue;
+    std::string name = unwrapped_path(trace.text(label->name));
+    if (const int use = ++uses[{state.step, state.is_initial, label->name}]; use > 1) name += fmt::format(" #{}", use);
+    const auto [entry, is_new] = holdings.parameters.try_emplace(name);
+    if (is_new) entry->second = {name, label->placement != 0, user_of(trace, name, first_ops)};
+    ParameterStep& step = entry->second.steps[state.step];
+    add_piece(state.is_initial ? step.initial : step.updated, trace, state.parameter);
+    add_piece(step.gradient, trace, state.gradient);
+  }
+}
+
+std::optional<std::pair<const Piece*, const Piece*>> find_disagreement(const std::vector<Piece>& pieces) {
+  std::map<std::vector<std::int64_t>, const Piece*> by_offset;
+  for (const Piece& piece : pieces) {
+    const auto [known, is_new] = by_offset.try_emplace(piece.offset, &piece);
+    if (is_new || known->second->digest.count != piece.digest.count) continue;
+    // The odd one out comes second.
+    return known->second->ranks.size() >= piece.ranks.size() ? std::pair(known->second, &piece)
+                                                             : std::pair(&piece, known->second);
+  }
+  return std::nullopt;
+}
+
+double relative_error(const Digest& a, const Digest& b, bool has_order, double scale) {
+  if ((a.nonfinite() != 0) != (b.nonfinite() != 0)) return 1;
+  const double rms = std::max(a.rms, b.rms / scale);
+  if (rms == 0) return 0;
+  const double shift = std::abs(a.rms - b.rms / scale) / rms;
+  if (!has_order) return shift;
+  Digest scaled = b;
+  for (float& sum : scaled.sketch) sum = static_cast<float>(sum / scale);
+  return std::max(
+      shift, static_cast<double>(sketch_distance(a, scaled) / (rms * std::sqrt(static_cast<long double>(a.count)))));
+}
+
+}  // namespace opscope

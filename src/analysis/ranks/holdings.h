@@ -1,0 +1,56 @@
+// What all ranks of a run hold together, which does not depend on how the work is divided among them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/summary.h"
+
+namespace opscope {
+
+// One rank's part of a tensor, which may be all of it.
+struct Piece {
+  Digest digest;
+  std::vector<std::int64_t> offset;  // empty unless it is digested under its global indices
+  std::vector<std::uint64_t> ranks;  // that hold these very bits
+};
+
+struct ParameterStep {
+  std::vector<Piece> initial;
+  std::vector<Piece> gradient;
+  std::vector<Piece> updated;
+};
+
+struct ParameterHistory {
+  std::string name;
+  bool is_distributed = false;  // a DTensor, whose replicas are known to be such
+  OpSummary user;               // the first op of its module's forward pass
+  std::map<std::uint64_t, ParameterStep> steps;
+};
+
+// The results of one line in one module, on all ranks and micro-batches of a step.
+struct Activations {
+  long double squares = 0;
+  std::uint64_t count = 0;
+  OpSummary op;
+};
+
+struct Holdings {
+  std::map<std::string, ParameterHistory> parameters;
+  std::map<std::string, Activations> activations;  // of the first step that trains
+  std::optional<OpSummary> update;                 // one of the optimizer's ops
+  double rounding = 0;                             // of the coarsest type in use
+  std::uint64_t ranks = 0;
+};
+
+void add_rank(Holdings& holdings, const Trace& trace);
+
+// The first two pieces that stand for the same elements and differ, or nothing.
+std::optional<std::pair<const Piece*, const Piece*>> find_disagreement(const std::vector<Piece>& pieces);
+
+// As a share of the larger norm, after `b` is divided by `scale`. Without `has_order`, of the norms alone.
+double relative_error(const Digest& a, const Digest& b, bool has_order = true, double scale = 1);
+
+}  // namespace opscope

@@ -1,0 +1,269 @@
+#include "analysis/ranks/layouts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace opscope {
+namespace {
+
+using Part = std::vector<Piece> ParameterStep::*;
+
+// Each replica if the pieces are whole, or else the shards taken together.
+std::vector<Digest> assemble(const std::vector<Piece>& pieces) {
+  std::vector<Digest> wholes;
+  std::map<std::vector<std::int64_t>, const Digest*> shards;
+  for (const Piece& piece : pieces) {
+    if (piece.offset.empty()) {
+      wholes.push_back(piece.digest);
+    } else {
+      shards.try_emplace(piece.offset, &piece.digest);
+    }
+  }
+  if (shards.empty()) return wholes;
+  Digest whole;
+  for (const auto& [offset, digest] : shards) whole = merge_shards(whole, *digest);
+  return {whole};
+}
+
+// Shards that the program has cut by hand have no known place, so only their norms can be compared.
+Digest pooled(const std::vector<Piece>& pieces) {
+  Digest whole;
+  for (const Piece& piece : pieces) {
+    for (std::size_t copy = 0; copy < piece.ranks.size(); ++copy) whole = merge_shards(whole, piece.digest);
+  }
+  return whole;
+}
+
+struct Pair {
+  const ParameterHistory* parameter;
+  Digest reference;
+  std::vector<Digest> candidates;
+  bool has_order = true;
+
+  double error(double scale = 1) const {
+    double worst = 0;
+    for (const Digest& candidate : candidates)
+      worst = std::max(worst, relative_error(reference, candidate, has_order, scale));
+    return worst;
+  }
+};
+
+std::optional<Pair> pair_up(const ParameterHistory& parameter, const std::vector<Piece>& theirs,
+                            const std::vector<Piece>& ours) {
+  const std::vector<Digest> references = assemble(theirs);
+  std::vector<Digest> candidates = assemble(ours);
+  if (references.empty() || candidates.empty() || references.front().count == 0) return std::nullopt;
+  if (references.front().count == candidates.front().count)
+    return Pair{&parameter, references.front(), std::move(candidates)};
+  const Digest reference = pooled(theirs);
+  const Digest candidate = pooled(ours);
+  const auto [fewer, more] = std::minmax(reference.count, candidate.count);
+  if (fewer == 0 || more % fewer != 0) return std::nullopt;
+  return Pair{&parameter, reference, {candidate}, false};
+}
+
+class LayoutComparer {
+ public:
+  LayoutComparer(const Holdings& reference, const Holdings& candidate)
+      : reference_(reference), candidate_(candidate), rounding_(std::max(reference.rounding, candidate.rounding)) {}
+
+  Comparison run() && {
+    std::set<std::uint64_t> steps;
+    for (const auto& [name, parameter] : candidate_.parameters) {
+      for (const auto& [step, pieces] : parameter.steps) steps.insert(step);
+    }
+    const auto drift = find_drift(candidate_);
+    for (const std::uint64_t step : steps) {
+      const std::vector<Pair> gradients = pairs_in(step, &ParameterStep::gradient);
+      if (gradients.empty()) continue;
+      ++result_.steps;
+      result_.paired_gradients = std::max<std::uint64_t>(result_.paired_gradients, gradients.size());
+      auto finding = judge_weights(step);
+      if (!finding && drift && drift->op.step <= step) finding = judge_forward().value_or(*drift);
+      if (!finding) finding = judge_gradients(step, gradients);
+      if (!finding) finding = judge_first_update(step);
+      if (finding) result_.findings.push_back(std::move(*finding));
+      if (finding || has_drifted_) break;
+    }
+    if (result_.findings.empty() && drift) result_.findings.push_back(*drift);
+    result_.gradients = static_cast<std::uint64_t>(std::ranges::count_if(
+        reference_.parameters, [](const auto& entry) { return !entry.second.steps.begin()->second.gradient.empty(); }));
+    const bool is_covered = result_.paired_gradients != 0 && 10 * result_.paired_gradients >= 9 * result_.gradients;
+    result_.verdict = !result_.findings.empty() ? Verdict::kDiverges
+                      : is_covered              ? Verdict::kWithinRounding
+                                                : Verdict::kInconclusive;
+    result_.is_across_layouts = true;
+    return std::move(result_);
+  }
+
+ private:
+  std::vector<Pair> pairs_in(std::uint64_t step, Part part) const {
+    std::vector<Pair> pairs;
+    for (const auto& [name, parameter] : candidate_.parameters) {
+      const auto other = reference_.parameters.find(name);
+      if (other == reference_.parameters.end() || !parameter.steps.contains(step) ||
+          !other->second.steps.contains(step))
+        continue;
+      if (auto pair = pair_up(parameter, other->second.steps.at(step).*part, parameter.steps.at(step).*part))
+        pairs.push_back(std::move(*pair));
+    }
+    return pairs;
+  }
+
+  // Adding in another order moves a gradient by little at first. Later, ReLU and Adam magnify that by leaps.
+  double tolerance() const { return std::max({result_.steps <= 1 ? 1e-3 : 0.05, 100 * rounding_, 10 * worst_so_far_}); }
+
+  std::optional<Divergence> judge_weights(std::uint64_t step) const {
+    const double expected = result_.steps <= 1 ? 4 * rounding_ + 1e-5 : tolerance();
+    std::vector<Culprit> culprits;
+    for (const Pair& pair : pairs_in(step, &ParameterStep::initial)) {
+      if (pair.error() > expected) culprits.push_back({pair.parameter, pair.error()});
+    }
+    if (culprits.empty()) return std::nullopt;
+    Divergence finding = blame_parameters(std::move(culprits), step, Phase::kForward);
+    finding.kind = "weights";
+    finding.expected = expected;
+    finding.explanation =
+        "The runs start from different weights. Load the same ones, or seed every rank alike before the model is "
+        "divided.";
+    return finding;
+  }
+
+  // The mean square of a line's results is the same however they are split into batches and shards. Partial sums are
+  // an exception, so the fault is where the results part for good.
+  std::optional<Divergence> judge_forward() const {
+    std::vector<std::pair<const Activations*, double>> lines;
+    for (const auto& [key, ours] : candidate_.activations) {
+      const auto theirs = reference_.activations.find(key);
+      if (theirs == reference_.activations.end()) continue;
+      const auto rms = [](const Activations& line) {
+        return Digest{.rms = static_cast<double>(std::sqrt(line.squares / line.count))};
+      };
+      lines.emplace_back(&ours, relative_error(rms(theirs->second), rms(ours), false));
+    }
+    std::ranges::sort(lines, {}, [](const auto& line) { return line.first->op.id; });
+    const double expected = 1e-5 + 2 * rounding_;
+    // A norm can agree by chance, and after a normalisation always does.
+    constexpr std::ptrdiff_t kMostAgreeing = 4;
+    auto first = lines.end();
+    for (auto line = lines.end(); line != lines.begin() && first - line < kMostAgreeing;) {
+      if ((--line)->second > expected) first = line;
+    }
+    if (first == lines.end() || lines.back().second <= expected) return std::nullopt;
+    return Divergence{.kind = "computation",
+                      .explanation =
+                          "From here on, the results of all ranks together differ from the reference's. An all-reduce "
+                          "after this op may be missing, or the ranks' batches do not add up to the reference's, or it "
+                          "draws random numbers or takes batch statistics.",
+                      .op = first->first->op,
+                      .error = first->second,
+                      .expected = expected};
+  }
+
+  std::optional<Divergence> judge_gradients(std::uint64_t step, const std::vector<Pair>& pairs) {
+    constexpr double kHighestTolerance = 0.45;
+    const double expected = tolerance();
+    if (expected > kHighestTolerance) {
+      has_drifted_ = true;
+      result_.warnings.push_back(
+          fmt::format("by step {} rounding has carried the runs too far apart to compare them further", step));
+      return std::nullopt;
+    }
+    Digest all;
+    for (const Pair& pair : pairs) all = merge_shards(all, pair.reference);
+    // Both runs may overflow under a loss scale.
+    if (all.nonfinite() != 0) return std::nullopt;
+    std::vector<Culprit> culprits;
+    std::vector<const Pair*> wrong;
+    for (const Pair& pair : pairs) {
+      // One that cancels, as that of a bias before a normalisation does, is nothing but rounding.
+      const double size = std::max(pair.reference.rms, pair.candidates.front().rms);
+      const double error = pair.error() * std::min(1.0, size / (0.03 * all.rms + 1e-300));
+      if (error > expected) {
+        culprits.push_back({pair.parameter, error});
+        wrong.push_back(&pair);
+      } else if (error > worst_so_far_) {
+        worst_so_far_ = error;
+        result_.largest = {"the gradient of " + pair.parameter->name, step, error};
+      }
+    }
+    if (culprits.empty()) return std::nullopt;
+    Divergence finding = blame_parameters(std::move(culprits), step, Phase::kBackward);
+    finding.expected = expected;
+    explain_gradients(finding, wrong);
+    return finding;
+  }
+
+  void explain_gradients(Divergence& finding, const std::vector<const Pair*>& wrong) const {
+    const Pair& largest = **std::ranges::max_element(wrong, {}, [](const Pair* pair) { return pair->reference.rms; });
+    const double factor = largest.candidates.front().rms / (largest.reference.rms + 1e-300);
+    const auto is_scaled = [&](const Pair* pair) { return factor > 0 && pair->error(factor) < finding.expected; };
+    if (auto forward = result_.steps == 1 ? judge_forward() : std::nullopt) {
+      forward->consequences = std::move(finding.consequences);
+      forward->consequence_count = finding.consequence_count;
+      finding = std::move(*forward);
+    } else if (largest.has_order && largest.candidates.size() > 1) {
+      finding.kind = "unreduced";
+      finding.explanation =
+          "The ranks update this module with different gradients, so an all-reduce is missing or has been bypassed.";
+    } else if (std::ranges::all_of(wrong, is_scaled)) {
+      finding.kind = "gradient_scale";
+      finding.explanation = fmt::format(
+          "The gradients are {:.3g} times the reference's. A sum over ranks may stand for a mean, or the other way "
+          "round.",
+          factor);
+    } else {
+      finding.kind = "gradient";
+      finding.explanation =
+          "Backward first gives another gradient here. A reduction in backward may be missing, or the loss weighs the "
+          "ranks' samples otherwise, as a mean of means over unequal numbers of tokens does.";
+    }
+  }
+
+  std::optional<Divergence> judge_first_update(std::uint64_t step) const {
+    constexpr double kExpected = 0.25;
+    long double apart = 0;
+    long double moved = 0;
+    std::vector<Culprit> culprits;
+    for (const Pair& pair : pairs_in(step, &ParameterStep::updated)) {
+      const auto before = assemble(reference_.parameters.at(pair.parameter->name).steps.at(step).initial);
+      if (before.empty() || !pair.has_order) continue;
+      const long double own_apart = sketch_distance(pair.reference, pair.candidates.front());
+      const long double own_moved = std::max(sketch_distance(before.front(), pair.reference),
+                                             sketch_distance(before.front(), pair.candidates.front()));
+      // The sketches' own rounding hides a smaller update, and that of the weights may lose it.
+      if (own_moved < (1e-5 + 4 * rounding_) * pair.reference.l2() || own_moved == 0) continue;
+      apart += own_apart * own_apart;
+      moved += own_moved * own_moved;
+      if (own_apart > kExpected * own_moved)
+        culprits.push_back({pair.parameter, static_cast<double>(own_apart / own_moved)});
+    }
+    // Adam turns the noise of a few gradients into whole steps.
+    if (apart <= kExpected * kExpected * moved || 2 * culprits.size() <= result_.paired_gradients) return std::nullopt;
+    Divergence finding = blame_parameters(std::move(culprits), step, Phase::kOptimizer);
+    if (candidate_.update) finding.op = *candidate_.update;
+    finding.kind = "update";
+    finding.expected = kExpected;
+    finding.explanation =
+        "The gradients agree and the updates do not, as when the learning rate is scaled by the number of ranks.";
+    return finding;
+  }
+
+  const Holdings& reference_;
+  const Holdings& candidate_;
+  double rounding_;
+  double worst_so_far_ = 0;
+  bool has_drifted_ = false;
+  Comparison result_;
+};
+
+}  // namespace
+
+Comparison compare_layouts(const Holdings& reference, const Holdings& candidate) {
+  return LayoutComparer(reference, candidate).run();
+}
+
+}  // namespace opscope

@@ -1,0 +1,24 @@
+// Comparing runs by what their ranks hold. docs/ranks.md gives the rules.
+#pragma once
+
+#include <optional>
+
+#include "analysis/compare/comparison.h"
+#include "analysis/ranks/holdings.h"
+
+namespace opscope {
+
+// The first step in which copies of a parameter that began with the same bits no longer have them.
+std::optional<Divergence> find_drift(const Holdings& holdings);
+
+// For runs that divide the work differently, whose ops cannot be paired.
+Comparison compare_layouts(const Holdings& reference, const Holdings& candidate);
+
+// A finding about the first of these parameters, with all as its consequences.
+struct Culprit {
+  const ParameterHistory* parameter;
+  double error;
+};
+Divergence blame_parameters(std::vector<Culprit> culprits, std::uint64_t step, Phase phase);
+
+}  // namespace opscope

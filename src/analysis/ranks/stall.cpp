@@ -1,0 +1,208 @@
+#include "analysis/ranks/stall.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/selection.h"
+
+namespace opscope {
+namespace {
+
+using Call = RankTail::Call;
+
+// Ranks are seldom at the same place, so a job that runs, or was interrupted, must have waited this long.
+constexpr std::uint64_t kPatienceNs = 5'000'000'000;
+
+struct Member {
+  const RankTail* tail;
+  const RankTail::Group* group;  // null if it has made no call
+
+  std::uint64_t reached() const { return group == nullptr ? 0 : group->calls.back().sequence; }
+
+  const Call* call(std::uint64_t sequence) const {
+    if (group == nullptr) return nullptr;
+    const auto found = std::ranges::lower_bound(group->calls, sequence, {}, &Call::sequence);
+    return found != group->calls.end() && found->sequence == sequence ? &*found : nullptr;
+  }
+};
+
+struct Group {
+  std::string name;
+  std::uint32_t size = 0;
+  std::vector<Member> members;
+};
+
+std::vector<Group> groups_of(std::span<const RankTail> tails) {
+  std::map<std::string_view, Group> by_name;
+  for (const RankTail& tail : tails) {
+    for (const auto& [name, group] : tail.groups) {
+      by_name.try_emplace(name, Group{name, group.size}).first->second.members.push_back({&tail, &group});
+    }
+  }
+  std::vector<Group> groups;
+  for (auto& [name, group] : by_name) {
+    // Only of a group of all ranks is it known who belongs to it before they have used it.
+    const bool has_all = group.size == tails.back().rank + 1 && tails.size() == group.size;
+    for (const RankTail& tail : has_all ? tails : std::span<const RankTail>()) {
+      if (!tail.groups.contains(group.name) && !tail.has_dropped_steps) group.members.push_back({&tail, nullptr});
+    }
+    groups.push_back(std::move(group));
+  }
+  return groups;
+}
+
+// "allreduce" for both "c10d::allreduce_" and "_c10d_functional::all_reduce".
+std::string plain_name(const Call& call) {
+  std::string name(short_op_name(call.place->name));
+  std::erase(name, '_');
+  return name;
+}
+
+bool is_incompatible(const Call& a, const Call& b) {
+  const std::string name = plain_name(a);
+  if (name != plain_name(b)) return a.place->name.starts_with("c10d") == b.place->name.starts_with("c10d");
+  return (name == "allreduce" || name == "broadcast") && a.elements != b.elements;
+}
+
+bool is_on_other_line(const Call& a, const Call& b) {
+  const SourceFrame* const one = a.place->line();
+  const SourceFrame* const other = b.place->line();
+  return one != nullptr && other != nullptr && one->source != other->source;
+}
+
+OpPlace place_of(const Call& call) {
+  OpPlace place = *call.place;
+  place.step = call.step;
+  return place;
+}
+
+std::string fate_of(const RankTail& tail) {
+  const std::string_view error = std::string_view(tail.error).substr(0, tail.error.find('\n'));
+  if (tail.state == "exception") return fmt::format("It ended with {}", error);
+  if (tail.state == "finished" || tail.state == "exited")
+    return "It left its program early, as after an uneven number of batches.";
+  if (tail.state == "running") return "It is still running, and is busy or stuck after this line.";
+  if (tail.state == "signal") return fmt::format("It was busy or stuck after this line until {} ended it.", error);
+  return "It died or got stuck after this line, and left no word, as with SIGKILL or a lack of memory.";
+}
+
+// Those that agree with most others are taken to be right, and in a tie those that came furthest.
+std::optional<Stall> mismatch_at(const Group& group, std::uint64_t sequence, bool (*differ)(const Call&, const Call&)) {
+  std::vector<std::vector<Member>> camps;
+  for (const Member& member : group.members) {
+    const Call* const call = member.call(sequence);
+    if (call == nullptr) continue;
+    const auto camp =
+        std::ranges::find_if(camps, [&](const auto& known) { return !differ(*known.front().call(sequence), *call); });
+    (camp == camps.end() ? camps.emplace_back() : *camp).push_back(member);
+  }
+  if (camps.size() < 2) return std::nullopt;
+  std::ranges::stable_sort(camps, std::greater(), [&](const auto& camp) {
+    return std::tuple(camp.size(), camp.front().reached(), ~camp.front().call(sequence)->step);
+  });
+  const Call& usual = *camps[0].front().call(sequence);
+  const Call& odd = *camps[1].front().call(sequence);
+  Stall stall{true, place_of(odd), place_of(usual), {group.name, sequence, group.size}};
+  for (const Member& member : camps[0]) stall.waiting_ranks.push_back(member.tail->rank);
+  for (const Member& member : camps[1]) stall.late_ranks.push_back(member.tail->rank);
+  stall.cause = {
+      "other_collective",
+      fmt::format("In its place it called {} on {} elements, and the others {} on {}.", short_op_name(odd.place->name),
+                  odd.elements, short_op_name(usual.place->name), usual.elements),
+      "Have every rank make the same collective calls, in the same order and with the same sizes. Look for a branch on "
+      "the rank or on the data."};
+  return stall;
+}
+
+std::uint64_t fewest_calls(const Group& group) {
+  return std::ranges::min(group.members, {}, &Member::reached).reached();
+}
+
+// Ranks may call one collective from different lines. That is suspect only if it has lasted to the end.
+std::optional<Stall> find_mismatch(const Group& group) {
+  const std::uint64_t last = fewest_calls(group);
+  std::uint64_t first = last + 1;
+  for (const Member& member : group.members) {
+    if (member.group != nullptr) first = std::min(first, member.group->calls.front().sequence);
+  }
+  constexpr std::uint64_t kMostCallsBack = 512;
+  for (std::uint64_t back = std::min(last + 1 - first, kMostCallsBack); back > 0; --back) {
+    if (auto stall = mismatch_at(group, last + 1 - back, is_incompatible)) return stall;
+  }
+  return std::nullopt;
+}
+
+// A rank that skips a collective is matched with the others' next ones, and falls behind only later.
+std::optional<Stall> find_skip(const Group& group) {
+  std::optional<Stall> earliest;
+  for (std::uint64_t sequence = fewest_calls(group); sequence != 0; --sequence) {
+    auto stall = mismatch_at(group, sequence, is_on_other_line);
+    if (!stall) break;
+    earliest = std::move(stall);
+  }
+  return earliest;
+}
+
+bool has_waited(const RankTail& tail, const Call& call) {
+  const bool needs_patience = tail.state == "running" || tail.was_interrupted;
+  return !needs_patience || tail.end_ns.value_or(0) > call.time_ns + kPatienceNs;
+}
+
+struct Lag {
+  const Group* group;
+  Stall stall;
+};
+
+std::optional<Lag> find_lag(const Group& group) {
+  const Member late = std::ranges::min(group.members, {}, &Member::reached);
+  Stall stall{.place = late.tail->last_op, .key{group.name, late.reached() + 1, group.size}};
+  bool is_evident = late.tail->state != "running" && !late.tail->was_interrupted;
+  for (const Member& member : group.members) {
+    if (member.reached() == late.reached()) stall.late_ranks.push_back(member.tail->rank);
+    const Call* const call = member.call(stall.key.sequence);
+    if (call == nullptr) continue;
+    if (stall.waiting_ranks.empty()) stall.collective = place_of(*call);
+    stall.waiting_ranks.push_back(member.tail->rank);
+    is_evident |= has_waited(*member.tail, *call);
+  }
+  if (stall.waiting_ranks.empty() || !is_evident) return std::nullopt;
+  std::ranges::sort(stall.late_ranks);
+  stall.cause = {"not_reached", fate_of(*late.tail),
+                 "Look at what that rank does after this line; `opscope vitals` says how each rank ended."};
+  return Lag{&group, std::move(stall)};
+}
+
+}  // namespace
+
+std::optional<Stall> find_stall(std::span<const RankTail> tails) {
+  const auto has_state = [](std::string_view state) {
+    return [state](const RankTail& tail) { return tail.state == state; };
+  };
+  if (tails.size() < 2 || std::ranges::all_of(tails, has_state("finished")) ||
+      std::ranges::any_of(tails, has_state("stopped_on_nan")) ||
+      std::ranges::any_of(tails, has_state("recorder_failed")) || std::ranges::all_of(tails, has_state("unknown"))) {
+    return std::nullopt;
+  }
+  const std::vector<Group> groups = groups_of(tails);
+  std::vector<Lag> lags;
+  std::set<std::uint64_t> waiting;
+  for (const Group& group : groups) {
+    if (auto stall = find_mismatch(group)) return stall;
+    if (auto lag = find_lag(group)) {
+      waiting.insert(lag->stall.waiting_ranks.begin(), lag->stall.waiting_ranks.end());
+      lags.push_back(std::move(*lag));
+    }
+  }
+  if (lags.empty()) return std::nullopt;
+  // A rank that is late in one group may only be waiting in another.
+  const auto root = std::ranges::find_if(lags, [&](const Lag& lag) { return !waiting.contains(lag.stall.place.rank); });
+  if (root != lags.end()) return find_skip(*root->group).value_or(root->stall);
+  Stall& stall = lags.front().stall;
+  stall.cause = {"deadlock", "It waits in a collective of another group, for ranks that are waiting themselves.",
+                 "Have all ranks use their groups in the same order."};
+  return stall;
+}
+
+}  // namespace opscope
