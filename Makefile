@@ -7,7 +7,7 @@ BASE ?= origin/main
 # Without cached bytecode, each import of torch takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help packages setup demo test test-paddle sanitize sanitize-threads lint format coverage benchmark
+.PHONY: help packages setup demo test test-gpu test-paddle sanitize sanitize-threads lint format coverage benchmark
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,6 +46,11 @@ build/paddle/requirements-paddle.txt: requirements-paddle.txt .venv/requirements
 test-paddle: setup build/paddle/requirements-paddle.txt ## Hold the workbook against real Paddle's
 	OPSCOPE_PADDLE_PYTHON=$(CURDIR)/build/paddle/bin/python $(BIN)/pytest -q tests/python/dumps/test_workbook_against_paddle.py
 
+test-gpu: setup ## On a machine with a GPU, test and time the digests there
+	$(BIN)/python -c 'import torch; print(torch.cuda.get_device_name())'
+	$(BIN)/pytest -q -m gpu
+	$(BIN)/python benchmarks/gpu_overhead.py
+
 sanitize: packages ## Run the C++ tests under ASan and UBSan
 	cmake -S . -B build/sanitize -G Ninja -DOPSCOPE_TESTS=ON -DOPSCOPE_SANITIZE=address,undefined \
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 >/dev/null
@@ -75,6 +80,8 @@ benchmark: setup build/paddle/requirements-paddle.txt ## Measure the figures of 
 	$(BIN)/python benchmarks/recording_overhead.py
 	$(BIN)/python benchmarks/compare_speed.py
 	$(BIN)/python benchmarks/graph_speed.py
+	$(BIN)/python benchmarks/long_run.py
+	$(BIN)/python benchmarks/many_ranks.py
 	$(BIN)/python benchmarks/memory_accuracy.py
 	$(BIN)/python benchmarks/paddle_compare_accuracy.py --paddle-python build/paddle/bin/python
 	$(BUILD)/benchmarks/plan_benchmark

@@ -42,6 +42,13 @@ def recorded(step: Step, scratch: Path) -> Iterator[Step]:
 
 
 @contextlib.contextmanager
+def between_samples(step: Step, scratch: Path) -> Iterator[Step]:
+    with opscope.record(scratch / "run", every=1000, overwrite=True):
+        step()
+        yield step
+
+
+@contextlib.contextmanager
 def detect_anomaly(step: Step, scratch: Path) -> Iterator[Step]:
     with warnings.catch_warnings(action="ignore"), torch.autograd.detect_anomaly():
         yield step
@@ -61,6 +68,7 @@ def debug_mode(step: Step, scratch: Path) -> Iterator[Step]:
 MODES: dict[str, Mode] = {
     "unrecorded": unrecorded,
     "opscope": recorded,
+    "between_samples": between_samples,
     "detect_anomaly": detect_anomaly,
     "DebugMode": debug_mode,
 }
@@ -97,7 +105,7 @@ def measure(workload: str, modes: list[str], scratch: Path) -> None:
     ratios: dict[str, list[float]] = {name: [] for name in modes}
     for turn in range(rounds):
         for name in modes:
-            is_peer = name not in ("unrecorded", "opscope")
+            is_peer = name not in ("unrecorded", "opscope", "between_samples")
             if is_peer and turn >= PEER_ROUNDS:
                 continue
             seconds = seconds_per_step(MODES[name], step, scratch, count, 1 if is_peer else warm_up)
@@ -106,7 +114,7 @@ def measure(workload: str, modes: list[str], scratch: Path) -> None:
     print(f"{workload}: {statistics.median(baselines) * 1000:.1f} ms a step; {trace_size(step, scratch)}")
     for name, values in ratios.items():
         low, middle, high = statistics.quantiles(values)
-        print(f"  {name:15} {middle:6.2f}x   quartiles {low:.2f} to {high:.2f}")
+        print(f"  {name:15} {middle:6.3f}x   quartiles {low:.2f} to {high:.2f}")
 
 
 def main() -> None:

@@ -17,8 +17,7 @@ class Workload:
     batch: int
     length: int
 
-    def build_step(self, autocast: torch.dtype | None = None) -> Callable[[], None]:
-        """Return a function that runs forward, backward and AdamW once."""
+    def build_model(self) -> LlamaForCausalLM:
         torch.manual_seed(0)
         config = LlamaConfig(
             num_hidden_layers=4,
@@ -27,7 +26,13 @@ class Workload:
             num_attention_heads=self.heads,
             vocab_size=self.vocabulary,
         )
-        model = LlamaForCausalLM(config).train()
+        model = LlamaForCausalLM(config)
+        model.train()
+        return model
+
+    def build_step(self, autocast: torch.dtype | None = None) -> Callable[[], None]:
+        """Return a function that runs forward, backward and AdamW once."""
+        model = self.build_model()
         optimizer = torch.optim.AdamW(model.parameters())
         tokens = torch.randint(self.vocabulary, (self.batch, self.length))
 

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "opscope-tidy"
+# From version 22 on it passes over system headers, which takes a third of the time.
+TIDY = "clang-tidy-22"
 
 
 class Unit(NamedTuple):
@@ -52,11 +54,11 @@ def adapter_unit(build: Path) -> Unit:
 
 def complaints(unit: Unit) -> str:
     expanded = subprocess.run(["c++", "-E", "-P", "-C", *unit.flags, unit.file], capture_output=True, check=True).stdout
-    content = expanded.replace(bytes(ROOT), b"") + (ROOT / ".clang-tidy").read_bytes()
+    content = expanded.replace(bytes(ROOT), b"") + (ROOT / ".clang-tidy").read_bytes() + TIDY.encode()
     stamp = PASSED / hashlib.sha256(content).hexdigest()
     if stamp.exists():
         return ""
-    command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", *unit.options, str(unit.file)]
+    command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", *unit.options, str(unit.file)]
     done = subprocess.run([*command, "--", *unit.flags], capture_output=True, text=True)
     if done.returncode != 0:
         return done.stdout or done.stderr

@@ -1,0 +1,146 @@
+"""Digests that are computed where the tensor lives. On the CPU the ATen path is forced; `make test-gpu` runs the rest."""
+
+import math
+
+import pytest
+import torch
+from support import line_in, recorded_ops, this_line
+from torch import nn
+
+import opscope
+from opscope import _core
+
+needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
+WAYS = [("cpu", "aten"), pytest.param(("cuda", ""), marks=needs_gpu), pytest.param(("cuda", "aten"), marks=needs_gpu)]
+
+
+@pytest.fixture(params=WAYS, ids="-".join)
+def device(request, monkeypatch):
+    """Calling it switches to the device's way, and returns the device."""
+
+    def switch():
+        monkeypatch.setenv("OPSCOPE_DEVICE_DIGEST", request.param[1])
+        return request.param[0]
+
+    return switch
+
+
+def samples():
+    torch.manual_seed(0)
+    flawed = torch.randn(1000)
+    flawed[[3, 4, 500, 999]] = torch.tensor([math.nan, math.inf, -math.inf, 0])
+    floats = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
+    integers = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
+    return [
+        *(flawed.to(dtype) for dtype in floats),
+        *(torch.randint(-100, 100, (77,)).to(dtype) for dtype in integers),
+        torch.randn(9, 5, dtype=torch.complex64),
+        torch.randn(600_001),
+        torch.randn(40, 50).t(),
+        torch.randn(33) * 1e37,
+        torch.randn(33, dtype=torch.float64) * 1e140,
+        torch.tensor(2.5),
+        torch.zeros(5),
+        torch.full((5,), math.nan),
+        torch.zeros(0),
+    ]
+
+
+def test_digests_agree_with_the_hosts(device, tmp_path):
+    for name in ("host", "device"):
+        tensors = samples() if name == "host" else [tensor.to(device()) for tensor in samples()]
+        with opscope.record(tmp_path / name):
+            for tensor in tensors:
+                tensor.clone()
+    for theirs, ours in zip(recorded_ops(tmp_path / "host"), recorded_ops(tmp_path / "device"), strict=True):
+        expected, found = theirs["outputs"][0]["statistics"], ours["outputs"][0]["statistics"]
+        room = 1e-6 * (expected["l2"] or 0)
+        assert found == expected | {key: pytest.approx(expected[key], abs=room) for key in ("mean", "l2") if room}
+    assert opscope.compare(tmp_path / "host", tmp_path / "device", exact=True).verdict == "identical"
+
+
+def train(run, place, steps=3, slope=1.0, poisoned_step=None, **options):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(8, 32), nn.Tanh(), nn.Linear(32, 1)).to(place)
+    batches = torch.randn(steps, 16, 8).to(place)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, foreach=False)
+    with opscope.record(run, **options):
+        for step, batch in enumerate(batches):
+            optimizer.zero_grad()
+            loss = (model(batch) * slope).square().mean()
+            loss = (loss - 100 * (step == poisoned_step)).sqrt()
+            loss.backward()
+            optimizer.step()
+    return loss.item(), torch.rand(1).item()
+
+
+POISONED_LINE = this_line() - 6
+
+
+def test_a_run_on_the_device_can_be_compared_with_one_on_the_host(device, tmp_path):
+    results = train(tmp_path / "host", "cpu")
+    assert train(tmp_path / "same", device()) == pytest.approx(results, rel=1e-5)
+    train(tmp_path / "other", device(), slope=1.001)
+    assert opscope.compare(tmp_path / "host", tmp_path / "same").verdict in ("identical", "within_rounding")
+    (finding,) = opscope.compare(tmp_path / "host", tmp_path / "other").findings
+    # This error comes from the sketches.
+    assert (finding.op, finding.details["error"]) == ("aten::mul.Tensor", pytest.approx(0.001, rel=0.3))
+    theirs, ours = (opscope.vitals(tmp_path / name)["rank 0"] for name in ("host", "same"))
+    for key in ("Training.steps", "Training.loss", "Training.gradient_norm"):
+        assert float(ours[key]) == pytest.approx(float(theirs[key]), rel=1e-4)
+
+
+def test_the_sketch_is_the_hosts(device, tmp_path):
+    first, second = torch.randn(2, 5000)
+    for name, place, tensor in (("host", lambda: "cpu", first), ("device", device, first + 1e-4 * second)):
+        moved = tensor.to(place())
+        with opscope.record(tmp_path / name):
+            moved.neg()
+    (finding,) = opscope.compare(tmp_path / "host", tmp_path / "device", exact=True).findings
+    assert 0.6e-4 < finding.details["error"] < 1.4e-4
+
+
+def test_a_nan_is_found_and_stops_the_program_though_digests_come_late(device, run):
+    with pytest.raises(opscope.NonFiniteError):
+        train(run, device(), steps=20, poisoned_step=2, stop_on_nan=True)
+    (finding,) = opscope.diagnose(run).findings
+    assert (finding.step, finding.op, line_in(finding.details["stack"], __file__)) == (2, "aten::sqrt", POISONED_LINE)
+
+
+def test_its_own_ops_and_memory_are_not_the_programs(device, tmp_path):
+    train(tmp_path / "host", "cpu")
+    train(tmp_path / "device", device())
+    assert opscope.operator_stats(tmp_path / "device").calls == opscope.operator_stats(tmp_path / "host").calls
+    assert opscope.memory(tmp_path / "device").peak_bytes <= opscope.memory(tmp_path / "host").peak_bytes * 1.1
+
+
+@pytest.mark.skipif(torch.version.cuda is None, reason="NVRTC comes with torch's CUDA builds")
+@pytest.mark.parametrize("capability", [75, 80, 90, 100])
+def test_the_kernel_compiles_without_nvcc(capability):
+    cubin = _core.compile_cuda_kernel(capability)
+    assert cubin.startswith(b"\x7fELF") and b"opscope_digest" in cubin
+
+
+class TestOnGpu:
+    pytestmark = needs_gpu
+
+    def test_no_op_synchronises(self, run):
+        x = torch.ones(1000, device="cuda")
+        with opscope.record(run):
+            x.neg()
+            torch.cuda.synchronize()
+            torch.cuda._sleep(4_000_000_000)
+            for _ in range(100):
+                x = x + 1
+            assert not torch.cuda.current_stream().query()
+        assert recorded_ops(run, "--op", "add")[-1]["outputs"][0]["statistics"]["max"] == 101
+
+    def test_capturing_a_graph_is_undisturbed(self, run):
+        x, graph = torch.ones(1000, device="cuda"), torch.cuda.CUDAGraph()
+        with opscope.record(run):
+            x.neg()
+            with torch.cuda.graph(graph):
+                y = sum(x * factor for factor in range(40))
+            x.fill_(2)
+            graph.replay()
+        assert y[0].item() == 2 * sum(range(40))
