@@ -49,10 +49,16 @@ def written_by(op: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
     return tensors_in([given.get(argument.name) for argument in op._schema.arguments if argument.is_write])
 
 
+class SharedFakeMode(FakeTensorMode):
+    def __deepcopy__(self, memo: object) -> "SharedFakeMode":
+        """The copy of a layer is fake in the same way."""
+        return self
+
+
 class DryRun(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
-        self._fake = FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
+        self._fake = SharedFakeMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
         self._own_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
     @classmethod
@@ -89,7 +95,13 @@ class DryRun(TorchDispatchMode):
 
         return wrapper
 
+    def _as_fake(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor if isinstance(tensor, FakeTensor) else self._fake.from_tensor(tensor, static_shapes=True)
+
     def _pretend(self, op: Any, args: Any, kwargs: Any) -> Any:
+        # Given only real tensors and numbers, torch would run the op for real.
+        if op._schema.is_mutable:
+            args, kwargs = tree_map_only(torch.Tensor, self._as_fake, (args, kwargs))
         with self._fake:
             return op(*args, **kwargs)
 

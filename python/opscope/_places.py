@@ -74,6 +74,7 @@ class Places:
         self._vitals = vitals
         self._codes: list[CodeType] = []  # kept, since the recorder knows them by address
         self._modules: dict[int, tuple[weakref.ref[Module], ModuleFacts]] = {}
+        self._unregistered: set[int] = set()
         self._searches = 0
 
     def release(self) -> None:
@@ -105,11 +106,13 @@ class Places:
         return facts._replace(path=self._path_of(module, callers))
 
     def _path_of(self, module: Module, callers: list[Module]) -> str:
-        """A module that is registered in several places goes by the one that it is called from."""
+        """A module that is registered in several places, or in none, goes by the one that it is called from."""
         path = self._modules[id(module)][1].path
         if not callers or id(callers[0]) not in self._modules:
             return path
         host = self._path_of(callers[0], callers[1:])
+        if id(module) in self._unregistered:
+            return f"{host}.{type(module).__name__}"
         if host == self._modules[id(callers[0])][1].root_type or path.startswith(f"{host}."):
             return path
         return next((name for name, inner in Module.named_modules(callers[0], prefix=host) if inner is module), path)
@@ -129,6 +132,8 @@ class Places:
         root_type = type(root).__name__
         prefix = f"{host.path}.{root_type}" if host else ""
         has_parameters = self._labels.add_model(root, prefix)
+        if host:
+            self._unregistered.add(id(root))
         for path, module in Module.named_modules(root, prefix=prefix):
             if id(module) in self._modules:
                 continue
@@ -145,6 +150,7 @@ class Places:
 
         def forget(_: object) -> None:
             self._modules.pop(address, None)
+            self._unregistered.discard(address)
             _core.forget_module(address)
 
         return weakref.ref(module, forget)

@@ -12,6 +12,12 @@ bool has_values_at_its_end(OpKind kind) {
   return kind == OpKind::kCompute || kind == OpKind::kRandom || kind == OpKind::kContainer;
 }
 
+// Gloo makes some results in a buffer of its own, and copies them over when the program waits.
+bool completes_collective(const adapter::OpStart& start, const ValueTracker& values) {
+  return start.tensor_count == 2 && std::string_view(start.type->name) == "aten::copy_" &&
+         values.history(start.tensors[0]).awaits_collective && values.history(start.tensors[1]).last_write == 0;
+}
+
 }  // namespace
 
 void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
@@ -36,6 +42,10 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
     const auto type = symbols_.op_type(*start.type);
     op.record.type = type.id;
     op.selected = type.selected && symbols_.is_selected(site.module) && step_is_selected();
+    if (last_collective_ != 0 && completes_collective(start, values_)) {
+      op.selected = false;
+      op.kind = OpKind::kView;
+    }
     if (op.selected) read_arguments(start, op);
     if (start.group != nullptr && step_is_selected()) add_collective(start, op);
     if (op.selected && saver_.is_on()) saver_.begin_op(op, *start.type);
@@ -66,7 +76,12 @@ void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
 }
 
 void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) {
-  OpenNode& open = thread.nodes.emplace_back(OpenNode{.outer_frame = sites_.innermost_frame()});
+  // A compiler runs backward on its own, to trace it.
+  const bool is_traced = thread.nodes.empty() ? !thread.in_backward && capture_site(thread).suppressed
+                                              : thread.nodes.back().forward_site.suppressed;
+  OpenNode& open = thread.nodes.emplace_back(
+      OpenNode{.forward_site{.suppressed = is_traced}, .outer_frame = sites_.innermost_frame()});
+  if (is_traced) return;
   const std::lock_guard lock(mutex_);
   if (!writer_is_open_ || !step_is_selected()) return;
   // No line makes the node that accumulates a gradient. It runs right after the node of the line that used its leaf.

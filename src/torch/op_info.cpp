@@ -29,7 +29,9 @@ bool returns_a_view(const c10::FunctionSchema& schema) {
 }
 
 OpKind kind_of(const c10::OperatorHandle& op, OpName name) {
-  if (name.is_collective()) return name.base == "wait_tensor" ? OpKind::kView : OpKind::kCollective;
+  // These two hand on a result that may not be complete, and must not look into it.
+  const bool hands_on = name.base.starts_with("wait_tensor") || name.base == "_wrap_tensor_autograd";
+  if (name.is_collective()) return hands_on ? OpKind::kView : OpKind::kCollective;
   if (name.base == "lift_fresh") return OpKind::kImport;
   if (returns_a_view(op.schema()) || op.hasTag(at::Tag::inplace_view)) return OpKind::kView;
   if (!name.is_aten()) return OpKind::kContainer;

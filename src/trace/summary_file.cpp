@@ -41,7 +41,7 @@ std::filesystem::path summary_path(const std::filesystem::path& process_folder) 
 void SummaryWriter::Thinning::spend(std::uint64_t bytes) {
   for (spent_ += bytes; share_ != 0 && spent_ >= share_; share_ /= 2) {
     spent_ -= share_;
-    stride_ *= 2;
+    stride_ *= 4;
   }
 }
 

@@ -36,7 +36,7 @@ class SummaryWriter {
   void add(const StepSummary& summary);
 
  private:
-  // Halves its rate each time that half of its remaining room is used.
+  // Quarters its rate each time that half of its remaining room is used.
   class Thinning {
    public:
     explicit Thinning(std::uint64_t bytes) : share_(bytes / 2) {}

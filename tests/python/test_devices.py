@@ -51,11 +51,12 @@ def test_digests_agree_with_the_hosts(device, tmp_path):
         tensors = samples() if name == "host" else [tensor.to(device()) for tensor in samples()]
         with opscope.record(tmp_path / name):
             for tensor in tensors:
-                tensor.clone()
+                torch.stack([tensor])
     for theirs, ours in zip(recorded_ops(tmp_path / "host"), recorded_ops(tmp_path / "device"), strict=True):
-        expected, found = theirs["outputs"][0]["statistics"], ours["outputs"][0]["statistics"]
-        room = 1e-6 * (expected["l2"] or 0)
-        assert found == expected | {key: pytest.approx(expected[key], abs=room) for key in ("mean", "l2") if room}
+        for side in ("inputs", "outputs"):
+            expected, found = theirs[side][0]["statistics"], ours[side][0]["statistics"]
+            room = 1e-6 * (expected["l2"] or 0)
+            assert found == expected | {key: pytest.approx(expected[key], abs=room) for key in ("mean", "l2") if room}
     assert opscope.compare(tmp_path / "host", tmp_path / "device", exact=True).verdict == "identical"
 
 

@@ -21,7 +21,7 @@ FAULTS = {
     "by_hand:no_all_reduce": ("unreduced", "2.up"),
     "by_hand:no_mean": ("gradient_scale", "3"),
     "tp_by_hand:no_forward_sum": ("computation", "2.down"),
-    "tp_by_hand:no_backward_sum": ("unreduced", "0"),
+    "tp_by_hand:no_backward_sum": ("gradient", "1.down"),
     "fsdp:other_seed": ("weights", "0"),
     "fsdp:scaled_rate": ("update", ""),
     "ddp:one_rate": ("replicas", ""),

@@ -60,8 +60,9 @@ void resolve_echoes(Diagnosis& whole) {
 
 void fold_ranks(std::vector<Finding>& findings) {
   constexpr std::size_t kMostFindings = 10;
-  std::ranges::stable_sort(findings, {},
-                           [](const Finding& finding) { return std::pair(finding.damage_step, finding.op.step); });
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+    return std::tuple(finding.damage_step, finding.op.step, finding.op.phase == Phase::kInput);
+  });
   std::vector<Finding> kept;
   for (Finding& finding : findings) {
     auto alike = std::ranges::find_if(kept, [&](const Finding& other) { return is_same_line(other.op, finding.op); });
