@@ -7,7 +7,7 @@ BASE ?= origin/main
 # Without cached bytecode, each import of torch takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help packages setup demo test test-gpu test-paddle sanitize sanitize-threads lint format coverage benchmark
+.PHONY: help packages setup demo test test-gpu test-paddle sanitize sanitize-threads fuzz wheel lint format coverage benchmark
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -62,6 +62,12 @@ sanitize-threads: packages ## Run the tests of the vitals registry under ThreadS
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 >/dev/null
 	cmake --build build/threads --target registry_tests | tail -n 40; exit $${PIPESTATUS[0]}
 	setarch -R build/threads/tests/cpp/vitals/registry_tests --gtest_brief=1
+
+fuzz: packages ## Run libFuzzer on each file reader for two minutes
+	scripts/fuzz
+
+wheel: setup ## Build a self-contained wheel in dist/, and try it in a new environment
+	scripts/wheel
 
 lint: setup ## Check formatting, lint, types and the include rules
 	scripts/lint $(BUILD)

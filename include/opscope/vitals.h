@@ -65,7 +65,9 @@ struct Discard {
 #define OPSCOPE_VITAL(name, attribute) OPSCOPE_VITAL_STREAM(opscope_vital_##name, #name, #attribute)
 
 // The names arrive as text, because one that is also a macro would be expanded on the way.
+// NOLINTBEGIN(bugprone-macro-parentheses): the operands of << follow
 #define OPSCOPE_VITAL_STREAM(group, name, attribute)                    \
   !::opscope::vitals_detail::is_enabled.load(std::memory_order_relaxed) \
       ? (void)0                                                         \
       : ::opscope::vitals_detail::Discard() & ::opscope::vitals_detail::Statement(&(group), name, attribute).stream()
+// NOLINTEND(bugprone-macro-parentheses)

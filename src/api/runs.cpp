@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "import/dumps.h"
 #include "trace/trace_reader.h"
 
@@ -41,8 +42,14 @@ std::vector<RunPart> open_run(const fs::path& recording) {
   std::vector<RunPart> parts;
   for (const ProcessFolder& folder : folders) {
     const std::string attempt = folder.attempt == 0 ? "" : fmt::format(".{}", folder.attempt);
-    parts.push_back({folder.rank, fmt::format("rank {}{}", folder.rank, attempt),
-                     [folder](StepRange steps) { return read_trace(folder, steps); }});
+    parts.push_back(
+        {folder.rank, fmt::format("rank {}{}", folder.rank, attempt),
+         [folder, place = fmt::format("process {} of {}", parts.size() + 1, folders.size())](StepRange steps) {
+           note_progress("reading " + place);
+           Trace trace = read_trace(folder, steps);
+           note_progress(fmt::format("analysing {} ops of {}", trace.ops.size(), place));
+           return trace;
+         }});
   }
   return parts;
 }

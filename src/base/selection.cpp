@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 
 #include "base/error.h"
 
@@ -12,8 +13,8 @@ namespace opscope {
 namespace {
 
 bool parse_step(std::string_view text, std::uint64_t& step) {
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, step);
+  const char* end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, step);
   return error == std::errc{} && stop == end && step != StepRange::kOpenEnd;
 }
 

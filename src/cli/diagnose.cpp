@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/terminal.h"
 #include "report/diagnosis_report.h"
 
 namespace opscope::cli {
@@ -25,7 +26,9 @@ int diagnose_command(const Arguments& arguments) {
 
   const Diagnosis diagnosis = diagnose(recording, steps);
   std::cout << (as_json ? diagnosis_json(diagnosis)
-                        : diagnosis_text(diagnosis, everything ? Detail::kEverything : Detail::kScreenful));
+                        : with_coloured_verdict(
+                              diagnosis_text(diagnosis, everything ? Detail::kEverything : Detail::kScreenful),
+                              diagnosis.has_findings()));
   return diagnosis.has_findings() ? kFindings : kNothingFound;
 }
 

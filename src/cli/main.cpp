@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
+#include "cli/terminal.h"
 
 namespace opscope::cli {
 namespace {
@@ -51,8 +52,11 @@ int dispatch(const Arguments& arguments) {
   }
   std::vector<std::string_view> names;
   for (const Command& command : kCommands) {
-    if (command.name == name) return command.run({arguments.begin() + 1, arguments.end()});
     names.push_back(command.name);
+    if (command.name != name) continue;
+    // These two leave the terminal to another program.
+    if (name != "run" && name != "setup") show_progress_until_output("working");
+    return command.run({arguments.begin() + 1, arguments.end()});
   }
   if (name.ends_with(".py"))
     throw Error(fmt::format("there is no command '{0}'; did you mean `opscope run {0}`?", name));

@@ -22,7 +22,7 @@ std::string compile_kernel(int capability) {
   const ForeignLibrary nvrtc{"libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"};
   void* program = nullptr;
   const char* const* const no_headers = nullptr;
-  nvrtc.call("nvrtcCreateProgram", &program, kKernelSource, "opscope_digest.cu", 0, no_headers, no_headers);
+  nvrtc.call("nvrtcCreateProgram", &program, kernel_source(), "opscope_digest.cu", 0, no_headers, no_headers);
   const auto destroy = [function = nvrtc.find("nvrtcDestroyProgram")](void** made) {
     ForeignLibrary::status_of(function, made);
   };

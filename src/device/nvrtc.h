@@ -4,7 +4,7 @@
 
 namespace opscope::device {
 
-extern const char* const kKernelSource;
+const char* kernel_source();
 
 // The kernel as a cubin for a compute capability such as 90, by the NVRTC that comes with torch. Needs no GPU.
 // Throws Error.

@@ -7,11 +7,15 @@
 namespace opscope::torch_adapter {
 namespace {
 
+// A deleter has no object to ask.
+const adapter::Core* listening_core = nullptr;
+c10::DeleterFnPtr inner_deleter = nullptr;
+
 class ReportingAllocator final : public c10::Allocator {
  public:
   ReportingAllocator(const adapter::Core& core, c10::Allocator* inner) : inner_(inner) {
-    core_ = &core;
-    inner_deleter_ = inner->raw_deleter();
+    listening_core = &core;
+    inner_deleter = inner->raw_deleter();
   }
 
   c10::Allocator* inner() const { return inner_; }
@@ -22,11 +26,11 @@ class ReportingAllocator final : public c10::Allocator {
     try {
       block = inner_->allocate(bytes);
     } catch (...) {
-      core_->allocate(nullptr, bytes);
+      listening_core->allocate(nullptr, bytes);
       throw;
     }
-    if (block.get() == block.get_context() && block.compare_exchange_deleter(inner_deleter_, release)) {
-      core_->allocate(block.get(), bytes);
+    if (block.get() == block.get_context() && block.compare_exchange_deleter(inner_deleter, release)) {
+      listening_core->allocate(block.get(), bytes);
     }
     return block;
   }
@@ -37,12 +41,10 @@ class ReportingAllocator final : public c10::Allocator {
  private:
   // The core hears of it first, before another thread can be given the address.
   static void release(void* address) {
-    if (address != nullptr) core_->release(address);
-    inner_deleter_(address);
+    if (address != nullptr) listening_core->release(address);
+    inner_deleter(address);
   }
 
-  static inline const adapter::Core* core_ = nullptr;
-  static inline c10::DeleterFnPtr inner_deleter_ = nullptr;
   c10::Allocator* inner_;
 };
 

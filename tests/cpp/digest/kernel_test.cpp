@@ -104,7 +104,8 @@ TEST(CudaKernel, ShardsAddUpToTheWhole) {
         own[axis] = end - first;
         offset[axis] = first;
         const auto skipped = static_cast<std::size_t>(first * whole.strides[axis]) * traits(dtype).bytes;
-        merged = merge_shards(merged, on_emulated_gpu({&whole.storage[skipped], dtype, own, whole.strides, shape, offset}, 2));
+        merged = merge_shards(merged,
+                              on_emulated_gpu({&whole.storage[skipped], dtype, own, whole.strides, shape, offset}, 2));
       }
       expect_matches(merged, reference_of(read_view(whole)));
     }

@@ -1,0 +1,16 @@
+add_library(fuzz_readers STATIC readers.cpp)
+target_include_directories(fuzz_readers PUBLIC ${PROJECT_SOURCE_DIR}/tests/cpp)
+target_compile_definitions(fuzz_readers PRIVATE OPSCOPE_SOURCE="${PROJECT_SOURCE_DIR}")
+target_link_libraries(fuzz_readers PUBLIC opscope)
+
+opscope_test(mutation SOURCES mutation_test.cpp USES fuzz_readers)
+
+if(OPSCOPE_SANITIZE MATCHES fuzzer)
+  add_custom_target(fuzzers)
+  foreach(reader trace paddle msprobe model hardware layers)
+    add_executable(fuzz_${reader} fuzzer.cpp)
+    target_compile_definitions(fuzz_${reader} PRIVATE OPSCOPE_READER="${reader}")
+    target_link_libraries(fuzz_${reader} PRIVATE fuzz_readers -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${reader})
+  endforeach()
+endif()

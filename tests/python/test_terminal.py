@@ -1,0 +1,54 @@
+"""Progress and colour, which only a terminal gets."""
+
+import contextlib
+import os
+import pty
+import subprocess
+
+import pytest
+from support import OPSCOPE, REPOSITORY, cli
+
+FIXTURE = REPOSITORY / "tests" / "fixtures" / "format-1"
+
+
+@contextlib.contextmanager
+def on_terminal(*arguments, **variables):
+    screen, terminal = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
+    with subprocess.Popen([OPSCOPE, *arguments], stdout=terminal, stderr=terminal, env=environment):
+        os.close(terminal)
+        yield screen
+    os.close(screen)
+
+
+def rest_of(screen):
+    shown = b""
+    with contextlib.suppress(OSError):
+        while more := os.read(screen, 1 << 16):
+            shown += more
+    return shown
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
+)
+def test_the_verdict_is_coloured_unless_that_is_unwanted(variables, is_coloured):
+    with on_terminal("diagnose", FIXTURE, **variables) as screen:
+        assert (b"\x1b[1;31mInf born" in rest_of(screen)) == is_coloured
+    assert "\x1b" not in cli("diagnose", FIXTURE, expect=1).stdout
+
+
+def test_long_work_shows_progress_and_erases_it(tmp_path):
+    # The command waits at this file for as long as the test likes.
+    (tmp_path / "rank-0").mkdir()
+    os.mkfifo(tmp_path / "rank-0" / "index.ops")
+    with on_terminal("diagnose", tmp_path) as screen:
+        assert os.read(screen, 100).startswith(b"\ropscope: reading process 1 of 1, 1 s")
+        os.close(os.open(tmp_path / "rank-0" / "index.ops", os.O_WRONLY))
+        assert b"\r\x1b[Kopscope: " in rest_of(screen)
+
+
+def test_version():
+    import opscope
+
+    assert cli("--version").stdout == f"opscope {opscope.__version__}\n"
