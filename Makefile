@@ -34,6 +34,7 @@ demo: setup ## Train a small model that goes wrong, and diagnose it
 	$(BIN)/opscope diagnose build/demo; test $$? -eq 1
 
 test: setup ## Run the C++ and Python tests
+	@scripts/install-packages chromium
 	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
 	$(BIN)/pytest -q -n auto
 
@@ -75,6 +76,7 @@ benchmark: setup build/paddle/requirements-paddle.txt ## Measure the figures of 
 	$(BIN)/python benchmarks/recording_overhead.py
 	$(BIN)/python benchmarks/compare_speed.py
 	$(BIN)/python benchmarks/graph_speed.py
+	scripts/install-packages chromium && $(BIN)/python benchmarks/report_speed.py
 	$(BIN)/python benchmarks/memory_accuracy.py
 	$(BIN)/python benchmarks/paddle_compare_accuracy.py --paddle-python build/paddle/bin/python
 	$(BUILD)/benchmarks/plan_benchmark

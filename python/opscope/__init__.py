@@ -28,6 +28,7 @@ from opscope._graphs import (
     graph,
 )
 from opscope._memory import Memory, memory
+from opscope._report import HtmlReport, report
 from opscope._results import (
     Comparison,
     Diagnosis,
@@ -51,6 +52,7 @@ __all__ = [
     "Error",
     "Finding",
     "Frame",
+    "HtmlReport",
     "Memory",
     "NonFiniteError",
     "NumericsError",
@@ -84,6 +86,7 @@ __all__ = [
     "precision",
     "read_vitals",
     "record",
+    "report",
     "set_vital",
     "set_vlog_level",
     "step",

@@ -5,10 +5,11 @@ from typing import Any
 
 from opscope import _core
 from opscope._arguments import PathLike, Steps, steps_text
+from opscope._notebook import ShownAsText
 from opscope._results import Finding
 
 
-class Memory:
+class Memory(ShownAsText):
     """What `opscope memory` reports. `peak_bytes` and `categories` are those of the device with the highest peak."""
 
     def __init__(self, result: _core.MemoryUse) -> None:

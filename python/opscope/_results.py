@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from opscope import _core
 from opscope._arguments import PathLike, Steps, steps_text
+from opscope._notebook import ShownAsText
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Finding:
         return cls(**plain, cause=cause, stack=tuple(Frame(**frame) for frame in details["stack"]), details=details)
 
 
-class Diagnosis:
+class Diagnosis(ShownAsText):
     """What `opscope diagnose` reports. Printing it tells the story."""
 
     def __init__(self, result: _core.Diagnosis) -> None:
@@ -61,7 +62,7 @@ class Diagnosis:
         return self.text()
 
 
-class Report:
+class Report(ShownAsText):
     """A command's answer. Printing it gives the command's text, and `to_dict()` its JSON."""
 
     def __init__(self, text: str, json_text: str) -> None:
@@ -129,6 +130,8 @@ def compare(
 ) -> Comparison:
     """Find where the candidate first really leaves the reference. Raises Error if either cannot be read.
 
-    `output` names an .xlsx or .csv file, which gets a row for each tensor.
+    `output` names an .html file for the report, or an .xlsx or .csv file, which gets a row for each tensor.
     """
+    if output is not None and _core.is_report_name(output):
+        return Comparison(_core.compare_with_report(reference, candidate, loss_scale, exact, output))
     return Comparison(_core.compare(reference, candidate, loss_scale, exact, output, needs_saved_tensors=False))

@@ -2,6 +2,7 @@ opscope_layer(api
   SOURCES compare.cpp comparison_table.cpp destination.cpp diagnose.cpp graph.cpp graphviz.cpp memory.cpp
           native_recording.cpp precision.cpp record_settings.cpp recording.cpp runs.cpp show.cpp version.cpp vitals.cpp
           live/checker.cpp live/dumps.cpp live/live.cpp live/log_file.cpp live/verbose_log.cpp
+          output_file.cpp report.cpp report_file.cpp report_process.cpp
   USES nlohmann_json::nlohmann_json)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS OPSCOPE_VERSION="${PROJECT_VERSION}")
 

@@ -22,7 +22,7 @@ bool has_extension(const fs::path& file, const char* extension) {
 void check_table_path(const fs::path& file) {
   const std::string action = "cannot write " + file.string();
   if (!has_extension(file, ".xlsx") && !has_extension(file, ".csv")) {
-    throw Error(action + ": the name of a table must end in .xlsx or .csv");
+    throw Error(action + ": the name of a table must end in .xlsx or .csv, and that of a report in .html");
   }
   std::error_code ignored;
   if (fs::is_directory(file, ignored)) throw system_failure(action, EISDIR);

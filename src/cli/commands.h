@@ -15,6 +15,7 @@ int diagnose_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
 int precision_command(const Arguments& arguments);
 int graph_command(const Arguments& arguments);
+int report_command(const Arguments& arguments);
 int show_command(const Arguments& arguments);
 int vitals_command(const Arguments& arguments);
 int memory_command(const Arguments& arguments);

@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "api/report.h"
 #include "cli/commands.h"
 #include "report/comparison_report.h"
 
@@ -25,13 +26,14 @@ int compare_command(const Arguments& arguments) {
                 "CAND's gradients are X times REF's; by default found for each step");
   parser.option(
       "-o,--output", "FILE", [&](const std::string& file) { request.table = file; },
-      "Also write a row for each tensor to an .xlsx or .csv file");
+      "Also write the .html report, or a row for each tensor to an .xlsx or .csv file");
   parser.flag("--json", as_json, "Write JSON");
   parser.parse(arguments);
 
   request.reference = reference;
   request.candidate = candidate;
-  const Comparison comparison = compare(request);
+  const Comparison comparison =
+      request.table && is_report_name(*request.table) ? compare_with_report(request, *request.table) : compare(request);
   if (request.table) std::cerr << "opscope: wrote " << request.table->string() << "\n";
   std::cout << (as_json ? comparison_json(comparison) : comparison_text(comparison));
   if (comparison.verdict == Verdict::kInconclusive) return kTrouble;

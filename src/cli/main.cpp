@@ -25,6 +25,7 @@ constexpr Command kCommands[] = {
     {"vitals", "Show how a job is going or how it ended, and its settings", vitals_command},
     {"memory", "Split the peak of tensor memory, and find leaks", memory_command},
     {"graph", "Draw a step's forward and backward graphs", graph_command},
+    {"report", "Write one HTML file with all that a run or two can tell", report_command},
     {"show", "List and filter the recorded ops", show_command},
     {"estimate", "Predict the memory and step time of one parallel layout", estimate_command},
     {"plan", "Search for the fastest parallel layout that fits", plan_command},

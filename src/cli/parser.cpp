@@ -37,6 +37,12 @@ void Parser::positional(const std::string& name, std::string& target, const std:
   app_->add_option(name, target, help)->required()->type_name("");
 }
 
+void Parser::positional(const std::string& name, std::optional<std::string>& target, const std::string& help) {
+  app_->add_option_function<std::string>(
+          name, [&target](const std::string& text) { target = text; }, help)
+      ->type_name("");
+}
+
 void Parser::flag(const std::string& names, bool& target, const std::string& help) {
   app_->add_flag(names, target, help);
 }

@@ -29,6 +29,7 @@ class Parser {
   ~Parser();
 
   void positional(const std::string& name, std::string& target, const std::string& help);
+  void positional(const std::string& name, std::optional<std::string>& target, const std::string& help);
   void flag(const std::string& names, bool& target, const std::string& help);
   void exclusive(const std::string& first, const std::string& second);
 

@@ -99,7 +99,7 @@ class Output {
 };
 
 constexpr const char* kEndings =
-    ".sh (Megatron), .toml (torchtitan), .yaml (MindFormers), .svg, .trace.json (Perfetto), .json or .csv";
+    ".sh (Megatron), .toml (torchtitan), .yaml (MindFormers), .html, .svg, .trace.json (Perfetto), .json or .csv";
 
 Parser::Taker integer_taker(int& target, const char* flag, int least) {
   return [&target, flag, least](const std::string& text) { target = plan::parse_integer(text, flag, least); };

@@ -8,5 +8,6 @@ function(opscope_module name)
   install(TARGETS ${name} LIBRARY DESTINATION .)
 endfunction()
 
-opscope_module(_core analyses.cpp frame_walker.c live.cpp memory.cpp module.cpp python_stacks.cpp recording.cpp vitals.cpp)
+opscope_module(_core analyses.cpp frame_walker.c live.cpp memory.cpp module.cpp python_stacks.cpp recording.cpp
+               report.cpp vitals.cpp)
 opscope_module(_plan_core plan_module.cpp)

@@ -13,5 +13,6 @@ NB_MODULE(_core, module) {
   opscope::python::bind_vitals(module);
   opscope::python::bind_memory(module);
   opscope::python::bind_analyses(module);
+  opscope::python::bind_report(module);
   opscope::python::bind_live(module);
 }

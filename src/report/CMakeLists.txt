@@ -6,4 +6,5 @@ opscope_layer(report
           table/row_xml.cpp table/table.cpp table/table_csv.cpp table/workbook.cpp
   USES nlohmann_json::nlohmann_json xlsxwriter)
 
+add_subdirectory(html)
 add_subdirectory(plan)

@@ -6,9 +6,10 @@ from typing import Any
 
 from opscope import _plan_core
 from opscope._arguments import PathLike
+from opscope._notebook import ShownAsText, framed
 
 
-class _Result:
+class _Result(ShownAsText):
     def __init__(self, answer: _plan_core.Answer) -> None:
         self._answer = answer
 
@@ -17,7 +18,7 @@ class _Result:
         return details
 
     def render(self, format: str) -> str:
-        """As text, json, csv, megatron, torchtitan, mindformers, svg or perfetto, where the result has that form."""
+        """As text, json, csv, megatron, torchtitan, mindformers, html, svg or perfetto, where the result has that form."""
         return self._answer.render(format)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -26,6 +27,11 @@ class _Result:
 
     def __repr__(self) -> str:
         return self.render("text").rstrip("\n")
+
+
+class _Drawn(_Result):
+    def _repr_html_(self) -> str:
+        return framed(self.render("html"))
 
 
 class Explanation(_Result):
@@ -39,7 +45,7 @@ class Explanation(_Result):
         self.with_values: str = details["with_values"]
 
 
-class Estimate(_Result):
+class Estimate(_Drawn):
     """One layout, in seconds and bytes. `estimate(model, **result.settings)` gives it again."""
 
     def __init__(self, answer: _plan_core.Answer) -> None:
@@ -68,7 +74,7 @@ class Estimate(_Result):
         return {term["name"]: float(term["value"]) for term in listed if term["value"] is not None}
 
 
-class Ranking(_Result):
+class Ranking(_Drawn):
     """The fastest layouts that fit. If none does, `best` is None, and `nearest` and `enough_gpus` say what would."""
 
     def __init__(self, answer: _plan_core.Answer) -> None:
@@ -82,7 +88,7 @@ class Ranking(_Result):
         self.refused: dict[str, int] = details["refused"]
 
 
-class Balance(_Result):
+class Balance(_Drawn):
     """A pipeline's plan, as plan[recompute type][chunk][stage], in milliseconds and MB. It is None if nothing fits."""
 
     def __init__(self, answer: _plan_core.Answer) -> None:

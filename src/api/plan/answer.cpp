@@ -1,13 +1,10 @@
 #include "api/plan/answer.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 
-#include "base/file_descriptor.h"
+#include "api/output_file.h"
 #include "base/suggest.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
@@ -26,6 +23,7 @@ constexpr Ending kEndings[] = {{".trace.json", "perfetto"},
                                {".json", "json"},
                                {".csv", "csv"},
                                {".svg", "svg"},
+                               {".html", "html"},
                                {".sh", "megatron"},
                                {".toml", "torchtitan"},
                                {".yaml", "overrides"},
@@ -46,21 +44,6 @@ void check_target(const std::string& path, const std::vector<std::string>& input
   }
   if (!S_ISREG(target.st_mode)) fail("{} is not a plain file", path);
   if (!overwrite) fail("{} exists; {} replaces it", path, overwrite_option);
-}
-
-void write_atomically(const std::string& path, std::string_view text) {
-  const std::string draft = fmt::format("{}.{}.part", path, ::gettid());
-  const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.is_open()) throw system_failure("cannot write " + path, errno);
-  while (!text.empty()) {
-    const ssize_t written = ::write(file.get(), text.data(), text.size());
-    if (written < 0) break;
-    text.remove_prefix(written);
-  }
-  if (text.empty() && ::fsync(file.get()) == 0 && std::rename(draft.c_str(), path.c_str()) == 0) return;
-  const int cause = errno;
-  ::unlink(draft.c_str());
-  throw system_failure("cannot write " + path, cause);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace opscope::plan {
 struct Answer {
   using Writer = std::function<std::string()>;
 
-  // From text, json, csv, svg, perfetto, megatron, torchtitan, mindformers, layers and overrides.
+  // From text, json, csv, svg, html, perfetto, megatron, torchtitan, mindformers, layers and overrides.
   std::vector<std::pair<std::string_view, Writer>> formats;
   bool is_positive = true;          // it fits, or every figure is determined
   std::vector<std::string> inputs;  // files that must not be overwritten

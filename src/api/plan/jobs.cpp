@@ -7,6 +7,7 @@
 #include "plan/balance/files.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
+#include "report/html/plan_page.h"
 #include "report/plan/launch.h"
 #include "report/plan/pictures.h"
 #include "report/plan/results.h"
@@ -66,12 +67,14 @@ Answer explained(const Subject& subject, const Estimate& estimate, const std::st
 Answer answer_of(const SharedSubject& subject, Estimate result) {
   const auto estimate = shared(std::move(result));
   Answer answer{.is_positive = estimate->fits(), .inputs = inputs_of(subject->request)};
-  answer.formats = {{"text", [=] { return estimate_text(*subject, *estimate); }},
-                    {"json", [=] { return estimate_json(*subject, *estimate); }},
-                    {"csv", [=] { return estimates_csv(*subject, {estimate.get(), 1}); }},
-                    {"megatron", [=] { return megatron_arguments(subject->setup.model, *estimate); }},
-                    {"torchtitan", [=] { return torchtitan_toml(subject->setup.model, *estimate); }},
-                    {"mindformers", [=] { return mindformers_yaml(subject->setup.model, *estimate); }}};
+  answer.formats = {
+      {"text", [=] { return estimate_text(*subject, *estimate); }},
+      {"json", [=] { return estimate_json(*subject, *estimate); }},
+      {"csv", [=] { return estimates_csv(*subject, {estimate.get(), 1}); }},
+      {"html", [=] { return html::estimates_page(estimate_text(*subject, *estimate), {estimate.get(), 1}); }},
+      {"megatron", [=] { return megatron_arguments(subject->setup.model, *estimate); }},
+      {"torchtitan", [=] { return torchtitan_toml(subject->setup.model, *estimate); }},
+      {"mindformers", [=] { return mindformers_yaml(subject->setup.model, *estimate); }}};
   add_pictures(answer, scene_of(subject->setup.model.name, *estimate));
   answer.explain = [=](const std::string& term, int stage) { return explained(*subject, *estimate, term, stage); };
   return answer;
@@ -91,6 +94,8 @@ Answer answer_of(const std::string& name, const SharedSubject& subject, ModelBal
   Answer answer{.is_positive = plan && plan->fits};
   answer.formats = {{"text", [=] { return balance_text(name, subject.get(), *result); }},
                     {"json", [=] { return balance_json(subject.get(), *result); }}};
+  answer.formats.emplace_back(
+      "html", [=] { return html::balance_page(balance_text(name, subject.get(), *result), result->balance); });
   if (const std::optional<Estimate>& estimate = result->estimate; estimate) {
     inherit_formats(answer, answer.estimates.emplace_back(answer_of(subject, *estimate)));
   } else if (plan) {
@@ -187,6 +192,12 @@ Answer search_job(const Request& request, const SearchOptions& options) {
   answer.formats = {{"text", [=] { return ranking_text(*subject, *ranking); }},
                     {"json", [=] { return ranking_json(*subject, *ranking); }},
                     {"csv", [=] { return estimates_csv(*subject, ranking->plans); }}};
+  answer.formats.emplace_back("html", [=] {
+    const std::optional<Estimate>& nearest = ranking->nearest;
+    return html::estimates_page(ranking_text(*subject, *ranking), ranking->plans.empty() && nearest
+                                                                      ? std::span(&*nearest, 1)
+                                                                      : std::span(ranking->plans));
+  });
   for (const Estimate& plan : ranking->plans) answer.estimates.push_back(answer_of(subject, plan));
   if (answer.is_positive) inherit_formats(answer, answer.estimates.front());
   if (const std::optional<Estimate>& nearest = ranking->nearest; nearest) {

@@ -40,19 +40,6 @@ std::string recompute_words(const Estimate& estimate) {
   return words.empty() ? "none" : joined(words, " + ");
 }
 
-std::string layout_words(const Estimate& estimate) {
-  const Layout& layout = estimate.layout;
-  std::string text = fmt::format("tp {}{}, pp {}", layout.tp, layout.sp != 0 ? " with sp" : "", layout.pp);
-  if (layout.vpp > 1) text += fmt::format(" x {} chunks", layout.vpp);
-  if (layout.pp > 1) text += fmt::format(" ({})", kScheduleNames[layout.schedule]);
-  if (layout.cp > 1) text += fmt::format(", cp {} ({})", layout.cp, find_dimension("cp_kind")->text(layout.cp_kind));
-  if (layout.ep > 1) text += fmt::format(", ep {}", layout.ep);
-  text += fmt::format(", dp {} with ZeRO-{}, {} micro-batch{} of {}, recompute {}, {}", layout.dp, layout.zero,
-                      layout.micro_batches, layout.micro_batches == 1 ? "" : "es", layout.micro_batch,
-                      recompute_words(estimate), find_dimension("precision")->text(layout.precision));
-  return text + (layout.offload != 0 ? ", optimizer offloaded" : "");
-}
-
 std::string memory_words(const Estimate& estimate) {
   const std::string where = estimate.layout.pp > 1 ? fmt::format(" on stage {}", estimate.fullest_stage) : "";
   const std::string verdict =
@@ -134,6 +121,19 @@ std::string search_counts(const Ranking& ranking) {
 }
 
 }  // namespace
+
+std::string layout_words(const Estimate& estimate) {
+  const Layout& layout = estimate.layout;
+  std::string text = fmt::format("tp {}{}, pp {}", layout.tp, layout.sp != 0 ? " with sp" : "", layout.pp);
+  if (layout.vpp > 1) text += fmt::format(" x {} chunks", layout.vpp);
+  if (layout.pp > 1) text += fmt::format(" ({})", kScheduleNames[layout.schedule]);
+  if (layout.cp > 1) text += fmt::format(", cp {} ({})", layout.cp, find_dimension("cp_kind")->text(layout.cp_kind));
+  if (layout.ep > 1) text += fmt::format(", ep {}", layout.ep);
+  text += fmt::format(", dp {} with ZeRO-{}, {} micro-batch{} of {}, recompute {}, {}", layout.dp, layout.zero,
+                      layout.micro_batches, layout.micro_batches == 1 ? "" : "es", layout.micro_batch,
+                      recompute_words(estimate), find_dimension("precision")->text(layout.precision));
+  return text + (layout.offload != 0 ? ", optimizer offloaded" : "");
+}
 
 Settings settings_of(const Setup& setup, const Estimate& estimate) {
   Settings settings = {{"hardware", setup.hardware.name}, {"framework", setup.framework.name}};

@@ -1,0 +1,83 @@
+#include "api/report_process.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/compare/compare.h"
+#include "analysis/graph/build.h"
+#include "analysis/memory/memory.h"
+#include "analysis/statistics/compare_statistics.h"
+#include "base/error.h"
+
+namespace opscope {
+namespace {
+
+bool is_dump(const Trace& trace) { return trace.properties.contains("imported"); }
+
+// That of the first finding on any rank, so that all ranks show the same; or else the first that trains.
+std::uint64_t step_to_show(const Trace& trace, std::span<const html::Blame> blames) {
+  if (!blames.empty() && std::ranges::binary_search(trace.ops, blames.front().step, {}, &Op::step)) {
+    return blames.front().step;
+  }
+  if (!trace.nodes.empty()) return trace.nodes.front().step;
+  return trace.ops.empty() ? 0 : trace.ops.front().step;
+}
+
+// Every op if there is room, since a folded layer has the statistics of its first copy alone.
+Graph graph_that_fits(const Trace& trace, std::uint64_t step, std::size_t most_nodes) {
+  if (is_dump(trace)) throw Error("a dump does not say which op fed which");
+  Graph graph = build_graph(trace, {.step = step, .detail = GraphDetail::kOps, .folds = false});
+  if (graph.nodes.size() <= most_nodes) return graph;
+  graph = build_graph(trace, {.step = step, .detail = GraphDetail::kOps});
+  if (graph.nodes.size() > most_nodes) graph = build_graph(trace, {.step = step});
+  graph.notes.emplace_back("for lack of room, what repeats is drawn once, with the statistics of its first copy");
+  return graph;
+}
+
+// The graph marks only what `diagnose` finds in this process. A backward op is drawn as its forward op.
+void mark_blamed(Graph& graph, const Trace& trace, const html::Blame& blame) {
+  const Op* const op = trace.find_op(blame.op);
+  if (op == nullptr) return;
+  for (GraphNode& node : graph.nodes) {
+    const bool is_blamed = !node.is_source() && (node.op_id == op->id || (op->node != 0 && node.node_id == op->node));
+    if (!is_blamed || node.mark == NodeMark::kCulprit) continue;
+    node.mark = NodeMark::kCulprit;
+    node.remark = "finding: " + blame.kind;
+  }
+}
+
+void add_reference(html::ProcessView& view, const RunPart& counterpart, CompareOptions options) {
+  const auto reference = std::make_shared<const Trace>(counterpart.read({}));
+  view.reference_steps = step_figures(*reference);
+  options.keep_rows = true;
+  Comparison comparison = is_dump(*reference) || is_dump(*view.trace)
+                              ? compare_statistics(reference, view.trace, view.name, options)
+                              : compare_traces(reference, view.trace, view.name, options);
+  if (!comparison.ranks.empty()) view.compared = std::move(comparison.ranks.front());
+}
+
+}  // namespace
+
+html::ProcessView view_process(const ProcessSources& sources, const ReportRequest& request, const html::Room& room) {
+  html::ProcessView view{.name = sources.part->name, .trace = std::make_shared<const Trace>(sources.part->read({}))};
+  const Trace& trace = *view.trace;
+  view.step = request.step.value_or(step_to_show(trace, sources.blames));
+  view.steps = step_figures(trace);
+  view.memory = analyze_memory(trace);
+  for (DeviceMemory& device : view.memory.devices) device.process = view.name;
+  try {
+    view.graph = graph_that_fits(trace, view.step, room.graph_nodes);
+  } catch (const Error& error) {
+    view.why_no_graph = error.what();
+  }
+  for (const html::Blame& blame : sources.blames) {
+    if (blame.rank != sources.part->rank || blame.op == 0) continue;
+    view.blamed.push_back(blame.op);
+    if (view.graph) mark_blamed(*view.graph, trace, blame);
+  }
+  if (sources.counterpart != nullptr) add_reference(view, *sources.counterpart, request.options);
+  return view;
+}
+
+}  // namespace opscope

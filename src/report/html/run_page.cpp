@@ -1,0 +1,81 @@
+#include "report/html/run_page.h"
+
+#include <fmt/format.h>
+
+#include "report/html/page.h"
+#include "report/html/sections.h"
+#include "report/text.h"
+#include "trace/trace.h"
+
+namespace opscope::html {
+namespace {
+
+// The verdicts and the page's own sources come on top.
+constexpr Room kWholeRoom{.bytes = 8'500'000, .ops = 24'000, .graph_nodes = 12'000, .points = 4'000};
+constexpr std::size_t kFewestPoints = 400;
+constexpr std::size_t kLongestVital = 1000;
+
+Json vitals_data(const ProcessView& view, const Room& room) {
+  Json rows = Json::array();
+  std::map<std::string_view, std::array<Json, 2>> by_key;
+  for (const auto& [key, value] : view.vitals) by_key[key][0] = shortened(value, kLongestVital);
+  for (const auto& [key, value] : view.reference_vitals) by_key[key][1] = shortened(value, kLongestVital);
+  for (const auto& [key, values] : by_key) {
+    if (rows.size() < room.points) rows.push_back(Json::array({shortened(key, kLongestVital), values[0], values[1]}));
+  }
+  const bool is_cut = rows.size() < by_key.size();
+  return {{"list", packed({"key", "value", "reference"}, std::move(rows))},
+          {"note", is_cut ? fmt::format("`opscope vitals` lists all {}.", with_commas(by_key.size())) : ""}};
+}
+
+std::string process_data(const ProcessView& view, const Room& room) {
+  Pools pools;
+  Json data{{"name", printable(view.name)}, {"rank", view.trace->rank}, {"step", view.step}};
+  data["graph"] = graph_data(view, room, pools);
+  data["steps"] = step_data(view, room);
+  data["errors"] = error_data(view, room, pools);
+  data["memory"] = memory_data(view, room, pools);
+  data["vitals"] = vitals_data(view, room);
+  data["ops"] = op_data(view, room, pools);
+  pools.move_into(data);
+  return serialize(data, -1);
+}
+
+// What a '<' will take in the page.
+std::size_t escaped_size(std::string_view json) { return json.size() + 5 * std::ranges::count(json, '<'); }
+
+}  // namespace
+
+Room room_for(std::size_t index, std::size_t processes) {
+  const std::size_t parts = processes == 1 ? 1 : index == 0 ? 2 : 2 * (processes - 1);
+  return {kWholeRoom.bytes / parts, kWholeRoom.ops / parts, kWholeRoom.graph_nodes / parts,
+          std::max(kWholeRoom.points / parts, kFewestPoints)};
+}
+
+void RunPage::add(const ProcessView& view, Room room) {
+  lines_.add(*view.trace);
+  if (view.compared.reference) lines_.add(*view.compared.reference);
+  std::string data = process_data(view, room);
+  // Long names and deep stacks make ops larger than the counts allow for.
+  while (escaped_size(data) > room.bytes && room.ops > 1) {
+    room = {room.bytes, room.ops / 2, std::min(room.graph_nodes, room.ops / 2), room.points / 2};
+    data = process_data(view, room);
+  }
+  processes_.push_back(std::move(data));
+}
+
+std::string RunPage::finish(const RunHeading& heading, const std::vector<Judgement>& judgements) const {
+  std::vector<std::string> verdicts;
+  verdicts.reserve(judgements.size());
+  for (const Judgement& judgement : judgements) verdicts.push_back(verdict_data(judgement, lines_));
+  const Json about{{"run", printable(heading.run)},
+                   {"reference", printable(heading.reference)},
+                   {"version", heading.version},
+                   {"notes", heading.notes}};
+  return page("run",
+              fmt::format(R"({{"about":{},"verdicts":[{}],"processes":[{}]}})", serialize(about, -1),
+                          fmt::join(verdicts, ","), fmt::join(processes_, ",")),
+              bounded_text(judgements.front()));
+}
+
+}  // namespace opscope::html

@@ -1,0 +1,20 @@
+// The data of each section of one process. A section's "note" says what was left out of it.
+#pragma once
+
+#include "report/html/packing.h"
+#include "report/html/process_view.h"
+
+namespace opscope::html {
+
+// graph_data.cpp
+Json graph_data(const ProcessView& view, const Room& room, Pools& pools);
+
+// chart_data.cpp
+Json step_data(const ProcessView& view, const Room& room);
+Json error_data(const ProcessView& view, const Room& room, Pools& pools);
+Json memory_data(const ProcessView& view, const Room& room, Pools& pools);
+
+// op_data.cpp
+Json op_data(const ProcessView& view, const Room& room, Pools& pools);
+
+}  // namespace opscope::html
