@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "report/graph/graph_words.h"
 #include "report/html/sections.h"
 #include "report/text.h"
@@ -50,6 +52,7 @@ Json graph_data(const ProcessView& view, const Room& room, Pools& pools) {
   std::string note;
   for (const std::string& each : graph.notes) note += fmt::format("Note: {}. ", printable(each));
   return {{"note", note},
+          {"has_culprit", std::ranges::count(graph.nodes, NodeMark::kCulprit, &GraphNode::mark) != 0},
           {"groups", packed({"parent", "@path", "@type", "repeats"}, std::move(groups))},
           {"nodes", packed({"@kind", "@name", "group", "op", "tensor", "stack", "line", "@autograd_node", "@gradient",
                             "@mark", "@remark", "copies"},

@@ -51,7 +51,7 @@ Json timeline_data(const Scene& scene, std::size_t most) {
 
 // Times are in seconds and sizes in bytes.
 Json layout_data(const Estimate& estimate, std::size_t most_tasks) {
-  const Layout& layout = estimate.layout;
+  const plan::Layout& layout = estimate.layout;
   std::string name = fmt::format("tp {}, pp {}", layout.tp, layout.pp);
   if (layout.cp > 1) name += fmt::format(", cp {}", layout.cp);
   if (layout.ep > 1) name += fmt::format(", ep {}", layout.ep);
@@ -76,9 +76,20 @@ Json layout_data(const Estimate& estimate, std::size_t most_tasks) {
   return data;
 }
 
+// Of the mean stage.
+Json time_data(const Problem& problem, const Replay& plan) {
+  CellCost mean;
+  for (const CellCost& cell : plan.cells)
+    mean.add(cell, 1.0 * problem.pipeline.micro_batches / problem.pipeline.stages);
+  const double sends = plan.bubble.communication;
+  const auto seconds = [](double time) { return brief(std::max(time, 0.0) * kMillisecond); };
+  return {{"compute", seconds(mean.total() - mean.recompute)},
+          {"recompute", seconds(mean.recompute)},
+          {"sends", seconds(sends)},
+          {"bubble", seconds(plan.time - mean.total() - sends)}};
+}
+
 Json layout_data(std::string_view name, std::string_view description, const Problem& problem, const Replay& plan) {
-  const Bubble& idle = plan.bubble;
-  const double work = plan.time - idle.schedule - idle.imbalance - idle.recompute - idle.communication;
   Json data{{"name", name},
             {"description", description},
             {"fits", plan.fits},
@@ -86,13 +97,7 @@ Json layout_data(std::string_view name, std::string_view description, const Prob
             {"budget", problem.budget * kMiB},
             {"fullest_stage", std::ranges::max_element(plan.peaks) - plan.peaks.begin()},
             {"timeline", timeline_data(scene_of("", problem, plan), kMostTasks / 2)}};
-  for (const auto& [part, time] : {std::pair{"compute", work},
-                                   {"recompute", idle.recompute},
-                                   {"schedule's bubble", idle.schedule},
-                                   {"imbalance", idle.imbalance},
-                                   {"sends", idle.communication}}) {
-    data["time"][part] = brief(time * kMillisecond);
-  }
+  data["time"] = time_data(problem, plan);
   const std::vector<int> layers_by_cell = plan.placement.layers();
   for (int stage = 0; stage < problem.pipeline.stages; ++stage) {
     int layers = 0;

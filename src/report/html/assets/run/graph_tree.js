@@ -1,0 +1,90 @@
+// The graph as a tree of groups, with its nodes as leaves. Every edge leads from a child to a later one.
+
+// A group with more is divided into runs, so that opening it stays quick and readable.
+const MOST_CHILDREN = 80;
+
+class GraphTree {
+  constructor(process) {
+    const { graph } = process.data;
+    this.nodes = process.records(graph.nodes).map((node, order) => ({ ...node, order }));
+    this.edges = process.records(graph.edges)
+      .map(({ from, to, mark }) => ({ from: this.nodes[from], to: this.nodes[to], mark }));
+    const groups = process.records(graph.groups).map((group) => ({ ...group, children: [], isOpen: false }));
+    this.root = groups[0];
+    for (const item of [...groups.slice(1), ...this.nodes]) {
+      item.parent = groups[item.children ? item.parent : item.group];
+      item.parent.children.push(item);
+    }
+    this.root.parent = null;
+    this.root.isOpen = true;
+    // A parameter or input stands just before the first op that reads it.
+    for (const { from, to } of this.edges.toSorted((a, b) => b.to.order - a.to.order)) {
+      if (from.kind !== "op") from.order = to.order - 0.5;
+    }
+    this.items = [];
+    this.finish(this.root);
+  }
+
+  finish(group) {
+    for (const child of group.children) {
+      if (child.children) this.finish(child);
+      else this.items.push(child);
+    }
+    group.children.sort((a, b) => a.order - b.order);
+    while (group.children.length > MOST_CHILDREN) group.children = this.runsOf(group);
+    this.sumUp(group);
+  }
+
+  runsOf(parent) {
+    const length = Math.min(MOST_CHILDREN / 2, Math.ceil(parent.children.length / 2));
+    const runs = [];
+    let opsBefore = 0;
+    for (let first = 0; first < parent.children.length; first += length) {
+      const run = { parent, path: "", type: "", repeats: 1, children: parent.children.slice(first, first + length) };
+      for (const child of run.children) child.parent = run;
+      this.sumUp(run);
+      run.title = `ops ${formatCount(opsBefore + 1)} to ${formatCount((opsBefore += run.opCount))}`;
+      runs.push(run);
+    }
+    return runs;
+  }
+
+  sumUp(group) {
+    const marks = group.children.map((child) => child.mark);
+    group.order = group.children.at(-1)?.order ?? 0;
+    group.opCount = sum(group.children.map((child) => child.opCount ?? Number(child.kind === "op")));
+    group.mark = ["culprit", "path"].find((mark) => marks.includes(mark)) ?? "";
+    if (group.parent) this.items.push(group);
+  }
+
+  // Opens what holds the item.
+  reveal(item) {
+    for (let group = item.parent; group; group = group.parent) group.isOpen = true;
+  }
+
+  // Leaves open only the groups that are alone in theirs, such as the model itself.
+  closeAll() {
+    for (const item of this.items) item.isOpen = false;
+    for (let group = this.root; group; ) {
+      group.isOpen = true;
+      const inner = group.children.filter((child) => child.children);
+      group = inner.length === 1 ? inner[0] : null;
+    }
+  }
+}
+
+// The item, or the closed group that hides it.
+function shownAs(item) {
+  let shown = item;
+  for (let group = item.parent; group; group = group.parent) {
+    if (!group.isOpen) shown = group;
+  }
+  return shown;
+}
+
+// The path of the innermost module around the item.
+function moduleAround(item) {
+  let group = item.parent;
+  while (group && !group.path) group = group.parent;
+  return group?.path ?? "";
+}

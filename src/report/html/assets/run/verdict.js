@@ -1,0 +1,70 @@
+// What the commands found, with the source lines.
+
+const RELATED_PLACES = {
+  reference: "In the reference",
+  deliberate_inf: "The Inf comes from",
+  modified_by: "The write is at",
+};
+
+// Only lines that ran an op were recorded, so the numbers may have gaps.
+function excerptView(place) {
+  const line = frameOf(place.line);
+  return line && html("figure", { class: "excerpt" },
+    html("figcaption", null, html("strong", null, line.location), html("span", { class: "faint" }, ` in ${line.function}`)),
+    place.excerpt.map(({ number, frame, is_blamed }) =>
+      html("div", { class: is_blamed ? "blamed" : null },
+        html("span", { class: "line-number" }, number), html("code", null, frameOf(frame).source))));
+}
+
+function relatedFacts(finding) {
+  return Object.entries(finding.related ?? {})
+    .filter(([, place]) => place.line && String(place.line) !== String(finding.line))
+    .map(([key, place]) => {
+      const line = frameOf(place.line);
+      return [RELATED_PLACES[key], [line.location, " ", html("code", null, line.source)]];
+    });
+}
+
+function whereText(finding) {
+  const numbered = ["step", "rank"].filter((key) => Number.isInteger(finding[key]));
+  return [finding.op, finding.node, finding.module, finding.phase, ...numbered.map((key) => `${key} ${finding[key]}`)]
+    .filter(Boolean).join(" · ");
+}
+
+function findingView(finding, revealInGraph) {
+  const differences = finding.differences.map(({ what, reference, candidate }) => ["Differs",
+    [`${what}: `, html("code", null, reference), " in the reference, ", html("code", null, candidate), " in the candidate"]]);
+  const reveal = revealInGraph(finding);
+  return html("div", { class: "finding columns" },
+    finding.line && html("div", null,
+      excerptView(finding), disclosure("Call stack", stackView(finding.stack.map(frameOf)))),
+    html("div", null, factList([
+      ["Cause", finding.explanation],
+      ...differences,
+      ["Error", finding.error ? errorText(finding) : ""],
+      ["Growth", finding.bytes_per_step ? `${formatBytes(finding.bytes_per_step)} a step` : ""],
+      ["Asked for", finding.requested_bytes ? formatBytes(finding.requested_bytes) : ""],
+      ...relatedFacts(finding),
+      ["Remedy", finding.remedy],
+      ["Where", [whereText(finding), " ", reveal && button("Show in the graph", reveal, { class: "plain link" })]],
+    ])));
+}
+
+// `revealInGraph(finding)` gives a function that does so, or null if the graph does not have the finding.
+function verdictView(verdict, isFirst, revealInGraph) {
+  const [first, ...others] = verdict.findings;
+  const unlisted = verdict.finding_count - verdict.findings.length;
+  const rest = verdict.text.slice(verdict.text.indexOf("\n") + 1).trim();
+  const wholeText = rest && disclosure(["All that ", html("code", null, `opscope ${verdict.command}`), " says"],
+    html("pre", { tabindex: 0 }, verdict.text));
+  if (wholeText && !first && isFirst) wholeText.open = true;
+  return html("div", { class: `verdict ${verdict.status}` },
+    html(isFirst ? "h1" : "h2", null, verdict.headline),
+    first && findingView(first, revealInGraph),
+    others.map((finding) => disclosure(
+      `Also: ${finding.kind.replaceAll("_", " ")} at ${frameOf(finding.line)?.location ?? whereText(finding)}`,
+      findingView(finding, revealInGraph))),
+    unlisted > 0 && note(`\`opscope ${verdict.command}\` has ${counted(unlisted, "more finding")}.`),
+    first && verdict.warnings.map((warning) => note(`Note: ${warning}.`)),
+    wholeText);
+}
