@@ -108,6 +108,7 @@ HtmlReport make_report(const ReportRequest& request) {
 
   html::RunPage page;
   MemoryUse troubled_memory;
+  bool has_step = false;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const RunPart* const counterpart = reference ? counterpart_of(*parts[i], run, *reference) : nullptr;
     const html::Room room = html::room_for(i, parts.size());
@@ -115,6 +116,7 @@ HtmlReport make_report(const ReportRequest& request) {
       html::ProcessView view = view_process({parts[i], counterpart, blames}, request, room);
       view.vitals = run.vitals_of(*parts[i]);
       if (reference && counterpart != nullptr) view.reference_vitals = reference->vitals_of(*counterpart);
+      has_step |= std::ranges::binary_search(view.trace->ops, view.step, {}, &Op::step);
       page.add(view, room);
       if (view.memory.has_findings())
         std::ranges::move(view.memory.devices, std::back_inserter(troubled_memory.devices));
@@ -123,6 +125,8 @@ HtmlReport make_report(const ReportRequest& request) {
       heading.notes.push_back(fmt::format("{} is left out: {}.", parts[i]->name, error.what()));
     }
   }
+  if (request.step && !has_step)
+    throw Error(fmt::format("{} holds no op of step {}", request.run.string(), *request.step));
   if (troubled_memory.has_findings()) {
     // What was found comes before an all-clear.
     judgements.insert(blames.empty() ? judgements.begin() : judgements.end(), memory_judgement(troubled_memory));

@@ -65,7 +65,8 @@ Json finding_data(const Json& finding, const RecordedLines& lines) {
     for (const char* key : {"what", "reference", "candidate"}) row[key] = sentence(text_at(difference, key));
   }
   for (const char* key : {"reference", "deliberate_inf", "modified_by"}) {
-    if (finding.contains(key) && finding[key].is_object()) data["related"][key] = place_data(finding[key], lines);
+    if (finding.contains(key) && finding[key].is_object())
+      data["related"][key] = place_data(finding[key], lines)["line"];
   }
   return data;
 }

@@ -93,7 +93,7 @@ std::string balance_text(const std::string& name, const Subject* subject, const 
   text += notes + "\n" + stage_table(balance.problem, *balance.plan);
   if (subject != nullptr && result.estimate)
     return text + "\nFor details:\n" + command_line_of(*subject, *result.estimate);
-  return text + "\n-o FILE writes it for MindFormers (.yaml) or Megatron (.sh), or draws it (.svg).\n";
+  return text + "\n-o FILE writes it for MindFormers (.yaml) or Megatron (.sh), or draws it (.html, .svg).\n";
 }
 
 std::string memory_fit_text(const MemoryFit& fit) {

@@ -3,7 +3,8 @@
 function cellsOf(columns, row) {
   return columns.map((column) => {
     const content = (column.text ?? column.value)(row);
-    return html("td", { class: column.class, title: column.class?.includes("cut") ? content : null }, content);
+    if (!column.class?.includes("cut")) return html("td", { class: column.class }, content);
+    return html("td", { class: column.class, title: content }, html("bdi", { dir: "ltr" }, content));
   });
 }
 

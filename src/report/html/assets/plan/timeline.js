@@ -16,7 +16,7 @@ function drawTasks(plot, tasks, chunks, rowHeight) {
       class: "tasks",
       fill: colour,
       d: alike.map((task) => {
-        const width = (widthOf(task) > 3 ? widthOf(task) - 0.7 : widthOf(task)).toFixed(1);
+        const width = (widthOf(task) > 8 ? widthOf(task) - 0.7 : widthOf(task)).toFixed(1);
         return `M${plot.x(task.start)} ${topOf(task)}h${width}v${rowHeight - 2}h-${width}z`;
       }).join(""),
     }));

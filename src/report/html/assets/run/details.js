@@ -44,7 +44,7 @@ function opDetails(process, op, moreFacts = []) {
     html("div", null,
       html("p", { class: "mono call" }, op.call),
       factList([
-        ["Op", `${op.id}, step ${op.step}, ${op.phase}, ${formatSeconds(op.time_ns / 1e9)}`],
+        ["Op", `${op.id}, step ${op.step}, ${op.phase}${op.time_ns > 0 ? `, ${formatSeconds(op.time_ns / 1e9)}` : ""}`],
         ["Module", op.module],
         ["Ran in", op.node],
         ["Error", errorText(op)],

@@ -16,7 +16,7 @@ function errorChart(process, points, details) {
   return chart({
     name: "Error along the network",
     x: linearAxis(0, points.at(-1).position, { whole: true, format: formatCount }),
-    y: logAxis(low / 2, high),
+    y: { ...logAxis(low / 2, high), format: formatShare },
     xName: "tensors, in the order in which they were computed",
     height: 300,
     rules: phaseRules(points),
@@ -45,7 +45,7 @@ function errorsSection(process) {
     legend([["error", seriesColour(0)], ["expected noise", seriesColour(7)], ...(hasFinding ? [["finding", "var(--bad)"]] : [])]),
     errorChart(process, points, details),
     note("An error is the L2 distance from the reference, relative to the tensor's norm; 0 lies on the axis. The noise " +
-      `is what the inputs' errors and rounding explain. Click a point for its op. ${errors.note ?? ""}`),
+      `is what rounding alone would have built up by then. Click a point for its op. ${errors.note ?? ""}`),
     details,
   ];
 }

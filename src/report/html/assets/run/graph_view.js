@@ -1,5 +1,17 @@
 // The graph's section: the picture, the search, and the details of what is selected.
 
+function scrollOnDrag(element) {
+  let distance = 0;
+  element.addEventListener("mousedown", () => (distance = 0));
+  element.addEventListener("mousemove", ({ buttons, movementX, movementY }) => {
+    if (buttons !== 1) return;
+    distance += Math.hypot(movementX, movementY);
+    element.scrollBy(-movementX, -movementY);
+  });
+  // The end of a drag is no click on what lies under the pointer.
+  element.addEventListener("click", (event) => distance > 5 && event.stopPropagation(), { capture: true });
+}
+
 class GraphView {
   constructor(process) {
     this.process = process;
@@ -7,7 +19,8 @@ class GraphView {
     this.zoom = 1;
     this.matches = [];
     this.picture = svg("svg", { role: "group", "aria-label": "Graph", onkeydown: (event) => this.onKey(event) });
-    this.viewport = html("div", { class: "viewport", tabindex: -1, onpointermove: (event) => this.drag(event) }, this.picture);
+    this.viewport = html("div", { class: "viewport", tabindex: -1 }, this.picture);
+    scrollOnDrag(this.viewport);
     this.panel = html("aside", { tabindex: 0, "aria-label": "Selected node" });
     this.matchCount = html("span", { class: "note", "aria-live": "polite" });
     this.element = html("div", null, this.toolbar(), html("div", { class: "graph" }, this.viewport, this.panel));
@@ -147,10 +160,6 @@ class GraphView {
     this.centreOn(this.selected);
   }
 
-  drag(event) {
-    if (event.buttons === 1 && event.pointerType === "mouse") this.viewport.scrollBy(-event.movementX, -event.movementY);
-  }
-
   groupDetails(group) {
     return [
       html("p", { class: "mono call" }, group.title ?? (group.path || "A sequence that repeats")),
@@ -179,5 +188,6 @@ class GraphView {
 
 function graphLegend(tree) {
   const entries = [["path", "path of the harmful NaN or Inf", "var(--bad)"], ["flawed", "holds a NaN or Inf", "var(--unsure)"]];
-  return legend(entries.filter(([mark]) => tree.edges.some((edge) => edge.mark === mark)).map((entry) => entry.slice(1)));
+  const isUsed = ([mark]) => tree.edges.some((edge) => edge.mark === mark);
+  return legend(entries.filter(isUsed).map((entry) => entry.slice(1)));
 }

@@ -20,7 +20,7 @@ function opColumns(process, hasErrors) {
     figure("Max", (op) => result(op)?.max),
     { ...figure("NaN, Inf", (op) => nonfiniteCount(process, op) || null, (count) => count && formatCount(count)), class: "number bad" },
     ...(hasErrors ? [figure("Error", (op) => op.error, formatShare)] : []),
-    figure("Time", (op) => op.time_ns / 1e9, formatSeconds),
+    figure("Time", (op) => op.time_ns / 1e9 || null, (seconds) => seconds && formatSeconds(seconds)),
   ];
 }
 

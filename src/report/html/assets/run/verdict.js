@@ -18,10 +18,10 @@ function excerptView(place) {
 
 function relatedFacts(finding) {
   return Object.entries(finding.related ?? {})
-    .filter(([, place]) => place.line && String(place.line) !== String(finding.line))
-    .map(([key, place]) => {
-      const line = frameOf(place.line);
-      return [RELATED_PLACES[key], [line.location, " ", html("code", null, line.source)]];
+    .filter(([, row]) => row && String(row) !== String(finding.line))
+    .map(([key, row]) => {
+      const line = frameOf(row);
+      return [RELATED_PLACES[key], [line.location, html("div", { class: "mono" }, line.source)]];
     });
 }
 
