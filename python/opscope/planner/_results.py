@@ -18,7 +18,7 @@ class _Result(ShownAsText):
         return details
 
     def render(self, format: str) -> str:
-        """As text, json, csv, megatron, torchtitan, mindformers, html, svg or perfetto, where the result has that form."""
+        """As text, json, csv, megatron, torchtitan, mindformers, html, svg or perfetto, if the result has that form."""
         return self._answer.render(format)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:

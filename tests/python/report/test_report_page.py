@@ -206,7 +206,7 @@ def test_sections_without_data_say_so(tmp_path, visit):
 def test_a_long_step_is_opened_in_runs_of_ops(run, visit):
     with opscope.record(run):
         x = torch.ones(1, requires_grad=True)
-        for _ in range(4000):
+        for _ in range(8000):
             x = x.neg()
         x.backward()
     page = visit(report_of(run))
@@ -232,7 +232,7 @@ def test_users_text_stays_text(tmp_path, visit):
         expect(page.locator(f"#{section}")).to_contain_text(MARKUP)
     assert "<img src=x>" in page.title()
     assert page.locator("img, b").count() == 0
-    assert MARKUP in visit(tmp_path / "report.html", java_script_enabled=False).inner_text("main pre")
+    assert "<b>{{text}}.py" in visit(tmp_path / "report.html", java_script_enabled=False).inner_text("main pre")
 
 
 def test_results_show_in_a_notebook(run, tmp_path, visit):

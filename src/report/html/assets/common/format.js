@@ -15,7 +15,7 @@ function formatNumber(value, digits = 4) {
 }
 
 function formatCount(count) {
-  return count.toLocaleString("en-US");
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
 function counted(count, noun) {

@@ -1,11 +1,14 @@
 // For two runs: how far each op's result lies from the reference's, beside what rounding would explain.
 
+const NOISE_COLOUR = "light-dark(#dde2e9, #333b48)";
+
 function errorChart(process, points, details) {
   const positive = points.flatMap((point) => [point.error, point.expected])
     .filter((value) => typeof value === "number" && value > 0);
   const high = positive.length > 0 ? highest(positive) : 1;
   const low = Math.max(positive.length > 0 ? lowest(positive) : 1e-8, high * 1e-12);
   const series = (key, chosen = points) => chosen.map((point) => [point.position, point[key]]);
+  const noise = series("expected").filter(([, value]) => value > 0);
   const findings = points.filter((point) => point.is_finding);
   const describe = ({ name, module, phase, ...figures }) =>
     `${name}${module ? ` in ${module}` : ""}, ${phase}: ${errorText(figures)}`;
@@ -25,7 +28,7 @@ function errorChart(process, points, details) {
     describe: (i) => describe(points[i]),
     onPick,
     draw: (plot) => [
-      linePath(plot, series("expected").filter(([, value]) => value > 0), { stroke: seriesColour(7), "stroke-width": 1.25 }),
+      linePath(plot, [[0, 0], ...noise, [noise.at(-1)?.[0] ?? 0, 0]], { fill: NOISE_COLOUR }),
       dotsPath(plot, series("error"), seriesColour(0), points.length > 600 ? 3 : 5),
       crossesPath(plot, points.filter((point) => isNonfinite(point.error)).map((point) => point.position), seriesColour(0)),
       dotsPath(plot, series("error", findings), "var(--bad)", 11),
@@ -39,10 +42,10 @@ function errorsSection(process) {
   const heading = html("h2", null, `Error along the network, step ${step}`);
   if (points.length === 0) return [heading, note("No tensor of this process and step has a counterpart in the reference.")];
   const details = html("div");
-  const hasFinding = points.some((point) => point.is_finding);
+  const findingKey = points.some((point) => point.is_finding) ? [["finding", "var(--bad)"]] : [];
   return [
     heading,
-    legend([["error", seriesColour(0)], ["expected noise", seriesColour(7)], ...(hasFinding ? [["finding", "var(--bad)"]] : [])]),
+    legend([["error", seriesColour(0)], ["expected noise", NOISE_COLOUR], ...findingKey]),
     errorChart(process, points, details),
     note("An error is the L2 distance from the reference, relative to the tensor's norm; 0 lies on the axis. The noise " +
       `is what rounding alone would have built up by then. Click a point for its op. ${errors.note ?? ""}`),

@@ -128,9 +128,15 @@ class GroupLayout {
   }
 }
 
+// Boxes follow boxes and bends follow bends where they can. Otherwise a mask that feeds every layer would push each
+// further aside than the last.
 function wishOf(box, isDown) {
-  const above = box.above.map((link) => link.upper.x + link.upperOffset - link.lowerOffset);
-  const below = box.below.map((link) => link.lower.x + link.lowerOffset - link.upperOffset);
+  const preferred = (links) => {
+    const alike = links.filter((link) => !link.upper.item === !link.lower.item);
+    return alike.length > 0 ? alike : links;
+  };
+  const above = preferred(box.above).map((link) => link.upper.x + link.upperOffset - link.lowerOffset);
+  const below = preferred(box.below).map((link) => link.lower.x + link.lowerOffset - link.upperOffset);
   const [first, second] = isDown ? [above, below] : [below, above];
   const places = first.length > 0 ? first : second;
   return places.length > 0 ? sum(places) / places.length : box.x;

@@ -8,12 +8,6 @@ function endOf(text) {
   return text.length > LONGEST_LABEL ? `…${text.slice(1 - LONGEST_LABEL)}` : text;
 }
 
-// Without the part that the group around it already shows.
-function localName(name, item) {
-  const prefix = `${moduleAround(item)}.`;
-  return name.startsWith(prefix) ? name.slice(prefix.length) : name;
-}
-
 function labelOf(process, item) {
   if (!item.children) {
     const detail = item.kind === "op" ? process.location(item.line).split("/").at(-1) : process.tensors[item.tensor]?.type;

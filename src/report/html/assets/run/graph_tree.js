@@ -1,7 +1,8 @@
 // The graph as a tree of groups, with its nodes as leaves. Every edge leads from a child to a later one.
 
 // A group with more is divided into runs, so that opening it stays quick and readable.
-const MOST_CHILDREN = 80;
+const MOST_CHILDREN = 160;
+const RUN_LENGTH = 40;
 
 class GraphTree {
   constructor(process) {
@@ -36,14 +37,18 @@ class GraphTree {
   }
 
   runsOf(parent) {
-    const length = Math.min(MOST_CHILDREN / 2, Math.ceil(parent.children.length / 2));
     const runs = [];
     let opsBefore = 0;
-    for (let first = 0; first < parent.children.length; first += length) {
-      const run = { parent, path: "", type: "", repeats: 1, children: parent.children.slice(first, first + length) };
+    for (let first = 0; first < parent.children.length; first += RUN_LENGTH) {
+      const children = parent.children.slice(first, first + RUN_LENGTH);
+      const run = { parent, children, path: "", type: "", repeats: 1 };
       for (const child of run.children) child.parent = run;
       this.sumUp(run);
-      run.title = `ops ${formatCount(opsBefore + 1)} to ${formatCount((opsBefore += run.opCount))}`;
+      const modules = children.filter((child) => child.path).map((child) => localName(child.path, run));
+      run.title = new Set(modules).size > 1
+        ? `${modules[0]} to ${modules.at(-1)}`
+        : `ops ${formatCount(opsBefore + 1)} to ${formatCount(opsBefore + run.opCount)}`;
+      opsBefore += run.opCount;
       runs.push(run);
     }
     return runs;
@@ -62,13 +67,13 @@ class GraphTree {
     for (let group = item.parent; group; group = group.parent) group.isOpen = true;
   }
 
-  // Leaves open only the groups that are alone in theirs, such as the model itself.
+  // Leaves open only the groups that hold most of the one around them, such as the model and its trunk.
   closeAll() {
     for (const item of this.items) item.isOpen = false;
     for (let group = this.root; group; ) {
       group.isOpen = true;
-      const inner = group.children.filter((child) => child.children);
-      group = inner.length === 1 ? inner[0] : null;
+      const { children, opCount } = group;
+      group = children.find((child) => child.opCount > 0.6 * opCount);
     }
   }
 }
@@ -87,4 +92,10 @@ function moduleAround(item) {
   let group = item.parent;
   while (group && !group.path) group = group.parent;
   return group?.path ?? "";
+}
+
+// Without the part that the group around it already shows.
+function localName(name, item) {
+  const prefix = `${moduleAround(item)}.`;
+  return name.startsWith(prefix) ? name.slice(prefix.length) : name;
 }

@@ -54,10 +54,9 @@ function findingView(finding, revealInGraph) {
 function verdictView(verdict, isFirst, revealInGraph) {
   const [first, ...others] = verdict.findings;
   const unlisted = verdict.finding_count - verdict.findings.length;
-  const rest = verdict.text.slice(verdict.text.indexOf("\n") + 1).trim();
-  const wholeText = rest && disclosure(["All that ", html("code", null, `opscope ${verdict.command}`), " says"],
-    html("pre", { tabindex: 0 }, verdict.text));
-  if (wholeText && !first && isFirst) wholeText.open = true;
+  const rest = verdict.text.slice(verdict.text.indexOf("\n") + 1).replace(/^\n+/, "").trimEnd();
+  const label = ["All that ", html("code", null, `opscope ${verdict.command}`), " says"];
+  const wholeText = first ? disclosure(label, html("pre", null, verdict.text)) : rest && html("pre", null, rest);
   return html("div", { class: `verdict ${verdict.status}` },
     html(isFirst ? "h1" : "h2", null, verdict.headline),
     first && findingView(first, revealInGraph),
