@@ -1,5 +1,5 @@
 opscope_layer(analysis
-  SOURCES op_query.cpp operator_stats.cpp step_figures.cpp summary.cpp vitals.cpp
+  SOURCES op_query.cpp operator_stats.cpp summary.cpp vitals.cpp
           compare/alignment.cpp compare/arguments.cpp compare/attention_scale.cpp compare/compare.cpp
           compare/detour.cpp compare/error_flow.cpp compare/exact_gap.cpp compare/gap.cpp compare/judge_detours.cpp
           compare/judge_ops.cpp compare/judge_results.cpp compare/loss_scale.cpp compare/op_traits.cpp

@@ -15,6 +15,11 @@ namespace {
 
 bool is_dump(const Trace& trace) { return trace.properties.contains("imported"); }
 
+// It has the steps whose ops were never recorded, or were deleted for room.
+std::vector<StepSummary> step_series(const Trace& trace) {
+  return is_dump(trace) ? std::vector<StepSummary>{} : read_summaries(trace.folder);
+}
+
 // That of the first finding on any rank, so that all ranks show the same; or else the first that trains.
 std::uint64_t step_to_show(const Trace& trace, std::span<const html::Blame> blames) {
   if (!blames.empty() && std::ranges::binary_search(trace.ops, blames.front().step, {}, &Op::step)) {
@@ -49,7 +54,7 @@ void mark_blamed(Graph& graph, const Trace& trace, const html::Blame& blame) {
 
 void add_reference(html::ProcessView& view, const RunPart& counterpart, CompareOptions options) {
   const auto reference = std::make_shared<const Trace>(counterpart.read({}));
-  view.reference_steps = step_figures(*reference);
+  view.reference_steps = step_series(*reference);
   options.keep_rows = true;
   Comparison comparison = is_dump(*reference) || is_dump(*view.trace)
                               ? compare_statistics(reference, view.trace, view.name, options)
@@ -63,7 +68,7 @@ html::ProcessView view_process(const ProcessSources& sources, const ReportReques
   html::ProcessView view{.name = sources.part->name, .trace = std::make_shared<const Trace>(sources.part->read({}))};
   const Trace& trace = *view.trace;
   view.step = request.step.value_or(step_to_show(trace, sources.blames));
-  view.steps = step_figures(trace);
+  view.steps = step_series(trace);
   view.memory = analyze_memory(trace);
   for (DeviceMemory& device : view.memory.devices) device.process = view.name;
   try {

@@ -16,14 +16,17 @@ namespace {
 constexpr std::size_t kMostDevices = 4;
 constexpr std::size_t kMostPeakRows = 8;
 
-Json step_rows(const std::vector<StepFigures>& steps, std::size_t most) {
+Json step_rows(const std::vector<StepSummary>& steps, std::size_t most) {
   std::set<std::size_t> kept;
-  for (const auto figure : {&StepFigures::loss, &StepFigures::gradient_norm}) {
+  for (const auto figure : {&StepSummary::loss, &StepSummary::gradient_norm}) {
     const auto size = [&](std::size_t i) { return std::abs((steps[i].*figure).value_or(0)); };
     for (const std::size_t i : highest_of_stretches(steps.size(), most, size)) kept.insert(i);
   }
   Json rows = Json::array();
-  for (const std::size_t i : kept) rows.push_back({steps[i].step, brief(steps[i].loss), brief(steps[i].gradient_norm)});
+  for (const std::size_t i : kept) {
+    const StepSummary& step = steps[i];
+    if (step.loss || step.gradient_norm) rows.push_back({step.step, brief(step.loss), brief(step.gradient_norm)});
+  }
   return packed({"step", "loss", "gradient_norm"}, std::move(rows));
 }
 

@@ -60,6 +60,7 @@ Json layout_data(const Estimate& estimate, std::size_t most_tasks) {
             {"fits", estimate.fits()},
             {"seconds", estimate.step_time},
             {"mfu", estimate.mfu},
+            {"memory_note", "The parts need not all peak at once, and the peak includes the allocator's reserve."},
             {"budget", estimate.budget},
             {"fullest_stage", estimate.fullest_stage},
             {"timeline", timeline_data(scene_of("", estimate), most_tasks)}};

@@ -9,7 +9,7 @@
 #include "analysis/compare/comparison.h"
 #include "analysis/graph/graph.h"
 #include "analysis/memory/memory_use.h"
-#include "analysis/step_figures.h"
+#include "trace/summary_file.h"
 #include "trace/vitals_file.h"
 
 namespace opscope::html {
@@ -32,8 +32,8 @@ struct ProcessView {
   std::optional<Graph> graph;
   std::string why_no_graph;
 
-  std::vector<StepFigures> steps;
-  std::vector<StepFigures> reference_steps;
+  std::vector<StepSummary> steps;
+  std::vector<StepSummary> reference_steps;
   RankRows compared;  // no rows for one run, or if the reference has no such process
   MemoryUse memory;
   Vitals vitals;

@@ -64,7 +64,7 @@ Json finding_data(const Json& finding, const RecordedLines& lines) {
     Json& row = data["differences"].emplace_back();
     for (const char* key : {"what", "reference", "candidate"}) row[key] = sentence(text_at(difference, key));
   }
-  for (const char* key : {"reference", "deliberate_inf", "modified_by"}) {
+  for (const char* key : {"reference", "deliberate_inf", "modified_by", "collective"}) {
     if (finding.contains(key) && finding[key].is_object())
       data["related"][key] = place_data(finding[key], lines)["line"];
   }

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -176,6 +177,24 @@ def test_the_rank_selector_starts_at_the_finding(run, tmp_path, visit, monkeypat
     expect(page.locator("header option:checked")).to_have_text("rank 1")
     expect(page.locator(".item.op.culprit")).to_contain_text("rsqrt")
     expect(visit(report_of(tmp_path / "alone", run)).locator("#errors")).to_contain_text("No tensor")
+
+
+def test_a_rank_that_missed_a_collective(run, tmp_path, visit):
+    source = """
+        import os, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        x = torch.ones(2)
+        if dist.get_rank() == 1:
+            x.neg(), os.kill(os.getpid(), 9)
+        dist.all_reduce(x)
+    """
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", write_script(tmp_path, source)]
+    cli("run", "-o", run, "--", *launcher, env={"GLOO_SOCKET_IFNAME": "lo"}, expect=1)
+    page = visit(report_of(run))
+    expect(page.locator("h1")).to_contain_text("Rank 1 did not reach the allreduce_")
+    expect(page.locator(".blamed")).to_contain_text("x.neg()")
+    expect(page.locator("#verdict dl")).to_contain_text(re.compile(r"The others wait at.*all_reduce\(x\)"))
 
 
 def test_a_leak_comes_before_the_all_clear(run, visit):

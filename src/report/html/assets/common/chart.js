@@ -110,7 +110,8 @@ function linePath(plot, points, attributes) {
   const isDrawn = (point) => typeof point?.[1] === "number";
   const moves = points.map((point, i) =>
     isDrawn(point) ? `${isDrawn(points[i - 1]) ? "L" : "M"}${plot.x(point[0])} ${plot.y(point[1])}` : "");
-  return svg("path", { d: moves.join(""), fill: "none", "stroke-width": 1.75, "stroke-linejoin": "round", ...attributes });
+  const usual = { fill: "none", "stroke-width": 1.75, "stroke-linejoin": "round" };
+  return svg("path", { d: moves.join(""), ...usual, ...attributes });
 }
 
 // One path for all, which is far quicker than a circle each.

@@ -11,7 +11,8 @@ function addControl(control) {
 
 function addThemeSwitch() {
   const root = document.documentElement;
-  const isDark = () => (root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
+  const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+  const isDark = () => (root.dataset.theme ? root.dataset.theme === "dark" : systemIsDark.matches);
   addControl(button("◐", () => (root.dataset.theme = isDark() ? "light" : "dark"), {
     "aria-label": "Switch between light and dark",
     title: "Light or dark",

@@ -51,12 +51,13 @@ function layoutsView(layouts, memory, choose) {
 }
 
 function stagesView(layout, memory) {
+  const budget = `Of a budget of ${memory.format(layout.budget)}`;
   return html("div", { class: "stages" }, memory.legend(), plainTable([
     { name: "Stage", class: "number", value: (stage) => layout.stages.indexOf(stage) },
     { name: "Layers", class: "number", value: (stage) => stage.layers },
     { name: "Peak", class: "number", value: (stage) => memory.peak(layout, stage) },
-    { name: `Of a budget of ${memory.format(layout.budget)}`, class: "bar-cell", value: (stage) => memory.bar(layout, stage) },
-  ], layout.stages), memory.names.length > 2 && note("The parts need not all peak at once, and the peak includes the allocator's reserve."));
+    { name: budget, class: "bar-cell", value: (stage) => memory.bar(layout, stage) },
+  ], layout.stages), note(layout.memory_note));
 }
 
 function showPage(data) {

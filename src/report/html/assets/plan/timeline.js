@@ -40,9 +40,11 @@ function timelineView(timeline, stages) {
   const rowHeight = stages > 32 ? 14 : 24;
   const stops = Array.from({ length: 401 }, (_, i) => (end * i) / 400);
   const describe = (i) => {
-    const running = tasks.filter((task) => task.start <= stops[i] && stops[i] < task.end).sort((a, b) => a.stage - b.stage);
+    const running = tasks.filter((task) => task.start <= stops[i] && stops[i] < task.end);
+    running.sort((a, b) => a.stage - b.stage);
     const named = running.slice(0, 4).map((task) => `stage ${task.stage} ${timeline.passes[task.pass]} ${task.batch}`);
-    return `${formatSeconds(stops[i])}: ${running.length} of ${stages} busy; ${named.join(", ")}${running.length > 4 ? ", …" : ""}`;
+    if (running.length > named.length) named.push("…");
+    return `${formatSeconds(stops[i])}: ${running.length} of ${stages} busy; ${named.join(", ")}`;
   };
   const picture = chart({
     name: "Pipeline timeline",
@@ -63,8 +65,10 @@ function timelineView(timeline, stages) {
   return html("div", { class: "timeline" },
     html("div", { class: "toolbar" },
       legend(passes.map((pass) => [timeline.passes[pass], passColour(pass)])),
-      html("span", { class: "note spacer" }, `Numbers are micro-batches${timeline.chunks > 1 ? ", and later chunks are darker" : ""}.`),
-      choice("Zoom", [1, 2, 4, 8, 16].map((zoom) => [zoom, `${zoom}×`]), (zoom) => (picture.style.width = `${100 * zoom}%`))),
+      html("span", { class: "note spacer" },
+        `Numbers are micro-batches${timeline.chunks > 1 ? ", and later chunks are darker" : ""}.`),
+      choice("Zoom", [1, 2, 4, 8, 16].map((zoom) => [zoom, `${zoom}×`]),
+        (zoom) => (picture.style.width = `${100 * zoom}%`))),
     html("div", { class: "scrolls" }, picture),
     note(timeline.note));
 }

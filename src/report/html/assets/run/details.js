@@ -2,7 +2,8 @@
 
 function factList(facts) {
   const known = facts.filter(([, value]) => value || value === 0);
-  return html("dl", { class: "facts" }, known.map(([name, value]) => [html("dt", null, name), html("dd", null, value)]));
+  return html("dl", { class: "facts" },
+    known.map(([name, value]) => [html("dt", null, name), html("dd", null, value)]));
 }
 
 function frameItem(frame) {
@@ -28,7 +29,8 @@ function tensorView(tensor, role) {
     .map(([name, value]) => [name, formatNumber(value)]);
   if (tensor.zeros) figures.push(["zeros", formatCount(tensor.zeros)]);
   return html("div", { class: "tensor" },
-    html("div", null, role && html("span", { class: "faint" }, `${role} `), html("code", null, tensor.type), " ", tensor.name),
+    html("div", null, role && html("span", { class: "faint" }, `${role} `), html("code", null, tensor.type), " ",
+      tensor.name),
     tensor.remark && html("div", { class: tensor.nonfinite ? "bad" : "faint" }, tensor.remark),
     html("div", { class: "figures" }, figures.map(([name, text]) =>
       html("span", null, html("span", { class: "faint" }, `${name} `), text))));

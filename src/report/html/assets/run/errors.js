@@ -9,6 +9,7 @@ function errorChart(process, points, details) {
   const low = Math.max(positive.length > 0 ? lowest(positive) : 1e-8, high * 1e-12);
   const series = (key, chosen = points) => chosen.map((point) => [point.position, point[key]]);
   const noise = series("expected").filter(([, value]) => value > 0);
+  const nonfinite = points.filter((point) => isNonfinite(point.error));
   const findings = points.filter((point) => point.is_finding);
   const describe = ({ name, module, phase, ...figures }) =>
     `${name}${module ? ` in ${module}` : ""}, ${phase}: ${errorText(figures)}`;
@@ -30,7 +31,7 @@ function errorChart(process, points, details) {
     draw: (plot) => [
       linePath(plot, [[0, 0], ...noise, [noise.at(-1)?.[0] ?? 0, 0]], { fill: NOISE_COLOUR }),
       dotsPath(plot, series("error"), seriesColour(0), points.length > 600 ? 3 : 5),
-      crossesPath(plot, points.filter((point) => isNonfinite(point.error)).map((point) => point.position), seriesColour(0)),
+      crossesPath(plot, nonfinite.map((point) => point.position), seriesColour(0)),
       dotsPath(plot, series("error", findings), "var(--bad)", 11),
     ],
   });
@@ -40,15 +41,16 @@ function errorsSection(process) {
   const { errors, step } = process.data;
   const points = process.records(errors.points);
   const heading = html("h2", null, `Error along the network, step ${step}`);
-  if (points.length === 0) return [heading, note("No tensor of this process and step has a counterpart in the reference.")];
+  if (points.length === 0) return [heading, note("No tensor of this rank and step is paired with the reference's.")];
   const details = html("div");
   const findingKey = points.some((point) => point.is_finding) ? [["finding", "var(--bad)"]] : [];
   return [
     heading,
     legend([["error", seriesColour(0)], ["expected noise", NOISE_COLOUR], ...findingKey]),
     errorChart(process, points, details),
-    note("An error is the L2 distance from the reference, relative to the tensor's norm; 0 lies on the axis. The noise " +
-      `is what rounding alone would have built up by then. Click a point for its op. ${errors.note ?? ""}`),
+    note("An error is the L2 distance from the reference, relative to the tensor's norm; 0 lies on the axis. " +
+      "The noise is what rounding alone would have built up by then. Click a point for its op."),
+    note(errors.note),
     details,
   ];
 }

@@ -75,7 +75,8 @@ class GroupLayout {
     this.links = [];
     const join = (upper, lower, source) => {
       const offset = (box, ports) => (box.inner ? box.inner[ports].get(source).x - box.width / 2 : 0);
-      const link = { upper, lower, mark: 0, upperOffset: offset(upper, "exits"), lowerOffset: offset(lower, "entrances") };
+      const link = { upper, lower, mark: 0, upperOffset: offset(upper, "exits"),
+        lowerOffset: offset(lower, "entrances") };
       for (const list of [upper.below, lower.above, this.links]) list.push(link);
       return link;
     };

@@ -10,10 +10,11 @@ function endOf(text) {
 
 function labelOf(process, item) {
   if (!item.children) {
-    const detail = item.kind === "op" ? process.location(item.line).split("/").at(-1) : process.tensors[item.tensor]?.type;
+    const detail = item.kind === "op" ? process.fileAndLine(item.line) : process.tensors[item.tensor]?.type;
     return { title: endOf(localName(item.name, item)), detail: endOf(detail ?? "") };
   }
-  const name = endOf(item.title ?? (localName(item.path, item) || "repeated")) + (item.repeats > 1 ? ` ×${item.repeats}` : "");
+  const times = item.repeats > 1 ? ` ×${item.repeats}` : "";
+  const name = endOf(item.title ?? (localName(item.path, item) || "repeated")) + times;
   const type = item.type === item.path ? "" : item.type;
   if (item.isOpen) return { title: `− ${name}`, detail: endOf(type) };
   return { title: `+ ${name}`, detail: [endOf(type), counted(item.opCount, "op")].filter(Boolean).join(", ") };

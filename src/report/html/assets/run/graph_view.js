@@ -118,10 +118,11 @@ class GraphView {
     const isNamed = (item) => hasAllWords(item.children ? textOf(item) : item.name, words);
     const rank = (item) => (!isNamed(item) ? 2 : item.children ? 0 : 1);
     const byRank = (a, b) => rank(a) - rank(b) || (a.path?.length ?? 0) - (b.path?.length ?? 0) || a.order - b.order;
-    this.matches = words.length > 0 ? this.tree.items.filter((item) => hasAllWords(textOf(item), words)).sort(byRank) : [];
+    this.matches = this.tree.items.filter((item) => words.length > 0 && hasAllWords(textOf(item), words)).sort(byRank);
     this.matchIndex = null;
     const count = this.matches.length;
-    this.matchCount.textContent = words.length === 0 ? "" : count === 0 ? "No match" : `${formatCount(count)} found; Enter goes to each`;
+    const outcome = count === 0 ? "No match" : `${formatCount(count)} found; Enter goes to each`;
+    this.matchCount.textContent = words.length > 0 ? outcome : "";
     this.select(this.selected, { redraw: true });
   }
 
@@ -143,7 +144,8 @@ class GraphView {
 
   centreOn(item) {
     const [box, view] = [item.element.getBoundingClientRect(), this.viewport.getBoundingClientRect()];
-    this.viewport.scrollBy((box.left + box.right - view.left - view.right) / 2, (box.top + box.bottom - view.top - view.bottom) / 2);
+    const offset = (start, end) => (box[start] + box[end] - view[start] - view[end]) / 2;
+    this.viewport.scrollBy(offset("left", "right"), offset("top", "bottom"));
   }
 
   centreAcross() {
@@ -163,7 +165,11 @@ class GraphView {
   groupDetails(group) {
     return [
       html("p", { class: "mono call" }, group.title ?? (group.path || "A sequence that repeats")),
-      factList([["Type", group.type], ["Ops", formatCount(group.opCount)], ["Copies", group.repeats > 1 && group.repeats]]),
+      factList([
+        ["Type", group.type],
+        ["Ops", formatCount(group.opCount)],
+        ["Copies", group.repeats > 1 && group.repeats],
+      ]),
       note("Click a module to open or close it, and a node for its statistics and call stack. " +
         "The arrow keys do the same."),
     ];
@@ -171,7 +177,8 @@ class GraphView {
 
   nodeDetails(node) {
     const { process } = this;
-    const facts = [["Backward", node.autograd_node], ["Gradient L2", node.gradient], ["Copies", node.copies > 1 && node.copies]];
+    const copies = node.copies > 1 && node.copies;
+    const facts = [["Backward", node.autograd_node], ["Gradient L2", node.gradient], ["Copies", copies]];
     const remark = node.remark && html("p", { class: node.mark === "culprit" ? "remark bad" : "remark" }, node.remark);
     const op = process.opsById.get(node.op);
     if (op) return [remark, opDetails(process, op, facts)];
@@ -187,7 +194,10 @@ class GraphView {
 }
 
 function graphLegend(tree) {
-  const entries = [["path", "path of the harmful NaN or Inf", "var(--bad)"], ["flawed", "holds a NaN or Inf", "var(--unsure)"]];
+  const entries = [
+    ["path", "path of the harmful NaN or Inf", "var(--bad)"],
+    ["flawed", "holds a NaN or Inf", "var(--unsure)"],
+  ];
   const isUsed = ([mark]) => tree.edges.some((edge) => edge.mark === mark);
   return legend(entries.filter(isUsed).map((entry) => entry.slice(1)));
 }

@@ -2,6 +2,7 @@
 
 function memoryChart(names, samples, peak) {
   const totals = samples.map((sample) => sum(sample.bytes));
+  const unit = 1024 ** Math.floor(Math.log2(Math.max(peak / 2, 1)) / 10);
   const upTo = (count) => samples.map((sample) => [sample.position, sum(sample.bytes.slice(0, count))]);
   const describe = (i) => {
     const parts = samples[i].bytes.flatMap((bytes, k) => (bytes > 0 ? [`${names[k]} ${formatBytes(bytes)}`] : []));
@@ -10,7 +11,7 @@ function memoryChart(names, samples, peak) {
   return chart({
     name: "Memory over the step",
     x: linearAxis(samples[0].position, samples.at(-1).position, { whole: true, format: formatCount }),
-    y: linearAxis(0, 1.05 * peak, { unit: 1024 ** Math.floor(Math.log2(Math.max(peak / 2, 1)) / 10), format: formatBytes }),
+    y: linearAxis(0, 1.05 * peak, { unit, format: formatBytes }),
     xName: "allocations and releases, in their order",
     height: 260,
     rules: phaseRules(samples),
@@ -42,7 +43,8 @@ function deviceView(process, names, device) {
     seriesLegend(names, (k) => samples.some((sample) => sample.bytes[k] > 0)),
     samples.length > 0 && memoryChart(names, samples, peak),
     html("div", { class: "columns" },
-      holderTable(names, "Line", (row) => process.location(row.line) || "(before the recording)", process.records(device.lines)),
+      holderTable(names, "Line", (row) => process.location(row.line) || "(before the recording)",
+        process.records(device.lines)),
       holderTable(names, "Module", (row) => row.module || "(outside modules)", process.records(device.modules))),
   ];
 }

@@ -8,17 +8,18 @@ function opColumns(process, hasErrors) {
     value: (op) => (isNonfinite(valueOf(op)) ? Infinity : valueOf(op)),
     text: (op) => format(valueOf(op)),
   });
+  const flaws = figure("NaN, Inf", (op) => nonfiniteCount(process, op) || null, (count) => count && formatCount(count));
   return [
     { name: "Id", value: (op) => op.id },
     { name: "Step", value: (op) => op.step },
     { name: "Phase", value: (op) => op.phase },
     { name: "Op", class: "mono cut", value: (op) => op.name },
     { name: "Module", class: "cut", value: (op) => op.module },
-    { name: "Line", class: "cut", value: (op) => process.location(op.line).split("/").at(-1) },
+    { name: "Line", class: "cut", value: (op) => process.fileAndLine(op.line) },
     { name: "Result", class: "mono cut", value: (op) => result(op)?.type },
     figure("Min", (op) => result(op)?.min),
     figure("Max", (op) => result(op)?.max),
-    { ...figure("NaN, Inf", (op) => nonfiniteCount(process, op) || null, (count) => count && formatCount(count)), class: "number bad" },
+    { ...flaws, class: "number bad" },
     ...(hasErrors ? [figure("Error", (op) => op.error, formatShare)] : []),
     figure("Time", (op) => op.time_ns / 1e9 || null, (seconds) => seconds && formatSeconds(seconds)),
   ];
@@ -31,11 +32,12 @@ function nonfiniteCount(process, op) {
 function totalsTable(process) {
   const totals = process.records(process.data.ops.totals);
   const whole = sum(totals.map((total) => total.time_ns)) || 1;
+  const share = (row) => `${((100 * row.time_ns) / whole).toFixed(1)}%`;
   return new SortableTable([
     { name: "Op", class: "mono", value: (row) => row.name },
     { name: "Calls", class: "number", value: (row) => row.calls, text: (row) => formatCount(row.calls) },
     { name: "Time", class: "number", value: (row) => row.time_ns, text: (row) => formatSeconds(row.time_ns / 1e9) },
-    { name: "Share", class: "number", value: (row) => row.time_ns, text: (row) => `${((100 * row.time_ns) / whole).toFixed(1)}%` },
+    { name: "Share", class: "number", value: (row) => row.time_ns, text: share },
   ], totals, { pageSize: 12 }).element;
 }
 

@@ -39,7 +39,8 @@ function showPage({ about, verdicts, processes }) {
       graph.showFinding(finding.op_id);
     };
   };
-  refill(sections.verdict, verdicts.map((verdict, i) => verdictView(verdict, i === 0, revealInGraph)), about.notes.map(note));
+  refill(sections.verdict, verdicts.map((verdict, i) => verdictView(verdict, i === 0, revealInGraph)),
+    about.notes.map(note));
 
   if (processes.length > 1) addControl(rankChoice);
   addThemeSwitch();

@@ -14,13 +14,14 @@ function stepChart(name, key, runs, rules) {
   const finite = all.map(([, value]) => value).filter((value) => !isNonfinite(value));
   const [low, high] = finite.length > 0 ? [lowest(finite), highest(finite)] : [0, 1];
   const margin = (high - low) / 10;
+  const bottom = low < 0 ? low - margin : Math.max(low - margin, 0);
   const byStep = lines.map((line) => new Map(line.points));
   const valuesAt = (step) => lines.flatMap((line, i) =>
     (byStep[i].has(step) ? [`${line.name} ${formatNumber(byStep[i].get(step), 5)}`.trim()] : []));
   return html("div", null, heading, chart({
     name,
     x: linearAxis(stops[0], stops.at(-1), { whole: true, format: formatCount }),
-    y: low > 0 && high > 100 * low ? logAxis(low, high) : linearAxis(Math.max(low - margin, low < 0 ? -Infinity : 0), high + margin),
+    y: low > 0 && high > 100 * low ? logAxis(low, high) : linearAxis(bottom, high + margin),
     xName: "step",
     rules: rules.filter((rule) => rule.at >= stops[0] && rule.at <= stops.at(-1)),
     stops,
@@ -38,7 +39,7 @@ function stepsSection(process, findingStep) {
   const { steps } = process.data;
   const [own, reference] = [process.records(steps.own), process.records(steps.reference)];
   const heading = html("h2", null, "Loss and gradient norm");
-  if (own.length === 0) return [heading, note("No backward pass with statistics was recorded, so there is no loss or gradient.")];
+  if (own.length === 0) return [heading, note("No step with a backward pass has ended, so there is no loss to draw.")];
 
   const runs = reference.length === 0 ? [{ name: "", colour: seriesColour(0), rows: own }] : [
     { name: "reference", colour: seriesColour(1), rows: reference },

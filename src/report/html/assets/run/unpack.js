@@ -42,4 +42,8 @@ class Process {
   location(frame) {
     return this.frames[frame]?.location ?? "";
   }
+
+  fileAndLine(frame) {
+    return this.location(frame).split("/").at(-1);
+  }
 }

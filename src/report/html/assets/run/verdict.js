@@ -4,13 +4,15 @@ const RELATED_PLACES = {
   reference: "In the reference",
   deliberate_inf: "The Inf comes from",
   modified_by: "The write is at",
+  collective: "The others wait at",
 };
 
 // Only lines that ran an op were recorded, so the numbers may have gaps.
 function excerptView(place) {
   const line = frameOf(place.line);
   return line && html("figure", { class: "excerpt" },
-    html("figcaption", null, html("strong", null, line.location), html("span", { class: "faint" }, ` in ${line.function}`)),
+    html("figcaption", null, html("strong", null, line.location),
+      html("span", { class: "faint" }, ` in ${line.function}`)),
     place.excerpt.map(({ number, frame, is_blamed }) =>
       html("div", { class: is_blamed ? "blamed" : null },
         html("span", { class: "line-number" }, number), html("code", null, frameOf(frame).source))));
@@ -33,7 +35,8 @@ function whereText(finding) {
 
 function findingView(finding, revealInGraph) {
   const differences = finding.differences.map(({ what, reference, candidate }) => ["Differs",
-    [`${what}: `, html("code", null, reference), " in the reference, ", html("code", null, candidate), " in the candidate"]]);
+    [`${what}: `, html("code", null, reference), " in the reference, ", html("code", null, candidate),
+      " in the candidate"]]);
   const reveal = revealInGraph(finding);
   return html("div", { class: "finding columns" },
     finding.line && html("div", null,
