@@ -2,7 +2,7 @@
 
 const RELATED_PLACES = {
   reference: "In the reference",
-  deliberate_inf: "The Inf comes from",
+  deliberate_inf: "Inf from",
   modified_by: "The write is at",
   collective: "The others wait at",
 };
