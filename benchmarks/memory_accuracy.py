@@ -3,19 +3,15 @@
 import argparse
 import functools
 import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
+from memory_models import MODELS, Step, llama, profiled_peak, resnet18, train
 from transformers import LlamaConfig
 
 import opscope
-
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "python"))
-from memory_models import MODELS, Step, llama, profiled_peak, resnet18, train
 
 LLAMA_8B = LlamaConfig(
     hidden_size=4096,

@@ -30,15 +30,17 @@ def units_of(build: Path) -> list[Unit]:
         words = shlex.split(entry["command"])
         wanted = ("-D", "-I", "-isystem", "-std", "/")
         flags = [word for word in words[1 : words.index("-o")] if word.startswith(wanted)]
-        if file.suffix == ".cpp" and file.relative_to(ROOT).parts[0] in ("src", "tests", "benchmarks", "examples"):
+        if file.suffix == ".cpp" and any(file.is_relative_to(ROOT / top) for top in ("src", "tests", "benchmarks")):
             units[file] = Unit(file, flags)
+    fuzzer = ROOT / "tests/fuzz/fuzzer.cpp"
+    units[fuzzer] = Unit(fuzzer, [*units[fuzzer.with_name("readers.cpp")].flags, '-DOPSCOPE_READER="trace"'])
     return list(units.values())
 
 
 def adapter_unit(build: Path) -> Unit:
-    """As one unit, as it is compiled, because torch's headers take most of the time."""
+    """With the libtorch example, as one unit, because torch's headers take most of the time."""
     file = build / "adapter.cpp"
-    sources = sorted(ROOT.glob("src/torch/*.cpp"))
+    sources = [*sorted(ROOT.glob("src/torch/**/*.cpp")), ROOT / "examples/libtorch/train.cpp"]
     file.write_text("".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in sources))
     torch = importlib.util.find_spec("torch")
     assert torch is not None and torch.origin is not None
@@ -49,7 +51,8 @@ def adapter_unit(build: Path) -> Unit:
         "-isystem",
         str(Path(torch.origin).parent / "include"),
     ]
-    return Unit(file, flags, ("--header-filter=/src/torch/",))
+    flags += [f"-I{ROOT}/src/torch/libtorch", "-isystem", f"{flags[-1]}/torch/csrc/api/include"]
+    return Unit(file, flags, ("--header-filter=/src/torch/|/examples/",))
 
 
 def complaints(unit: Unit) -> str:

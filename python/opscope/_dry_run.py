@@ -57,7 +57,7 @@ class SharedFakeMode(FakeTensorMode):
 
 class DryRun(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._fake = SharedFakeMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
         self._own_storages: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 

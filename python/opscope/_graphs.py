@@ -79,10 +79,10 @@ def capture_backward_subgraph_guard(dump_dir_path: PathLike, need_dump_grad_tens
             finally:
                 dump_backward(start, block, folder, "".join(gradients))
 
-    first = torch.autograd._get_sequence_nr()
+    first = torch._C._autograd._get_sequence_nr()
     with _live.block(visit):
         yield
-    numbers = range(first, torch.autograd._get_sequence_nr())
+    numbers = range(first, torch._C._autograd._get_sequence_nr())
     if not numbers:
         warn(f"nothing will be dumped into {folder}: the block made no autograd node")
 

@@ -74,13 +74,13 @@ class Hold:
 def block(visitor: _blocks.Visitor) -> Iterator[None]:
     """Record the block, and keep recording until a backward pass has run its nodes, which `visitor` surrounds."""
     hold = Hold()
-    first = torch.autograd._get_sequence_nr()
+    first = torch._C._autograd._get_sequence_nr()
     try:
         yield
     except BaseException:
         hold.release()
         raise
-    numbers = range(first, torch.autograd._get_sequence_nr())
+    numbers = range(first, torch._C._autograd._get_sequence_nr())
     _blocks.await_backward(_blocks.Block(numbers, _core.position().thread, visitor, hold.release))
 
 

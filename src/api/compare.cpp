@@ -14,6 +14,7 @@
 #include "analysis/statistics/compare_statistics.h"
 #include "analysis/vitals.h"
 #include "api/comparison_table.h"
+#include "api/output_file.h"
 #include "api/runs.h"
 #include "base/error.h"
 #include "report/comparison_report.h"
@@ -151,7 +152,11 @@ Comparison compare(const CompareRequest& request) {
   if (const double scale = options.loss_scale.value_or(1); !std::isfinite(scale) || scale <= 0) {
     throw Error(fmt::format("the loss scale must be a positive number, and is {}", scale));
   }
-  if (request.table) check_table_path(*request.table);
+  if (request.table) {
+    check_table_path(*request.table);
+    for (const auto& input : {request.reference, request.candidate.value_or("")})
+      refuse_to_replace(input, *request.table);
+  }
   options.keep_rows = request.table.has_value();
   const std::vector<RunPart> theirs = open_run(request.reference);
   const std::vector<RunPart> ours = request.candidate ? open_run(*request.candidate) : std::vector<RunPart>{};

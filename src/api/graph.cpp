@@ -7,6 +7,7 @@
 
 #include "api/diagnose.h"
 #include "api/graphviz.h"
+#include "api/output_file.h"
 #include "api/runs.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -19,13 +20,6 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view kExtensions[] = {".dot", ".svg", ".png", ".pdf", ".json", ".log"};
-
-void write_text(const fs::path& file, std::string_view text) {
-  std::ofstream out(file, std::ios::binary);
-  out.write(text.data(), static_cast<std::streamsize>(text.size()));
-  out.close();
-  if (!out) throw system_failure("cannot write " + file.string(), errno);
-}
 
 // The user did not ask for this file, so it replaces only one of opscope's own.
 fs::path dot_file_beside(const fs::path& picture) {
@@ -48,11 +42,11 @@ void write_picture(const Graph& graph, const fs::path& file) {
     picture = run_graphviz(dot, format);
   } catch (const Error& error) {
     const fs::path source = dot_file_beside(file);
-    write_text(source, dot);
+    write_atomically(source, dot);
     throw Error(fmt::format("{}. Wrote {} instead; draw it with: dot -T{} -o {} {}", error.what(), source.string(),
                             format, shell_quoted(file.string()), shell_quoted(source.string())));
   }
-  write_text(file, picture);
+  write_atomically(file, picture);
 }
 
 std::optional<std::uint64_t> rank_of_first_finding(const fs::path& recording, StepRange steps) {
@@ -97,11 +91,11 @@ void check_graph_file(const fs::path& file) {
 void write_graph(const Graph& graph, const fs::path& file) {
   check_graph_file(file);
   if (file.extension() == ".dot") {
-    write_text(file, graph_dot(graph));
+    write_atomically(file, graph_dot(graph));
   } else if (file.extension() == ".json") {
-    write_text(file, graph_json(graph));
+    write_atomically(file, graph_json(graph));
   } else if (file.extension() == ".log") {
-    write_text(file, graph_stacks(graph));
+    write_atomically(file, graph_stacks(graph));
   } else {
     write_picture(graph, file);
   }

@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 
 #include "analysis/memory/memory.h"
+#include "api/output_file.h"
 #include "api/runs.h"
 #include "base/error.h"
 #include "report/memory_report.h"
@@ -36,8 +35,7 @@ MemoryUse measure_memory(const std::filesystem::path& recording, StepRange steps
 
 void write_memory_timeline(const MemoryUse& use, const std::filesystem::path& file) {
   if (file.extension() != ".json") throw Error(fmt::format("a timeline is a .json file, and {} is not", file.string()));
-  std::ofstream stream(file, std::ios::binary);
-  if (!(stream << memory_timeline(use)).flush()) throw system_failure("cannot write " + file.string(), errno);
+  write_atomically(file, memory_timeline(use));
 }
 
 }  // namespace opscope

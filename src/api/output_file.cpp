@@ -6,11 +6,17 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
 
 namespace opscope {
+
+void refuse_to_replace(const std::string& input, const std::string& output) {
+  std::error_code ignored;
+  if (std::filesystem::equivalent(input, output, ignored)) throw Error(output + " is an input; write to another file");
+}
 
 void write_atomically(const std::string& path, std::string_view text) {
   const std::string draft = fmt::format("{}.{}.part", path, ::gettid());

@@ -46,6 +46,7 @@ void write_report(const HtmlReport& report, const fs::path& file, bool overwrite
 
 Comparison compare_with_report(const CompareRequest& request, const fs::path& file) {
   check_report_file(file, true, "");
+  for (const auto& input : {request.reference, request.candidate.value_or("")}) refuse_to_replace(input, file);
   HtmlReport report = make_report({request.candidate.value_or(request.reference), request.reference, request.options});
   write_report(report, file, true, "");
   return std::move(report.comparison).value_or(Comparison{});

@@ -4,6 +4,7 @@
 
 #include "api/report.h"
 #include "cli/commands.h"
+#include "cli/terminal.h"
 #include "report/comparison_report.h"
 
 namespace opscope::cli {
@@ -35,7 +36,9 @@ int compare_command(const Arguments& arguments) {
   const Comparison comparison =
       request.table && is_report_name(*request.table) ? compare_with_report(request, *request.table) : compare(request);
   if (request.table) std::cerr << "opscope: wrote " << request.table->string() << "\n";
-  std::cout << (as_json ? comparison_json(comparison) : comparison_text(comparison));
+  std::cout << (as_json
+                    ? comparison_json(comparison)
+                    : with_coloured_verdict(comparison_text(comparison), comparison.verdict >= Verdict::kInconclusive));
   if (comparison.verdict == Verdict::kInconclusive) return kTrouble;
   return comparison.findings.empty() ? kNothingFound : kFindings;
 }

@@ -13,20 +13,24 @@ namespace {
 constinit BriefLock log_lock;
 constinit std::atomic<bool> log_has_events = false;
 // Never destroyed, because tensors are freed to the very end.
-std::vector<AllocatorEvent>* logged = new std::vector<AllocatorEvent>;
+std::vector<AllocatorEvent>* logged = nullptr;
 
-// Another thread may have been adding to the parent's.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
-  logged = new std::vector<AllocatorEvent>;
-  log_lock.unlock();
-});
+std::vector<AllocatorEvent>& events_under_lock() {
+  if (logged != nullptr) return *logged;
+  // Another thread may have been adding to the parent's.
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
+    logged = nullptr;
+    log_lock.unlock();
+  });
+  return *(logged = new std::vector<AllocatorEvent>);
+}
 
 }  // namespace
 
 void log_allocator_event(const AllocatorEvent& event) noexcept {
   try {
     const std::lock_guard lock(log_lock);
-    logged->push_back(event);
+    events_under_lock().push_back(event);
     log_has_events.store(true, std::memory_order_relaxed);
   } catch (const std::bad_alloc&) {
     warn("an allocation went unrecorded for lack of memory");
@@ -36,7 +40,7 @@ void log_allocator_event(const AllocatorEvent& event) noexcept {
 void take_allocator_events(std::vector<AllocatorEvent>& events) {
   events.clear();
   const std::lock_guard lock(log_lock);
-  logged->swap(events);
+  events_under_lock().swap(events);
   log_has_events.store(false, std::memory_order_relaxed);
 }
 

@@ -85,7 +85,8 @@ void MemoryTracker::take_event(const AllocatorEvent& event, const Op* op) {
                     .bytes = event.bytes,
                     .origin = is_of_op ? MemoryOrigin::of(*op) : event.origin,
                     .has_storage = event.storage != 0};
-  if ((host_bytes_since_poll_ += block.bytes) >= kHostBytesPerLook * polled_.size()) poll();
+  host_bytes_since_poll_ += block.bytes;
+  if (host_bytes_since_poll_ >= kHostBytesPerLook * polled_.size()) poll();
   if (event.address == nullptr) {
     write(block, AllocationKind::kRefused);
     return;
@@ -112,7 +113,8 @@ void MemoryTracker::take_sighting(const Sighting& sighting, const Op* op) {
     return;
   }
   const Block block{sighting.storage, extent.bytes, origin, device_index(sighting.device), true};
-  if ((found_bytes_since_poll_ += block.bytes) >= devices_[block.device].live_bytes / kPollPrecision) poll();
+  found_bytes_since_poll_ += block.bytes;
+  if (found_bytes_since_poll_ >= devices_[block.device].live_bytes / kPollPrecision) poll();
   if (op != nullptr) time_ns_ = std::max(time_ns_, op->start_ns);
   framework_.watch_storage(sighting.handle);
   polled_.push_back({sighting.handle, block});

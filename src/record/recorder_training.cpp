@@ -1,6 +1,7 @@
 // What the recorder does for the program's hooks: backward passes, updates, and the figures of each step.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/secrets.h"
 #include "record/listener.h"
@@ -12,14 +13,15 @@ namespace {
 // Signallers are otherwise objects' addresses.
 constexpr std::uint64_t kBackwardSignaller = 1;
 
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInf = std::numeric_limits<double>::infinity();
+
 double number_in(const Digest& single) {
-  if (single.nan != 0) return NAN;
-  return single.pos_inf != 0 ? INFINITY : single.neg_inf != 0 ? -INFINITY : single.mean;
+  if (single.nan != 0) return kNan;
+  return single.pos_inf != 0 ? kInf : single.neg_inf != 0 ? -kInf : single.mean;
 }
 
-double norm_of(bool has_nan, bool has_inf, double finite_norm) {
-  return has_nan ? NAN : has_inf ? INFINITY : finite_norm;
-}
+double norm_of(bool has_nan, bool has_inf, double finite_norm) { return has_nan ? kNan : has_inf ? kInf : finite_norm; }
 
 double element_count(const adapter::Tensor& tensor) {
   double count = 1;

@@ -13,7 +13,7 @@ def test_format_1_is_read_whole():
     (finding,) = diagnosis.findings
     assert (finding.cause, finding.step, finding.stack[0].line) == ("singular_gradient", 1, 11)
     assert finding.stack[0].source == "distance.sqrt().sum().backward()"
-    assert (diagnosis.warnings, diagnosis.to_dict()["ops"]) == ([], OPS)
+    assert (diagnosis.warnings, diagnosis.to_dict()["ops"]) == ([], 56)
 
     (product,) = recorded_ops(FIXTURE, "--op", "addmm", "--steps", 0)
     assert [tensor["name"] for tensor in product["inputs"]] == ["bias", None, "weight"]

@@ -1,4 +1,4 @@
-"""Digests that are computed where the tensor lives. On the CPU the ATen path is forced; `make test-gpu` runs the rest."""
+"""Digests where the tensor lives. On the CPU the ATen path is forced; `make test-gpu` runs the rest."""
 
 import math
 

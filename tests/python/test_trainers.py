@@ -14,7 +14,8 @@ model.transformer.h[1].mlp.register_forward_hook(lambda module, _, y: y.log() if
 data = [{"input_ids": tokens, "labels": tokens} for tokens in torch.randint(32, (16, 8))]
 settings = {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "logging_steps": 1, "max_steps": 4}
 settings |= {"eval_strategy": "steps", "eval_steps": 2, "save_strategy": "no", "use_cpu": True, "report_to": []}
-transformers.Trainer(model, transformers.TrainingArguments("out", **settings), train_dataset=data, eval_dataset=data[:4]).train()
+arguments = transformers.TrainingArguments("out", **settings)
+transformers.Trainer(model, arguments, train_dataset=data, eval_dataset=data[:4]).train()
 """
 
 LIGHTNING = """\

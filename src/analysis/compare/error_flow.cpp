@@ -97,13 +97,7 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   for (const Work& work : candidate_.work().subspan(candidate.first_work, candidate.end_work - candidate.first_work)) {
     join_up_to(work.op->id);
     if (is_skipped && work.op->phase != Phase::kForward) continue;
-    const bool is_paired = work.partner != kNoWork;
-    if (is_paired && (!work.in_optimizer || options_.exact)) {
-      follow_pair(reference_.work()[work.partner], work);
-    } else {
-      follow_unpaired(work);
-      if (is_paired) judge_optimizer_pair(reference_.work()[work.partner], work);
-    }
+    follow_work(work);
   }
   join_up_to(std::numeric_limits<OpId>::max());
   if (!is_skipped) check_for_drift(candidate);
@@ -166,6 +160,31 @@ std::optional<Gap> ErrorFlow::measure(const Value& reference, const Value& candi
   return measure_gap(reference_.trace(), reference, candidate_.trace(), candidate, scale_);
 }
 
+void ErrorFlow::follow_work(const Work& work) {
+  const bool is_paired = work.partner != kNoWork;
+  if (is_paired && (!work.in_optimizer || options_.exact)) {
+    follow_pair(reference_.work()[work.partner], work);
+  } else {
+    follow_unpaired(work);
+    if (is_paired) judge_optimizer_pair(reference_.work()[work.partner], work);
+  }
+}
+
+// A cast's result can be held against the value that its input was held against.
+void ErrorFlow::follow_cast(const Work& work, const State& inflow, const Value& output) {
+  const std::uint32_t partner = state(*inputs_.front()).partner;
+  if (partner == 0) return;
+  const Value& reference = reference_.trace().values[partner - 1];
+  const auto gap = measure(reference, output);
+  if (!gap || gap->is_partial) return;
+  State& own = states_[candidate_.position(output)];
+  Inflow cast_input;
+  absorb(cast_input, inflow);
+  const auto misstep = own.suspect == 0 ? judge_precision(work, cast_input, output, *gap) : std::nullopt;
+  if (misstep) accuse(own, {*misstep, work, {}, gap->error, own.noise, &reference, &output});
+  settle(own, reference, *gap, kSurvivalMargin);
+}
+
 void ErrorFlow::follow_unpaired(const Work& work) {
   const Trace& trace = candidate_.trace();
   const OpTraits& traits = candidate_.traits(*work.op);
@@ -185,16 +204,7 @@ void ErrorFlow::follow_unpaired(const Work& work) {
       const auto twin = forward_values_.find(trace.digest(*output).value_or(Digest{}).checksum);
       if (twin != forward_values_.end() && twin->second->layout == output->layout) own = state(*twin->second);
     }
-    const std::uint32_t partner = traits.is_cast && inputs_.size() == 1 ? state(*inputs_.front()).partner : 0;
-    const Value* const reference = partner == 0 ? nullptr : &reference_.trace().values[partner - 1];
-    const auto gap = reference != nullptr ? measure(*reference, *output) : std::nullopt;
-    if (gap && !gap->is_partial) {
-      Inflow cast_input;
-      absorb(cast_input, inflow);
-      const auto misstep = own.suspect == 0 ? judge_precision(work, cast_input, *output, *gap) : std::nullopt;
-      if (misstep) accuse(own, {*misstep, work, {}, gap->error, own.noise, reference, output});
-      settle(own, *reference, *gap, kSurvivalMargin);
-    }
+    if (traits.is_cast && inputs_.size() == 1) follow_cast(work, inflow, *output);
     if (work.partner == kNoWork) add_row(nullptr, nullptr, &work, output, std::nullopt, 0);
   }
 }
@@ -244,17 +254,38 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Wor
   return inflow;
 }
 
+// `accused` is the suspect that an earlier result of the same op has become, if any.
+void ErrorFlow::judge_output(const Work& reference_work, const Work& work, const Inflow& inflow, const Value& reference,
+                             const Value& output, const Gap& gap, std::uint32_t& accused) {
+  State& own = states_[candidate_.position(output)];
+  any_bit_differs_ |= !gap.is_identical;
+  if (accused != 0) {
+    own.suspect = accused;
+  } else if (auto suspect = judge_pair(reference_work, work, inflow, output, gap)) {
+    suspect->error = gap.error;
+    if (suspect->misstep == Misstep::kAccumulation && own.additions != 0)
+      own.noise = static_cast<float>(own.terms_error + std::max(inflow.rounding, gap.rounding));
+    suspect->expected = own.noise;
+    if (suspect->value == nullptr) std::tie(suspect->reference_value, suspect->value) = std::pair(&reference, &output);
+    accuse(own, *std::move(suspect));
+    accused = own.suspect;
+  } else if (own.suspect != 0 && gap.error > 2 * inflow.error && !gap.is_discrete && inflow.error > 0) {
+    // The op would have magnified the noise as much.
+    own.noise = std::max(own.noise, static_cast<float>(inflow.noise * gap.error / inflow.error));
+  }
+}
+
 void ErrorFlow::follow_pair(const Work& reference_work, const Work& work) {
   reference_.outputs(reference_work, reference_outputs_);
   candidate_.outputs(work, outputs_);
   const Inflow inflow = gather_inputs(reference_work, work);
+  const std::size_t paired_outputs = outputs_.size() == reference_outputs_.size()
+                                         ? outputs_.size()
+                                         : std::min<std::size_t>(1, reference_outputs_.size());
   std::uint32_t accused = 0;
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     const Value& output = *outputs_[i];
-    const Value* const reference =
-        i < reference_outputs_.size() && (i == 0 || outputs_.size() == reference_outputs_.size())
-            ? reference_outputs_[i]
-            : nullptr;
+    const Value* const reference = i < paired_outputs ? reference_outputs_[i] : nullptr;
     State& own = states_[candidate_.position(output)] = {.is_known = true};
     absorb(own, inflow);
     const auto gap = reference != nullptr ? measure(*reference, output) : std::nullopt;
@@ -268,25 +299,8 @@ void ErrorFlow::follow_pair(const Work& reference_work, const Work& work) {
       own.terms_error = inflow.terms_error;
     }
     // Later results may be workspaces or a generator's state.
-    if (gap && (i == 0 || !gap->is_discrete)) {
-      any_bit_differs_ |= !gap->is_identical;
-      auto suspect = accused == 0 ? judge_pair(reference_work, work, inflow, output, *gap) : std::nullopt;
-      if (suspect) {
-        suspect->error = gap->error;
-        if (suspect->misstep == Misstep::kAccumulation && own.additions != 0)
-          own.noise = static_cast<float>(own.terms_error + rounding);
-        suspect->expected = own.noise;
-        if (suspect->value == nullptr)
-          std::tie(suspect->reference_value, suspect->value) = std::pair(reference, &output);
-        accuse(own, *std::move(suspect));
-        accused = own.suspect;
-      } else if (accused != 0) {
-        own.suspect = accused;
-      } else if (own.suspect != 0 && gap->error > 2 * inflow.error && !gap->is_discrete && inflow.error > 0) {
-        // The op would have magnified the noise as much.
-        own.noise = std::max(own.noise, static_cast<float>(inflow.noise * gap->error / inflow.error));
-      }
-    }
+    if (gap && (i == 0 || !gap->is_discrete))
+      judge_output(reference_work, work, inflow, *reference, output, *gap, accused);
     if (gap && (!gap->is_partial || gap->error > kSurvivalMargin * own.noise))
       settle(own, *reference, *gap, kSurvivalMargin);
     if (work.op->phase == Phase::kForward) {

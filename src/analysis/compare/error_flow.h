@@ -71,6 +71,10 @@ class ErrorFlow {
   static void absorb(State& whole, const State& part, double weight = 1);
   std::optional<Gap> measure(const Value& reference, const Value& candidate) const;
   void follow_unpaired(const Work& work);
+  void follow_cast(const Work& work, const State& inflow, const Value& output);
+  void follow_work(const Work& work);
+  void judge_output(const Work& reference_work, const Work& work, const Inflow& inflow, const Value& reference,
+                    const Value& output, const Gap& gap, std::uint32_t& accused);
   void follow_pair(const Work& reference_work, const Work& work);
   Inflow gather_inputs(const Work& reference_work, const Work& work);
   void settle(State& own, const Value& reference, const Gap& gap, double margin);
@@ -88,11 +92,14 @@ class ErrorFlow {
   void note_agreement(const Value& value, const Work& reader);
   bool has_agreed(const Value& value, const Work& reader) const;
   Suspect blame_detour(const Value& reference, const Value& value, const Work& reader);
+  void blame_other_ops(const Detour& theirs, const Detour& ours, Suspect& suspect) const;
+  void blame_other_views(const Detour& theirs, const Detour& ours, const Work& reader, Suspect& suspect) const;
 
   // judge_ops.cpp: where a pair of ops goes wrong.
   std::optional<Suspect> judge_pair(const Work& reference_work, const Work& work, const Inflow& inflow,
                                     const Value& output, const Gap& gap);
   std::optional<Misstep> judge_precision(const Work& work, const Inflow& inflow, const Value& output, const Gap& gap);
+  bool is_beyond_kernels(const Work& work, const Gap& gap) const;
   bool is_draw(const Work& work, const Inflow& inflow) const;
   void note_gradient_flow(const Value& reference, const Value& value, const Work& reader);
   void judge_optimizer_pair(const Work& reference_work, const Work& work);
@@ -102,6 +109,8 @@ class ErrorFlow {
   void join_gradient(std::size_t tracked, const Mark& reference, const Mark& candidate, double typical_rms);
   void join_updates(const StepIndex& reference, const StepIndex& candidate);
   void join_update(std::size_t tracked, const StepIndex::Update& reference, const StepIndex::Update& candidate);
+  double noise_of_update(const Tracked& tensor, const StepIndex::Update& reference, const StepIndex::Update& candidate,
+                         const Gap& gap);
   void find_missing_gradients(const StepIndex& reference, const StepIndex& candidate);
   void join_final_values(const StepIndex& reference, const StepIndex& candidate);
   void check_for_drift(const StepIndex& step);

@@ -147,27 +147,39 @@ Suspect ErrorFlow::blame_detour(const Value& reference, const Value& value, cons
     return suspect;
   }
   if (!ours.work.empty() || !theirs.work.empty()) {
-    // A line that the reference never ran is the likeliest; otherwise the last op on the way.
-    const auto is_new = [&](const Work* work) {
-      return !work->op->inputs.empty() &&
-             !reference_sources_.contains(trace.text(trace.frames[line_of(trace, *work->op)].source));
-    };
-    const auto found = std::find_if(ours.work.rbegin(), ours.work.rend(), is_new);
-    if (!ours.work.empty()) suspect.work = found != ours.work.rend() ? **found : *ours.work.front();
-    // Of that line's ops, the last says most.
-    const auto is_on_its_line = [&](const Work* work) {
-      return line_of(trace, *work->op) == line_of(trace, *suspect.work.op);
-    };
-    if (ours.has_attention) suspect.work = **std::ranges::find_if(ours.work, is_on_its_line);
-    if (!theirs.work.empty()) suspect.reference_work = *theirs.work.front();
-    Contrast ops = contrast_ops(op_names(reference_, theirs.work), op_names(candidate_, ours.work));
-    if (ops.reference != ops.candidate) suspect.contrasts.push_back(std::move(ops));
-    if (trace.kind(*suspect.work.op) == OpKind::kRandom && !ours.has_attention &&
-        ours.work.size() == theirs.work.size()) {
-      suspect.misstep = Misstep::kRandom;
-    }
-    return suspect;
+    blame_other_ops(theirs, ours, suspect);
+  } else {
+    blame_other_views(theirs, ours, reader, suspect);
   }
+  return suspect;
+}
+
+void ErrorFlow::blame_other_ops(const Detour& theirs, const Detour& ours, Suspect& suspect) const {
+  const Trace& trace = candidate_.trace();
+  // A line that the reference never ran is the likeliest; otherwise the last op on the way.
+  const auto is_new = [&](const Work* work) {
+    return !work->op->inputs.empty() &&
+           !reference_sources_.contains(trace.text(trace.frames[line_of(trace, *work->op)].source));
+  };
+  const auto found = std::find_if(ours.work.rbegin(), ours.work.rend(), is_new);
+  if (!ours.work.empty()) suspect.work = found != ours.work.rend() ? **found : *ours.work.front();
+  // Of that line's ops, the last says most.
+  const auto is_on_its_line = [&](const Work* work) {
+    return line_of(trace, *work->op) == line_of(trace, *suspect.work.op);
+  };
+  if (ours.has_attention) suspect.work = **std::ranges::find_if(ours.work, is_on_its_line);
+  if (!theirs.work.empty()) suspect.reference_work = *theirs.work.front();
+  Contrast ops = contrast_ops(op_names(reference_, theirs.work), op_names(candidate_, ours.work));
+  if (ops.reference != ops.candidate) suspect.contrasts.push_back(std::move(ops));
+  if (trace.kind(*suspect.work.op) == OpKind::kRandom && !ours.has_attention &&
+      ours.work.size() == theirs.work.size()) {
+    suspect.misstep = Misstep::kRandom;
+  }
+}
+
+void ErrorFlow::blame_other_views(const Detour& theirs, const Detour& ours, const Work& reader,
+                                  Suspect& suspect) const {
+  const Trace& trace = candidate_.trace();
   if (reader.partner != kNoWork) suspect.reference_work = reference_.work()[reader.partner];
   const Op* const view = first_other_view(reference_.trace(), theirs, trace, ours);
   if (view != nullptr || theirs.views.size() != ours.views.size()) {
@@ -187,7 +199,6 @@ Suspect ErrorFlow::blame_detour(const Value& reference, const Value& value, cons
   } else {
     suspect.contrasts.push_back({"input", "one tensor", "another"});
   }
-  return suspect;
 }
 
 }  // namespace opscope

@@ -50,12 +50,14 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
     return as(Misstep::kArgument);
   }
   if (const auto misstep = judge_precision(work, inflow, output, gap)) return as(*misstep);
-  const bool has_cancelled = candidate_.traits(*work.op).may_cancel && gap.count < 16;
-  if (inflow.is_identical && arguments.empty() && !has_cancelled && !gap.is_discrete &&
-      gap.error > std::max(1e-3, 30 * gap.rounding)) {
-    return as(Misstep::kKernel);
-  }
+  if (inflow.is_identical && arguments.empty() && is_beyond_kernels(work, gap)) return as(Misstep::kKernel);
   return std::nullopt;
+}
+
+// Whether two correct kernels could not be this far apart on the same bits.
+bool ErrorFlow::is_beyond_kernels(const Work& work, const Gap& gap) const {
+  const bool has_cancelled = candidate_.traits(*work.op).may_cancel && gap.count < 16;
+  return !has_cancelled && !gap.is_discrete && gap.error > std::max(1e-3, 30 * gap.rounding);
 }
 
 std::optional<Misstep> ErrorFlow::judge_precision(const Work& work, const Inflow& inflow, const Value& output,

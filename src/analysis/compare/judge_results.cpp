@@ -131,6 +131,27 @@ void ErrorFlow::join_updates(const StepIndex& reference, const StepIndex& candid
   reach(own, "the update of all parameters", true);
 }
 
+double ErrorFlow::noise_of_update(const Tracked& tensor, const StepIndex::Update& reference,
+                                  const StepIndex::Update& candidate, const Gap& gap) {
+  const float noise = state(*candidate.after).noise;
+  const double norm = gap.rms * std::sqrt(static_cast<double>(gap.count)) + 1e-300;
+  const double before =
+      candidate.before != nullptr && tensor.role == Role::kParameter ? state(*candidate.before).noise : 0;
+  // Adam moves an element by a whole step in the direction of its gradient, even one that is next to zero.
+  // Part of a bias's gradient often is exactly that, as for attention's keys.
+  const bool is_bias = tensor.name.empty() || tensor.name.find("bias") != std::string::npos;
+  const bool is_adaptive = tensor.role == Role::kParameter && is_adaptive_;
+  // In a small tensor, a few such elements are much of the whole.
+  const double flips = any_gradient_differs_ ? 1 / std::sqrt(static_cast<double>(gap.count) + 1) : 0;
+  const double share = !is_adaptive                       ? 2 * noise
+                       : is_bias && any_gradient_differs_ ? 1
+                                                          : std::min(1.0, std::sqrt(noise) + flips);
+  const double moved =
+      std::max({size_of(reference_.trace(), reference) / norm, size_of(candidate_.trace(), candidate) / norm,
+                tensor.role == Role::kParameter ? 0.0 : 1.0});
+  return before / 2 + moved * share + gap.rounding;
+}
+
 // An optimizer's many forms are held against each other by their results alone.
 void ErrorFlow::join_update(std::size_t tracked, const StepIndex::Update& reference,
                             const StepIndex::Update& candidate) {
@@ -143,22 +164,7 @@ void ErrorFlow::join_update(std::size_t tracked, const StepIndex::Update& refere
   if (has_skipped_ && tensor.role != Role::kBuffer) {
     own = {.noise = 2, .is_known = true};
   } else if (writer->in_optimizer && !gap->is_discrete) {
-    const double norm = gap->rms * std::sqrt(static_cast<double>(gap->count)) + 1e-300;
-    const double before =
-        candidate.before != nullptr && tensor.role == Role::kParameter ? state(*candidate.before).noise : 0;
-    // Adam moves an element by a whole step in the direction of its gradient, even one that is next to zero.
-    // Part of a bias's gradient often is exactly that, as for attention's keys.
-    const bool is_bias = tensor.name.empty() || tensor.name.find("bias") != std::string::npos;
-    const bool is_adaptive = tensor.role == Role::kParameter && is_adaptive_;
-    // In a small tensor, a few such elements are much of the whole.
-    const double flips = any_gradient_differs_ ? 1 / std::sqrt(static_cast<double>(gap->count) + 1) : 0;
-    const double share = !is_adaptive                       ? 2 * own.noise
-                         : is_bias && any_gradient_differs_ ? 1
-                                                            : std::min(1.0, std::sqrt(own.noise) + flips);
-    const double moved =
-        std::max({size_of(reference_.trace(), reference) / norm, size_of(candidate_.trace(), candidate) / norm,
-                  tensor.role == Role::kParameter ? 0.0 : 1.0});
-    own.noise = static_cast<float>(before / 2 + moved * share + gap->rounding);
+    own.noise = static_cast<float>(noise_of_update(tensor, reference, candidate, *gap));
     const bool is_beyond = own.suspect == 0 && gap->error > 4 * own.noise;
     if (is_beyond && scale_left_in_ != 0) {
       own.suspect = scale_left_in_;

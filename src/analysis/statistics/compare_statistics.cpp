@@ -151,7 +151,7 @@ class StatisticsComparison {
         return;
       }
       const bool is_update = op.phase == Phase::kOptimizer && std::isfinite(judgements_[i].error);
-      if (is_exact || !(judgements_[i].may_be_cancellation || (is_update && !is_widespread_in_optimizer(i)))) {
+      if (is_exact || (!judgements_[i].may_be_cancellation && (!is_update || is_widespread_in_optimizer(i)))) {
         add_finding(i);
         return;
       }

@@ -31,8 +31,10 @@ bool contrast_arguments(const OpSummary& reference, const Judgement& judgement, 
   bool input_differs = false;
   for (const TensorSummary& input : divergence.op.inputs) {
     const auto other = std::ranges::find(reference.inputs, input.slot, &TensorSummary::slot);
-    if (other == reference.inputs.end() || !other->digest || !input.digest) continue;
-    const Digest& left = *other->digest;
+    if (other == reference.inputs.end()) continue;
+    const TensorSummary& their_input = *other;
+    if (!their_input.digest || !input.digest) continue;
+    const Digest& left = *their_input.digest;
     const Digest& right = *input.digest;
     const double scale = judgement.scale;
     const double distance = std::max(std::abs(right.max / scale - left.max), std::abs(right.min / scale - left.min));

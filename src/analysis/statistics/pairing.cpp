@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -154,8 +155,8 @@ class Pairing {
       return label == nullptr ? 0 : mix(item.key, std::hash<std::string>{}(plain_tensor_name(run.trace, *label)));
     };
     std::unordered_map<std::uint64_t, std::vector<const Item*>> waiting;  // the next one last
-    for (auto item = reference.rbegin(); item != reference.rend(); ++item) {
-      if (const auto key = named_key(reference_, *item); key != 0) waiting[key].push_back(&*item);
+    for (const Item& item : reference | std::views::reverse) {
+      if (const auto key = named_key(reference_, item); key != 0) waiting[key].push_back(&item);
     }
     for (const Item& item : candidate) {
       const auto found = waiting.find(named_key(candidate_, item));

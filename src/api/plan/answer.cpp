@@ -36,12 +36,7 @@ void check_target(const std::string& path, const std::vector<std::string>& input
                   std::string_view overwrite_option) {
   struct stat target{};
   if (::stat(path.c_str(), &target) != 0) return;
-  for (const std::string& input : inputs) {
-    struct stat source{};
-    if (::stat(input.c_str(), &source) == 0 && source.st_dev == target.st_dev && source.st_ino == target.st_ino) {
-      fail("{} is an input; write to another file", path);
-    }
-  }
+  for (const std::string& input : inputs) refuse_to_replace(input, path);
   if (!S_ISREG(target.st_mode)) fail("{} is not a plain file", path);
   if (!overwrite) fail("{} exists; {} replaces it", path, overwrite_option);
 }

@@ -60,8 +60,10 @@ class Annealer {
         std::min(moves * (kWorkOfMove + kSimulatedShare * static_cast<double>(simulator_.tasks())), effort * kMostWork);
     // What one layer adds to a stage, over all micro-batches.
     const double layer_time = mean_busy_ * pipeline_.stages / problem_.layers.count();
-    for (double move = 0, progress = 0; progress < 1; progress = std::max(++move / moves, work_ / work)) {
+    double progress = 0;
+    for (std::int64_t move = 1; progress < 1; ++move) {
       try_move(-layer_time * heat * std::pow(kFinalHeat / heat, progress) * std::log(dice_.share()));
+      progress = std::max(static_cast<double>(move) / moves, work_ / work);
     }
     return best_;
   }

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from dumps_support import FIXTURES, Compared, compare_accuracy, line, write_log
+from support import cli
 
 PLAIN = "00000000"
 
@@ -80,3 +81,12 @@ def test_a_failed_write_keeps_the_old_file(name, tmp_path):
     command = [sys.executable, "-B", "-c", program, FIXTURES / "fp32", FIXTURES / "fp16", tmp_path / name]
     assert "opscope.Error: cannot write" in subprocess.run(command, capture_output=True, text=True).stderr
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, "old")]
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.html"])
+def test_an_input_is_never_replaced(name, tmp_path):
+    line = "[PRECISION] in [device=cpu, op=add, tensor=, dtype=fp32], numel=1, num_zero=0, max=1, min=1, mean=1\n"
+    log = tmp_path / name
+    log.write_text(line)
+    assert "is an input" in cli("compare", log, log, "-o", log, expect=2).stderr
+    assert log.read_text() == line

@@ -1,6 +1,7 @@
 """Models whose memory is measured, and the allocator's own figure to hold that against."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
@@ -28,12 +29,13 @@ def llama(config: LlamaConfig, batch: int, length: int, checkpointed: bool = Fal
 
 
 def transformer(checkpointed: bool = False) -> Step:
-    sizes = {"hidden_size": 128, "intermediate_size": 344, "num_attention_heads": 4, "vocab_size": 1024}
+    sizes: dict[str, Any] = {"hidden_size": 128, "intermediate_size": 344, "num_attention_heads": 4, "vocab_size": 1024}
     return llama(LlamaConfig(num_hidden_layers=4, use_cache=False, **sizes), 8, 128, checkpointed)
 
 
 def resnet18(batch: int = 16, side: int = 224) -> Step:
-    config = ResNetConfig(layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], num_labels=10)
+    config = ResNetConfig(layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512])
+    config.num_labels = 10
     model = ResNetForImageClassification(config).train()
     images, labels = torch.randn(batch, 3, side, side), torch.randint(10, (batch,))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
