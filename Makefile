@@ -82,9 +82,13 @@ format: .venv/requirements-dev.txt ## Format all sources
 coverage: .venv/requirements-dev.txt ## Report the test coverage of the lines changed since BASE
 	scripts/coverage $(BASE)
 
-benchmark: setup build/paddle/requirements-paddle.txt ## Measure the figures of docs/performance.md
+build/msprobe: .venv/requirements-dev.txt
+	$(BIN)/pip install -q --disable-pip-version-check --no-compile --upgrade --target $@ mindstudio-probe==26.2.0
+
+benchmark: setup build/paddle/requirements-paddle.txt build/msprobe ## Measure the figures of docs/performance.md
 	$(BUILD)/benchmarks/digest_benchmark
 	$(BIN)/python benchmarks/recording_overhead.py
+	$(BIN)/python benchmarks/msprobe_overhead.py build/msprobe
 	$(BIN)/python benchmarks/compare_speed.py
 	$(BIN)/python benchmarks/graph_speed.py
 	scripts/install-packages chromium && $(BIN)/python benchmarks/report_speed.py
