@@ -151,12 +151,21 @@ def skip_saving(_: AnyFunction) -> Callable[..., None]:
     return wrapper
 
 
+def refuse_cuda(_: AnyFunction) -> Callable[[], None]:
+    def wrapper() -> None:
+        raise Error("a dry run can use CUDA only on a machine that has it; have the program choose the CPU here")
+
+    return wrapper
+
+
 def install(undo: contextlib.ExitStack) -> None:
     """Make this thread's new tensors fake, until `undo` is closed."""
     for name in ("__format__", "numpy", "tolist"):
         wrap(undo, FakeTensor, name, on_stand_in)
     # It would replace a real checkpoint by one without values.
     wrap(undo, torch, "save", skip_saving)
+    if not torch.cuda.is_available():
+        wrap(undo, torch.cuda, "_lazy_init", refuse_cuda)
     # On a GPU, real tensors are updated all at once, which takes more memory than one by one.
     for types in (optimizer._foreach_supported_types, _foreach_utils._foreach_supported_types):
         types.append(FakeTensor)

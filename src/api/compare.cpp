@@ -145,6 +145,30 @@ Comparison compare_rank_by_rank(const CompareRequest& request, const CompareOpti
   return whole;
 }
 
+// Ops pair badly if the runs cut a batch into other micro-batches, or move their gradients between ranks in other
+// ways. What the optimizers see does not depend on either.
+void settle_by_holdings(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours, Comparison& whole) {
+  const Divergence* const first = whole.findings.empty() ? nullptr : whole.findings.data();
+  const bool has_no_verdict = whole.verdict == Verdict::kInconclusive;
+  const bool doubts_ranks = ours.size() > 1 && ours.size() == theirs.size() &&
+                            (has_no_verdict || (first != nullptr && first->op.node == "AccumulateGrad"));
+  const bool doubts_batches = whole.micro_batches_differ && (first == nullptr || first->kind == "computation");
+  auto held = doubts_ranks || doubts_batches ? compare_across_layouts(theirs, ours) : std::nullopt;
+  if (!held || held->verdict == Verdict::kInconclusive) return;
+  const bool diverges = held->verdict == Verdict::kDiverges;
+  // Later on, rounding may have grown into a difference that the ops have explained.
+  const bool is_overruled = doubts_batches ? diverges && (first != nullptr || has_no_verdict || held->steps == 1)
+                                           : has_no_verdict || !diverges;
+  if (!is_overruled) return;
+  held->settings = std::move(whole.settings);
+  held->saved_pairs = std::move(whole.saved_pairs);
+  held->ranks = std::move(whole.ranks);
+  for (RankRows& rank : held->ranks) {
+    for (TensorRow& row : rank.rows) row.is_finding = false;
+  }
+  whole = std::move(*held);
+}
+
 }  // namespace
 
 Comparison compare(const CompareRequest& request) {
@@ -164,6 +188,7 @@ Comparison compare(const CompareRequest& request) {
       request.candidate && world_size(request.reference, theirs) != world_size(*request.candidate, ours);
   auto across_layouts = layouts_differ ? compare_across_layouts(theirs, ours) : std::nullopt;
   Comparison whole = across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(request, options, theirs, ours);
+  if (!across_layouts && !options.exact) settle_by_holdings(theirs, ours, whole);
   if (request.needs_saved_tensors && whole.saved_pairs.empty() &&
       (whole.findings.empty() || whole.findings.front().saved_pairs.empty())) {
     throw Error(

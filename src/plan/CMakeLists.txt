@@ -16,7 +16,7 @@ opscope_layer(plan
           cost/calibrate.cpp cost/cost_model.cpp cost/explain.cpp cost/layout.cpp cost/measured_runs.cpp
           cost/profile.cpp cost/setup.cpp cost/stated_layout.cpp
           formula/expression.cpp formula/program.cpp formula/sheet.cpp
-          input/node.cpp input/parse_document.cpp input/text.cpp
+          input/node.cpp input/parse_document.cpp input/shell_script.cpp input/shell_words.cpp input/text.cpp
           model/hugging_face.cpp model/job.cpp model/megatron_job.cpp model/mindformers_keys.cpp
           model/mindspore_jobs.cpp model/model.cpp model/torchtitan_job.cpp
           pipeline/placement.cpp pipeline/schedule.cpp pipeline/simulator.cpp

@@ -101,7 +101,7 @@ std::string verdict_line(const Comparison& comparison) {
 
 std::string overlap_text(const Comparison& comparison) {
   if (comparison.is_across_layouts) {
-    return paragraph("", fmt::format("The runs have different numbers of ranks, so they were compared by their "
+    return paragraph("", fmt::format("The runs divide their work differently, so they were compared by their "
                                      "parameters and by {} of the reference's {}, in {}.",
                                      with_commas(comparison.paired_gradients),
                                      counted(comparison.gradients, "gradient"), counted(comparison.steps, "step")));

@@ -27,6 +27,9 @@ std::string headline(const Finding& finding, const Diagnosis& diagnosis) {
   std::string text =
       fmt::format("{} {} {} of step {}", flaw_name(finding.is_nan), op.phase == Phase::kInput ? "came" : "born",
                   kPhases[static_cast<std::size_t>(op.phase)], op.step);
+  if (finding.cause.id == "not_recorded")
+    text =
+        fmt::format("{} born outside the recorded ops, and first seen in step {}", flaw_name(finding.is_nan), op.step);
   if (diagnosis.processes > 1 || op.rank != 0) text += fmt::format(" on rank {}", op.rank);
   return op.module.empty() ? text : fmt::format("{}, in {}", text, module_text(op));
 }

@@ -1,6 +1,7 @@
 """Compares variants of one program. Its marks are model-labelled."""
 
 import functools
+import itertools
 import runpy
 
 import pytest
@@ -104,6 +105,12 @@ def test_a_fault_comes_first(common, fault, kind, precision, recorded):
         ("", "sdpa", "not_causal", "computation"),
         ("", "sdpa renamed bf16", "relu", "computation"),
         ("", "fused", "lr", "update"),
+        ("", "", "head_left_out", "update"),
+        ("", "", "no_zero_grad", "gradient"),
+        ("", "bf16", "no_zero_grad", "gradient"),
+        ("", "accumulated", "undivided", "gradient_scale"),
+        ("", "accumulated bf16", "undivided", "gradient_scale"),
+        ("", "accumulated fp16 scaler", "undivided", "gradient_scale"),
     ],
 )
 def test_a_fault_among_other_changes(common, change, fault, kind, recorded):
@@ -111,6 +118,33 @@ def test_a_fault_among_other_changes(common, change, fault, kind, recorded):
     assert result.findings, result
     first = result.findings[0]
     assert (line_in(first.details["stack"], PROGRAM) in lines_for(fault), first.kind) == (True, kind), result
+
+
+# In bfloat16 the wrong scale moves the gradients by just under the 20% that the manual gives as the limit.
+@pytest.mark.parametrize(
+    ("fault", "precision"),
+    [*itertools.product(["relu", "no_residual"], PRECISIONS), ("scale", ""), ("scale", "fp16 scaler")],
+)
+def test_a_fault_is_found_in_its_block_though_the_micro_batches_differ(fault, precision, recorded):
+    result = opscope.compare(recorded(""), recorded(f"accumulated {fault} {precision}"))
+    assert result.findings and result.findings[0].module.startswith("blocks.1"), result
+
+
+@pytest.mark.parametrize("optimizer", [torch.optim.SGD, torch.optim.AdamW])
+def test_steps_that_the_scaler_skips_are_no_finding(optimizer, tmp_path):
+    def program(low):
+        model = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 4))
+        update, scaler = optimizer(model.parameters(), 1e-2), torch.amp.GradScaler("cpu", enabled=low)
+        for _ in range(6):
+            with torch.autocast("cpu", torch.float16, enabled=low):
+                loss = nn.functional.mse_loss(model(torch.randn(16, 16)), torch.randn(16, 4) * 5 + 3)
+            scaler.scale(loss).backward()
+            scaler.step(update)
+            scaler.update()
+            update.zero_grad()
+
+    result = opscope.compare(*record_both(tmp_path, program))
+    assert (result.verdict, "skipped step 0" in result.text()) == ("within_rounding", True), result
 
 
 def test_a_wrong_scale_is_named_though_the_reference_has_fused_attention(recorded):

@@ -59,7 +59,7 @@ def execute(command, folder):
     )
 
 
-@pytest.mark.parametrize("example", examples("sh"))
+@pytest.mark.parametrize("example", list(examples("sh")))
 def test_commands_run(example, project):
     for line in example.splitlines():
         done = execute(["bash", "-c", line], project)
@@ -69,7 +69,7 @@ def test_commands_run(example, project):
             assert (project / output).exists(), line
 
 
-@pytest.mark.parametrize("example", examples("python"))
+@pytest.mark.parametrize("example", list(examples("python")))
 def test_python_runs(example, project):
     needs_model = re.search(r"\b(model|train)\(", example)
     (project / "example.py").write_text(IMPORTS + (MODEL if needs_model else "") + example)

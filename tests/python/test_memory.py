@@ -248,6 +248,13 @@ def test_dry_run_leaves_real_weights_alone(run):
     assert type(torch.ones(4)) is torch.Tensor
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU to ask for")
+def test_dry_run_that_asks_for_a_missing_gpu_is_refused_and_its_peak_doubted(run):
+    with pytest.raises(opscope.Error, match="only on a machine that has it"), opscope.record(run, dry_run=True):
+        nn.Linear(WIDTH, WIDTH).cuda()
+    assert "the real peak may be higher" in opscope.memory(run).to_dict()["warnings"][0]
+
+
 def test_dry_run_names_the_op_that_needs_values(run):
     with pytest.raises(opscope.Error, match=r"cannot size aten\.nonzero"), opscope.record(run, dry_run=True):
         torch.randn(100).nonzero()

@@ -123,6 +123,17 @@ def test_rank_is_paired_with_rank(jobs):
     assert (drifted.findings[0].kind, drifted.findings[0].module) == ("unreduced", "2.up"), drifted
 
 
+@pytest.mark.parametrize("layout", ["ddp_views", "fsdp", "by_hand"])
+def test_other_ways_to_reduce_gradients_agree(jobs, layout):
+    comparison = opscope.compare(jobs(2, "ddp"), jobs(2, layout))
+    assert comparison.verdict == "within_rounding", comparison
+
+
+def test_a_nan_on_one_rank_is_called_so_against_one_process(jobs):
+    (finding,) = opscope.compare(jobs(1, "alone"), jobs(2, "ddp:nan")).findings
+    assert (finding.kind, finding.step) == ("nonfinite", 1)
+
+
 def test_collectives_and_placements_are_recorded(jobs):
     calls = recorded_ops(jobs(2, "by_hand"), "--op", "allreduce_", "--rank", 1)
     assert [call["collective"] for call in calls] == [
@@ -182,6 +193,23 @@ def test_a_hang_is_diagnosed_while_it_lasts_and_after_its_end(run, tmp_path, fau
             time.sleep(0.5)
         os.kill(job.pid, signal.SIGTERM)
     assert while_it_lasts == findings() == [(cause, {0, 1}, {8, 9})]
+
+
+def test_of_two_ranks_the_one_that_leaves_its_habit_is_named(run, tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import datetime, torch, torch.distributed as dist
+        dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=30))
+        for step in range(4):
+            dist.broadcast(torch.ones(2), 0, async_op=True).wait(datetime.timedelta(seconds=5))
+            if (step, dist.get_rank()) != (2, 1):
+                dist.all_reduce(torch.ones(3), async_op=True).wait(datetime.timedelta(seconds=5))
+        """,
+    )
+    cli("run", "-o", run, "--", *torchrun(2), script, expect=1)
+    finding = opscope.diagnose(run).findings[0]
+    assert (finding.cause, finding.rank) == ("other_collective", 1)
 
 
 def test_a_restart_overwrites_nothing(run, tmp_path):

@@ -98,6 +98,8 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
     const auto other = reference.steps().find(number);
     if (other == reference.steps().end()) continue;
     ++result.steps;
+    result.micro_batches_differ |=
+        step.is_finished && other->second.is_finished && step.losses.size() != other->second.losses.size();
     add_overlap(reference, other->second, theirs);
     add_overlap(candidate, step, ours);
     // Later steps would only show its consequences.
@@ -121,7 +123,8 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
 
   const bool is_measurable = has_statistics(*reference_trace) && has_statistics(*candidate_trace);
   if (!is_measurable) result.warnings.emplace_back("most tensors have no statistics");
-  const bool is_covered = 4 * ours.paired > 3 * std::max(theirs.all, ours.all) || flow.share_of_gradients() > 0.9;
+  const bool is_covered =
+      4 * ours.paired > 3 * std::max(theirs.all, ours.all) || (flow.share_of_gradients() > 0.9 && !flow.starts_apart());
   const bool is_same = !flow.any_bit_differs() && ours.paired == ours.all && ours.paired == theirs.all;
   result.verdict = !result.findings.empty()        ? Verdict::kDiverges
                    : !is_covered || !is_measurable ? Verdict::kInconclusive
@@ -146,6 +149,7 @@ void merge_into(Comparison& whole, Comparison part) {
   for (const double scale : part.loss_scales) {
     if (std::ranges::count(whole.loss_scales, scale) == 0) whole.loss_scales.push_back(scale);
   }
+  whole.micro_batches_differ |= part.micro_batches_differ;
   whole.steps = std::max(whole.steps, part.steps);
   whole.reference_ops += part.reference_ops;
   whole.candidate_ops += part.candidate_ops;

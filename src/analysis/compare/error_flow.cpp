@@ -66,6 +66,8 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
                     number));
   }
 
+  if (!is_skipped) judge_micro_batches(reference, candidate);
+
   // Each is checked as soon as it exists, since later work carries its error on.
   struct Join {
     const Mark* reference;
@@ -105,6 +107,17 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   if (reference.is_finished == candidate.is_finished) {
     join_updates(reference, candidate);
     join_final_values(reference, candidate);
+  }
+  if (is_skipped) forget_parameters();
+}
+
+// After an update in one run only, they may differ by any amount.
+void ErrorFlow::forget_parameters() {
+  const Trace& trace = candidate_.trace();
+  for (const Value& value : trace.values) {
+    const Label* const label = trace.label(value);
+    if (label != nullptr && label->role == Role::kParameter)
+      states_[candidate_.position(value)] = {.noise = 2, .is_known = true};
   }
 }
 

@@ -27,6 +27,8 @@ class ErrorFlow {
 
   const std::deque<Suspect>& suspects() const { return suspects_; }
   bool any_bit_differs() const { return any_bit_differs_; }
+  // Whether most gradients differed, for no known reason, before any update could have magnified rounding.
+  bool starts_apart() const { return starts_apart_; }
   // Among the parameters that have gradients in the candidate, the share that could be compared.
   double share_of_gradients() const {
     return gradients_ == 0 ? 0 : static_cast<double>(paired_gradients_) / static_cast<double>(gradients_);
@@ -70,6 +72,7 @@ class ErrorFlow {
   State inherited_state(const Value& value);
   static void absorb(State& whole, const State& part, double weight = 1);
   std::optional<Gap> measure(const Value& reference, const Value& candidate) const;
+  void forget_parameters();
   void follow_unpaired(const Work& work);
   void follow_cast(const Work& work, const State& inflow, const Value& output);
   void follow_work(const Work& work);
@@ -107,6 +110,7 @@ class ErrorFlow {
   // judge_results.cpp: losses, gradients and parameters, which are paired by name.
   void join_loss(const Mark& reference, const Mark& candidate);
   void join_gradient(std::size_t tracked, const Mark& reference, const Mark& candidate, double typical_rms);
+  void judge_micro_batches(const StepIndex& reference, const StepIndex& candidate);
   void join_updates(const StepIndex& reference, const StepIndex& candidate);
   void join_update(std::size_t tracked, const StepIndex::Update& reference, const StepIndex::Update& candidate);
   double noise_of_update(const Tracked& tensor, const StepIndex::Update& reference, const StepIndex::Update& candidate,
@@ -142,6 +146,7 @@ class ErrorFlow {
   std::uint32_t scale_left_in_ = 0;  // the suspect, whose effect may vanish until the scale is taken out
   bool is_adaptive_ = false;
   bool has_drifted_ = false;
+  bool starts_apart_ = false;
   bool has_skipped_ = false;
   bool any_gradient_differs_ = false;
   bool any_bit_differs_ = false;

@@ -175,6 +175,15 @@ void ErrorFlow::blame_other_ops(const Detour& theirs, const Detour& ours, Suspec
       ours.work.size() == theirs.work.size()) {
     suspect.misstep = Misstep::kRandom;
   }
+  if (theirs.work.empty() == ours.work.empty()) return;
+  const Work& lone = *(ours.work.empty() ? theirs : ours).work.front();
+  const Node* const node = ours.work.size() == 1 ? trace.find_node(lone.op->node) : nullptr;
+  if (node != nullptr && node->key.leaf != 0 && candidate_.traits(*lone.op).is_sum) {
+    suspect.misstep = Misstep::kGradientKept;
+  } else if (lone.in_optimizer && !suspect.work.in_optimizer) {
+    suspect.misstep = Misstep::kNotUpdated;
+    suspect.contrasts.clear();
+  }
 }
 
 void ErrorFlow::blame_other_views(const Detour& theirs, const Detour& ours, const Work& reader,

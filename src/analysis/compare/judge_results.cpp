@@ -48,6 +48,7 @@ void ErrorFlow::check_for_drift(const StepIndex& step) {
   if (has_drifted_ || 2 * std::ranges::count_if(step.gradients, is_lost) <= std::ssize(step.gradients)) return;
   has_drifted_ = true;
   if (std::ranges::any_of(suspects_, &Suspect::is_confirmed)) return;
+  starts_apart_ = step_ == 0;
   result_.warnings.push_back(
       "by step " + std::to_string(step_) +
       " the runs have drifted so far apart that most gradients differ by over 30%, though no single op is at fault; "
@@ -88,6 +89,35 @@ void ErrorFlow::join_gradient(std::size_t tracked, const Mark& reference, const 
   note_largest(what, weighed.error);
   own.error = static_cast<float>(gap->error);
   if (weighed.suspect == 0) std::tie(own.suspect, own.noise) = std::pair(0, own.error);
+}
+
+// No op of a micro-batch has a counterpart in the whole batch, so a missing division shows only in the gradients.
+void ErrorFlow::judge_micro_batches(const StepIndex& reference, const StepIndex& candidate) {
+  if (reference.losses.empty() || candidate.losses.empty() || reference.losses.size() == candidate.losses.size())
+    return;
+  const double ratio = static_cast<double>(candidate.losses.size()) / static_cast<double>(reference.losses.size());
+  std::vector<std::pair<std::size_t, double>> multiples;
+  for (const auto& [tracked, mark] : candidate.gradients) {
+    const auto other = reference.gradients.find(tracked_partners_[tracked].value_or(reference_.tracked().size()));
+    if (other == reference.gradients.end()) continue;
+    const Value& theirs = *reference_.trace().find_value(other->second->value);
+    const Value& ours = *candidate_.trace().find_value(mark->value);
+    const auto plain = measure(theirs, ours);
+    const auto divided = measure_gap(reference_.trace(), theirs, candidate_.trace(), ours, scale_ * ratio);
+    if (plain && divided && plain->error > kRuined && divided->error < plain->error / 3)
+      multiples.emplace_back(tracked, plain->error);
+  }
+  const Work* const writer = writer_of(*candidate_.trace().find_value(candidate.losses.front()->value));
+  if (writer == nullptr || 2 * multiples.size() <= candidate.gradients.size()) return;
+  State own;
+  accuse(own, {.misstep = Misstep::kGradientScale,
+               .work = *writer,
+               .contrasts = {{"micro-batches", std::to_string(reference.losses.size()),
+                              std::to_string(candidate.losses.size())}}});
+  for (const auto& [tracked, error] : multiples) {
+    own.error = static_cast<float>(error);
+    reach(own, "the gradient of " + name_of(candidate_.tracked()[tracked]), true);
+  }
 }
 
 void ErrorFlow::find_missing_gradients(const StepIndex& reference, const StepIndex& candidate) {

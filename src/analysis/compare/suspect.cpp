@@ -32,7 +32,11 @@ constexpr Wording kWordings[] = {
     {"nonfinite", "Only one of the runs has a NaN or Inf here. `opscope diagnose` tells its story."},
     {"loss_scale", "This op was given gradients that still carry the loss scale. Unscale them first."},
     {"gradient_flow", "Gradients flow through this tensor in one run only: look for detach, no_grad or requires_grad."},
-    {"update", "The gradients agree, and the optimizer makes different updates from them."},
+    {"gradient_scale",
+     "The gradients differ by the ratio of the runs' numbers of micro-batches. Divide each loss by that number."},
+    {"gradient", "The candidate adds this gradient to one that is left from before. Is zero_grad() missing?"},
+    {"update", "Backward gives gradients that agree, and the updates do not. Look at the optimizer, and at clipping."},
+    {"update", "Only one run has updated a parameter that this op reads. Is it missing from the other's optimizer?"},
     {"update_lost", "Most of the update is lost in rounding the parameters. Keep them in float32."},
     {"bits", "This is the first tensor whose bits differ."},
 };
@@ -59,6 +63,8 @@ Divergence describe(const RunIndex& reference, const RunIndex& candidate, const 
                         .contrasts = suspect.contrasts,
                         .consequences = suspect.consequences,
                         .consequence_count = suspect.consequence_count};
+  if (suspect.misstep == Misstep::kArgument && suspect.work.in_optimizer)
+    divergence.explanation += " An optimizer derives them from its learning rate and schedule, decay, betas and eps.";
   if (suspect.misstep == Misstep::kData) divergence.op.phase = Phase::kInput;
   if (suspect.reference_work.op != nullptr) {
     const OpSummary& other = divergence.reference_op.emplace(

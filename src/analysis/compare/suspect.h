@@ -21,7 +21,10 @@ enum class Misstep : std::uint8_t {
   kNonFinite,
   kScaleLeftIn,
   kGradientCut,
+  kGradientScale,  // micro-batches are summed where a mean is meant
+  kGradientKept,
   kUpdate,
+  kNotUpdated,
   kUpdateLost,
   kBits,
 };

@@ -161,6 +161,9 @@ std::vector<std::string> warnings_of(const Trace& trace) {
   if (trace.ending && trace.ending->outcome == Outcome::kRecorderFailed) {
     warnings.push_back(fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
   }
+  if (trace.ending && trace.ending->outcome == Outcome::kException && trace.properties.contains("dry_run")) {
+    warnings.emplace_back("the dry run ended with an exception, so the real peak may be higher");
+  }
   if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end()) {
     warnings.push_back(
         fmt::format("the recording is filtered ({}), so a tensor that no recorded op uses may be missing "

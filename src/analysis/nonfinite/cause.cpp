@@ -114,6 +114,12 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
     return {"not_recorded", "The weights were spoilt in an earlier step, which was not recorded.",
             "`opscope show --summary` has each step's loss. Record the steps before it turns non-finite with --steps."};
   }
+  if (const auto filters = trace.properties.find("filtered");
+      filters != trace.properties.end() && filters->second.starts_with("steps") && birth.op == nullptr) {
+    return {"not_recorded", "It was born in or just before this step, whose ops were not recorded.",
+            fmt::format("Record again with --steps {}:{}.", birth.step - std::min<std::uint64_t>(birth.step, 2),
+                        birth.step + 1)};
+  }
   const bool is_copied =
       birth.reader != nullptr && !birth.reader->outputs.empty() && trace.name(*birth.reader) == "aten::copy_";
   const Value* const copy = is_copied ? trace.find_value(birth.reader->outputs.front().value) : nullptr;

@@ -78,7 +78,8 @@ std::optional<Divergence> find_drift(const Holdings& holdings) {
     finding.kind = is_unreduced ? "unreduced" : "replicas";
     finding.explanation = fmt::format(
         "The replicas on ranks {} and {} drift apart: {}", split.usual_rank, split.odd_rank,
-        is_unreduced ? "they update with different gradients, so an all-reduce is missing or has been bypassed."
+        is_unreduced ? "they update with different gradients. An all-reduce is missing or bypassed, or a rank changes "
+                       "them after it, as by clipping."
                      : "the same gradients leave them with different parameters, as with another learning rate or a "
                        "write on one rank.");
     return finding;

@@ -43,6 +43,8 @@ void add_activation(Holdings& holdings, const Trace& trace, const Op& op) {
   const Value* const output = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
   const auto digest = output != nullptr ? trace.digest(*output) : std::nullopt;
   if (!digest || digest->count < 2 || !is_floating(trace.layout(*output).dtype)) return;
+  // A mask's constant drowns the rest, and depends on the dtype.
+  if (constexpr double kMaskValue = -1e4; digest->min <= kMaskValue) return;
   const std::string_view source = trace.text(trace.frames[line_of(trace, op)].source);
   const auto [entry, is_new] =
       holdings.activations.try_emplace(fmt::format("{}\n{}\n{}", module_of(trace, op), trace.name(op), source));
@@ -80,11 +82,24 @@ OpSummary user_of(const Trace& trace, std::string name, const std::map<std::stri
   return first_ops.empty() ? OpSummary{{.rank = trace.rank}} : summarize(trace, *first_ops.begin()->second);
 }
 
+void add_skipped_steps(Holdings& holdings, const Trace& trace) {
+  std::set<std::uint64_t> updated;
+  for (const ParameterState& state : trace.parameter_states) {
+    const Value* const gradient = trace.find_value(state.gradient);
+    if (gradient != nullptr && trace.digest_counts(*gradient).value_or(Digest{}).nonfinite() == 0)
+      updated.insert(state.step);
+  }
+  for (const Mark& mark : trace.marks) {
+    if (mark.kind == MarkKind::kLossScale && !updated.contains(mark.step)) holdings.skipped_steps.insert(mark.step);
+  }
+}
+
 }  // namespace
 
 void add_rank(Holdings& holdings, const Trace& trace) {
   if (trace.parameter_states.empty()) return;
   ++holdings.ranks;
+  add_skipped_steps(holdings, trace);
   const auto first_ops = survey_step(holdings, trace, trace.parameter_states.front().step);
   // Two models may use one name.
   std::map<std::tuple<std::uint64_t, bool, TextId>, int> uses;

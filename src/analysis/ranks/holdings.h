@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,7 @@ struct Holdings {
   std::optional<OpSummary> update;                 // one of the optimizer's ops
   double rounding = 0;                             // of the coarsest type in use
   std::uint64_t ranks = 0;
+  std::set<std::uint64_t> skipped_steps;  // by GradScaler
 };
 
 void add_rank(Holdings& holdings, const Trace& trace);

@@ -76,7 +76,17 @@ class LayoutComparer {
       for (const auto& [step, pieces] : parameter.steps) steps.insert(step);
     }
     const auto drift = find_drift(candidate_);
+    std::vector<std::uint64_t> skipped;
+    std::ranges::set_symmetric_difference(reference_.skipped_steps, candidate_.skipped_steps,
+                                          std::back_inserter(skipped));
     for (const std::uint64_t step : steps) {
+      if (!skipped.empty() && step >= skipped.front()) {
+        result_.warnings.push_back(
+            fmt::format("one run skipped step {} to lower its loss scale, so the comparison ends there; a lower "
+                        "init_scale avoids that",
+                        skipped.front()));
+        break;
+      }
       const std::vector<Pair> gradients = pairs_in(step, &ParameterStep::gradient);
       if (gradients.empty()) continue;
       ++result_.steps;
@@ -100,6 +110,8 @@ class LayoutComparer {
   }
 
  private:
+  bool has_ranks() const { return std::max(reference_.ranks, candidate_.ranks) > 1; }
+
   std::vector<Pair> pairs_in(std::uint64_t step, Part part) const {
     std::vector<Pair> pairs;
     for (const auto& [name, parameter] : candidate_.parameters) {
@@ -153,14 +165,16 @@ class LayoutComparer {
       if ((--line)->second > expected) first = line;
     }
     if (first == lines.end() || lines.back().second <= expected) return std::nullopt;
-    return Divergence{.kind = "computation",
-                      .explanation =
-                          "From here on, the results of all ranks together differ from the reference's. An all-reduce "
-                          "after this op may be missing, or the ranks' batches do not add up to the reference's, or it "
-                          "draws random numbers or takes batch statistics.",
-                      .op = first->first->op,
-                      .error = first->second,
-                      .expected = expected};
+    return Divergence{
+        .kind = "computation",
+        .explanation = fmt::format(
+            "From here on, the results for the whole batch differ from the reference's. {}, or the "
+            "parts of the batch do not add up to the reference's, or it draws random numbers or takes batch "
+            "statistics.",
+            has_ranks() ? "An all-reduce after this op may be missing" : "This op or one just before it may differ"),
+        .op = first->first->op,
+        .error = first->second,
+        .expected = expected};
   }
 
   std::optional<Divergence> judge_gradients(std::uint64_t step, const std::vector<Pair>& pairs) {
@@ -201,25 +215,33 @@ class LayoutComparer {
     const Pair& largest = **std::ranges::max_element(wrong, {}, [](const Pair* pair) { return pair->reference.rms; });
     const double factor = largest.candidates.front().rms / (largest.reference.rms + 1e-300);
     const auto is_scaled = [&](const Pair* pair) { return factor > 0 && pair->error(factor) < finding.expected; };
-    if (auto forward = result_.steps == 1 ? judge_forward() : std::nullopt) {
+    const auto is_flawed = [](const Pair* pair) { return pair->candidates.front().nonfinite() != 0; };
+    if (std::ranges::any_of(wrong, is_flawed)) {
+      finding.kind = "nonfinite";
+      finding.explanation =
+          "Only the candidate's gradients have a NaN or Inf. `opscope diagnose` says where it was born.";
+    } else if (auto forward = result_.steps == 1 ? judge_forward() : std::nullopt) {
       forward->consequences = std::move(finding.consequences);
       forward->consequence_count = finding.consequence_count;
       finding = std::move(*forward);
     } else if (largest.has_order && largest.candidates.size() > 1) {
       finding.kind = "unreduced";
       finding.explanation =
-          "The ranks update this module with different gradients, so an all-reduce is missing or has been bypassed.";
+          "The ranks update this module with different gradients: an all-reduce is missing or bypassed, or a rank "
+          "changes them after it.";
     } else if (std::ranges::all_of(wrong, is_scaled)) {
       finding.kind = "gradient_scale";
       finding.explanation = fmt::format(
-          "The gradients are {:.3g} times the reference's. A sum over ranks may stand for a mean, or the other way "
+          "The gradients are {:.3g} times the reference's. A sum over ranks or micro-batches may stand for a mean, or "
+          "the other way "
           "round.",
           factor);
     } else {
       finding.kind = "gradient";
-      finding.explanation =
-          "Backward first gives another gradient here. A reduction in backward may be missing, or the loss weighs the "
-          "ranks' samples otherwise, as a mean of means over unequal numbers of tokens does.";
+      finding.explanation = fmt::format(
+          "Backward first gives another gradient here. {}, or the loss weighs the "
+          "samples otherwise, as a mean of means over unequal numbers of tokens does.",
+          has_ranks() ? "A reduction in backward may be missing" : "This module or one after it may differ");
     }
   }
 

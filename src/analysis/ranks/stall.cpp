@@ -26,6 +26,18 @@ struct Member {
     const auto found = std::ranges::lower_bound(group->calls, sequence, {}, &Call::sequence);
     return found != group->calls.end() && found->sequence == sequence ? &*found : nullptr;
   }
+
+  // Whether this call has followed the one before it earlier in the job, too.
+  bool is_habit(std::uint64_t sequence) const {
+    const auto are_alike = [&](std::uint64_t a, std::uint64_t b) {
+      return call(a) != nullptr && call(b) != nullptr && call(a)->place == call(b)->place &&
+             call(a)->elements == call(b)->elements;
+    };
+    for (std::uint64_t earlier = sequence - 1; earlier > 1 && call(earlier) != nullptr; --earlier) {
+      if (are_alike(earlier, sequence) && are_alike(earlier - 1, sequence - 1)) return true;
+    }
+    return false;
+  }
 };
 
 struct Group {
@@ -88,7 +100,8 @@ std::string fate_of(const RankTail& tail) {
   return "It died or got stuck after this line, and left no word, as with SIGKILL or a lack of memory.";
 }
 
-// Those that agree with most others are taken to be right, and in a tie those that came furthest.
+// Those that agree with most others are taken to be right, and in a tie those that keep to their habit, and then
+// those that came furthest.
 std::optional<Stall> mismatch_at(const Group& group, std::uint64_t sequence, bool (*differ)(const Call&, const Call&)) {
   std::vector<std::vector<Member>> camps;
   for (const Member& member : group.members) {
@@ -100,7 +113,8 @@ std::optional<Stall> mismatch_at(const Group& group, std::uint64_t sequence, boo
   }
   if (camps.size() < 2) return std::nullopt;
   std::ranges::stable_sort(camps, std::greater(), [&](const auto& camp) {
-    return std::tuple(camp.size(), camp.front().reached(), ~camp.front().call(sequence)->step);
+    return std::tuple(camp.size(), camp.front().is_habit(sequence), camp.front().reached(),
+                      ~camp.front().call(sequence)->step);
   });
   const Call& usual = *camps[0].front().call(sequence);
   const Call& odd = *camps[1].front().call(sequence);

@@ -117,7 +117,10 @@ ModelBalance balance_model(CostModel& costs, const Setup& setup, const Layout& l
   std::vector<Layout> rules(fitting - std::min<long>(2, fitting - ladder.begin()), fitting + 1);
   const std::span<const int> modes = setup.supported("recompute");
   if (fitting != ladder.begin() && std::ranges::count(modes, Layout::kSelective) > 0) {
-    rules.emplace_back(ladder.front()).recompute = Layout::kSelective;
+    Layout selective = ladder.front();
+    selective.recompute = Layout::kSelective;
+    const bool saves = costs.estimate(selective).reserved() < costs.estimate(ladder.front()).reserved();
+    rules.push_back(saves ? selective : ladder.front());
   }
   ModelBalance best;
   for (const Layout& rule : rules) {

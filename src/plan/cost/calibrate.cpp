@@ -27,6 +27,7 @@ constexpr Tunable kTunables[] = {
 constexpr double kNoise = 0.02;
 constexpr double kDrift = 0.4;
 constexpr double kProbe = 1e-4;
+constexpr double kMostMismatch = 20;
 constexpr int kMostRounds = 30;
 
 class Fit {
@@ -103,8 +104,15 @@ class Fit {
       residuals_.push_back({run.name, is_time, measured});
       weights_.push_back(run.weight);
     }
-    Vector ignored(residuals_.size());
-    predict(added, Vector(changes_.size()), ignored);
+    Vector figures(residuals_.size());
+    predict(added, Vector(changes_.size()), figures);
+    for (const std::size_t row : added.rows) {
+      const double ratio = residuals_[row].measured / figures[row];
+      if (ratio < kMostMismatch && ratio > 1 / kMostMismatch) continue;
+      fail("its {} is {:.3g} times the prediction, too far off for a fit; check its settings and the unit ({})",
+           residuals_[row].is_time ? "step_time" : "reserved memory", ratio,
+           residuals_[row].is_time ? "seconds" : "GiB");
+    }
   }
 
   double value_of(std::size_t index, const Vector& shifts) const {

@@ -68,8 +68,9 @@ void read_settings(const Node& settings, Profile& profile) {
 }
 
 Profile profile_of(const Kind& kind, const Node& root, const std::string& name) {
-  constexpr std::array<std::string_view, 7> kKeys = {
-      "description", "caution", "base", "constants", "settings", "layer_recompute", "ends_may_be_empty"};
+  constexpr std::array<std::string_view, 8> kKeys = {"description",       "caution",       "base",
+                                                     "constants",         "settings",      "layer_recompute",
+                                                     "ends_may_be_empty", "shards_over_cp"};
   constexpr std::array<std::string_view, 3> kRecomputes = {"every-nth", "first-layers", "any"};
   root.allow_only(kKeys);
   Profile profile;
@@ -80,6 +81,7 @@ Profile profile_of(const Kind& kind, const Node& root, const std::string& name) 
   profile.description = root.text_or({"description"}, name);
   profile.caution = root.text_or({"caution"}, "");
   profile.ends_may_be_empty = root.boolean_or({"ends_may_be_empty"}, profile.ends_may_be_empty);
+  profile.shards_over_cp = root.boolean_or({"shards_over_cp"}, profile.shards_over_cp);
   read_constants(kind, root.section("constants"), profile);
   read_settings(root.section("settings"), profile);
   if (const Node* const choice = root.find({"layer_recompute"})) {

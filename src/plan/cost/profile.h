@@ -25,6 +25,7 @@ struct Profile {
   std::map<std::string, std::vector<int>, std::less<>> settings;  // what a framework can run, its default first
   LayerRecompute layer_recompute = LayerRecompute::kEveryNth;
   bool ends_may_be_empty = false;  // the embedding and the loss can each have a chunk to themselves
+  bool shards_over_cp = false;     // context-parallel ranks always share out their weights
 };
 
 // `name` is a built-in profile's or a file's.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/suggest.h"
+#include "plan/cost/cost_model.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
 
@@ -53,8 +54,11 @@ void take_overrides(const Request& request, Setup& setup) {
     }
   }
   if (const auto memory = setup.given.find("memory"); memory != setup.given.end()) {
-    setup.overrides.push_back(
-        {"memory_budget", fmt::format("{}", parse_memory(memory->second, "--memory")), "the stated budget"});
+    const double budget = parse_memory(memory->second, "--memory");
+    if (budget > CostModel(setup).constant("device_memory"))
+      setup.notes.push_back(
+          fmt::format("the budget of {} is more than one {} has", memory->second, setup.hardware.name));
+    setup.overrides.push_back({"memory_budget", fmt::format("{}", budget), "the stated budget"});
   }
 }
 

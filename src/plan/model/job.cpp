@@ -78,4 +78,10 @@ void copy_switch(const Node& from, Node::Keys keys, Settings& to, const std::str
   if (const Node* const value = from.find(keys)) to[name] = value->boolean() ? "on" : "off";
 }
 
+void note_unpriced(const Node& from, std::string_view key, std::string_view usual, std::string_view effect, Job& job) {
+  const auto found = std::ranges::find(from.entries(), key, &Node::key);
+  if (found != from.entries().end() && found->scalar != usual)
+    job.notes.push_back(fmt::format("{} is not priced: {}", found->place, effect));
+}
+
 }  // namespace opscope::plan

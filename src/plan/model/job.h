@@ -33,4 +33,7 @@ Job megatron_job(const std::string& text, const std::string& file);
 void copy_number(const Node& from, Node::Keys keys, Settings& to, const std::string& name);
 void copy_switch(const Node& from, Node::Keys keys, Settings& to, const std::string& name);
 
+// Notes a key that the formulas know nothing of, unless it is absent or has its `usual` value.
+void note_unpriced(const Node& from, std::string_view key, std::string_view usual, std::string_view effect, Job& job);
+
 }  // namespace opscope::plan

@@ -1,62 +1,30 @@
 // Megatron-LM's arguments, alone or in the shell script that launches it.
 #include <algorithm>
-#include <cctype>
 
 #include "plan/format.h"
+#include "plan/input/shell_script.h"
 #include "plan/input/text.h"
 #include "plan/model/job.h"
 
 namespace opscope::plan {
 namespace {
 
-// The words of a line, without its comment. Quotes only join words that start no option, so that ARGS="--a 1" opens up.
-std::vector<std::string> words_of(std::string line) {
-  if (const std::size_t hash = (" " + line).find(" #"); hash != std::string::npos) line.resize(hash);
-  for (const std::string_view gap : {"\t", "\\", "=(", "=\"--", "\"", "'"}) {
-    line = replaced(line, gap, gap == "=\"--" ? " --" : gap == "\"" || gap == "'" ? "" : " ");
-  }
-  std::vector<std::string> words = split(line, ' ');
-  std::erase(words, "");
-  return words;
-}
-
-// $NAME and ${NAME}, for a NAME that the script sets to one word. Anything else stays, and is refused if it is needed.
-std::string expanded(const std::string& word, const Settings& variables) {
-  if (!word.starts_with('$')) return word;
-  const auto found = variables.find(replaced(replaced(word.substr(1), "{", ""), "}", ""));
-  return found == variables.end() ? word : found->second;
-}
-
-void add_option(Node& arguments, std::string_view word, const std::string& place, const Settings& variables) {
-  const std::size_t equals = word.find('=');
-  const std::string flag(word.substr(0, equals));
-  const std::string key = replaced(flag.substr(2), "-", "_");
-  std::erase_if(arguments.children, [&](const Node& earlier) { return earlier.key == key; });
-  const std::string value =
-      equals == std::string::npos ? "true" : expanded(std::string(word.substr(equals + 1)), variables);
-  arguments.children.push_back({Node::Kind::kScalar, key, place + flag, value});
-}
-
-Node parse_arguments(const std::string& text, const std::string& file) {
+Node options_of(const std::vector<ShellWord>& words, const std::string& file) {
   Node arguments{.kind = Node::Kind::kMap, .place = file};
-  Settings variables;
-  int number = 0;
   bool awaits_value = false;
-  for (const std::string& line : split(text, '\n')) {
-    const std::string place = fmt::format("{}:{}: ", file, ++number);
-    for (std::string& word : words_of(line)) {
-      if (word.ends_with(')') && word.find('(') == std::string::npos) word.pop_back();
-      const std::size_t equals = word.find('=');
-      const bool is_option = word.starts_with("--") && word.size() > 2;
-      if (is_option) {
-        add_option(arguments, word, place, variables);
-      } else if (equals != std::string::npos) {
-        variables[word.substr(0, equals)] = expanded(word.substr(equals + 1), variables);
-      } else if (awaits_value && !word.empty()) {
-        arguments.children.back().scalar = expanded(word, variables);
-      }
-      awaits_value = is_option && equals == std::string::npos;
+  for (const ShellWord& word : words) {
+    const bool is_option = word.text.starts_with("--") && word.text.size() > 2;
+    const std::size_t equals = word.text.find('=');
+    if (is_option) {
+      const std::string flag = word.text.substr(0, equals);
+      const std::string key = replaced(flag.substr(2), "-", "_");
+      std::erase_if(arguments.children, [&](const Node& earlier) { return earlier.key == key; });
+      arguments.children.push_back({Node::Kind::kScalar, key, fmt::format("{}:{}: {}", file, word.line, flag),
+                                    equals == std::string::npos ? "true" : word.text.substr(equals + 1)});
+    } else if (awaits_value) {
+      arguments.children.back().scalar = word.text;
     }
+    awaits_value = is_option && equals == std::string::npos;
   }
   return arguments;
 }
@@ -149,6 +117,22 @@ Model megatron_model(const Node& arguments) {
   return model;
 }
 
+void copy_uneven_ends(const Node& arguments, int stages, Job& job) {
+  const Node* const first = arguments.find({"decoder_first_pipeline_num_layers"});
+  const Node* const last = arguments.find({"decoder_last_pipeline_num_layers"});
+  if (first == nullptr && last == nullptr) return;
+  const Node& stated = first != nullptr ? *first : *last;
+  if (job.layout.contains("vpp")) stated.refuse("with virtual stages, use --pipeline-model-parallel-layout");
+  const int middle = stages - int{first != nullptr} - int{last != nullptr};
+  const int rest = job.model.layers - (first ? first->integer() : 0) - (last ? last->integer() : 0);
+  if (middle < 0 || stages > job.model.layers + 2 || rest < 0 || (middle == 0 ? rest : rest % middle) != 0)
+    stated.refuse("the other layers do not divide among the other stages");
+  std::vector<int> layers(stages, rest / std::max(1, middle));
+  if (first != nullptr) layers.front() = first->integer();
+  if (last != nullptr) layers.back() = last->integer();
+  job.layout["stage_layers"] = joined(layers, ",");
+}
+
 void copy_pipeline(const Node& arguments, Job& job) {
   const int stages = std::max(1, arguments.integer_or({"pipeline_model_parallel_size"}, 1));
   copy_number(arguments, {"num_virtual_stages_per_pipeline_rank"}, job.layout, "vpp");
@@ -164,10 +148,7 @@ void copy_pipeline(const Node& arguments, Job& job) {
     job.layout["stage_layers"] = joined(layers, ",");
     job.layout["vpp"] = std::to_string(std::ssize(layers) / stages);
   }
-  if (const Node* const uneven =
-          arguments.find({"decoder_first_pipeline_num_layers", "decoder_last_pipeline_num_layers"})) {
-    uneven->refuse("state uneven stages with --pipeline-model-parallel-layout");
-  }
+  copy_uneven_ends(arguments, stages, job);
 }
 
 void copy_recompute(const Node& arguments, Settings& layout) {
@@ -180,11 +161,35 @@ void copy_recompute(const Node& arguments, Settings& layout) {
   }
 }
 
+void note_unpriced_options(const Node& arguments, Job& job) {
+  constexpr std::string_view kLess = "the real job needs less memory";
+  note_unpriced(arguments, "grad_reduce_in_bf16", "", kLess, job);
+  for (const std::string_view key : {"main_grads_dtype", "main_params_dtype", "exp_avg_dtype", "exp_avg_sq_dtype"})
+    note_unpriced(arguments, key, "fp32", kLess, job);
+  for (const std::string_view key : {"distribute_saved_activations", "fp8_param_gather", "cpu_offloading_num_layers"})
+    note_unpriced(arguments, key, "", kLess, job);
+  note_unpriced(arguments, "num_distributed_optimizer_instances", "1",
+                "the real job needs more memory; give the ranks of one instance as --shard", job);
+  if (arguments.number_or({"optimizer_offload_fraction"}, 1) < 1 && job.layout["offload"] == "on") {
+    job.layout["offload"] = "off";
+    note_unpriced(arguments, "optimizer_offload_fraction", "", "it is estimated with no offload", job);
+  }
+  const std::string granularity = arguments.text_or({"recompute_granularity"}, "");
+  if (granularity == "full" && arguments.text_or({"recompute_method"}, "uniform") == "uniform") {
+    note_unpriced(arguments, "recompute_num_layers", "1",
+                  "it is estimated as 1, and larger groups can need more memory", job);
+  } else if (granularity == "selective") {
+    job.notes.emplace_back(
+        "selective recomputation is priced for core_attn, mla_up_proj and moe_act, and no other module");
+  }
+}
+
 }  // namespace
 
 Job megatron_job(const std::string& text, const std::string& file) {
-  const Node arguments = parse_arguments(text, file);
-  Job job{megatron_model(arguments), {{"framework", "megatron"}}};
+  ShellArguments script = shell_arguments(text, file, "--num-layers");
+  const Node arguments = options_of(script.words, file);
+  Job job{.model = megatron_model(arguments), .task = {{"framework", "megatron"}}, .notes = std::move(script.doubts)};
   copy_number(arguments, {"seq_length"}, job.task, "seq");
   copy_number(arguments, {"global_batch_size"}, job.task, "global_batch");
   job.task["precision"] = has(arguments, "fp8_format") ? "fp8"
@@ -221,6 +226,7 @@ Job megatron_job(const std::string& text, const std::string& file) {
   if (arguments.text_or({"cp_comm_type"}, "p2p") == "a2a") layout["cp_kind"] = "all-to-all";
   copy_pipeline(arguments, job);
   copy_recompute(arguments, layout);
+  note_unpriced_options(arguments, job);
   return job;
 }
 

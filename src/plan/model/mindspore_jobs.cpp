@@ -62,6 +62,7 @@ void copy_placement(const Node& root, const Node& config, Job& job) {
     config.refuse(fmt::format("{} layers cannot fill {} stages of {} chunks", counted, stages, chunks));
   std::vector<int> layers = layers_by_offset(config.find({"offset"}), counted, stages, chunks);
   const Node& recompute = root.section("recompute_config");
+  if (recompute.children.empty()) job.notes.emplace_back("the file has no recompute_config, so nothing is recomputed");
   std::vector<int> full = recomputed_by_cell(recompute.find({"recompute"}), layers, stages);
   std::vector<int> selective = recomputed_by_cell(recompute.find({"select_recompute"}), layers, stages);
   layers.back() -= job.model.mtp_layers;

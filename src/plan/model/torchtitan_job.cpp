@@ -27,6 +27,8 @@ void copy_recompute(const Node& checkpoint, Job& job) {
   constexpr std::array<std::string_view, 3> kModes = {"none", "selective", "full"};
   const Node* const mode = checkpoint.find({"mode"});
   const std::string_view name = mode ? kModes[parse_choice(mode->text(), mode->place, kModes)] : "selective";
+  if (mode == nullptr)
+    job.notes.emplace_back("the file has no activation_checkpoint.mode, so torchtitan's default holds");
   const std::string option = checkpoint.text_or({"selective_ac_option"}, "2");
   if (name != "selective" || option == "op") {
     job.layout["recompute"] = name;
@@ -62,6 +64,16 @@ bool lists(const Node* list, std::string_view word) {
   return std::ranges::any_of(list->children, [&](const Node& item) { return lists(&item, word); });
 }
 
+void refuse_unknown_degrees(const Node& degrees) {
+  constexpr std::array<std::string_view, 7> kDegrees = {"data_parallel_replicate_degree", "data_parallel_shard_degree",
+                                                        "tensor_parallel_degree",         "pipeline_parallel_degree",
+                                                        "context_parallel_degree",        "expert_parallel_degree",
+                                                        "expert_tensor_parallel_degree"};
+  Node stated = degrees;
+  std::erase_if(stated.children, [](const Node& entry) { return !entry.key.ends_with("_degree"); });
+  stated.allow_only(kDegrees);
+}
+
 }  // namespace
 
 Job torchtitan_job(const Node& root) {
@@ -73,6 +85,8 @@ Job torchtitan_job(const Node& root) {
     copy_number(training, {"global_batch_size"}, job.task, "global_batch");
   if (training.text_or({"mixed_precision_param"}, "bfloat16") == "float32") job.task["precision"] = "fp32";
   if (lists(model.find({"converters"}), "float8")) job.task["precision"] = "fp8";
+  if (lists(model.find({"converters"}), "mx")) job.notes.emplace_back("MX formats are not priced: they count as bf16");
+  note_unpriced(training, "dtype", "float32", "the real job needs less memory", job);
   copy_switch(training, {"enable_cpu_offload"}, job.layout, "offload");
 
   const Node& compile = root.section("compile");
@@ -82,6 +96,7 @@ Job torchtitan_job(const Node& root) {
   job.task["fused_loss"] = compiles && (components == nullptr || lists(components, "loss")) ? "on" : "off";
 
   const Node& degrees = root.section("parallelism");
+  refuse_unknown_degrees(degrees);
   copy_number(degrees, {"tensor_parallel_degree"}, job.layout, "tp");
   copy_number(degrees, {"pipeline_parallel_degree"}, job.layout, "pp");
   copy_number(degrees, {"context_parallel_degree"}, job.layout, "cp");
@@ -92,10 +107,14 @@ Job torchtitan_job(const Node& root) {
     const double sharded = degrees.at({"data_parallel_shard_degree"}).integer(1);
     const double shard = sharded * degrees.integer_or({"context_parallel_degree"}, 1);
     job.layout["dp"] = fmt::format("{}", sharded * replicas);
-    if (replicas > 1) job.layout[shard > 1 ? "shard" : "zero"] = fmt::format("{}", shard > 1 ? shard : 0);
+    if (shard == 1) job.layout["zero"] = "0";
+    if (shard > 1 && replicas > 1) job.layout["shard"] = fmt::format("{}", shard);
   } else if (replicas > 1) {
     degrees.refuse("with data_parallel_replicate_degree, state data_parallel_shard_degree as a number");
   }
+
+  if (degrees.text_or({"fsdp_reshard_after_forward"}, "default") == "never" && !job.layout.contains("zero"))
+    job.layout["zero"] = "2";
 
   const int local_batch = training.integer_or({"local_batch_size", "batch_size"}, 8);
   int micro_batch = local_batch;

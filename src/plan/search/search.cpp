@@ -22,6 +22,8 @@ constexpr std::size_t kBatch = 256;  // families between two updates of the time
 constexpr int kMostGpus = 1 << 17;
 constexpr int kExtraFinalists = 10;  // balancing can lift a layout past those before it
 constexpr double kHopeless = 1.1;
+constexpr double kWithinBalancing = 1.3;  // of the budget: what moving layers between stages may still bring in
+constexpr std::size_t kNearMisses = 5;
 constexpr double kSlack = 1 + 1e-9;
 
 struct Candidate {
@@ -33,6 +35,7 @@ struct Candidate {
 // What one piece of a screen found.
 struct Screened {
   std::vector<Candidate> kept;
+  std::vector<Candidate> near_misses;
   Candidate leanest{.bounds = {.reserved = std::numeric_limits<double>::infinity()}};
   Refusals refusals;
   long count = 0;
@@ -68,6 +71,17 @@ bool is_better(const Estimate& a, const Estimate& b) {
 
 bool divide_alike(const Layout& a, const Layout& b) {
   return a.tp == b.tp && a.pp == b.pp && a.cp == b.cp && a.ep == b.ep;
+}
+
+// One for each division of the devices.
+void keep_leanest(const Candidate& candidate, std::vector<Candidate>& known) {
+  const auto rival =
+      std::ranges::find_if(known, [&](const Candidate& each) { return divide_alike(each.layout, candidate.layout); });
+  if (rival == known.end()) {
+    known.push_back(candidate);
+  } else if (candidate.bounds.reserved < rival->bounds.reserved) {
+    *rival = candidate;
+  }
 }
 
 double loss_layers(Setup setup, CostModel& costs) {
@@ -131,7 +145,11 @@ class Search {
     // Recomputation only adds time.
     if (!may_place(lightest)) return;
     const bool fits_as_it_is = keep(lightest);
-    if (!space_.leaves_recompute_open()) return;
+    if (!space_.leaves_recompute_open()) {
+      if (!fits_as_it_is && layout.pp > 1 && lightest.bounds.reserved < kWithinBalancing * budget_)
+        keep_leanest(lightest, found.near_misses);
+      return;
+    }
 
     const std::vector<Layout> ladder = recompute_ladder(setup_, layout);
     const int last = static_cast<int>(ladder.size()) - 1;
@@ -155,6 +173,7 @@ class Search {
     std::vector<Candidate> candidates;
     for (Screened& found : results) {
       candidates.insert(candidates.end(), found.kept.begin(), found.kept.end());
+      for (const Candidate& miss : found.near_misses) keep_leanest(miss, near_misses_);
       if (found.leanest.bounds.reserved < leanest_.bounds.reserved) leanest_ = found.leanest;
       for (const auto& [reason, count] : found.refusals) refusals_[reason] += count;
       ranking_.screened += found.count;
@@ -241,7 +260,10 @@ class Search {
 
   void balance_finalists() {
     std::vector<Estimate>& plans = ranking_.plans;
-    // Uneven stages may bring the nearest miss within the budget.
+    // Uneven stages may bring these within the budget.
+    std::ranges::stable_sort(near_misses_, {}, [](const Candidate& miss) { return miss.bounds.step_time; });
+    near_misses_.resize(std::min(near_misses_.size(), kNearMisses));
+    for (const Candidate& miss : near_misses_) plans.push_back(costs_.estimate(miss.layout));
     if (ranking_.nearest) plans.push_back(*ranking_.nearest);
     const auto can_gain = [&](const Estimate& plan) {
       return plan.layout.pp > 1 || setup_.framework.layer_recompute == LayerRecompute::kAny;
@@ -257,6 +279,9 @@ class Search {
     });
     std::erase_if(plans, [](const Estimate& plan) { return !plan.fits(); });
     std::ranges::sort(plans, is_better);
+    for (std::size_t index = plans.size(); index-- > 0;) {
+      if (rival_of(plans[index].layout) < index) plans.erase(plans.begin() + static_cast<long>(index));
+    }
     if (!plans.empty()) ranking_.nearest.reset();
   }
 
@@ -268,6 +293,7 @@ class Search {
   Refusals refusals_;
   std::vector<CostModel> workers_;
   Candidate leanest_ = Screened().leanest;
+  std::vector<Candidate> near_misses_;  // too large with even stages, where no recomputation may be added
   Ranking ranking_;
 };
 

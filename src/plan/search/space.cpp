@@ -69,6 +69,7 @@ Space::Space(Setup& setup, int node_gpus, double loss_layers) : model_(setup.mod
   if (!is_listed("global_batch")) setup.notes.push_back(fmt::format("assumed --global-batch {}", common_.global_batch));
   leaves_recompute_open_ = !is_listed("recompute") && !is_listed("recompute_layers") && !is_listed("recompute_every");
   ends_may_be_empty_ = setup.framework.ends_may_be_empty;
+  shards_over_cp_ = setup.framework.shards_over_cp;
   divide_devices(setup, node_gpus);
   add_axes(setup);
 }
@@ -187,7 +188,8 @@ void Space::for_each_family(Layout division, Refusals& refusals, const Visitor& 
   constexpr int kDualPipeV = static_cast<int>(Schedule::kDualPipeV);
   const bool may_be_v_shaped = division.pp > 1 && std::ranges::count(member_axes_.front().values, kDualPipeV) > 0;
   walk(family_axes_, division, [&](Layout family) {
-    const std::string_view flaw = layout_flaw(model_, family);
+    std::string_view flaw = layout_flaw(model_, family);
+    if (shards_over_cp_ && family.cp > 1 && family.zero == 0) flaw = "this framework shards over cp";
     if (may_be_v_shaped) family.schedule = kDualPipeV;
     return flaw.empty() ? visit(family) : void(++refusals[flaw]);
   });

@@ -58,6 +58,7 @@ class Space {
   std::vector<Layout> divisions_;
   Refusals refusals_;
   bool leaves_recompute_open_ = false;
+  bool shards_over_cp_ = false;
   bool ends_may_be_empty_ = false;
 };
 

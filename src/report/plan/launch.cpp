@@ -150,7 +150,8 @@ std::string megatron_arguments(const Model& model, const Estimate& estimate) {
   script.add("  --moe-token-dispatcher-type alltoall --moe-grouped-gemm", model.experts > 0);
   script.add("  --sequence-parallel", layout.sp != 0);
   script.add("  --tp-comm-overlap", layout.async_tp != 0 && layout.tp > 1);
-  script.add("  --use-distributed-optimizer", layout.zero == 1);
+  // Megatron offloads only with it. It never takes more memory.
+  script.add("  --use-distributed-optimizer", layout.zero == 1 || layout.offload != 0);
   if (layout.shard > 0)
     script.add(fmt::format("  --num-distributed-optimizer-instances {}", layout.dp * layout.cp / layout.shard),
                layout.zero == 1);
@@ -188,6 +189,7 @@ std::string torchtitan_toml(const Model& model, const Estimate& estimate) {
   script.need_schedule(layout.pipeline(),
                        {Schedule::k1F1B, Schedule::kInterleaved, Schedule::kGPipe, Schedule::kDualPipeV});
   script.need(layout.zero == 0 || layout.zero == 3, "ZeRO-1 or ZeRO-2");
+  script.need(layout.zero == 3 || layout.cp == 1, "context parallelism without ZeRO-3");
   script.need(follows_layout(model, estimate) && layout.recompute_layers == 0, "recomputing a chunk's first layers");
   script.need(layout.recompute_every == 0 || layout.recompute == Layout::kNoRecompute,
               "two kinds of recomputation together");

@@ -88,6 +88,7 @@ def test_memory_is_binary_however_it_is_written():
         ("config.json", "32000", "32000,", "not valid JSON: parse error at line 17"),
         ("pretrain.sh", "--sequence-parallel", "--sequence-paralel", ":15: --sequence-paralel: unknown key"),
         ("pretrain.sh", "TP=2", "TP=$((1 + 1))", "--tensor-model-parallel-size takes a whole number"),
+        ("job.toml", "tensor_parallel_degree", "tp_degree", "tp_degree: unknown key"),
         ("pretrain.sh", "--vocab-size 128256", "", "add --vocab-size"),
         ("pretrain.sh", "--swiglu", "--hybrid-override-pattern M*M", "only decoder-only models"),
         ("job.toml", '"8B"', '"9B"', ":3: model.flavor cannot be 'llama3/9B'"),

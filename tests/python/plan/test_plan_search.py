@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from opscope import Error
-from opscope.planner import estimate, plan
+from opscope.planner import Run, calibrate, estimate, plan
 
 TASK = {"gpus": 16, "hardware": "a100-40gb", "seq": 4096, "global_batch": 64}
 
@@ -100,3 +100,45 @@ def test_a_calibration_is_kept_as_overrides(command, samples):
         "estimate", "llama-3.1-8b", "--gpus", 8, "--tp", 2, "--global-batch", 32, "--overrides", "fit.yaml", "--json"
     )
     assert json.loads(again.stdout)["step_time"] == pytest.approx(report["residuals"][0]["after"], rel=1e-5)
+
+
+def test_narrowing_a_search_does_not_improve_it():
+    task = {"gpus": 64, "global_batch": 1024, "recompute": "none"}
+    narrow = plan("llama-3.1-70b", tp=2, pp=8, cp=1, **task).best
+    assert plan("llama-3.1-70b", **task).best.step_time <= narrow.step_time
+
+
+def test_recomputation_that_saves_nothing_is_not_chosen():
+    assert plan("llama-3.1-70b", gpus=64).best.settings["recompute"] != "selective"
+
+
+def test_megatron_is_told_to_offload_only_with_its_distributed_optimizer():
+    arguments = estimate("llama-3.1-8b", gpus=1, zero=0, offload=True).render("megatron")
+    assert "--use-distributed-optimizer" in arguments
+
+
+@pytest.mark.parametrize(("gpus", "seq"), [(32, 8192), (64, 65536)])
+def test_a_torchtitan_export_reads_back_as_planned(tmp_path, gpus, seq):
+    task = {"gpus": gpus, "memory": "66GiB"}
+    for each in plan("llama-3.1-70b", seq=seq, global_batch=64, framework="torchtitan", **task).plans:
+        job = tmp_path / "job.toml"
+        job.write_text('[model]\nname = "llama3"\nflavor = "70B"\n' + each.render("torchtitan"))
+        assert estimate(job, **task).stages == each.stages
+
+
+def test_a_calibration_in_milliseconds_is_refused():
+    with pytest.raises(Error, match=r"times the prediction.*seconds"):
+        calibrate("llama-3.1-8b", [Run({"gpus": 8, "tp": 2, "global_batch": 32}, step_time=2250)])
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [("matmul_efficiency", 60, "up to 1"), ("network_bandwidth", -1e9, "negative"), ("link_bandwidth", 400, "bytes")],
+)
+def test_an_impossible_constant_is_refused(name, value, message):
+    with pytest.raises(Error, match=f"{name}.*{message}"):
+        estimate("llama-3.1-8b", overrides={name: value})
+
+
+def test_a_budget_beyond_the_device_is_noted():
+    assert "more than one h100 has" in str(estimate("llama-3.1-8b", memory="200GB"))

@@ -78,7 +78,7 @@ class Model(nn.Module):
         x = self.embedding(tokens)
         for block in self.layers if "renamed" in self.on else self.blocks:
             x = checkpoint(block, x, use_reentrant="reentrant" in self.on) if "checkpoint" in self.on else block(x)
-        return self.head(x)
+        return self.head(x)  # blame: head_left_out, no_zero_grad
 
 
 def precision(on):
@@ -90,7 +90,7 @@ def make_optimizer(model, on):
     if "sgd" in on:
         return torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, nesterov="nesterov" in on)
     return torch.optim.AdamW(
-        model.parameters(),
+        list(model.parameters())[: -2 if "head_left_out" in on else None],
         lr=2e-3 if "lr" in on else 1e-5 if "tiny_lr" in on else 1e-3,
         betas=(0.9, 0.95 if "beta2" in on else 0.999),
         foreach="foreach" in on or None,
@@ -132,4 +132,5 @@ def train(switches, steps=3):
         nn.utils.clip_grad_norm_(model.parameters(), limit, foreach="foreach" in on)  # blame: clip_limit, clip_scaled
         scaler.step(optimizer)  # blame: lr, beta2, nesterov, pure_bf16
         scaler.update()
-        optimizer.zero_grad()
+        if "no_zero_grad" not in on:
+            model.zero_grad()

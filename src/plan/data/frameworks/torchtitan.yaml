@@ -1,6 +1,7 @@
 description: torchtitan with FSDP2
 base: common
 ends_may_be_empty: true
+shards_over_cp: true
 settings:
   zero: [3, 0]
   schedule: [1f1b, interleaved, gpipe, dualpipev]
