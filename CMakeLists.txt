@@ -39,6 +39,7 @@ endif()
 
 if(OPSCOPE_TESTS)
   enable_testing()
+  include(GoogleTest)
   add_subdirectory(tests/cpp)
   add_subdirectory(tests/fuzz)
   add_subdirectory(benchmarks)

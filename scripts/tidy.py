@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "opscope-tidy"
 # From version 22 on it passes over system headers, which takes a third of the time.
 TIDY = "clang-tidy-22"
+# Tests and benchmarks must draw the same numbers each time.
+SEEDS_ARE_MEANT = "--checks=-bugprone-random-generator-seed"
 
 
 class Unit(NamedTuple):
@@ -31,7 +33,7 @@ def units_of(build: Path) -> list[Unit]:
         wanted = ("-D", "-I", "-isystem", "-std", "/")
         flags = [word for word in words[1 : words.index("-o")] if word.startswith(wanted)]
         if file.suffix == ".cpp" and any(file.is_relative_to(ROOT / top) for top in ("src", "tests", "benchmarks")):
-            units[file] = Unit(file, flags)
+            units[file] = Unit(file, flags, () if file.is_relative_to(ROOT / "src") else (SEEDS_ARE_MEANT,))
     fuzzer = ROOT / "tests/fuzz/fuzzer.cpp"
     units[fuzzer] = Unit(fuzzer, [*units[fuzzer.with_name("readers.cpp")].flags, '-DOPSCOPE_READER="trace"'])
     return list(units.values())
@@ -64,7 +66,7 @@ def complaints(unit: Unit) -> str:
     command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", *unit.options, str(unit.file)]
     done = subprocess.run([*command, "--", *unit.flags], capture_output=True, text=True)
     if done.returncode != 0:
-        return done.stdout or done.stderr
+        return f"{unit.file}:\n{done.stdout or done.stderr}"
     stamp.touch()
     return ""
 

@@ -9,6 +9,8 @@
 #include <torch/optim/adam.h>
 #include <torch/utils.h>
 
+#include <iostream>
+
 OPSCOPE_VITAL_DEFINE(Data);
 
 namespace {
@@ -25,9 +27,7 @@ torch::Tensor distance(const torch::Tensor& a, const torch::Tensor& b) {
   return squares.sqrt();
 }
 
-}  // namespace
-
-int main() {
+void train() {
   constexpr int kSteps = 8;
   constexpr int kPairs = 32;
   opscope::Recording recording;
@@ -46,5 +46,16 @@ int main() {
     recording.backward(loss);
     recording.step(optimizer);
     opscope::set_vital("Data", "batches_done", std::to_string(step + 1));
+  }
+}
+
+}  // namespace
+
+int main() {
+  try {
+    train();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
   }
 }

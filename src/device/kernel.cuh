@@ -37,8 +37,7 @@ __device__ inline Word bits_at(const Job& job, Signed offset) {
   if (job.bytes == 4) return static_cast<const unsigned*>(job.data)[offset];
   if (job.bytes == 2) return static_cast<const unsigned short*>(job.data)[offset];
   if (job.bytes == 8) return static_cast<const Word*>(job.data)[offset];
-  const Word byte = static_cast<const unsigned char*>(job.data)[offset];
-  return job.encoding == Encoding::kBool && byte != 0 ? 1 : byte;
+  return static_cast<const unsigned char*>(job.data)[offset];
 }
 
 __device__ inline double from_float_bits(Word bits) { return __uint_as_float(static_cast<unsigned>(bits)); }
@@ -61,6 +60,7 @@ __device__ inline double decode(const Job& job, Word bits) {
                                    : from_half_bits((bits & 0x80) << 8 | (bits & 0x7F) << 7) * 256;
     case Encoding::kFloat64: return __longlong_as_double(static_cast<Signed>(bits));
     case Encoding::kSigned: return static_cast<double>(static_cast<Signed>(bits << unused) >> unused);
+    case Encoding::kBool: return bits != 0 ? 1 : 0;
     default: return static_cast<double>(bits);
   }
 }

@@ -12,6 +12,6 @@ find_library(BACKTRACE_LIBRARY libbacktrace.a HINTS ${CMAKE_CXX_IMPLICIT_LINK_DI
 find_file(BACKTRACE_HEADER backtrace.h HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} PATH_SUFFIXES include)
 if(BACKTRACE_LIBRARY AND BACKTRACE_HEADER)
   set_source_files_properties(native_stacks.cpp PROPERTIES
-                              COMPILE_DEFINITIONS OPSCOPE_BACKTRACE_HEADER=<${BACKTRACE_HEADER}>)
+                              COMPILE_DEFINITIONS OPSCOPE_BACKTRACE_HEADER="${BACKTRACE_HEADER}")
   target_link_libraries(opscope PRIVATE ${BACKTRACE_LIBRARY})
 endif()

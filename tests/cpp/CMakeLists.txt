@@ -1,5 +1,3 @@
-include(GoogleTest)
-
 add_custom_target(cpp_tests)
 
 # One program of tests against libopscope: opscope_test(NAME SOURCES ... [USES LIBRARY...])

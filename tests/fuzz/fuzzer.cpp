@@ -13,6 +13,7 @@ const opscope::fuzz::Reader& reader() {
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming): libFuzzer's own names
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
   const std::filesystem::path corpus = (*arguments)[*count - 1];
   if (!std::filesystem::is_directory(corpus)) return 0;
@@ -26,3 +27,4 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   opscope::fuzz::feed(reader(), {reinterpret_cast<const char*>(data), size});
   return 0;
 }
+// NOLINTEND(readability-identifier-naming)

@@ -117,8 +117,7 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
   if (const auto filters = trace.properties.find("filtered");
       filters != trace.properties.end() && filters->second.starts_with("steps") && birth.op == nullptr) {
     return {"not_recorded", "It was born in or just before this step, whose ops were not recorded.",
-            fmt::format("Record again with --steps {}:{}.", birth.step - std::min<std::uint64_t>(birth.step, 2),
-                        birth.step + 1)};
+            "Record this step and the two before it with --steps."};
   }
   const bool is_copied =
       birth.reader != nullptr && !birth.reader->outputs.empty() && trace.name(*birth.reader) == "aten::copy_";

@@ -231,11 +231,11 @@ class LayoutComparer {
           "changes them after it.";
     } else if (std::ranges::all_of(wrong, is_scaled)) {
       finding.kind = "gradient_scale";
-      finding.explanation = fmt::format(
-          "The gradients are {:.3g} times the reference's. A sum over ranks or micro-batches may stand for a mean, or "
-          "the other way "
-          "round.",
-          factor);
+      finding.explanation =
+          fmt::format("The gradients are {:.3g} times the reference's. {}", factor,
+                      2 * wrong.size() > result_.paired_gradients
+                          ? "A sum over ranks or micro-batches may stand for a mean, or the other way round."
+                          : "That holds for only some, so look for a factor or a reduction near this module.");
     } else {
       finding.kind = "gradient";
       finding.explanation = fmt::format(

@@ -62,7 +62,7 @@ fs::path dump_backward(const Position& start, const std::optional<SequenceRange>
   request.detail = GraphDetail::kOps;
   request.folds = false;
   const Graph backward = build_graph(trace, request);
-  const std::string prefix = claim_prefix(folder, trace.rank);
+  std::string prefix = claim_prefix(folder, trace.rank);
   write_graph(backward, prefix + std::string(kBackwardSuffix));
   write_graph(backward, prefix + "_call_stack.log");
   request.view = GraphView::kReference;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -169,8 +170,7 @@ struct Watch final : Listener {
   }
 
   void apply_rules(const NodeKey& key, BlockRule& applied) const {
-    for (auto entry = rules.rbegin(); entry != rules.rend(); ++entry) {
-      const BlockRule& rule = entry->second;
+    for (const auto& [id, rule] : std::views::reverse(rules)) {
       if (rule.vlog_level && rule.nodes.contains(key)) applied.vlog_level = rule.vlog_level;
       if (rule.check && rule.nodes.contains(key)) applied.check = rule.check;
     }

@@ -101,6 +101,7 @@ Side add_side(const Trace& trace, const Value* value, bool checks_range, double 
   if (value == nullptr) return {};
   const DType dtype = trace.layout(*value).dtype;
   const bool is_half = is_floating(dtype) && traits(dtype).bytes <= 2;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it views a literal
   cells[0] = text(traits(dtype).name.data(), is_half ? Tone::kHalfPrecision : Tone::kPlain);
   Side side{trace.digest(*value)};
   if (!side.digest) return side;
@@ -213,7 +214,7 @@ Cells Table::cells(const TensorRow& row) {
            texts.name(label == nullptr ? 0 : label->name),
            count(has_candidate ? candidate_call : reference_call),
            count(own.op->step),
-           text(to_string(own.op->phase).data()),
+           text(to_string(own.op->phase).data()),  // NOLINT(bugprone-suspicious-stringview-data-usage): a literal
            texts.name(trace.modules[own.op->module].path),
            texts.line(*own.op),
            count(trace.element_count(*own.value))};

@@ -1,7 +1,8 @@
 # Built from the sources rather than against libopscope, so that `make sanitize-threads` need not build all of that.
 set(source ${PROJECT_SOURCE_DIR}/src)
 add_library(vitals_only SHARED
-  ${source}/base/error.cpp ${source}/base/log.cpp ${source}/trace/block_reader.cpp ${source}/trace/block_writer.cpp
+  ${source}/base/error.cpp ${source}/base/log.cpp ${source}/base/progress.cpp
+  ${source}/trace/block_reader.cpp ${source}/trace/block_writer.cpp
   ${source}/trace/vitals_file.cpp ${source}/vitals/registry.cpp)
 target_link_libraries(vitals_only PUBLIC opscope_options PRIVATE xxhash Threads::Threads)
 

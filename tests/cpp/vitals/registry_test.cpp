@@ -20,7 +20,7 @@ std::string output_of_program(const std::string& variables) {
   const ScratchFolder scratch;
   const auto output = scratch.path() / "output";
   const std::string command = "OPSCOPE_VITAL= TORCH_VITAL= " + variables + " '" VITALS_PROGRAM "' >" + output.string();
-  EXPECT_EQ(std::system(command.c_str()), 0);
+  EXPECT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor): it sets variables and redirects
   return file_bytes(output);
 }
 
