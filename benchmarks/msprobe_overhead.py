@@ -31,6 +31,8 @@ def dump_on_request(workload: str, packages: Path, scratch: str, turns: Connecti
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.path.append(str(packages))
     torch.set_num_threads(1)
+    # msprobe 26.2 wraps this, which the newest torch lacks. The workloads do not use it.
+    vars(torch.jit).setdefault("script", lambda function: function)
     debugger = importlib.import_module("msprobe.pytorch").PrecisionDebugger(
         task="statistics", level="L1", dump_path=scratch
     )
