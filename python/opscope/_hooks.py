@@ -29,6 +29,9 @@ def install(training: Training) -> contextlib.ExitStack:
 
 def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunction:
     def wrapper(outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        # torch.compile runs backward on fake tensors while it compiles, which is no step of the program.
+        if torch._guards.CompileContext.try_get() is not None:
+            return run_backward(outputs, *args, **kwargs)
         given = dict(zip(("grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
         accumulates = bool(given.get("accumulate_grad"))
         with _blocks.visited(outputs) if _blocks.waiting else contextlib.nullcontext():

@@ -8,6 +8,7 @@
 #include <future>
 #include <map>
 #include <ranges>
+#include <utility>
 
 #include "analysis/compare/compare.h"
 #include "analysis/ranks/layouts.h"
@@ -45,7 +46,11 @@ std::vector<PartPair> pair_by_rank(const std::vector<RunPart>& reference, const 
 }
 
 std::shared_ptr<const Trace> read_part(const RunPart* part) {
-  return std::make_shared<const Trace>(part != nullptr ? part->read({}) : Trace{});
+  Trace trace = part != nullptr ? part->read({}) : Trace{};
+  // They are many, and are not compared.
+  std::exchange(trace.allocations, {});
+  std::exchange(trace.releases, {});
+  return std::make_shared<const Trace>(std::move(trace));
 }
 
 // A rank whose folder is missing does not make a run smaller.

@@ -22,3 +22,6 @@ opscope_layer(plan
           pipeline/placement.cpp pipeline/schedule.cpp pipeline/simulator.cpp
           search/search.cpp search/space.cpp
   USES nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus yaml-cpp)
+
+# The formulas' interpreter is one switch, which runs twice as fast without indirect jumps on an AMD EPYC.
+set_source_files_properties(formula/program.cpp PROPERTIES COMPILE_OPTIONS -fno-jump-tables)

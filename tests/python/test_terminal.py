@@ -40,12 +40,14 @@ def test_the_verdict_is_coloured_unless_that_is_unwanted(variables, is_coloured)
 
 def test_long_work_shows_progress_and_erases_it(tmp_path):
     # The command waits at this file for as long as the test likes.
-    (tmp_path / "rank-0").mkdir()
-    os.mkfifo(tmp_path / "rank-0" / "index.ops")
-    with on_terminal("diagnose", tmp_path) as screen:
-        assert os.read(screen, 100).startswith(b"\ropscope: reading process 1 of 1, 1 s")
-        os.close(os.open(tmp_path / "rank-0" / "index.ops", os.O_WRONLY))
-        assert b"\r\x1b[Kopscope: " in rest_of(screen)
+    pipe = tmp_path / "overrides.yaml"
+    os.mkfifo(pipe)
+    with on_terminal("estimate", "gpt2", "--overrides", pipe) as screen:
+        progress = os.read(screen, 100)
+        pipe.write_text("matmul_efficiency: 0.6")
+        rest = rest_of(screen)
+    assert progress.startswith(b"\ropscope: working, ")
+    assert b"gpt2" in rest.partition(b"\r\x1b[K")[2]
 
 
 def test_version():

@@ -115,7 +115,9 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
             "`opscope show --summary` has each step's loss. Record the steps before it turns non-finite with --steps."};
   }
   if (const auto filters = trace.properties.find("filtered");
-      filters != trace.properties.end() && filters->second.starts_with("steps") && birth.op == nullptr) {
+      filters != trace.properties.end() && filters->second.starts_with("steps") &&
+      filters->second.find(';') == std::string_view::npos &&
+      (birth.op == nullptr || birth.op->phase != Phase::kForward)) {
     return {"not_recorded", "It was born in or just before this step, whose ops were not recorded.",
             "Record this step and the two before it with --steps."};
   }

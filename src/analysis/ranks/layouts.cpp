@@ -205,7 +205,12 @@ class LayoutComparer {
       }
     }
     if (culprits.empty()) return std::nullopt;
+    // A fault in forward also moves the gradients of the modules after it, but by less. Among ranks it may as well lie
+    // in backward, and then the first trace of it counts.
+    const double worst = std::ranges::max(culprits, {}, &Culprit::error).error;
+    std::erase_if(culprits, [&](const Culprit& culprit) { return !has_ranks() && culprit.error < worst / 3; });
     Divergence finding = blame_parameters(std::move(culprits), step, Phase::kBackward);
+    finding.consequence_count = wrong.size();
     finding.expected = expected;
     explain_gradients(finding, wrong);
     return finding;
@@ -220,7 +225,10 @@ class LayoutComparer {
       finding.kind = "nonfinite";
       finding.explanation =
           "Only the candidate's gradients have a NaN or Inf. `opscope diagnose` says where it was born.";
-    } else if (auto forward = result_.steps == 1 ? judge_forward() : std::nullopt) {
+    } else if (auto forward = result_.steps == 1 ? judge_forward() : std::nullopt;
+               forward && forward->op.id <= finding.op.id) {
+      // Where the results part after the last module with a wrong gradient, that is only a consequence, and is passed
+      // over.
       forward->consequences = std::move(finding.consequences);
       forward->consequence_count = finding.consequence_count;
       finding = std::move(*forward);
