@@ -4,11 +4,13 @@ project(opscope VERSION 0.1.0 LANGUAGES C CXX)
 option(OPSCOPE_PYTHON "Build the Python bindings" OFF)
 option(OPSCOPE_TESTS "Build the C++ tests and benchmarks" OFF)
 option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
+option(OPSCOPE_UNITY "Compile the files of each folder as one unit" ON)
 option(OPSCOPE_COVERAGE "Instrument for gcov" OFF)
 set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 
 add_library(opscope SHARED)
 target_link_libraries(opscope PUBLIC opscope_options PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -36,6 +36,21 @@ target_include_directories(opscope_options INTERFACE ${PROJECT_SOURCE_DIR}/inclu
 target_compile_options(opscope_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                                                  $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>)
 
+# Most of a file's time goes to the standard library's headers and templates, which a folder's files can share.
+function(opscope_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${OPSCOPE_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME name)
+    if(NOT folder STREQUAL CMAKE_CURRENT_BINARY_DIR)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
+    endif()
+  endforeach()
+endfunction()
+
 # One layer of libopscope: opscope_layer(NAME SOURCES ... [USES LIBRARY...])
 function(opscope_layer name)
   cmake_parse_arguments(LAYER "" "" "SOURCES;USES" ${ARGN})
@@ -43,4 +58,5 @@ function(opscope_layer name)
   target_link_libraries(opscope_${name} PUBLIC opscope_options PRIVATE ${LAYER_USES})
   target_compile_options(opscope_${name} PRIVATE -fno-semantic-interposition)
   target_link_libraries(opscope PRIVATE opscope_${name})
+  opscope_unite(opscope_${name})
 endfunction()

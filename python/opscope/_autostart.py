@@ -1,14 +1,17 @@
 """Starts the recording that `opscope run` asks for, once the program has imported torch."""
 
 import atexit
+import contextlib
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from opscope import _core, _environment, _recording
 from opscope._results import Diagnosis
+from opscope._shield import exception_text
 
 DRY_STEPS = 3
 
@@ -64,8 +67,17 @@ def follow_spawned_ranks(settings: _core.RecordSettings) -> None:
     spawn._wrap = run_recorded_rank
 
 
+def note_uncaught_exception() -> None:
+    if (exception := getattr(sys, "last_value", None)) is not None:
+        _core.note_error(exception_text(exception))
+
+
 def start() -> None:
     settings = _core.RecordSettings.from_json(os.environ["OPSCOPE_RUN"])
     follow_spawned_ranks(settings)
     if not is_helper_process() and (started := begin(settings, 0)) is not None:
         atexit.register(lambda: _recording.end(started, getattr(sys, "last_value", None)))
+        # Python waits for the program's threads before atexit, and a failed job may hang there until it is killed.
+        if (before_joining_threads := getattr(threading, "_register_atexit", None)) is not None:
+            with contextlib.suppress(RuntimeError):  # torch was imported during shutdown
+                before_joining_threads(note_uncaught_exception)

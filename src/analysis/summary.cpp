@@ -65,11 +65,6 @@ const SourceFrame* OpPlace::line() const {
   return stack.empty() ? nullptr : &stack.front();
 }
 
-const SourceFrame* OpPlace::user_line() const {
-  const auto found = std::ranges::find(stack, CodeOwner::kUser, &SourceFrame::owner);
-  return found == stack.end() ? nullptr : &*found;
-}
-
 FrameId line_of(const Trace& trace, const Op& op) {
   for (StackId id = op.stack; id != 0; id = trace.stacks[id].caller) {
     if (trace.frames[trace.stacks[id].frame].owner != CodeOwner::kFramework) return trace.stacks[id].frame;

@@ -59,9 +59,8 @@ struct OpPlace {
   std::string root_type;
   std::vector<SourceFrame> stack;  // innermost first
 
-  // The innermost frame outside the framework, and the innermost in the user's own files. Either may be null.
+  // The innermost frame outside the framework, or else the innermost; null without a stack.
   const SourceFrame* line() const;
-  const SourceFrame* user_line() const;
 };
 
 // One call of a group of processes, which has this name and number on all of them.

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <set>
 
+#include "base/error.h"
 #include "base/process.h"
 #include "trace/trace.h"
 
@@ -57,22 +58,49 @@ std::string_view ProcessVitals::value(std::string_view key) const {
   return found == vitals.end() ? std::string_view() : found->second;
 }
 
+std::optional<std::uint64_t> ProcessVitals::count(std::string_view key) const { return as_count(value(key)); }
+
+std::optional<std::uint64_t> as_count(std::string_view text) {
+  std::uint64_t number = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && stop == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
 ProcessVitals read_process_vitals(const ProcessFolder& folder) {
-  const std::string attempt = folder.attempt == 0 ? "" : fmt::format(".{}", folder.attempt);
-  ProcessVitals process{folder.rank, fmt::format("rank {}{}", folder.rank, attempt), read_vitals_file(folder.path)};
+  const auto read = [&] {
+    auto [vitals, damage] = read_vitals_file(folder.path);
+    return ProcessVitals{folder.rank, folder.name(), std::move(vitals), std::move(damage)};
+  };
+  ProcessVitals process = read();
   if (process.vitals.empty()) return process;
   const std::string_view present_state = state_without_an_ending(process);
   // It may have ended in good order between the first reading and the look.
-  if (present_state == "killed") process.vitals = read_vitals_file(folder.path);
-  if (const auto exit = read_exit_file(folder.path)) apply_exit(*exit, process);
+  if (present_state == "killed") process = read();
+  const auto exit = read_exit_file(folder.path);
+  if (std::error_code ignored;
+      !exit && present_state != "running" && std::filesystem::exists(exit_file_path(folder.path), ignored))
+    process.damage += (process.damage.empty() ? "" : "; ") + exit_file_path(folder.path).string() + " is damaged";
+  // The ending may be among what is lost.
+  if (!process.damage.empty() && present_state != "running" && process.value("Run.state") == "running")
+    process.vitals["Run.state"] = "unknown";
+  if (exit) apply_exit(*exit, process);
   if (process.value("Run.state") == "running") process.vitals["Run.state"] = present_state;
   return process;
 }
 
+ProcessVitals vitals_of(const Trace& trace) {
+  try {
+    return trace.is_dump() ? ProcessVitals{} : read_process_vitals({.rank = trace.rank, .path = trace.folder});
+  } catch (const Error& error) {
+    return {.rank = trace.rank, .damage = error.what()};
+  }
+}
+
 std::vector<Contrast> differing_settings(const Trace& reference, const Trace& candidate) {
-  const Vitals theirs = read_vitals_file(reference.folder);
-  const Vitals ours = read_vitals_file(candidate.folder);
-  if (theirs.empty() || ours.empty()) return {};
+  const auto [theirs, their_damage] = read_vitals_file(reference.folder);
+  const auto [ours, our_damage] = read_vitals_file(candidate.folder);
+  // What a damaged file has lost would look like a difference.
+  if (theirs.empty() || ours.empty() || !their_damage.empty() || !our_damage.empty()) return {};
   std::set<std::string_view> keys;
   for (const Vitals* vitals : {&theirs, &ours}) {
     for (const auto& [key, value] : *vitals) keys.insert(key);

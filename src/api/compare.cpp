@@ -3,17 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <future>
 #include <map>
-#include <ranges>
 #include <utility>
 
 #include "analysis/compare/compare.h"
 #include "analysis/ranks/layouts.h"
 #include "analysis/statistics/compare_statistics.h"
-#include "analysis/vitals.h"
 #include "api/comparison_table.h"
 #include "api/output_file.h"
 #include "api/runs.h"
@@ -46,53 +43,40 @@ std::vector<PartPair> pair_by_rank(const std::vector<RunPart>& reference, const 
 }
 
 std::shared_ptr<const Trace> read_part(const RunPart* part) {
-  Trace trace = part != nullptr ? part->read({}) : Trace{};
-  // They are many, and are not compared.
-  std::exchange(trace.allocations, {});
-  std::exchange(trace.releases, {});
-  return std::make_shared<const Trace>(std::move(trace));
+  return std::make_shared<const Trace>(part != nullptr ? part->read({.with_edges = false}) : Trace{});
 }
 
 // A rank whose folder is missing does not make a run smaller.
 std::uint64_t world_size(const std::filesystem::path& recording, const std::vector<RunPart>& parts) {
-  std::uint64_t size = parts.size() == 1 ? 1 : parts.back().rank + 1;
-  if (!std::filesystem::is_directory(recording) || std::filesystem::exists(index_path(recording))) return size;
-  for (const ProcessFolder& folder : list_process_folders(recording) | std::views::take(1)) {
-    const ProcessVitals process = read_process_vitals(folder);
-    const std::string_view stated = process.value("Environment.WORLD_SIZE");
-    std::from_chars(stated.data(), stated.data() + stated.size(), size);
-  }
-  return size;
+  return stated_world_size(recording).value_or(parts.size() == 1 ? 1 : parts.back().rank + 1);
 }
 
 // Of each rank, the first process that trains.
-Holdings holdings_of(const std::vector<RunPart>& parts, std::vector<std::string>& warnings) {
+Holdings holdings_of(const std::vector<RunPart>& parts) {
   Holdings holdings;
   std::optional<std::uint32_t> last_rank;
   for (const RunPart& part : parts) {
     if (part.rank == last_rank) continue;
-    const Trace trace = part.read({});
-    warnings.insert(warnings.end(), trace.warnings.begin(), trace.warnings.end());
+    const Trace trace = part.read({.with_edges = false});
     add_rank(holdings, trace);
     if (!trace.parameter_states.empty()) last_rank = part.rank;
   }
   return holdings;
 }
 
-std::optional<Comparison> compare_across_layouts(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours) {
-  std::vector<std::string> warnings;
-  const Holdings reference = holdings_of(theirs, warnings);
-  const Holdings candidate = holdings_of(ours, warnings);
-  if (reference.parameters.empty() || candidate.parameters.empty()) return std::nullopt;
-  Comparison result = compare_layouts(reference, candidate);
-  result.warnings.insert(result.warnings.end(), warnings.begin(), warnings.end());
-  return result;
-}
-
 struct BothHoldings {
   Holdings reference;
   Holdings candidate;
 };
+
+// Reads the runs, unless `holdings` has all their ranks already.
+std::optional<Comparison> compare_across_layouts(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
+                                                 BothHoldings& holdings) {
+  if (holdings.reference.ranks != theirs.size()) holdings.reference = holdings_of(theirs);
+  if (holdings.candidate.ranks != ours.size()) holdings.candidate = holdings_of(ours);
+  if (holdings.reference.parameters.empty() || holdings.candidate.parameters.empty()) return std::nullopt;
+  return compare_layouts(holdings.reference, holdings.candidate);
+}
 
 void add_drift(const BothHoldings& holdings, Comparison& whole) {
   auto drift = find_drift(holdings.candidate);
@@ -112,8 +96,7 @@ Comparison compare_parts(const PartPair& pair, const CompareOptions& options, Bo
   auto reading = std::async(std::launch::async | std::launch::deferred, read_part, pair.reference);
   const auto ours = read_part(pair.candidate);
   const auto theirs = reading.get();
-  const bool has_edges =
-      pair.is_whole() && !theirs->properties.contains("imported") && !ours->properties.contains("imported");
+  const bool has_edges = pair.is_whole() && !theirs->is_dump() && !ours->is_dump();
   if (has_edges && holdings != nullptr) {
     add_rank(holdings->reference, *theirs);
     add_rank(holdings->candidate, *ours);
@@ -123,7 +106,8 @@ Comparison compare_parts(const PartPair& pair, const CompareOptions& options, Bo
 }
 
 Comparison compare_rank_by_rank(const CompareRequest& request, const CompareOptions& options,
-                                const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours) {
+                                const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
+                                BothHoldings& holdings) {
   const std::vector<PartPair> pairs = pair_by_rank(theirs, ours);
   const auto whole_pairs = static_cast<std::size_t>(std::ranges::count_if(pairs, &PartPair::is_whole));
   if (whole_pairs == 0 && request.candidate) {
@@ -132,7 +116,7 @@ Comparison compare_rank_by_rank(const CompareRequest& request, const CompareOpti
   }
 
   Comparison whole;
-  BothHoldings holdings;
+  holdings = {};
   // A restart is no replica.
   const bool has_replicas = ours.size() > 1 && std::ranges::adjacent_find(ours, {}, &RunPart::rank) == ours.end();
   for (const PartPair& pair : pairs) {
@@ -152,14 +136,17 @@ Comparison compare_rank_by_rank(const CompareRequest& request, const CompareOpti
 
 // Ops pair badly if the runs cut a batch into other micro-batches, or move their gradients between ranks in other
 // ways. What the optimizers see does not depend on either.
-void settle_by_holdings(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours, Comparison& whole) {
+void settle_by_holdings(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours, BothHoldings& holdings,
+                        Comparison& whole) {
   const Divergence* const first = whole.findings.empty() ? nullptr : whole.findings.data();
   const bool has_no_verdict = whole.verdict == Verdict::kInconclusive;
   const bool doubts_ranks = ours.size() > 1 && ours.size() == theirs.size() &&
                             (has_no_verdict || (first != nullptr && first->op.node == "AccumulateGrad"));
   const bool doubts_batches = whole.micro_batches_differ && (first == nullptr || first->kind == "computation");
-  auto held = doubts_ranks || doubts_batches ? compare_across_layouts(theirs, ours) : std::nullopt;
+  auto held = doubts_ranks || doubts_batches ? compare_across_layouts(theirs, ours, holdings) : std::nullopt;
   if (!held || held->verdict == Verdict::kInconclusive) return;
+  // A rank whose steps are lost is no other way to divide the work.
+  if (held->is_partial && holdings.reference.ranks != holdings.candidate.ranks) return;
   const bool diverges = held->verdict == Verdict::kDiverges;
   // Later on, rounding may have grown into a difference that the ops have explained.
   const bool is_overruled = doubts_batches ? diverges && (first != nullptr || has_no_verdict || held->steps == 1)
@@ -183,17 +170,18 @@ Comparison compare(const CompareRequest& request) {
   }
   if (request.table) {
     check_table_path(*request.table);
-    for (const auto& input : {request.reference, request.candidate.value_or("")})
-      refuse_to_replace(input, *request.table);
+    check_output_file(*request.table, {request.reference, request.candidate.value_or("")});
   }
   options.keep_rows = request.table.has_value();
   const std::vector<RunPart> theirs = open_run(request.reference);
   const std::vector<RunPart> ours = request.candidate ? open_run(*request.candidate) : std::vector<RunPart>{};
   const bool layouts_differ =
       request.candidate && world_size(request.reference, theirs) != world_size(*request.candidate, ours);
-  auto across_layouts = layouts_differ ? compare_across_layouts(theirs, ours) : std::nullopt;
-  Comparison whole = across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(request, options, theirs, ours);
-  if (!across_layouts && !options.exact) settle_by_holdings(theirs, ours, whole);
+  BothHoldings holdings;
+  auto across_layouts = layouts_differ ? compare_across_layouts(theirs, ours, holdings) : std::nullopt;
+  Comparison whole =
+      across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(request, options, theirs, ours, holdings);
+  if (!across_layouts && !options.exact) settle_by_holdings(theirs, ours, holdings, whole);
   if (request.needs_saved_tensors && whole.saved_pairs.empty() &&
       (whole.findings.empty() || whole.findings.front().saved_pairs.empty())) {
     throw Error(

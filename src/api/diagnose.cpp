@@ -2,14 +2,54 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <set>
+
 #include "analysis/nonfinite/diagnose.h"
 #include "analysis/ranks/join.h"
 #include "analysis/statistics/diagnose_statistics.h"
 #include "analysis/vitals.h"
 #include "api/runs.h"
 #include "base/error.h"
+#include "report/text.h"
+#include "report/vitals_report.h"
 
 namespace opscope {
+namespace {
+
+Diagnosis diagnose_process(const Trace& trace, const ProcessVitals& process, StepRange steps) {
+  DiagnosisScope scope{.steps = steps};
+  if (trace.is_dump()) return diagnose_statistics(trace, scope);
+  std::string fate = ending_text(process);
+  if (fate.ends_with('.')) fate.pop_back();
+  if (!process.vitals.empty()) scope.fate = fate;
+  Diagnosis diagnosis = diagnose_trace(trace, scope);
+
+  // The vitals follow the loss even in steps whose ops were left out or lost.
+  const auto step = process.count("Training.first_nonfinite_loss_step");
+  const auto is_its_loss = [&](const Mark& mark) { return mark.kind == MarkKind::kLoss && mark.step == step; };
+  if (step && steps.contains(*step) && diagnosis.findings.empty() && std::ranges::none_of(trace.marks, is_its_loss)) {
+    diagnosis.warnings.insert(
+        diagnosis.warnings.begin(),
+        fmt::format("the loss of rank {} was NaN or Inf in step {}, whose ops are not in the recording", trace.rank,
+                    *step));
+    diagnosis.is_partial = true;
+  }
+  return diagnosis;
+}
+
+// Other machines' ranks may have been recorded on their own disks.
+void note_absent_ranks(const std::filesystem::path& recording, const std::vector<RunPart>& parts, Diagnosis& whole) {
+  std::set<std::uint64_t> ranks;
+  for (const RunPart& part : parts) ranks.insert(part.rank);
+  const auto size = stated_world_size(recording);
+  if (size <= ranks.size()) return;
+  whole.warnings.push_back(fmt::format("the job had {} ranks, and the recording has only {}", size.value_or(0),
+                                       list_ranks(std::vector(ranks.begin(), ranks.end()))));
+  whole.is_partial = true;
+}
+
+}  // namespace
 
 Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   Diagnosis whole;
@@ -17,12 +57,11 @@ Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   const std::vector<RunPart> parts = open_run(recording);
   for (const RunPart& part : parts) {
     try {
-      const Trace trace = part.read(steps);
-      const DiagnosisScope scope{.steps = steps};
-      merge_into(whole, trace.properties.contains("imported") ? diagnose_statistics(trace, scope)
-                                                              : diagnose_trace(trace, scope));
-      if (parts.size() > 1 && steps.is_everything() && !trace.properties.contains("imported")) {
-        auto tail = tail_of(trace, read_process_vitals({.rank = trace.rank, .path = trace.folder}));
+      const Trace trace = part.read({steps});
+      const ProcessVitals process = vitals_of(trace);
+      merge_into(whole, diagnose_process(trace, process, steps));
+      if (parts.size() > 1 && steps.is_everything() && !trace.is_dump()) {
+        auto tail = tail_of(trace, process);
         if (tail) tails[trace.rank] = std::move(*tail);
       }
     } catch (const Error& error) {
@@ -35,6 +74,7 @@ Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   for (auto& [rank, tail] : tails) latest.push_back(std::move(tail));
   whole.stall = find_stall(latest);
   conclude(whole);
+  note_absent_ranks(recording, parts, whole);
   if (whole.ops != 0) return whole;
   if (whole.processes == 0) throw Error(whole.warnings.front());
   if (!steps.is_everything()) throw Error(fmt::format("{} holds no op of steps {}", recording.string(), steps.text()));

@@ -69,10 +69,10 @@ Graph read_graph(const fs::path& recording, const GraphRequest& request, std::op
   std::erase_if(parts, [&](const RunPart& part) { return part.rank != wanted; });
   if (parts.empty()) throw Error(fmt::format("{} has no rank {}", recording.string(), wanted));
 
-  const Trace trace = parts.front().read(steps);
-  if (const auto format = trace.properties.find("imported"); format != trace.properties.end()) {
+  const Trace trace = parts.front().read({steps});
+  if (trace.is_dump()) {
     throw Error(fmt::format("{} is a {} dump, which does not say which op fed which; a graph needs a recording",
-                            recording.string(), format->second));
+                            recording.string(), trace.dump_format()));
   }
   for (const std::string& warning : trace.warnings) warn(warning);
   if (parts.size() > 1) {
@@ -83,9 +83,11 @@ Graph read_graph(const fs::path& recording, const GraphRequest& request, std::op
 }
 
 void check_graph_file(const fs::path& file) {
-  if (std::ranges::count(kExtensions, file.extension().string()) != 0) return;
-  throw Error(fmt::format("cannot tell what to write to '{}'; its name must end in one of {}", file.string(),
-                          fmt::join(kExtensions, ", ")));
+  if (std::ranges::count(kExtensions, file.extension().string()) == 0) {
+    throw Error(fmt::format("cannot tell what to write to '{}'; its name must end in one of {}", file.string(),
+                            fmt::join(kExtensions, ", ")));
+  }
+  check_output_file(file);
 }
 
 void write_graph(const Graph& graph, const fs::path& file) {

@@ -17,7 +17,7 @@ MemoryUse measure_memory(const std::filesystem::path& recording, StepRange steps
   for (const RunPart& part : open_run(recording)) {
     MemoryUse use;
     try {
-      use = analyze_memory(part.read(steps), steps);
+      use = analyze_memory(part.read({.steps = steps, .with_memory = true}), steps);
     } catch (const Error& error) {
       // One rank's loss must not hide what the others say.
       use.warnings = {error.what()};
@@ -33,8 +33,14 @@ MemoryUse measure_memory(const std::filesystem::path& recording, StepRange steps
                           whole.warnings.empty() ? "" : ": " + whole.warnings.front()));
 }
 
+void check_timeline_file(const std::filesystem::path& file) {
+  if (!has_extension(file, ".json"))
+    throw Error(fmt::format("a timeline is a .json file, and {} is not", file.string()));
+  check_output_file(file);
+}
+
 void write_memory_timeline(const MemoryUse& use, const std::filesystem::path& file) {
-  if (file.extension() != ".json") throw Error(fmt::format("a timeline is a .json file, and {} is not", file.string()));
+  check_timeline_file(file);
   write_atomically(file, memory_timeline(use));
 }
 

@@ -2,35 +2,64 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
-#include <filesystem>
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "trace/folder.h"
+#include "trace/vitals_file.h"
 
 namespace opscope {
+namespace fs = std::filesystem;
 
-void refuse_to_replace(const std::string& input, const std::string& output) {
+void check_output_file(const fs::path& file, const std::vector<std::string>& inputs) {
+  const std::string action = "cannot write " + file.string();
+  const fs::path folder = file.parent_path();
   std::error_code ignored;
-  if (std::filesystem::equivalent(input, output, ignored)) throw Error(output + " is an input; write to another file");
+  for (const std::string& input : inputs) {
+    if (fs::equivalent(input, file, ignored)) throw Error(file.string() + " is an input; write to another file");
+  }
+  if (file == exit_file_path(folder) && fs::exists(index_path(folder), ignored))
+    throw Error(file.string() + " is part of a recording; write to another file");
+  if (fs::is_directory(file, ignored)) throw system_failure(action, EISDIR);
+  if (fs::is_other(file, ignored)) throw Error(action + ": it is not a plain file");
+  if (::access((folder / ".").c_str(), W_OK | X_OK) != 0) throw system_failure(action, errno);
+}
+
+void replace_atomically(const fs::path& file, const std::function<void(const fs::path& draft)>& write) {
+  check_output_file(file);
+  const fs::path draft = file.parent_path() / fmt::format(".opscope-{}.part", ::gettid());
+  std::error_code error;
+  try {
+    write(draft);
+    // A report holds source lines, and its owner may have made it private.
+    if (const auto old = fs::status(file, error); !error) fs::permissions(draft, old.permissions(), error);
+    fs::rename(draft, file, error);
+    if (error) throw Error(error.message());
+  } catch (const std::exception& failure) {
+    fs::remove(draft, error);
+    throw Error(fmt::format("cannot write {}: {}", file.string(), failure.what()));
+  }
 }
 
 void write_atomically(const std::string& path, std::string_view text) {
-  const std::string draft = fmt::format("{}.{}.part", path, ::gettid());
-  const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.is_open()) throw system_failure("cannot write " + path, errno);
-  while (!text.empty()) {
-    const ssize_t written = ::write(file.get(), text.data(), text.size());
-    if (written < 0) break;
-    text.remove_prefix(written);
-  }
-  if (text.empty() && ::fsync(file.get()) == 0 && std::rename(draft.c_str(), path.c_str()) == 0) return;
-  const int cause = errno;
-  ::unlink(draft.c_str());
-  throw system_failure("cannot write " + path, cause);
+  replace_atomically(path, [&](const fs::path& draft) {
+    const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    while (file.is_open() && !text.empty()) {
+      const ssize_t written = ::write(file.get(), text.data(), text.size());
+      if (written < 0) break;
+      text.remove_prefix(written);
+    }
+    if (!file.is_open() || !text.empty() || ::fsync(file.get()) != 0)
+      throw Error(std::generic_category().message(errno));
+  });
+}
+
+bool has_extension(const fs::path& file, const char* extension) {
+  return ::strcasecmp(file.extension().c_str(), extension) == 0;
 }
 
 }  // namespace opscope

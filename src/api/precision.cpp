@@ -8,8 +8,8 @@ namespace opscope {
 PrecisionAdvice precision(const std::filesystem::path& recording, StepRange steps) {
   PrecisionAdvice whole;
   for (const RunPart& part : open_run(recording)) {
-    Trace trace = part.read(steps);
-    if (trace.properties.contains("imported")) {
+    Trace trace = part.read({steps});
+    if (trace.is_dump()) {
       throw Error(
           recording.string() +
           " is another tool's dump, and advice needs a recording's data flow; the table of `opscope compare -o` "
@@ -20,7 +20,8 @@ PrecisionAdvice precision(const std::filesystem::path& recording, StepRange step
   }
   if (whole.tensors == 0) {
     throw Error(recording.string() + " holds no statistics of a floating-point tensor" +
-                (steps.is_everything() ? "" : " in steps " + steps.text()));
+                (steps.is_everything() ? "" : " in steps " + steps.text()) +
+                (whole.warnings.empty() ? "" : ": " + whole.warnings.front()));
   }
   return whole;
 }

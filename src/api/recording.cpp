@@ -71,8 +71,8 @@ std::optional<Diagnosis> check_for_damage() {
     // A device's digests arrive up to a few steps late.
     const std::uint64_t steps_back = recorder.wait_for_devices() ? 4 : 1;
     const std::uint64_t step = recorder.step();
-    const Trace trace =
-        read_trace(list_process_folders(recorder.folder()).front(), {.first = step - std::min(step, steps_back)});
+    const Trace trace = read_trace(list_process_folders(recorder.folder()).front(),
+                                   {.steps{.first = step - std::min(step, steps_back)}});
     Diagnosis diagnosis = diagnose_trace(trace, {.progress = Progress::kRunning});
     if (!diagnosis.findings.empty()) result = std::move(diagnosis);
   });

@@ -7,36 +7,18 @@
 #include "api/compare.h"
 #include "api/diagnose.h"
 #include "api/report_process.h"
+#include "api/runs.h"
 #include "api/version.h"
-#include "api/vitals.h"
 #include "base/error.h"
 #include "report/comparison_report.h"
 #include "report/diagnosis_report.h"
 #include "report/html/run_page.h"
 #include "report/memory_report.h"
 #include "report/text.h"
+#include "report/vitals_report.h"
 
 namespace opscope {
 namespace {
-
-// A run whose processes are read one at a time.
-struct OpenRun {
-  std::vector<RunPart> parts;
-  std::vector<ProcessVitals> vitals;
-
-  explicit OpenRun(const std::filesystem::path& path) : parts(open_run(path)) {
-    try {
-      vitals = recorded_vitals(path);
-    } catch (const Error&) {
-      vitals.clear();  // a dump has none, and the page says so
-    }
-  }
-
-  Vitals vitals_of(const RunPart& part) const {
-    const auto found = std::ranges::find(vitals, part.name, &ProcessVitals::name);
-    return found == vitals.end() ? Vitals{} : found->vitals;
-  }
-};
 
 // With two runs, the candidate's own diagnosis is told only if it finds something.
 std::vector<html::Judgement> judge(const ReportRequest& request, HtmlReport& report) {
@@ -74,16 +56,26 @@ std::vector<const RunPart*> choose_parts(const ReportRequest& request, const std
 }
 
 // Runs that divide the work among different numbers of processes have no tensors to hold side by side.
-const RunPart* counterpart_of(const RunPart& part, const OpenRun& run, const OpenRun& reference) {
-  if (reference.parts.size() != run.parts.size()) return nullptr;
-  const RunPart& other = reference.parts[static_cast<std::size_t>(&part - run.parts.data())];
-  return other.rank == part.rank || run.parts.size() == 1 ? &other : nullptr;
+const RunPart* counterpart_of(const RunPart& part, const std::vector<RunPart>& run,
+                              const std::vector<RunPart>& reference) {
+  if (reference.size() != run.size()) return nullptr;
+  const RunPart& other = reference[static_cast<std::size_t>(&part - run.data())];
+  return other.rank == part.rank || run.size() == 1 ? &other : nullptr;
 }
 
 html::Judgement memory_judgement(const MemoryUse& use) {
   const auto ran_out = [](const DeviceMemory& device) { return device.out_of_memory.has_value(); };
   return {"memory", memory_text(use), memory_json(use),
           std::ranges::any_of(use.devices, ran_out) ? "The run ran out of memory" : "Memory grows from step to step"};
+}
+
+// An all-clear on the numbers must not be the first word on a job that crashed.
+std::optional<html::Judgement> crash_judgement(const ProcessVitals& process, std::string_view subject) {
+  const std::string_view state = process.value("Run.state");
+  const bool has_failed = state == "exited" && process.count("Run.exit_status") != 0;
+  if (!has_failed && state != "exception" && state != "signal" && state != "killed") return std::nullopt;
+  return html::Judgement{"vitals", printable(fmt::format("{} {}", subject, ending_text(process))) + "\n",
+                         R"({"findings": [], "partial": true})"};
 }
 
 }  // namespace
@@ -95,29 +87,35 @@ HtmlReport make_report(const ReportRequest& request) {
   std::vector<html::Blame> blames;
   for (const html::Judgement& each : judgements) std::ranges::move(blames_of(each), std::back_inserter(blames));
 
-  const OpenRun run(request.run);
-  const auto reference = request.reference ? std::optional(OpenRun(*request.reference)) : std::nullopt;
-  const std::vector<const RunPart*> parts = choose_parts(request, run.parts, blames);
+  const std::vector<RunPart> run = open_run(request.run);
+  const std::vector<RunPart> reference = request.reference ? open_run(*request.reference) : std::vector<RunPart>{};
+  const std::vector<const RunPart*> parts = choose_parts(request, run, blames);
   html::RunHeading heading{request.run.string(), request.reference.value_or("").string(), version()};
-  if (parts.size() < run.parts.size()) {
+  if (parts.size() < run.size()) {
     heading.notes.push_back(
         fmt::format("The verdict is on all {} processes, and the sections below it show {}. `opscope report --rank N` "
                     "adds another.",
-                    with_commas(run.parts.size()), parts.size()));
+                    with_commas(run.size()), parts.size()));
   }
 
   html::RunPage page;
   MemoryUse troubled_memory;
+  std::optional<html::Judgement> crash;
   bool has_step = false;
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    const RunPart* const counterpart = reference ? counterpart_of(*parts[i], run, *reference) : nullptr;
+    const RunPart* const counterpart = counterpart_of(*parts[i], run, reference);
     const html::Room room = html::room_for(i, parts.size());
     try {
       html::ProcessView view = view_process({parts[i], counterpart, blames}, request, room);
-      view.vitals = run.vitals_of(*parts[i]);
-      if (reference && counterpart != nullptr) view.reference_vitals = reference->vitals_of(*counterpart);
       has_step |= std::ranges::binary_search(view.trace->ops, view.step, {}, &Op::step);
       page.add(view, room);
+      for (const std::string& warning : view.damage) heading.notes.push_back(warning + ".");
+      if (!crash) {
+        const std::string subject = run.size() > 1      ? "The process of " + view.name
+                                    : request.reference ? "The candidate"
+                                                        : "The program";
+        crash = crash_judgement(view.vitals, subject);
+      }
       if (view.memory.has_findings())
         std::ranges::move(view.memory.devices, std::back_inserter(troubled_memory.devices));
     } catch (const Error& error) {
@@ -127,10 +125,10 @@ HtmlReport make_report(const ReportRequest& request) {
   }
   if (request.step && !has_step)
     throw Error(fmt::format("{} holds no op of step {}", request.run.string(), *request.step));
-  if (troubled_memory.has_findings()) {
-    // What was found comes before an all-clear.
+  // What was found comes before an all-clear.
+  if (crash && blames.empty()) judgements.insert(judgements.begin(), *crash);
+  if (troubled_memory.has_findings())
     judgements.insert(blames.empty() ? judgements.begin() : judgements.end(), memory_judgement(troubled_memory));
-  }
   report.html = page.finish(heading, judgements);
   return report;
 }

@@ -8,16 +8,24 @@
 #include "analysis/graph/build.h"
 #include "analysis/memory/memory.h"
 #include "analysis/statistics/compare_statistics.h"
+#include "analysis/vitals.h"
 #include "base/error.h"
 
 namespace opscope {
 namespace {
 
-bool is_dump(const Trace& trace) { return trace.properties.contains("imported"); }
+// The summaries have the steps whose ops were never recorded, or were deleted for room.
+std::vector<StepSummary> step_series(const Trace& trace, std::vector<std::string>& warnings) {
+  if (trace.is_dump()) return {};
+  auto [steps, damage] = read_summaries(trace.folder);
+  if (!damage.empty()) warnings.push_back(std::move(damage));
+  return std::move(steps);
+}
 
-// It has the steps whose ops were never recorded, or were deleted for room.
-std::vector<StepSummary> step_series(const Trace& trace) {
-  return is_dump(trace) ? std::vector<StepSummary>{} : read_summaries(trace.folder);
+ProcessVitals noted_vitals(const Trace& trace, std::vector<std::string>& warnings) {
+  ProcessVitals process = vitals_of(trace);
+  if (!process.damage.empty()) warnings.push_back(process.damage);
+  return process;
 }
 
 // That of the first finding on any rank, so that all ranks show the same; or else the first that trains.
@@ -31,7 +39,7 @@ std::uint64_t step_to_show(const Trace& trace, std::span<const html::Blame> blam
 
 // Every op if there is room, since a folded layer has the statistics of its first copy alone.
 Graph graph_that_fits(const Trace& trace, std::uint64_t step, std::size_t most_nodes) {
-  if (is_dump(trace)) throw Error("a dump does not say which op fed which");
+  if (trace.is_dump()) throw Error("a dump does not say which op fed which");
   Graph graph = build_graph(trace, {.step = step, .detail = GraphDetail::kOps, .folds = false});
   if (graph.nodes.size() <= most_nodes) return graph;
   graph = build_graph(trace, {.step = step, .detail = GraphDetail::kOps});
@@ -53,10 +61,11 @@ void mark_blamed(Graph& graph, const Trace& trace, const html::Blame& blame) {
 }
 
 void add_reference(html::ProcessView& view, const RunPart& counterpart, CompareOptions options) {
-  const auto reference = std::make_shared<const Trace>(counterpart.read({}));
-  view.reference_steps = step_series(*reference);
+  const auto reference = std::make_shared<const Trace>(counterpart.read({.with_edges = false}));
+  view.reference_steps = step_series(*reference, view.damage);
+  view.reference_vitals = noted_vitals(*reference, view.damage);
   options.keep_rows = true;
-  Comparison comparison = is_dump(*reference) || is_dump(*view.trace)
+  Comparison comparison = reference->is_dump() || view.trace->is_dump()
                               ? compare_statistics(reference, view.trace, view.name, options)
                               : compare_traces(reference, view.trace, view.name, options);
   if (!comparison.ranks.empty()) view.compared = std::move(comparison.ranks.front());
@@ -65,10 +74,12 @@ void add_reference(html::ProcessView& view, const RunPart& counterpart, CompareO
 }  // namespace
 
 html::ProcessView view_process(const ProcessSources& sources, const ReportRequest& request, const html::Room& room) {
-  html::ProcessView view{.name = sources.part->name, .trace = std::make_shared<const Trace>(sources.part->read({}))};
+  html::ProcessView view{.name = sources.part->name,
+                         .trace = std::make_shared<const Trace>(sources.part->read({.with_memory = true}))};
   const Trace& trace = *view.trace;
   view.step = request.step.value_or(step_to_show(trace, sources.blames));
-  view.steps = step_series(trace);
+  view.steps = step_series(trace, view.damage);
+  view.vitals = noted_vitals(trace, view.damage);
   view.memory = analyze_memory(trace);
   for (DeviceMemory& device : view.memory.devices) device.process = view.name;
   try {

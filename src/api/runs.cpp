@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "analysis/vitals.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "import/dumps.h"
@@ -10,6 +11,15 @@
 namespace opscope {
 namespace fs = std::filesystem;
 namespace {
+
+// The user may have named the folder that holds their runs.
+std::string hint_at_inner_recording(const fs::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    if (fs::exists(index_path(entry.path() / "rank-0"), ignored)) return "Did you mean " + entry.path().string() + "?";
+  }
+  return "A run leaves none if no PyTorch op was recorded";
+}
 
 std::vector<RunPart> open_dump(const fs::path& path, bool is_file) {
   auto dumps = find_msprobe_dumps(path);
@@ -21,15 +31,10 @@ std::vector<RunPart> open_dump(const fs::path& path, bool is_file) {
                     path.string()));
   }
   if (dumps.empty()) {
-    throw Error(
-        fmt::format("{} holds no recording: it has no rank-N folder, Paddle log or msprobe dump. A run leaves "
-                    "none if no PyTorch op was recorded",
-                    path.string()));
+    throw Error(fmt::format("{} holds no recording: it has no rank-N folder, Paddle log or msprobe dump. {}",
+                            path.string(), hint_at_inner_recording(path)));
   }
-  std::vector<RunPart> parts;
-  parts.reserve(dumps.size());
-  for (DumpPart& dump : dumps) parts.push_back({dump.rank, std::move(dump.name), std::move(dump.read)});
-  return parts;
+  return dumps;
 }
 
 }  // namespace
@@ -40,18 +45,29 @@ std::vector<RunPart> open_run(const fs::path& recording) {
   const auto folders = list_process_folders(recording);
   if (folders.empty()) return open_dump(recording, false);
   std::vector<RunPart> parts;
+  parts.reserve(folders.size());
   for (const ProcessFolder& folder : folders) {
-    const std::string attempt = folder.attempt == 0 ? "" : fmt::format(".{}", folder.attempt);
     parts.push_back(
-        {folder.rank, fmt::format("rank {}{}", folder.rank, attempt),
-         [folder, place = fmt::format("process {} of {}", parts.size() + 1, folders.size())](StepRange steps) {
+        {folder.rank, folder.name(),
+         [folder, place = fmt::format("process {} of {}", parts.size() + 1, folders.size())](ReadScope scope) {
            note_progress("reading " + place);
-           Trace trace = read_trace(folder, steps);
+           Trace trace = read_trace(folder, scope);
            note_progress(fmt::format("analysing {} ops of {}", trace.ops.size(), place));
            return trace;
          }});
   }
   return parts;
+}
+
+std::optional<std::uint64_t> stated_world_size(const fs::path& recording) {
+  std::error_code ignored;
+  if (!fs::is_directory(recording, ignored) || fs::exists(index_path(recording), ignored)) return std::nullopt;
+  const auto folders = list_process_folders(recording);
+  try {
+    return folders.empty() ? std::nullopt : read_process_vitals(folders.front()).count("Environment.WORLD_SIZE");
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 std::uint64_t run_bytes(const fs::path& recording) {

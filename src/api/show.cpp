@@ -26,7 +26,7 @@ void visit_ops(const std::vector<RunPart>& parts, const ShowOptions& options, co
   std::uint64_t room = options.limit.value_or(std::numeric_limits<std::uint64_t>::max());
   for (const RunPart& part : parts) {
     if (room == 0) return;
-    const Trace trace = part.read(options.query.selection.steps);
+    const Trace trace = part.read({options.query.selection.steps});
     for (const std::string& warning : trace.warnings) warn(warning);
     for (const Op* op : find_ops(trace, options.query)) {
       if (!visit(trace, *op) || --room == 0) return;
@@ -50,7 +50,8 @@ std::string show_summaries(const std::filesystem::path& recording, const ShowOpt
   std::vector<RankSummaries> ranks;
   for (const ProcessFolder& folder : list_process_folders(recording)) {
     if (folder.rank != options.rank.value_or(folder.rank)) continue;
-    auto steps = read_summaries(folder.path);
+    auto [steps, damage] = read_summaries(folder.path);
+    if (!damage.empty()) warn(damage);
     std::erase_if(steps,
                   [&](const StepSummary& summary) { return !options.query.selection.steps.contains(summary.step); });
     if (options.limit < steps.size() && options.limit) steps.resize(*options.limit);

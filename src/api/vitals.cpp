@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/process.h"
 
 namespace opscope {
@@ -12,6 +13,7 @@ std::vector<ProcessVitals> recorded_vitals(const std::filesystem::path& recordin
   std::vector<ProcessVitals> processes;
   for (const ProcessFolder& folder : list_process_folders(recording)) {
     ProcessVitals process = read_process_vitals(folder);
+    if (!process.damage.empty()) warn(process.damage);
     if (!process.vitals.empty()) processes.push_back(std::move(process));
   }
   if (processes.empty()) {
@@ -26,7 +28,7 @@ void note_child_exit(const std::filesystem::path& recording, int wait_status) {
   const std::string own_birth = process_birth(::getpid());
   std::filesystem::path last;
   for (const ProcessFolder& folder : list_process_folders(recording)) {
-    const ProcessVitals process{.vitals = read_vitals_file(folder.path)};
+    const ProcessVitals process{.vitals = read_vitals_file(folder.path).vitals};
     const bool is_of_child = process.value("Process.parent_id") == std::to_string(::getpid()) &&
                              process.value("Process.parent_birth") == own_birth;
     if (is_of_child) last = folder.path;

@@ -28,12 +28,16 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string suggest(std::string_view word, std::span<const std::string_view> choices) {
+  return suggest(word, choices, fmt::format("choose from {}", fmt::join(choices, ", ")));
+}
+
+std::string suggest(std::string_view word, std::span<const std::string_view> choices, std::string_view otherwise) {
   const auto distance = [&](std::string_view choice) { return edit_distance(word, choice); };
   const auto nearest = std::ranges::min_element(choices, {}, distance);
   if (nearest != choices.end() && distance(*nearest) <= std::max<std::size_t>(2, word.size() / 4)) {
     return fmt::format("did you mean '{}'?", *nearest);
   }
-  return fmt::format("choose from {}", fmt::join(choices, ", "));
+  return std::string(otherwise);
 }
 
 }  // namespace opscope

@@ -9,6 +9,9 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
@@ -51,6 +54,22 @@ int relay_signals_until_exit(pid_t child, const sigset_t& signals) {
 }
 
 }  // namespace
+
+void require_program(const std::string& name) {
+  const char* const path = std::getenv("PATH");
+  // An empty folder is the present one. Without PATH, execvp has a default of its own.
+  std::istringstream folders(
+      name.find('/') != std::string::npos ? ":" : std::string(path != nullptr ? path : "/bin:/usr/bin") + ":");
+  int cause = ENOENT;
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path file = std::filesystem::path(folder) / name;
+    std::error_code ignored;
+    if (!std::filesystem::exists(file, ignored)) continue;
+    if (std::filesystem::is_regular_file(file, ignored) && ::access(file.c_str(), X_OK) == 0) return;
+    cause = EACCES;
+  }
+  throw system_failure("cannot start " + name, cause);
+}
 
 int run_child(const Arguments& command) {
   int ends[2];

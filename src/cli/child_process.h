@@ -4,6 +4,9 @@
 
 namespace opscope::cli {
 
+// Throws Error if PATH has no such program, or it may not be run.
+void require_program(const std::string& name);
+
 // Runs a command and returns its status as waitpid gives it. Signals sent to this process go to the child, and the
 // child dies with it. Throws Error if the command cannot be started.
 int run_child(const Arguments& command);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <iostream>
 
 #include "api/version.h"
@@ -46,7 +47,8 @@ int dispatch(const Arguments& arguments) {
     std::cerr << usage();
     return kTrouble;
   }
-  const std::string& name = arguments.front();
+  const bool asks_for_help = arguments.size() == 2 && arguments.front() == "help";
+  const std::string& name = arguments[asks_for_help ? 1 : 0];
   if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
     std::cout << (name == "--version" ? fmt::format("opscope {}\n", version()) : usage());
     return 0;
@@ -55,9 +57,18 @@ int dispatch(const Arguments& arguments) {
   for (const Command& command : kCommands) {
     names.push_back(command.name);
     if (command.name != name) continue;
+    if (asks_for_help) return command.run({"--help"});
     // These two leave the terminal to another program.
-    if (name != "run" && name != "setup") show_progress_until_output("working");
+    if (name != "run" && name != "setup") {
+      show_progress_until_output("working");
+      std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on files' size is an error like a full disk
+    }
     return command.run({arguments.begin() + 1, arguments.end()});
+  }
+  if (name.starts_with('-')) {
+    constexpr std::string_view kOptions[] = {"--help", "--version"};
+    throw Error(fmt::format("there is no option {}; {}", name,
+                            suggest(name, kOptions, "a command comes first; see `opscope --help`")));
   }
   if (name.ends_with(".py"))
     throw Error(fmt::format("there is no command '{0}'; did you mean `opscope run {0}`?", name));

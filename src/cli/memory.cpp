@@ -22,7 +22,7 @@ int memory_command(const Arguments& arguments) {
   parser.steps_option(steps, "Look at");
   parser.option("--limit", "N", rows, "Show this many rows of each table");
   parser.option(
-      "-o,--output", "FILE.json", [&](const std::string& text) { timeline = text; },
+      "-o,--output", "FILE.json", [&](const std::string& text) { check_timeline_file(timeline.emplace(text)); },
       "Also write a timeline that Perfetto opens");
   parser.flag("--json", as_json, "Write JSON");
   parser.parse(arguments);

@@ -1,12 +1,15 @@
 #include "cli/parser.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 #include <iostream>
+#include <utility>
 
 #include "base/error.h"
+#include "base/suggest.h"
 
 namespace opscope::cli {
 namespace {
@@ -91,12 +94,30 @@ void Parser::selection_options(Selection& selection, const std::string& verb) {
   option("--skip-module", "PATTERN", appender(selection.modules.skip), "Leave these modules out");
 }
 
+void Parser::refuse_option(const std::string& word) const {
+  const std::string name = word.substr(0, word.find('='));
+  std::vector<std::string> known;
+  for (const CLI::Option* option : std::as_const(*app_).get_options()) {
+    for (const std::string& long_name : option->get_lnames()) known.push_back("--" + long_name);
+  }
+  const std::string& command = app_->get_name();
+  const std::string hint =
+      suggest(name, std::vector<std::string_view>(known.begin(), known.end()), fmt::format("see `{} --help`", command));
+  throw Error(fmt::format("{} has no option {}; {}", command.substr(command.find(' ') + 1), name, hint));
+}
+
 void Parser::parse(const Arguments& arguments) {
   try {
     app_->parse(Arguments(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::CallForHelp&) {
     std::cout << app_->help();
     throw HelpShown{};
+  } catch (const CLI::ExtrasError&) {
+    const Arguments extras = app_->remaining();
+    const auto option = std::ranges::find_if(
+        extras, [](const std::string& word) { return word.size() > 1 && word != "--" && word.starts_with('-'); });
+    if (option != extras.end()) refuse_option(*option);
+    throw Error(fmt::format("too many arguments: {}; see `{} --help`", fmt::join(extras, " "), app_->get_name()));
   } catch (const CLI::ParseError& error) {
     throw Error(fmt::format("{}; see `{} --help`", error.what(), app_->get_name()));
   }

@@ -50,6 +50,9 @@ class Parser {
   // Parses up to the first word that is none of this command's options, and returns the rest.
   Arguments parse_prefix(const Arguments& arguments);
 
+  // Throws the Error for an unknown option, with a suggestion if one is near.
+  [[noreturn]] void refuse_option(const std::string& word) const;
+
  private:
   std::unique_ptr<CLI::App> app_;
 };

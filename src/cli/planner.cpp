@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 
 #include "api/plan/jobs.h"
@@ -15,9 +16,9 @@ constexpr const char* kModelHelp =
     "A preset such as llama-3.1-70b, a Hugging Face config.json or its folder,\n"
     "a MindFormers YAML, a torchtitan TOML, or a file of Megatron's arguments";
 
-enum class Command { kEstimate, kPlan, kBalance };
+enum class Question { kEstimate, kPlan, kBalance };
 
-void add_request_options(Parser& parser, plan::Request& request, Command command) {
+void add_request_options(Parser& parser, plan::Request& request, Question question) {
   const auto setting = [&](const std::string& name, const std::string& value, const std::string& help,
                            const std::string& alias = "") {
     parser.option(
@@ -27,15 +28,15 @@ void add_request_options(Parser& parser, plan::Request& request, Command command
   setting("hardware", "NAME", plan::joined(plan::hardware_names(), ", ") + ",\nor a profile's file");
   setting("framework", "NAME", plan::joined(plan::framework_names(), ", ") + ",\nor a profile's file");
   setting("memory", "SIZE",
-          command == Command::kBalance
+          question == Question::kBalance
               ? "What a stage may take: MB, or a size such as 58GB"
               : "What a device may reserve, such as 70GiB; by default its memory less a margin");
   for (const plan::Dimension& dimension : plan::dimensions()) {
     const std::string name(dimension.name);
-    const std::string alias = command != Command::kBalance ? ""
-                              : name == "pp"               ? "--stages,"
-                              : name == "vpp"              ? "--chunks,"
-                                                           : "";
+    const std::string alias = question != Question::kBalance ? ""
+                              : name == "pp"                 ? "--stages,"
+                              : name == "vpp"                ? "--chunks,"
+                                                             : "";
     const bool has_words = !dimension.choices.empty() && !dimension.is_switch();
     setting(
         name,
@@ -46,7 +47,7 @@ void add_request_options(Parser& parser, plan::Request& request, Command command
             (has_words ? (dimension.choices.size() > 4 ? ":\n" : ": ") + plan::joined(dimension.choices, ", ") : ""),
         alias);
   }
-  if (command == Command::kEstimate) {
+  if (question == Question::kEstimate) {
     setting("stage_layers", "N,N,...", "Layers of each chunk, in the model's order");
     setting("stage_full", "N,N,...", "How many of each chunk's first layers are recomputed in full");
     setting("stage_selective", "N,N,...", "How many of the next are recomputed selectively");
@@ -79,6 +80,12 @@ class Output {
         "-o,--output", "FILE", [this](const std::string& file) { files_.push_back(file); },
         "Also write a file, by its ending:\n" + endings);
     parser.flag("--force", overwrite_, "Replace such a file if it exists");
+  }
+
+  // Before the work, which may be long.
+  void check_files(const plan::Request& request, std::vector<std::string> other_inputs = {}) const {
+    std::ranges::move(plan::inputs_of(request), std::back_inserter(other_inputs));
+    for (const std::string& file : files_) plan::check_answer_file(file, other_inputs, overwrite_, "--force");
   }
 
   int deliver(const plan::Answer& answer) const {
@@ -114,11 +121,11 @@ int estimate_command(const Arguments& arguments) {
   Parser parser(
       "estimate",
       "Predict the memory and step time of one parallel layout.\nExits with 0 if it fits, 1 if not, and 2 for trouble.",
-      "  opscope estimate llama-3.1-70b --gpus 64 --tp 4 --pp 4 --seq 8192 --global-batch 256\n"
+      "  opscope estimate llama-3.1-70b --gpus 64 --tp 8 --pp 4 --seq 8192 --global-batch 256\n"
       "  opscope estimate pretrain.sh --gpus 512 --explain activations\n"
       "  opscope estimate train_configs/llama3_8b.toml --gpus 8 --hardware h200 --json");
   parser.positional("MODEL", request.model, kModelHelp);
-  add_request_options(parser, request, Command::kEstimate);
+  add_request_options(parser, request, Question::kEstimate);
   parser.option("--explain", "TERM", term, "Show a term's formula with its values, or list `all` terms");
   parser.option("--stage", "N", integer_taker(stage, "--stage", 0),
                 "The stage to explain; by default the fullest or the busiest");
@@ -126,6 +133,7 @@ int estimate_command(const Arguments& arguments) {
   parser.parse(arguments);
 
   if (stage >= 0 && term.empty()) fail("--stage goes with --explain; --pp sets the number of stages");
+  output.check_files(request);
   const plan::Answer answer = plan::estimate_job(request);
   return output.deliver(term.empty() ? answer : answer.explain(term, stage));
 }
@@ -143,9 +151,9 @@ int plan_command(const Arguments& arguments) {
       "Exits with 0 if a layout fits, 1 if none does, and 2 for trouble.",
       "  opscope plan llama-3.1-70b --gpus 256 --hardware h100 --seq 8192 --global-batch 512 -o layout.sh\n"
       "  opscope plan ./my-model --gpus 64 --hardware a100-80gb --framework torchtitan --tp 1,2,4\n"
-      "  opscope plan llama-3.1-70b --hardware h100 --calibrate runs.csv -o fitted.yaml");
+      "  opscope plan llama-3.1-8b --hardware h100 --calibrate runs.csv -o fitted.yaml");
   parser.positional("MODEL", request.model, kModelHelp);
-  add_request_options(parser, request, Command::kPlan);
+  add_request_options(parser, request, Question::kPlan);
   parser.option("--top", "N", integer_taker(options.top, "--top", 1), "How many plans to give; 5 by default");
   parser.option("--threads", "N", integer_taker(options.threads, "--threads", 1), "By default all cores");
   parser.flag("--even-stages", stays_even, "Do not balance the finalists' stages");
@@ -155,6 +163,7 @@ int plan_command(const Arguments& arguments) {
   Output output(parser, kEndings);
   parser.parse(arguments);
 
+  output.check_files(request, {runs});
   options.balances = !stays_even;
   return output.deliver(runs.empty() ? plan::search_job(request, options)
                                      : plan::calibrate_job(plan::read_runs(runs, request), {runs}));
@@ -184,13 +193,14 @@ int balance_command(const Arguments& arguments) {
               "Fit the layers' memory to a dry run's peaks; -o FILE.json writes the layer description");
   parser.option(
       "--dry-run", "FILE", [&](const std::string& file) { dry_runs.push_back(file); }, "A further dry run for --fit");
-  add_request_options(parser, request, Command::kBalance);
+  add_request_options(parser, request, Question::kBalance);
   Output output(parser, kEndings);
   parser.parse(arguments);
 
   if (!fits_memory && !dry_runs.empty()) fail("--dry-run goes with --fit");
   if (fits_memory && (!request.settings.empty() || !options.plan.empty()))
     fail("--fit takes no settings; write its result with -o layers.json, and balance that");
+  output.check_files(request, fits_memory ? dry_runs : std::vector{options.plan});
   dry_runs.insert(dry_runs.begin(), request.model);
   options.send_time = send_time.value_or(0);
   return output.deliver(fits_memory ? plan::fit_memory_job(dry_runs) : plan::balance_job(request, options));

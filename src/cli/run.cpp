@@ -31,7 +31,7 @@ struct Program {
   std::string name;
 };
 
-Program program_from(Arguments words) {
+Program program_from(Arguments words, const Parser& parser) {
   if (words.empty() || (words.size() == 1 && (words[0] == "--" || words[0] == "-m" || words[0] == "-c"))) {
     throw Error("run needs a program: SCRIPT, -m MODULE, -c CODE or -- COMMAND; see `opscope run --help`");
   }
@@ -39,7 +39,7 @@ Program program_from(Arguments words) {
   if (first == "--") return {{words.begin() + 1, words.end()}, fs::path(words[1]).filename()};
   std::string name = first == "-m" ? words[1] : first == "-c" ? "code" : fs::path(first).stem().string();
   if (first != "-m" && first != "-c") {
-    if (first.starts_with('-')) throw Error(fmt::format("run has no option {}; see `opscope run --help`", first));
+    if (first.starts_with('-')) parser.refuse_option(first);
     if (!fs::exists(first)) {
       const std::string hint =
           first.ends_with(".py") ? "" : fmt::format("; for a command, write `opscope run -- {} ...`", first);
@@ -131,13 +131,15 @@ int run_command(const Arguments& arguments) {
       },
       "Log each op to stderr, at a level from 1 to 5, or by pattern as in layers.3=3,softmax=5");
   const Arguments words = parser.parse_prefix(arguments);
-  const Program program = program_from(words);
+  const Program program = program_from(words, parser);
   if (every == 0) throw Error("--every takes a number of steps from 1 up");
   settings.every = every.value_or(1);
   check_saving(settings);
   for (const std::string& word : mask_secrets(words))
     settings.program += (settings.program.empty() ? "" : " ") + shell_quoted(word);
 
+  // Before --force deletes anything.
+  require_program(program.command.front());
   const std::string recording = output.value_or(default_folder(program));
   const bool folder_is_new = !fs::exists(recording);
   settings.folder = prepare_destination(recording, force, "--force");

@@ -64,7 +64,7 @@ Trace read_steps(const StepFiles& files, std::uint32_t rank, StepRange steps) {
 
 }  // namespace
 
-std::vector<DumpPart> find_msprobe_dumps(const fs::path& path) {
+std::vector<RunPart> find_msprobe_dumps(const fs::path& path) {
   std::error_code ignored;
   std::vector<fs::path> files;
   if (!fs::is_regular_file(path, ignored)) {
@@ -80,12 +80,12 @@ std::vector<DumpPart> find_msprobe_dumps(const fs::path& path) {
     const auto step = number_in(folder, "step").value_or(number_in(folder.parent_path(), "step").value_or(0));
     processes[{!rank, rank.value_or(number_in(folder, "proc").value_or(0))}][step] = file;
   }
-  std::vector<DumpPart> parts;
+  std::vector<RunPart> parts;
   for (const auto& [process, step_files] : processes) {
     const std::uint32_t next = parts.empty() ? 0 : parts.back().rank + 1;
     const std::uint32_t rank = process.first ? next : process.second;
     parts.push_back({rank, fmt::format("rank {}", rank),
-                     [own = step_files, rank](StepRange steps) { return read_steps(own, rank, steps); }});
+                     [own = step_files, rank](ReadScope scope) { return read_steps(own, rank, scope.steps); }});
   }
   return parts;
 }

@@ -16,7 +16,6 @@ namespace fs = std::filesystem;
 namespace {
 
 using Json = nlohmann::ordered_json;
-constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
 // Calls take(key, value) for each member of the top object, or of its member `section`, and then forgets it.
 // That keeps their order, and a dump of any size takes little memory.
@@ -66,7 +65,7 @@ std::optional<Digest> digest_of(const Json& tensor, std::uint64_t count) {
   const auto min = number_of(tensor, "Min");
   if (count == 0) return Digest{};
   if (!max || !min) return std::nullopt;
-  const double norm = number_of(tensor, "Norm").value_or(kUnknown);
+  const double norm = number_of(tensor, "Norm").value_or(kNotDumped);
   const auto is = [&](double infinity) { return *max == infinity || *min == infinity ? 1U : 0U; };
   Digest digest{.count = count,
                 .nan = std::isnan(*max) || std::isnan(*min) ? 1U : 0U,
@@ -74,8 +73,8 @@ std::optional<Digest> digest_of(const Json& tensor, std::uint64_t count) {
                 .neg_inf = is(-HUGE_VAL),
                 .min = number_of(tensor, "Min_except_inf_nan").value_or(*min),
                 .max = number_of(tensor, "Max_except_inf_nan").value_or(*max),
-                .mean = number_of(tensor, "Mean").value_or(kUnknown),
-                .rms = std::isfinite(norm) ? norm / std::sqrt(static_cast<double>(count)) : kUnknown};
+                .mean = number_of(tensor, "Mean").value_or(kNotDumped),
+                .rms = std::isfinite(norm) ? norm / std::sqrt(static_cast<double>(count)) : kNotDumped};
   return digest.nonfinite() <= count ? std::optional(digest) : std::nullopt;
 }
 
@@ -121,9 +120,10 @@ class Call {
   }
 
   void add_tensor(const std::string& slot, const Json& json, bool is_output, const std::string& name) {
-    const auto shape = json["shape"].get<std::vector<std::int64_t>>();
+    std::vector<std::int64_t> shape;
     std::int64_t count = 1;
-    for (const std::int64_t size : shape) {
+    for (const Json& length : json["shape"].get<Json::array_t>()) {
+      const std::int64_t size = shape.emplace_back(length.is_number_integer() ? length.get<std::int64_t>() : -1);
       if (size < 0 || __builtin_mul_overflow(count, size, &count)) {
         throw Error(fmt::format("{} has a tensor of the impossible shape {}", builder_.trace().folder.string(),
                                 json["shape"].dump()));

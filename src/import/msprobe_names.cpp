@@ -8,23 +8,23 @@
 namespace opscope {
 namespace {
 
-constexpr auto kNowhere = std::string_view::npos;
-
 // Removes the text up to and including `end` from the front, and returns it without `end`.
 std::string_view take_until(std::string_view& text, std::string_view end) {
   const auto at = text.find(end);
   const std::string_view head = text.substr(0, at);
-  text.remove_prefix(at == kNowhere ? text.size() : at + end.size());
+  text.remove_prefix(at == std::string_view::npos ? text.size() : at + end.size());
   return head;
 }
 
-bool is_number(std::string_view word) { return !word.empty() && word.find_first_not_of("0123456789") == kNowhere; }
+bool is_number(std::string_view word) {
+  return !word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos;
+}
 
 CodeOwner owner_of(std::string_view file) {
   for (const std::string_view folder : {"/msprobe/", "/torch/", "/torch_npu/", "/mindspore/"}) {
-    if (file.find(folder) != kNowhere) return CodeOwner::kFramework;
+    if (file.find(folder) != std::string_view::npos) return CodeOwner::kFramework;
   }
-  return file.find("-packages/") != kNowhere ? CodeOwner::kLibrary : CodeOwner::kUser;
+  return file.find("-packages/") != std::string_view::npos ? CodeOwner::kLibrary : CodeOwner::kUser;
 }
 
 }  // namespace

@@ -5,11 +5,12 @@
 #include <cmath>
 #include <limits>
 
+#include "import/trace_builder.h"
+
 namespace opscope {
 namespace {
 
 constexpr std::string_view kMarker = "[PRECISION]";
-constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 constexpr auto kNowhere = std::string_view::npos;
 
 template <class Number>
@@ -92,7 +93,7 @@ bool parse_fields(std::string_view text, PaddleLine& line) {
     required += key == "numel" || key == "max" || key == "min" || key == "mean" ? 1 : 0;
     return is_valid && required < 4;
   });
-  digest.rms = kUnknown;
+  digest.rms = kNotDumped;
   set_infinities(digest, infinities);
   const bool counts_fit = digest.count <= std::numeric_limits<std::int64_t>::max() && digest.nan <= digest.count &&
                           infinities <= digest.count - digest.nan && digest.zero <= digest.count;
@@ -117,7 +118,7 @@ class OldFormat {
       return true;
     });
     line.digest = {
-        std::max<std::uint64_t>(count_, nan_ + inf_), nan_, inf_, 0, 0, kUnknown, kUnknown, kUnknown, kUnknown};
+        std::max<std::uint64_t>(count_, nan_ + inf_), nan_, inf_, 0, 0, kNotDumped, kNotDumped, kNotDumped, kNotDumped};
     *this = {};
     return line;
   }

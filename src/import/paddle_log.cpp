@@ -97,18 +97,18 @@ Trace read_log(const fs::path& file, std::uint32_t rank, Share share) {
   return std::move(builder).finish(scan.aborted ? Outcome::kException : Outcome::kFinished);
 }
 
-DumpPart part_of(const fs::path& file, std::uint32_t rank, std::string name, Share share = {}) {
-  return {rank, std::move(name), [=](StepRange) { return read_log(file, rank, share); }};
+RunPart part_of(const fs::path& file, std::uint32_t rank, std::string name, Share share = {}) {
+  return {rank, std::move(name), [=](ReadScope) { return read_log(file, rank, share); }};
 }
 
-std::vector<DumpPart> split_console_log(const fs::path& file) {
+std::vector<RunPart> split_console_log(const fs::path& file) {
   std::set<std::uint32_t> ranks;
   const PaddleScan scan = scan_paddle_log(read_text_file(file), [&](const PaddleLine& line) {
     if (line.rank) ranks.insert(*line.rank);
   });
   if (scan.lines == 0 && scan.broken_lines == 0 && !scan.last_line_is_cut) return {};
   if (ranks.size() <= 1) return {part_of(file, 0, file.filename().string())};
-  std::vector<DumpPart> parts;
+  std::vector<RunPart> parts;
   parts.reserve(ranks.size());
   for (const std::uint32_t rank : ranks) {
     parts.push_back(part_of(file, rank, fmt::format("rank {}", rank), {rank, rank == *ranks.begin()}));
@@ -159,7 +159,7 @@ std::vector<fs::path> list_logs(const fs::path& folder) {
 
 }  // namespace
 
-std::vector<DumpPart> find_paddle_logs(const fs::path& path) {
+std::vector<RunPart> find_paddle_logs(const fs::path& path) {
   std::error_code ignored;
   if (fs::is_regular_file(path, ignored)) return split_console_log(path);
   std::vector<fs::path> files = list_logs(path);
@@ -170,7 +170,7 @@ std::vector<DumpPart> find_paddle_logs(const fs::path& path) {
                     [](const fs::path& file) { return std::tuple(!number_of(file), number_of(file), file); });
   // A run on one device is rank 0, whichever device that was.
   const bool has_several_devices = files.size() > 1 && number_of(files[1]);
-  std::vector<DumpPart> parts;
+  std::vector<RunPart> parts;
   for (const fs::path& file : files) {
     const std::uint32_t next = parts.empty() ? 0 : parts.back().rank + 1;
     const std::uint32_t rank = has_several_devices ? std::max(next, number_of(file).value_or(0)) : next;

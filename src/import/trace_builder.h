@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <memory>
 #include <span>
@@ -13,12 +14,15 @@
 
 namespace opscope {
 
+// Stands for a statistic that a dump lacks.
+inline constexpr double kNotDumped = std::numeric_limits<double>::quiet_NaN();
+
 struct ImportedTensor {
   std::string_view name;
   DType dtype = DType::kOther;
   std::string_view device;
   std::span<const std::int64_t> shape;
-  std::optional<Digest> digest;  // with NaN for a statistic that the dump lacks
+  std::optional<Digest> digest;
 };
 
 // Makes a trace in memory out of what another tool wrote. It copies whatever it is given.

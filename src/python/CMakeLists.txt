@@ -4,6 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 function(opscope_module name)
   nanobind_add_module(${name} NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
   target_link_libraries(${name} PRIVATE opscope)
+  opscope_unite(${name})
   set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   # RUNPATH would hide Python's own RPATH, and load a libstdc++ that is too old for the torch of a conda environment.
   target_link_options(${name} PRIVATE LINKER:--disable-new-dtags)

@@ -1,5 +1,6 @@
 // python/opscope/_plan_core.pyi describes this module.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
@@ -8,6 +9,7 @@
 
 #include "api/plan/jobs.h"
 #include "base/error.h"
+#include "base/utf8.h"
 #include "plan/input/text.h"
 
 namespace nb = nanobind;
@@ -17,6 +19,11 @@ namespace {
 
 using WithoutLock = nb::call_guard<nb::gil_scoped_release>;
 using PythonCallback = std::function<double(std::vector<double>)>;
+
+// Any text that may name a file comes as a path, since a file's name need not be UTF-8.
+using Name = std::filesystem::path;
+
+std::vector<std::string> texts_of(const std::vector<Name>& names) { return {names.begin(), names.end()}; }
 
 void add_callback(Request& request, const std::string& name, const std::string& arguments,
                   const PythonCallback& callback) {
@@ -32,8 +39,9 @@ NB_MODULE(_plan_core, module) {
 
   nb::class_<Request>(module, "Request")
       .def("__init__",
-           [](Request* request, std::string model, Settings settings, std::vector<std::string> files) {
-             new (request) Request{std::move(model), std::move(settings), std::move(files)};
+           [](Request* request, const Name& model, const std::map<std::string, Name>& settings,
+              const std::vector<Name>& files) {
+             new (request) Request{model, {settings.begin(), settings.end()}, texts_of(files)};
            })
       .def("add_formula",
            [](Request& request, const std::string& name, const std::string& formula) {
@@ -43,8 +51,9 @@ NB_MODULE(_plan_core, module) {
   nb::class_<MeasuredRun>(module, "MeasuredRun").def(nb::init<std::string, Request, double, double, double>());
   nb::class_<Answer>(module, "Answer")
       .def_ro("estimates", &Answer::estimates, nb::rv_policy::copy)
-      .def("render", &Answer::render)
-      .def("save", [](const Answer& answer, const std::string& path,
+      .def("render",
+           [](const Answer& answer, std::string_view format) { return opscope::valid_utf8(answer.render(format)); })
+      .def("save", [](const Answer& answer, const Name& path,
                       bool overwrite) { answer.save(path, overwrite, "overwrite=True"); })
       .def("explain",
            [](const Answer& answer, const std::string& term, int stage) { return answer.explain(term, stage); });
@@ -58,11 +67,16 @@ NB_MODULE(_plan_core, module) {
       WithoutLock());
   module.def(
       "balance",
-      [](const Request& request, const std::string& plan, double send_time, const std::string& constant_memory) {
+      [](const Request& request, const Name& plan, double send_time, const std::string& constant_memory) {
         return balance_job(request, {plan, send_time, constant_memory});
       },
       WithoutLock());
-  module.def("read_runs", read_runs);
-  module.def("calibrate", calibrate_job, WithoutLock());
-  module.def("fit_memory", fit_memory_job);
+  module.def("read_runs", [](const Name& file, const Request& common) { return read_runs(file, common); });
+  module.def(
+      "calibrate",
+      [](const std::vector<MeasuredRun>& runs, const std::vector<Name>& inputs) {
+        return calibrate_job(runs, texts_of(inputs));
+      },
+      WithoutLock());
+  module.def("fit_memory", [](const std::vector<Name>& dry_runs) { return fit_memory_job(texts_of(dry_runs)); });
 }

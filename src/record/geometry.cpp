@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "record/hashing.h"
+#include "base/hashing.h"
 
 namespace opscope {
 namespace {

@@ -79,8 +79,10 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   saver_.finish();
   const std::string masked = mask_secrets_in_text(message);
   const Ending ending{outcome, now_ns(), masked};
-  vitals_.finish(ending);
+  writer_.note_final_length(vitals_path(writer_.folder()), vitals_.finish(ending));
+  writer_.add(Property{"last_op", std::to_string(last_op_)});
   writer_.finish(ending);
+  vitals_.seal();
   unwatch_dropped_storages(lock);
 }
 

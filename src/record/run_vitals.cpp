@@ -8,7 +8,6 @@
 #include <ctime>
 
 #include "record/fatal_signals.h"
-#include "trace/vitals_file.h"
 #include "vitals/process_vitals.h"
 #include "vitals/registry.h"
 
@@ -51,9 +50,9 @@ RunVitals::RunVitals() {
 }
 
 std::filesystem::path RunVitals::keep_in(std::filesystem::path process_folder) {
+  file_ = std::make_shared<VitalsWriter>(process_folder);
   listen_to_vitals(
-      [writer = std::make_shared<VitalsWriter>(process_folder)](std::string_view key, std::string_view text,
-                                                                bool appends) { writer->store({key, text, appends}); });
+      [file = file_](std::string_view key, std::string_view text, bool appends) { file->store({key, text, appends}); });
   if (is_finished_) {
     listen_to_vitals({});
   } else {
@@ -110,7 +109,7 @@ StepSummary RunVitals::end_step(std::uint64_t step, StepSignal signal, std::uint
   return summary;
 }
 
-void RunVitals::finish(const Ending& ending) {
+std::uint64_t RunVitals::finish(const Ending& ending) {
   constexpr std::string_view kStates[] = {"finished", "exception", "stopped_on_nan", "recorder_failed"};
   is_finished_ = true;
   set_progress(ending.time_ns);
@@ -119,6 +118,11 @@ void RunVitals::finish(const Ending& ending) {
   stop_noting_fatal_signals();
   listen_to_vitals({});
   end_recording_vitals();
+  return file_ ? file_->size() : 0;
+}
+
+void RunVitals::seal() {
+  if (file_) std::exchange(file_, nullptr)->seal();
 }
 
 std::optional<double> RunVitals::take_gradient_norm() {

@@ -3,12 +3,14 @@
 #include <tsl/robin_map.h>
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 
+#include "base/hashing.h"
 #include "record/duration_histogram.h"
-#include "record/hashing.h"
 #include "trace/records.h"
 #include "trace/summary_file.h"
+#include "trace/vitals_file.h"
 
 namespace opscope {
 
@@ -28,12 +30,17 @@ class RunVitals {
   void note_tensor_peak(std::string_view device, std::uint64_t bytes);
   StepSummary end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns);
 
-  void finish(const Ending& ending);
+  // Returns the length of the file, or 0 if there is none yet.
+  std::uint64_t finish(const Ending& ending);
+
+  // After finish(), once the trace is closed too.
+  void seal();
 
  private:
   std::optional<double> take_gradient_norm();
   void time_step(double seconds);
 
+  std::shared_ptr<VitalsWriter> file_;  // written by whichever thread sets a vital, until finish()
   bool is_finished_ = false;
   std::uint64_t steps_ = 0;
   double last_step_end_ = 0;

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/hashing.h"
 #include "opscope/adapter.h"
 #include "record/geometry.h"
-#include "record/hashing.h"
 
 namespace opscope {
 

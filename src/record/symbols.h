@@ -9,10 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/hashing.h"
 #include "base/selection.h"
 #include "opscope/adapter.h"
 #include "record/geometry.h"
-#include "record/hashing.h"
 #include "record/stack_source.h"
 #include "trace/trace_writer.h"
 

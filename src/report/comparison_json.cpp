@@ -64,6 +64,7 @@ std::string comparison_json(const Comparison& comparison) {
   json["harmless"] = divergences_json(comparison.harmless);
   json["settings"] = contrasts_json(comparison.settings);
   json["warnings"] = comparison.warnings;
+  json["partial"] = comparison.is_partial;
   json["steps"] = comparison.steps;
   json["reference_ops"] = comparison.reference_ops;
   json["candidate_ops"] = comparison.candidate_ops;

@@ -88,10 +88,11 @@ std::string story(const Divergence& finding) {
 }
 
 std::string verdict_line(const Comparison& comparison) {
-  if (comparison.verdict == Verdict::kIdentical) return "The runs are bit-identical.\n";
+  const std::string ending = comparison.is_partial ? " in what could be read.\n" : ".\n";
+  if (comparison.verdict == Verdict::kIdentical) return "The runs are bit-identical" + ending;
   if (comparison.verdict == Verdict::kInconclusive)
     return "No verdict: too little of the two runs could be compared.\n";
-  std::string text = "The runs are equal within rounding.\n";
+  std::string text = "The runs are equal within rounding" + ending;
   if (const auto& largest = comparison.largest) {
     text += fmt::format("The largest difference is {}, in {} in step {}.\n", error_text(largest->error),
                         printable(largest->what), largest->step);

@@ -6,12 +6,12 @@
 #include <cctype>
 #include <filesystem>
 
+#include "base/utf8.h"
+
 namespace opscope {
 namespace {
 
 constexpr std::size_t kPageWidth = 100;
-
-bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
 }  // namespace
 
@@ -29,7 +29,7 @@ std::string printable(std::string_view text) {
       result += text[i];
     }
   }
-  return result;
+  return valid_utf8(result);
 }
 
 std::string shortened(std::string_view text, std::size_t width) {

@@ -8,7 +8,8 @@
 
 namespace opscope {
 
-// With control characters written as escapes, so that users' text cannot drive a terminal.
+// With control characters written as escapes, so that users' text cannot drive a terminal. So are bytes that are not
+// UTF-8.
 std::string printable(std::string_view text);
 
 // At most `width` characters, the last of them "..." if it had to be cut.

@@ -19,6 +19,13 @@ BlockReader::BlockReader(std::filesystem::path path)
 }
 
 std::optional<std::string_view> BlockReader::next() {
+  const auto payload = read_block();
+  // What looks like damage may be a block that was read while it was being written.
+  return payload || damage_.empty() ? payload : read_block();
+}
+
+std::optional<std::string_view> BlockReader::read_block() {
+  damage_.clear();
   if (offset_ == 0 && !skip_file_header()) return std::nullopt;
   block_offset_ = offset_;
   const auto head = peek(sizeof(BlockHeader));
@@ -34,6 +41,10 @@ std::optional<std::string_view> BlockReader::next() {
   consumed_ += total;
   offset_ += total;
   return payload;
+}
+
+std::string BlockReader::warning(std::string_view reason) const {
+  return fmt::format("{} was read only up to byte {}: {}", path_.string(), block_offset_, reason);
 }
 
 bool BlockReader::skip_file_header() {

@@ -22,13 +22,14 @@ class BlockReader {
   // Why next() last gave nothing; empty if it simply reached the end of what is written.
   const std::string& damage() const { return damage_; }
 
-  // Where the block that was last returned, or refused, begins.
-  std::uint64_t block_offset() const { return block_offset_; }
+  std::uint64_t valid_bytes() const { return offset_; }  // so far
 
-  const std::filesystem::path& path() const { return path_; }
+  // The warning for giving up at the block that was last returned, or refused.
+  std::string warning(std::string_view reason) const;
 
  private:
   std::string_view peek(std::size_t count);
+  std::optional<std::string_view> read_block();
   bool skip_file_header();
   std::nullopt_t stop(std::string damage);
 

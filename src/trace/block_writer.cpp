@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstring>
 #include <string>
 
 #include "base/error.h"
@@ -30,7 +31,9 @@ BlockWriter::BlockWriter(std::filesystem::path path, WriteMethod method)
       file_(::open(path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)),
       method_(method) {
   if (!file_.is_open()) throw system_failure("cannot create " + path_.string(), errno);
-  write(bytes_of(FileHeader{}), {});
+  // Before any space is reserved, or a reader could find zeros in its place.
+  write_plainly(bytes_of(FileHeader{}), 0);
+  size_ = sizeof(FileHeader);
 }
 
 BlockWriter::~BlockWriter() {
@@ -42,21 +45,18 @@ BlockWriter::~BlockWriter() {
 void BlockWriter::append(std::string_view payload) {
   if (payload.empty()) return;
   if (payload.size() > kLargestBlock) throw Error("a record is too large for " + path_.string());
-  write(bytes_of(BlockHeader{static_cast<std::uint32_t>(payload.size()), block_checksum(payload)}), payload);
-}
-
-void BlockWriter::write(std::string_view head, std::string_view body) {
-  const std::size_t total = head.size() + body.size();
+  const BlockHeader header{static_cast<std::uint32_t>(payload.size()), block_checksum(payload)};
+  const std::size_t total = sizeof header + payload.size();
   if (method_ == WriteMethod::kMapped && (size_ + total <= window_end_ || map_window(total))) {
     char* const out = window_ + (size_ - window_start_);
-    // The head goes last, so that a block cut short by a kill looks unwritten rather than damaged.
-    std::ranges::copy(body, out + head.size());
+    // The header goes last and in one store, so that a block cut short by a kill looks unwritten rather than damaged.
+    std::ranges::copy(payload, out + sizeof header);
     std::atomic_thread_fence(std::memory_order_release);
-    std::ranges::copy(head, out);
+    std::memcpy(out, &header, sizeof header);
     // The next block would otherwise wait for memory.
     for (std::size_t ahead = total; ahead < total + 512; ahead += 64) __builtin_prefetch(out + ahead, 1);
   } else {
-    write_plainly(std::string(head).append(body), size_);
+    write_plainly(std::string(bytes_of(header)).append(payload), size_);
   }
   size_ += total;
 }
@@ -69,8 +69,7 @@ bool BlockWriter::map_window(std::size_t needed) {
   if (::fallocate(file_.get(), 0, static_cast<off_t>(start), static_cast<off_t>(length)) == 0) {
     // Written zeros enter the page cache at half the cost of pages that are faulted in.
     static constexpr std::array<char, kSmallestWindow> kZeros{};
-    for (std::uint64_t at = start + (size_ == 0 ? 0 : kZeros.size()); at + kZeros.size() <= start + length;
-         at += kZeros.size()) {
+    for (std::uint64_t at = start + kZeros.size(); at + kZeros.size() <= start + length; at += kZeros.size()) {
       write_plainly({kZeros.data(), kZeros.size()}, at);
     }
     void* const memory =

@@ -28,7 +28,6 @@ class BlockWriter {
   std::uint64_t size() const { return size_; }
 
  private:
-  void write(std::string_view head, std::string_view body);
   bool map_window(std::size_t needed);
   void unmap_window();
   void write_plainly(std::string_view bytes, std::uint64_t offset);

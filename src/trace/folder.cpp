@@ -40,7 +40,21 @@ fs::directory_iterator entries(const fs::path& folder) {
   return iterator;
 }
 
+// An empty folder is that of a process which has only just begun, or has lost its files.
+bool has_only_other_files(const fs::path& folder) {
+  std::error_code ignored;
+  if (fs::exists(index_path(folder), ignored)) return false;
+  const fs::directory_iterator files(folder, ignored);
+  return files != end(files) && std::none_of(begin(files), end(files), [](const fs::directory_entry& file) {
+           return file.path().extension() == ".ops";
+         });
+}
+
 }  // namespace
+
+std::string ProcessFolder::name() const {
+  return attempt == 0 ? fmt::format("rank {}", rank) : fmt::format("rank {}.{}", rank, attempt);
+}
 
 fs::path index_path(const fs::path& process_folder) { return process_folder / "index.ops"; }
 
@@ -68,7 +82,8 @@ std::vector<ProcessFolder> list_process_folders(const fs::path& recording) {
       own.path = recording;
       return {own};
     }
-    if (auto folder = as_process_folder(entry.path()); folder && entry.is_directory()) folders.push_back(*folder);
+    const auto folder = as_process_folder(entry.path());
+    if (folder && entry.is_directory() && !has_only_other_files(entry.path())) folders.push_back(*folder);
   }
   std::ranges::sort(folders, {}, [](const ProcessFolder& folder) { return std::tuple(folder.rank, folder.attempt); });
   return folders;

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <vector>
 
 namespace opscope {
@@ -17,6 +18,8 @@ struct ProcessFolder {
   std::uint32_t rank = 0;
   std::uint32_t attempt = 0;
   std::filesystem::path path;
+
+  std::string name() const;  // "rank 0", or "rank 0.1" for a later attempt
 };
 
 struct StepFile {
@@ -33,6 +36,7 @@ std::filesystem::path step_file_path(const std::filesystem::path& process_folder
 ProcessFolder create_process_folder(const std::filesystem::path& recording, std::uint32_t rank);
 
 // In order of rank; empty if there is none. Also accepts one process's own folder.
+// Passes over a folder that has such a name but only other files, as a program's checkpoints may.
 std::vector<ProcessFolder> list_process_folders(const std::filesystem::path& recording);
 
 std::vector<StepFile> list_step_files(const std::filesystem::path& process_folder);

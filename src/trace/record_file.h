@@ -1,31 +1,21 @@
+// The small files beside a process's steps: its vitals and its summaries.
 #pragma once
 
 #include <filesystem>
-#include <memory_resource>
+#include <functional>
+#include <string>
 
-#include "trace/block_reader.h"
 #include "trace/decoder.h"
 #include "trace/records.h"
 
 namespace opscope {
 
-// Calls visit(type, fields) for the records of a file's valid start, if the file exists. They last only for that call.
-template <class Visit>
-void read_records(const std::filesystem::path& path, const Visit& visit) {
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return;
-  BlockReader blocks(path);
-  try {
-    while (const auto payload = blocks.next()) {
-      std::pmr::monotonic_buffer_resource arena;
-      for (Decoder block(*payload); !block.at_end();) {
-        const auto type = static_cast<RecordType>(block.fixed<std::uint8_t>());
-        Decoder fields(block.take(block.get<std::size_t>()), &arena);
-        visit(type, fields);
-      }
-    }
-  } catch (const MalformedRecord&) {
-    return;
-  }
-}
+// Calls visit(type, fields) for the records of a file's valid start. They last only for that call.
+// Returns a warning if anything is damaged or missing, and otherwise nothing. Throws Error if the format is newer.
+std::string read_record_file(const std::filesystem::path& file, const std::function<void(RecordType, Decoder&)>& visit);
+
+// The index's property that has such a file's final length. Without it, a cut between two blocks would look like the
+// end.
+std::string length_property(const std::filesystem::path& file);
 
 }  // namespace opscope

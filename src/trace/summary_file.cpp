@@ -70,15 +70,27 @@ void SummaryWriter::add(const StepSummary& summary) {
   modules_.spend(bytes - own_bytes);
 }
 
-std::vector<StepSummary> read_summaries(const std::filesystem::path& process_folder) {
-  std::vector<StepSummary> all;
-  if (process_folder.empty()) return all;
+StoredSummaries read_summaries(const std::filesystem::path& process_folder) {
+  StoredSummaries stored;
+  if (process_folder.empty()) return stored;
   std::vector<std::string> names{""};
-  read_records(summary_path(process_folder), [&](RecordType type, Decoder& fields) {
+  stored.damage = read_record_file(summary_path(process_folder), [&](RecordType type, Decoder& fields) {
     if (type == Text::kType) names.emplace_back(fields.record<Text>().bytes);
-    if (type == StepFigures::kType) add_figures(fields.record<StepFigures>(), names, all);
+    if (type == StepFigures::kType) add_figures(fields.record<StepFigures>(), names, stored.steps);
   });
-  return all;
+  return stored;
+}
+
+std::optional<std::uint64_t> last_summarized_step(const std::filesystem::path& process_folder) {
+  std::optional<std::uint64_t> last;
+  try {
+    read_record_file(summary_path(process_folder), [&](RecordType type, Decoder& fields) {
+      if (type == StepFigures::kType) last = fields.record<StepFigures>().step;
+    });
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return last;
 }
 
 }  // namespace opscope

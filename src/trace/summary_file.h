@@ -35,6 +35,8 @@ class SummaryWriter {
 
   void add(const StepSummary& summary);
 
+  std::uint64_t size() const { return file_.size(); }
+
  private:
   // Quarters its rate each time that half of its remaining room is used.
   class Thinning {
@@ -57,8 +59,16 @@ class SummaryWriter {
   Thinning modules_;
 };
 
-// In order of step. Empty if the folder has no such file. What follows a damaged block is left out.
-std::vector<StepSummary> read_summaries(const std::filesystem::path& process_folder);
+struct StoredSummaries {
+  std::vector<StepSummary> steps;  // in order
+  std::string damage;              // a warning, if some could not be read
+};
+
+// Empty if the folder has no such file.
+StoredSummaries read_summaries(const std::filesystem::path& process_folder);
+
+// Its ops were stored before its summary. Nothing if no summary can be read.
+std::optional<std::uint64_t> last_summarized_step(const std::filesystem::path& process_folder);
 
 std::filesystem::path summary_path(const std::filesystem::path& process_folder);
 

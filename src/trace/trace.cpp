@@ -37,6 +37,16 @@ std::optional<Digest> resolve_digest(const Trace& trace, const Value& value, Dig
 
 }  // namespace
 
+std::string_view Trace::property(std::string_view key) const {
+  const auto found = properties.find(key);
+  return found == properties.end() ? "" : found->second;
+}
+
+bool Trace::skips_steps() const { return filters().starts_with("steps"); }
+bool Trace::skips_ops() const {
+  return skips_steps() ? filters().find(';') != std::string_view::npos : !filters().empty();
+}
+
 const Op* Trace::find_op(OpId id) const { return find_by_id(ops, id); }
 const Value* Trace::find_value(ValueId id) const { return find_by_id(values, id); }
 const Node* Trace::find_node(NodeId id) const { return find_by_id(nodes, id); }

@@ -44,11 +44,21 @@ struct Trace {
   std::vector<ParameterState> parameter_states;
   std::vector<BackwardFailure> backward_failures;
   std::vector<StepEnd> step_ends;
-  std::vector<Allocation> allocations;
+  std::vector<Allocation> allocations;  // these two only if they were asked for
   std::vector<Release> releases;
 
   // Holds the bytes behind every string_view and span above.
   std::unique_ptr<std::pmr::monotonic_buffer_resource> arena = std::make_unique<std::pmr::monotonic_buffer_resource>();
+
+  std::string_view property(std::string_view key) const;  // empty if it is absent
+
+  std::string_view dump_format() const { return property("imported"); }  // the tool that wrote it, if not opscope
+  bool is_dump() const { return !dump_format().empty(); }
+
+  // What the recording was limited to, in words: "steps 3:5; ops mm". Empty if it holds everything.
+  std::string_view filters() const { return property("filtered"); }
+  bool skips_steps() const;
+  bool skips_ops() const;  // by name or by module, which leaves gaps in the data flow
 
   const Op* find_op(OpId id) const;
   const Value* find_value(ValueId id) const;

@@ -7,7 +7,10 @@
 #include "trace/block_reader.h"
 #include "trace/decoder.h"
 #include "trace/digest_codec.h"
+#include "trace/missing_ops.h"
 #include "trace/retention.h"
+#include "trace/summary_file.h"
+#include "trace/vitals_file.h"
 
 namespace opscope {
 namespace {
@@ -17,38 +20,73 @@ void require(bool condition, const char* problem) {
 }
 
 struct OpenFile {
+  explicit OpenFile(const std::filesystem::path& path, bool index = false) : blocks(path), is_index(index) {}
+
   BlockReader blocks;
-  bool is_index = false;
+  bool is_index;
   bool sealed = false;
-  std::string malformed{};
+  std::string malformed;
 };
 
 class TraceReader {
  public:
-  explicit TraceReader(const ProcessFolder& folder) : index_{BlockReader(index_path(folder.path)), true} {
+  TraceReader(const ProcessFolder& folder, ReadScope scope) : scope_(scope), index_(index_path(folder.path), true) {
     trace_.folder = folder.path;
     trace_.rank = folder.rank;
   }
 
-  Trace read(StepRange steps) && {
+  Trace read() && {
     read_blocks(index_);
-    // An ending that appears while the steps are being read says nothing about how far they were read.
-    const bool had_ended = trace_.ending && trace_.ending->outcome != Outcome::kRecorderFailed;
-    const auto files = list_step_files(trace_.folder);
-    if (steps.is_everything()) reserve_for(files);
-    for (std::size_t i = 0; i < files.size(); ++i) {
-      const bool is_last = i + 1 == files.size();
-      const bool is_too_early = !is_last && files[i + 1].first_step + (files[i + 1].part == 0 ? 0 : 1) <= steps.first;
-      if (is_too_early || files[i].first_step >= steps.end) continue;
-      OpenFile file{BlockReader(files[i].path)};
-      read_blocks(file);
-      report_damage(file, had_ended || !is_last);
+    const std::optional<Ending> ending = trace_.ending;
+    const bool had_ended = ending && ending->outcome != Outcome::kRecorderFailed;
+    const bool is_whole = scope_.steps.is_everything();
+    const auto ended_step = is_whole && !ending ? last_summarized_step(trace_.folder) : std::nullopt;
+    const bool files_are_sound = read_step_files(had_ended);
+    const bool must_be_sealed = !index_.sealed && vitals_are_sealed(trace_.folder);
+    // A running job may have ended, or begun to drop steps.
+    read_blocks(index_);
+    // An ending that has appeared while the steps were being read says nothing about how far they were read.
+    trace_.ending = ending;
+    if (!had_ended) trace_.properties.erase("last_op");
+    if (is_whole && files_are_sound) {
+      if (auto warning = missing_ops_warning(trace_, ended_step); !warning.empty())
+        trace_.warnings.push_back(std::move(warning));
     }
-    report_damage(index_, false);
+    report_damage(index_, must_be_sealed);
     return std::move(trace_);
   }
 
  private:
+  // Returns whether each of them could be read to its end.
+  bool read_step_files(bool had_ended) {
+    const StepRange steps = scope_.steps;
+    const auto files = list_step_files(trace_.folder);
+    if (steps.is_everything()) reserve_for(files);
+    bool is_sound = true;
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      const bool is_last = i + 1 == files.size();
+      const bool is_too_early = !is_last && files[i + 1].first_step + (files[i + 1].part == 0 ? 0 : 1) <= steps.first;
+      if (is_too_early || files[i].first_step >= steps.end) continue;
+      if (auto file = open_unless_dropped(files[i].path)) {
+        read_blocks(*file);
+        is_sound &= !report_damage(*file, had_ended || !is_last);
+      } else {
+        is_sound = false;
+      }
+    }
+    return is_sound;
+  }
+
+  // A running job deletes old files to stay within its size.
+  static std::optional<OpenFile> open_unless_dropped(const std::filesystem::path& path) {
+    try {
+      return std::optional<OpenFile>(std::in_place, path);
+    } catch (const Error&) {
+      if (std::error_code ignored; std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) throw;
+      return std::nullopt;
+    }
+  }
+
   // Pages that stay unused cost nothing, while growing would hold a list twice.
   void reserve_for(std::span<const StepFile> files) {
     constexpr std::uint64_t kFewBytesPerRecord = 120;
@@ -68,15 +106,7 @@ class TraceReader {
         if (!payload) return;
         for (Decoder block(*payload); !block.at_end();) {
           const auto type = static_cast<RecordType>(block.fixed<std::uint8_t>());
-          Decoder fields(block.take(block.get<std::size_t>()), trace_.arena.get());
-          if (type == RecordType::kSeal) {
-            file.sealed = true;
-          } else if (file.is_index) {
-            add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending>(type, fields);
-          } else {
-            add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Allocation, Release, Collective,
-                       ParameterState>(type, fields);
-          }
+          add_record(file, type, block.take(block.get<std::size_t>()));
         }
       }
     } catch (const MalformedRecord& error) {
@@ -84,13 +114,30 @@ class TraceReader {
     }
   }
 
-  void report_damage(const OpenFile& file, bool should_be_sealed) {
+  void add_record(OpenFile& file, RecordType type, std::string_view bytes) {
+    Decoder fields(bytes, trace_.arena.get());
+    if (type == RecordType::kSeal) {
+      file.sealed = true;
+    } else if (file.is_index) {
+      add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending>(type, fields);
+    } else if (type == Node::kType && !scope_.with_edges) {
+      std::pmr::monotonic_buffer_resource discarded;
+      Node node = Decoder(bytes, &discarded).record<Node>();
+      node.edges = {};
+      add(node);
+    } else {
+      add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Collective, ParameterState>(type, fields);
+      if (scope_.with_memory) add_any_of<Allocation, Release>(type, fields);
+    }
+  }
+
+  // Returns whether there is any.
+  bool report_damage(const OpenFile& file, bool should_be_sealed) {
     std::string reason = file.malformed;
     if (reason.empty() && !file.sealed) reason = file.blocks.damage();
     if (reason.empty() && !file.sealed && should_be_sealed) reason = "its end is missing";
-    if (reason.empty()) return;
-    trace_.warnings.push_back(fmt::format("{} was read only up to byte {}: {}", file.blocks.path().string(),
-                                          file.blocks.block_offset(), reason));
+    if (!reason.empty()) trace_.warnings.push_back(file.blocks.warning(reason));
+    return !reason.empty();
   }
 
   // A type that is none of these comes from a later version, and is passed over.
@@ -220,12 +267,13 @@ class TraceReader {
   void add(const StepEnd& end) { trace_.step_ends.push_back(end); }
   void add(const Release& release) { trace_.releases.push_back(release); }
 
+  ReadScope scope_;
   Trace trace_;
   OpenFile index_;
 };
 
 }  // namespace
 
-Trace read_trace(const ProcessFolder& folder, StepRange steps) { return TraceReader(folder).read(steps); }
+Trace read_trace(const ProcessFolder& folder, ReadScope scope) { return TraceReader(folder, scope).read(); }
 
 }  // namespace opscope

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/sizes.h"
 #include "trace/folder.h"
+#include "trace/record_file.h"
 
 namespace opscope {
 
@@ -43,6 +44,10 @@ void TraceWriter::start_next_file() {
   }
 }
 
+void TraceWriter::note_final_length(const std::filesystem::path& file, std::uint64_t bytes) {
+  add(Property{length_property(file), std::to_string(bytes)});
+}
+
 void TraceWriter::finish(const Ending& ending) {
   try {
     commit();
@@ -51,6 +56,7 @@ void TraceWriter::finish(const Ending& ending) {
     steps_.reset();
     if (ending.outcome != Outcome::kRecorderFailed) add(Notice{error.what()});
   }
+  if (summary_file_) note_final_length(summary_path(folder_), summary_file_->size());
   add(ending);
   add(Seal{});
   commit_index();

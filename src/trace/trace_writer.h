@@ -54,6 +54,9 @@ class TraceWriter {
 
   const std::filesystem::path& folder() const { return folder_; }  // empty until it is made
 
+  // Says in the index how long a file beside the steps is, once nothing more will be written to it.
+  void note_final_length(const std::filesystem::path& file, std::uint64_t bytes);
+
   // Closes the files, and stores the ending even if the steps' last records cannot be stored.
   void finish(const Ending& ending);
 

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::uint64_t kMostBytesOfChanges = 256 << 10;
 
-fs::path vitals_path(const fs::path& process_folder) { return process_folder / "vitals.ops"; }
 fs::path draft_path(const fs::path& process_folder) { return process_folder / "vitals.new"; }
 
 void apply_change(Vitals& vitals, const VitalChange& change) {
@@ -37,6 +36,12 @@ void VitalsWriter::store(const VitalChange& change) {
   if (file_->size() > most_bytes_) rewrite();
 }
 
+void VitalsWriter::seal() {
+  encoder_.clear();
+  encoder_.put_record(Seal{});
+  file_->append(encoder_.bytes());
+}
+
 void VitalsWriter::rewrite() {
   auto draft = std::make_unique<BlockWriter>(draft_path(folder_), WriteMethod::kMapped);
   encoder_.clear();
@@ -49,13 +54,24 @@ void VitalsWriter::rewrite() {
   most_bytes_ = 2 * file_->size() + kMostBytesOfChanges;
 }
 
-Vitals read_vitals_file(const fs::path& process_folder) {
-  Vitals vitals;
-  if (process_folder.empty()) return vitals;
-  read_records(vitals_path(process_folder), [&](RecordType type, Decoder& fields) {
-    if (type == VitalChange::kType) apply_change(vitals, fields.record<VitalChange>());
+VitalsFile read_vitals_file(const fs::path& process_folder) {
+  VitalsFile stored;
+  if (process_folder.empty()) return stored;
+  stored.damage = read_record_file(vitals_path(process_folder), [&](RecordType type, Decoder& fields) {
+    if (type == VitalChange::kType) apply_change(stored.vitals, fields.record<VitalChange>());
   });
-  return vitals;
+  return stored;
+}
+
+bool vitals_are_sealed(const fs::path& process_folder) {
+  bool is_sealed = false;
+  try {
+    read_record_file(vitals_path(process_folder),
+                     [&](RecordType type, Decoder& /*fields*/) { is_sealed = type == Seal::kType; });
+  } catch (const Error&) {
+    return false;
+  }
+  return is_sealed;
 }
 
 void write_exit_file(const char* path, ProcessExit exit) noexcept {
@@ -68,12 +84,15 @@ void write_exit_file(const char* path, ProcessExit exit) noexcept {
 }
 
 std::optional<ProcessExit> read_exit_file(const fs::path& process_folder) {
+  std::ifstream file(exit_file_path(process_folder));
   std::string kind;
   int number = 0;
-  if (!(std::ifstream(exit_file_path(process_folder)) >> kind >> number)) return std::nullopt;
+  // Without the end of its line, "signal 1" may have been "signal 15".
+  if (!(file >> kind >> number) || file.eof() || (kind != "signal" && kind != "status")) return std::nullopt;
   return ProcessExit{kind == "signal", number};
 }
 
+fs::path vitals_path(const fs::path& process_folder) { return process_folder / "vitals.ops"; }
 fs::path exit_file_path(const fs::path& process_folder) { return process_folder / "exit.txt"; }
 
 void remove_vitals_files(const fs::path& process_folder) {

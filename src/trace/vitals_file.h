@@ -23,6 +23,11 @@ class VitalsWriter {
   // The change survives the process's death as soon as this returns.
   void store(const VitalChange& change);
 
+  // Only after the index is sealed, so that a reader can tell an index that is cut short from one still being written.
+  void seal();
+
+  std::uint64_t size() const { return file_->size(); }
+
  private:
   void rewrite();
 
@@ -33,8 +38,16 @@ class VitalsWriter {
   Encoder encoder_;
 };
 
-// Empty if the folder has no such file. What follows a damaged block is left out.
-Vitals read_vitals_file(const std::filesystem::path& process_folder);
+struct VitalsFile {
+  Vitals vitals;
+  std::string damage;  // a warning, if the vitals are only those of some earlier moment
+};
+
+// Empty if the folder has no such file.
+VitalsFile read_vitals_file(const std::filesystem::path& process_folder);
+
+// False if they cannot be read.
+bool vitals_are_sealed(const std::filesystem::path& process_folder);
 
 // How the process ended, as its signal handler or its parent saw it.
 struct ProcessExit {
@@ -44,8 +57,11 @@ struct ProcessExit {
 
 // Safe in a signal handler. Does nothing if it cannot write.
 void write_exit_file(const char* path, ProcessExit exit) noexcept;
+
+// Nothing if the file is absent or damaged.
 std::optional<ProcessExit> read_exit_file(const std::filesystem::path& process_folder);
 
+std::filesystem::path vitals_path(const std::filesystem::path& process_folder);
 std::filesystem::path exit_file_path(const std::filesystem::path& process_folder);
 void remove_vitals_files(const std::filesystem::path& process_folder);
 

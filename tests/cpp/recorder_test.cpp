@@ -106,7 +106,7 @@ class Recording : public testing::Test {
     return diagnose(scratch_.path());
   }
 
-  Trace trace() const { return read_trace(list_process_folders(scratch_.path()).front()); }
+  Trace trace() const { return read_trace(list_process_folders(scratch_.path()).front(), {.with_memory = true}); }
 
  private:
   ScratchFolder scratch_;

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <future>
 #include <random>
+#include <thread>
 
 #include "analysis/nonfinite/diagnose.h"
 #include "base/error.h"
@@ -79,7 +81,7 @@ class TraceFiles : public testing::Test {
 
 TEST_F(TraceFiles, EverythingComesBack) {
   write(2);
-  const Trace trace = read_trace(folder_);
+  const Trace trace = read_trace(folder_, {.with_memory = true});
   EXPECT_EQ(trace.rank, 3U);
   EXPECT_TRUE(trace.warnings.empty());
   EXPECT_EQ(trace.ending.value_or(Ending{}).message, "ValueError");
@@ -104,6 +106,24 @@ TEST_F(TraceFiles, MappedAndPlainWritesGiveTheSameBytes) {
   EXPECT_TRUE(mapped == file_bytes(steps_path()));
 }
 
+TEST_F(TraceFiles, AFileThatIsBeingWrittenNeverLooksDamaged) {
+  constexpr int kFiles = 300;
+  constexpr std::size_t kBlocks = 400;
+  const auto path = [&](int file) { return scratch_.path() / std::to_string(file); };
+  auto writing = std::async(std::launch::async, [&] {
+    for (int file = 0; file < kFiles; ++file) {
+      BlockWriter writer(path(file), WriteMethod::kMapped);
+      for (std::size_t block = 1; block <= kBlocks; ++block) writer.append(std::string(block, 'x'));
+    }
+  });
+  for (int file = 0; file < kFiles; ++file) {
+    while (!std::filesystem::exists(path(file))) std::this_thread::yield();
+    BlockReader reader(path(file));
+    for (std::size_t blocks = 0; blocks < kBlocks; blocks += reader.next() ? 1U : 0U) ASSERT_EQ(reader.damage(), "");
+  }
+  writing.get();
+}
+
 TEST_F(TraceFiles, AWriterWithoutOpsLeavesNothing) {
   write(0);
   EXPECT_TRUE(std::filesystem::is_empty(scratch_.path()));
@@ -115,7 +135,7 @@ TEST_F(TraceFiles, CutAtAnyByteGivesWholeStepsAndAWarning) {
   std::size_t ops = 0;
   for (std::size_t size = 0; size < whole.size(); ++size) {
     set_file_bytes(steps_path(), whole.substr(0, size));
-    const Trace trace = read_trace(folder_);
+    const Trace trace = read_trace(folder_, {.with_memory = true});
     ASSERT_GE(trace.ops.size(), ops);
     ops = trace.ops.size();
     ASSERT_EQ(trace.step_ends.size(), ops);
@@ -160,6 +180,24 @@ TEST_F(TraceFiles, NonsenseWithAValidChecksumCannotCrashTheDiagnosis) {
   EXPECT_GT(refused, 100);
 }
 
+TEST_F(TraceFiles, ANanWhoseOpIsMissingIsStillReported) {
+  TraceWriter writer([&] { return (folder_ = create_process_folder(scratch_.path(), 0)).path; }, {});
+  writer.add(Text{1, "aten::sqrt"});
+  writer.add(OpType{1, 1});
+  writer.add(Layout{1, DType::kFloat64, 0, 0, kShape, kStrides});
+  writer.begin_step(0);
+  const EncodedDigest nan(digest_of(std::nan("")));
+  const Port output[] = {{1}};
+  writer.add(Value{.id = 1, .op = 99, .storage = 1, .layout = 1, .digest{nan.bytes()}});
+  writer.add(Op{.id = 1, .type = 1, .outputs = output});
+  writer.add(Mark{MarkKind::kLoss, 0, 1, 1});
+  writer.add(StepEnd{0});
+  writer.finish({});
+  const Diagnosis diagnosis = diagnose_trace(read_trace(folder_));
+  EXPECT_EQ(diagnosis.findings.size(), 1U);
+  EXPECT_FALSE(diagnosis_text(diagnosis).empty());
+}
+
 TEST_F(TraceFiles, RecordsAndFieldsOfALaterVersionArePassedOver) {
   write(1);
   rewrite_blocks(steps_path(), [](std::vector<std::string>& payloads) {
@@ -196,7 +234,7 @@ TEST_F(TraceFiles, OldStepsAreDroppedWhole) {
   EXPECT_EQ(trace.find_op(400), nullptr);
   EXPECT_EQ(trace.find_op(990)->step, 989U);
 
-  const Trace part = read_trace(folder_, {990, 991});
+  const Trace part = read_trace(folder_, {.steps{990, 991}});
   EXPECT_NE(part.find_op(991), nullptr);
   EXPECT_LT(part.ops.size(), 30U);
 }

@@ -3,18 +3,19 @@
 #include <array>
 #include <sstream>
 
-#include "api/compare.h"
 #include "api/diagnose.h"
 #include "api/graph.h"
 #include "api/memory.h"
 #include "api/plan/jobs.h"
+#include "api/precision.h"
+#include "api/report.h"
 #include "api/show.h"
 #include "api/vitals.h"
 #include "base/error.h"
-#include "report/comparison_report.h"
 #include "report/diagnosis_report.h"
 #include "report/graph/graph_report.h"
 #include "report/memory_report.h"
+#include "report/precision_report.h"
 #include "report/vitals_report.h"
 #include "scratch_folder.h"
 #include "trace/block_reader.h"
@@ -49,7 +50,7 @@ void analyse(const fs::path& run) {
   diagnosis_json(diagnosis);
   std::ostringstream listing;
   show(run, {}, listing);
-  comparison_text(compare({run, run}));
+  make_report({.run = run, .reference = run});
 }
 
 // Only the payloads, so that the checksums are always right and the damage reaches the decoder.
@@ -68,6 +69,7 @@ void read_trace_files(const fs::path& folder, std::string_view bytes) {
   analyse(folder);
   graph_dot(read_graph(folder, {}, std::nullopt));
   memory_text(measure_memory(folder));
+  precision_text(precision(folder, {}));
   show_summaries(folder, {});
   vitals_text(recorded_vitals(folder));
 }

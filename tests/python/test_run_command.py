@@ -74,7 +74,7 @@ def test_a_killed_run_keeps_every_finished_step_and_its_last_ops(run, tmp_path):
     step()
     """
     done = cli("run", "-o", run, write_script(tmp_path, TRAINING + source), expect=-signal.SIGKILL)
-    assert "killed" in done.stderr
+    assert "has no end: the process was ended by SIGKILL after" in done.stderr
     assert [op["step"] for op in recorded_ops(run, "--op", "addmm")] == list(range(31))
     assert len(recorded_ops(run, "--phase", "optimizer")) == 60
     last = recorded_ops(run)[-1]
@@ -96,7 +96,7 @@ def test_a_running_job_can_be_read_and_gets_signals(run, tmp_path):
         job.terminate()
         assert job.wait() == 42
     assert "1 step" in report
-    assert "still running" in report
+    assert "the process is running" in report
 
 
 def test_a_full_disk_ends_the_recording_and_not_the_job(run, tmp_path):

@@ -54,3 +54,15 @@ def test_version():
     import opscope
 
     assert cli("--version").stdout == f"opscope {opscope.__version__}\n"
+
+
+def test_a_mistyped_option_gets_a_suggestion():
+    assert "plan has no option --gpu; did you mean '--gpus'?" in cli("plan", "gpt2", "--gpu", 8, expect=2).stderr
+    assert "did you mean '--steps'?" in cli("diagnose", "runs", "--step=4", expect=2).stderr
+    assert "did you mean '--force'?" in cli("run", "--forse", "train.py", expect=2).stderr
+    assert "did you mean '--version'?" in cli("--verison", expect=2).stderr
+    assert "too many arguments: b c" in cli("diagnose", "a", "b", "c", expect=2).stderr
+
+
+def test_help_takes_a_command():
+    assert cli("help", "plan").stdout == cli("plan", "--help").stdout

@@ -5,16 +5,10 @@
 
 #include "analysis/compare/sequence_diff.h"
 #include "analysis/summary.h"
+#include "base/hashing.h"
 
 namespace opscope {
 namespace {
-
-std::uint64_t combine(std::uint64_t hash, std::uint64_t number) {
-  hash = (hash ^ number) * 0x9E3779B97F4A7C15;
-  return hash ^ (hash >> 29);
-}
-
-std::uint64_t hash_text(std::string_view text) { return std::hash<std::string_view>{}(text); }
 
 // What must agree besides the op and its size. Each pass works in the gaps that those before it have left, so lines may
 // have moved, modules been renamed and code been rewritten.
@@ -35,15 +29,15 @@ class Keys {
     keys.reserve(indices.size());
     for (const std::uint32_t index : indices) {
       const Work& work = run_.work()[index];
-      std::uint64_t key = combine(hash_text(run_.traits(*work.op).name), static_cast<std::uint64_t>(work.op->phase));
+      std::uint64_t key = mix_hash(hash_text(run_.traits(*work.op).name), static_cast<std::uint64_t>(work.op->phase));
       run_.outputs(work, values_);
       // Which of a backward op's results are wanted may vary.
       const bool has_size = values_.size() == 1 || (!values_.empty() && work.op->phase != Phase::kBackward);
-      if (has_size) key = combine(key, trace_.element_count(*values_.front()) + 4);
+      if (has_size) key = mix_hash(key, trace_.element_count(*values_.front()) + 4);
       if (work.in_optimizer)
-        key = combine(key, hash_text(trace_.text(trace_.frames[trace_.stacks[work.op->stack].frame].source)));
-      if (pass.source && !work.in_optimizer) key = combine(key, source(*work.op));
-      if (pass.module) key = combine(key, modules_[work.op->module]);
+        key = mix_hash(key, hash_text(trace_.text(trace_.frames[trace_.stacks[work.op->stack].frame].source)));
+      if (pass.source && !work.in_optimizer) key = mix_hash(key, source(*work.op));
+      if (pass.module) key = mix_hash(key, modules_[work.op->module]);
       keys.push_back(key);
     }
     return keys;

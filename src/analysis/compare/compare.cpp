@@ -51,8 +51,8 @@ void add_findings(const RunIndex& reference, const RunIndex& candidate, const Er
 
 void add_warnings(const Trace& trace, std::string_view side, Comparison& result) {
   for (const std::string& warning : trace.warnings) result.warnings.push_back(warning);
-  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end()) {
-    result.warnings.push_back(fmt::format("only part of the {} was recorded ({})", side, filters->second));
+  if (!trace.filters().empty()) {
+    result.warnings.push_back(fmt::format("only part of the {} was recorded ({})", side, trace.filters()));
   }
 }
 
@@ -87,6 +87,7 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
   align(reference, candidate);
 
   Comparison result;
+  result.is_partial = !reference_trace->warnings.empty() || !candidate_trace->warnings.empty();
   add_warnings(*reference_trace, "reference", result);
   add_warnings(*candidate_trace, "candidate", result);
   result.settings = differing_settings(*reference_trace, *candidate_trace);
@@ -135,6 +136,7 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
 
 void merge_into(Comparison& whole, Comparison part) {
   whole.verdict = std::max(whole.verdict, part.verdict);
+  whole.is_partial |= part.is_partial;
   std::ranges::move(part.findings, std::back_inserter(whole.findings));
   std::ranges::stable_sort(whole.findings, {},
                            [](const Divergence& finding) { return std::pair(finding.op.step, finding.op.id); });

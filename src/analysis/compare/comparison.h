@@ -103,6 +103,7 @@ struct Comparison {
   std::uint64_t reference_ops = 0;  // that compute something, in those steps
   std::uint64_t candidate_ops = 0;
   std::uint64_t paired_ops = 0;
+  bool is_partial = false;  // a recording is damaged or has left something out, and the warnings say what
   bool micro_batches_differ = false;
   bool is_across_layouts = false;  // then no ops are paired, and these two count instead
   std::uint64_t gradients = 0;

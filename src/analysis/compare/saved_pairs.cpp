@@ -25,9 +25,8 @@ std::string pattern_for(const Trace& trace, const Op& op) {
 
 // The blamed op, and one that has the tensor in which the difference was measured.
 Capture capture_for(const Trace& trace, const Op* blamed, const Value* measured, std::uint64_t step) {
-  Capture capture{.step = step, .folder = trace.folder.parent_path()};
-  if (const auto program = trace.properties.find("program"); program != trace.properties.end())
-    capture.program = program->second;
+  Capture capture{
+      .step = step, .folder = trace.folder.parent_path(), .program = std::string(trace.property("program"))};
   const auto reads_it = [&](const Op& op) { return std::ranges::count(op.inputs, measured->id, &Port::value) != 0; };
   const Op* holder = measured == nullptr ? nullptr : trace.find_op(measured->op);
   if (measured != nullptr && (holder == nullptr || holder->step != step)) {

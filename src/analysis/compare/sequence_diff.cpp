@@ -6,12 +6,12 @@
 namespace opscope {
 namespace {
 
-using Keys = std::span<const std::uint64_t>;
+using KeyList = std::span<const std::uint64_t>;
 
 constexpr std::size_t kMostCells = 1 << 16;
 constexpr int kDeepest = 12;
 
-std::vector<Match> longest(Keys a, Keys b) {
+std::vector<Match> longest(KeyList a, KeyList b) {
   const std::size_t width = b.size() + 1;
   std::vector<std::uint16_t> lengths((a.size() + 1) * width);
   for (std::size_t i = a.size(); i-- > 0;) {
@@ -32,7 +32,7 @@ std::vector<Match> longest(Keys a, Keys b) {
 }
 
 // Pairs the k-th use of a key with its k-th use. Keys that both lists use equally often go first, being the safest.
-std::vector<Match> by_occurrence(Keys a, Keys b) {
+std::vector<Match> by_occurrence(KeyList a, KeyList b) {
   struct Uses {
     std::size_t in_a = 0;
     std::size_t taken = 0;
@@ -66,7 +66,7 @@ std::vector<Match> longest_increasing(const std::vector<Match>& matches) {
   return result;
 }
 
-void diff(Keys a, Keys b, Match base, int depth, std::vector<Match>& out) {
+void diff(KeyList a, KeyList b, Match base, int depth, std::vector<Match>& out) {
   while (!a.empty() && !b.empty() && a.front() == b.front()) {
     out.push_back({base.a++, base.b++});
     a = a.subspan(1);
@@ -93,7 +93,7 @@ void diff(Keys a, Keys b, Match base, int depth, std::vector<Match>& out) {
 
 }  // namespace
 
-std::vector<Match> common_subsequence(Keys a, Keys b) {
+std::vector<Match> common_subsequence(KeyList a, KeyList b) {
   std::vector<Match> matches;
   diff(a, b, {0, 0}, 0, matches);
   return matches;

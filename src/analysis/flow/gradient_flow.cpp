@@ -117,11 +117,7 @@ bool is_last_pass(const Trace& trace, const BackwardFailure& failure) {
 
 GradientFlow check_gradient_flow(const Trace& trace, StepRange steps) {
   GradientFlow flow;
-  // Filters for ops and modules leave gaps in the data flow.
-  const auto filters = trace.properties.find("filtered");
-  const bool has_gaps = filters != trace.properties.end() &&
-                        (!filters->second.starts_with("steps") || filters->second.find(';') != std::string_view::npos);
-  if (!has_gaps) find_starved(trace, steps, flow);
+  if (!trace.skips_ops()) find_starved(trace, steps, flow);
   if (!trace.backward_failures.empty()) {
     const BackwardFailure& failure = trace.backward_failures.back();
     if (steps.contains(failure.step) && is_last_pass(trace, failure)) {

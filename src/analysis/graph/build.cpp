@@ -102,8 +102,8 @@ void add_notes(Graph& graph, const Trace& trace) {
   if (const auto digest = value == nullptr ? std::nullopt : trace.digest(*value); digest && graph.has_gradients) {
     graph.notes.push_back(fmt::format("gradients include the loss scale of {}", digest->max));
   }
-  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end()) {
-    graph.notes.push_back(fmt::format("only part of the run was recorded ({})", filters->second));
+  if (!trace.filters().empty()) {
+    graph.notes.push_back(fmt::format("only part of the run was recorded ({})", trace.filters()));
   }
 }
 

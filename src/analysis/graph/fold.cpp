@@ -1,20 +1,13 @@
 // Finds what repeats, such as layers, time steps and micro-batches, and keeps only its first copy.
 #include <algorithm>
 #include <cctype>
-#include <functional>
 #include <utility>
 
 #include "analysis/graph/draft.h"
+#include "base/hashing.h"
 
 namespace opscope {
 namespace {
-
-std::uint64_t mix(std::uint64_t hash, std::uint64_t more) {
-  hash = (hash ^ more) * 0x9E3779B97F4A7C15;
-  return hash ^ (hash >> 29);
-}
-
-std::uint64_t hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }
 
 bool is_digit(char character) { return std::isdigit(static_cast<unsigned char>(character)) != 0; }
 
@@ -30,7 +23,7 @@ std::uint64_t hash_without_numbers(std::string_view text) {
   std::uint64_t hash = 0;
   while (!text.empty()) {
     const std::string_view word = take_word(text);
-    hash = mix(hash, is_digit(word.front()) ? 1 : hash_of(word));
+    hash = mix_hash(hash, is_digit(word.front()) ? 1 : hash_text(word));
   }
   return hash;
 }
@@ -94,14 +87,14 @@ class Folder {
     for (const GraphEdge& edge : graph_.edges) {
       const GraphNode& from = graph_.nodes[edge.from];
       const bool is_starved = from.kind == NodeKind::kParameter && !from.gradient;
-      signatures[edge.to] = mix(signatures[edge.to], 2 * std::uint64_t{edge.type} + (is_starved ? 1 : 0));
+      signatures[edge.to] = mix_hash(signatures[edge.to], 2 * std::uint64_t{edge.type} + (is_starved ? 1 : 0));
     }
     for (std::size_t i = 0; i < signatures.size(); ++i) {
       const GraphNode& node = graph_.nodes[i];
       const SourceFrame* const line = graph_.line(node.stack);
       const auto place = static_cast<std::uint64_t>(line == nullptr ? 0 : line - graph_.frames.data());
       const auto state = static_cast<std::uint64_t>(node.mark) * 2 + (node.is_outside ? 1 : 0);
-      signatures[i] = mix(mix(mix(signatures[i], hash_of(node.name)), place), state);
+      signatures[i] = mix_hash(mix_hash(mix_hash(signatures[i], hash_text(node.name)), place), state);
     }
     return signatures;
   }
@@ -119,9 +112,10 @@ class Folder {
         if (siblings.empty() || siblings.back().group != group) siblings.push_back({group, position});
         Item& item = siblings.back();
         item.end = position + 1;
-        item.signature = mix(mix(item.signature, signatures[i]), items_[group].size());
+        item.signature = mix_hash(mix_hash(item.signature, signatures[i]), items_[group].size());
         if (item.first == position) {
-          item.signature = mix(mix(item.signature, hash_of(module.type)), hash_without_numbers(module.path));
+          item.signature =
+              mix_hash(mix_hash(item.signature, hash_text(module.type)), hash_without_numbers(module.path));
         }
       }
     }

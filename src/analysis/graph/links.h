@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/summary.h"
+#include "base/hashing.h"
 #include "trace/trace.h"
 
 namespace opscope {
@@ -23,7 +24,7 @@ struct Identity {
 
 struct IdentityHash {
   std::size_t operator()(const Identity& identity) const {
-    return (identity.owner * 0x9E3779B97F4A7C15 + identity.position) * 0x9E3779B97F4A7C15 + identity.extent;
+    return mix_hash(mix_hash(mix_hash(0, identity.owner), identity.position), identity.extent);
   }
 };
 

@@ -183,10 +183,7 @@ class Profiler {
 }  // namespace
 
 std::vector<LayerProfile> profile_layers(const Trace& trace) {
-  if (const auto filters = trace.properties.find("filtered");
-      filters != trace.properties.end() &&
-      (!filters->second.starts_with("steps") || filters->second.find(';') != std::string_view::npos))
-    throw Error("only some of its ops were recorded");
+  if (trace.skips_ops()) throw Error("only some of its ops were recorded");
   LayerList layers = find_layer_list(trace);
   if (layers.paths.empty()) throw Error("its model has no numbered layers, as in a ModuleList or Sequential");
   return Profiler(trace, std::move(layers)).run();

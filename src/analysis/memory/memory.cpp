@@ -164,11 +164,11 @@ std::vector<std::string> warnings_of(const Trace& trace) {
   if (trace.ending && trace.ending->outcome == Outcome::kException && trace.properties.contains("dry_run")) {
     warnings.emplace_back("the dry run ended with an exception, so the real peak may be higher");
   }
-  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end()) {
+  if (!trace.filters().empty()) {
     warnings.push_back(
         fmt::format("the recording is filtered ({}), so a tensor that no recorded op uses may be missing "
                     "or in the wrong category",
-                    filters->second));
+                    trace.filters()));
   }
   if (trace.properties.contains("dropped_steps")) {
     warnings.emplace_back("steps were dropped to keep within --max-size, and the peak is of those that are left");
@@ -179,15 +179,6 @@ std::vector<std::string> warnings_of(const Trace& trace) {
 }  // namespace
 
 std::uint64_t CategoryBytes::total() const { return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0}); }
-
-std::uint64_t DeviceMemory::kept_for_backward_within(std::string_view module) const {
-  std::uint64_t total = 0;
-  for (const auto& [path, bytes] : kept_for_backward) {
-    const bool is_inside = path.starts_with(module) && (path.size() == module.size() || path[module.size()] == '.');
-    if (module.empty() || is_inside) total += bytes;
-  }
-  return total;
-}
 
 bool MemoryUse::has_findings() const {
   return std::ranges::any_of(devices,

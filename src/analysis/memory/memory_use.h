@@ -115,9 +115,6 @@ struct DeviceMemory {
   std::vector<OpSpan> ops;
   // The activations that backward reads, as they were when it began, by the path of the module that made them.
   std::map<std::string, std::uint64_t> kept_for_backward;
-
-  // Of that module and all inside it. An empty path means everything.
-  std::uint64_t kept_for_backward_within(std::string_view module) const;
 };
 
 struct MemoryUse {

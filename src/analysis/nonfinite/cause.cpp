@@ -108,16 +108,11 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
     return {"uninitialized", "Memory from this allocation was read before any recorded op had written it.",
             "Initialise it (torch.zeros, nn.init). If a compiled kernel or an extension fills it, look there."};
   }
-  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end() &&
-                                                              filters->second.starts_with("steps") && birth.step != 0 &&
-                                                              trace.label(*birth.value) != nullptr) {
+  if (trace.skips_steps() && birth.step != 0 && trace.label(*birth.value) != nullptr) {
     return {"not_recorded", "The weights were spoilt in an earlier step, which was not recorded.",
             "`opscope show --summary` has each step's loss. Record the steps before it turns non-finite with --steps."};
   }
-  if (const auto filters = trace.properties.find("filtered");
-      filters != trace.properties.end() && filters->second.starts_with("steps") &&
-      filters->second.find(';') == std::string_view::npos &&
-      (birth.op == nullptr || birth.op->phase != Phase::kForward)) {
+  if (trace.skips_steps() && !trace.skips_ops() && (birth.op == nullptr || birth.op->phase != Phase::kForward)) {
     return {"not_recorded", "It was born in or just before this step, whose ops were not recorded.",
             "Record this step and the two before it with --steps."};
   }
@@ -130,7 +125,7 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
                         label->name != 0 ? trace.text(label->name) : "A parameter"),
             "Check the checkpoint that it was loaded from, or record the steps before this one."};
   }
-  if (trace.properties.contains("filtered")) {
+  if (!trace.filters().empty()) {
     return {"not_recorded", "The tensor comes from the data, or from an op or step that the filters left out.",
             "Record again with wider filters."};
   }

@@ -89,22 +89,21 @@ void add_harmless(const Lineage& lineage, const DamageReport& report, StepRange 
                     [](const Harmless& entry) { return std::pair(entry.reason, entry.place.id); });
 }
 
-void add_blind_spots(const Trace& trace, Progress progress, Diagnosis& diagnosis) {
+void add_blind_spots(const Trace& trace, const DiagnosisScope& scope, Diagnosis& diagnosis) {
   diagnosis.warnings = trace.warnings;
-  if (!trace.ending && progress == Progress::kOver) {
+  if (!trace.ending && scope.progress == Progress::kOver) {
     diagnosis.warnings.push_back(
-        fmt::format("the recording of rank {} has no end: the process was killed or is still running", trace.rank));
+        fmt::format("the recording of rank {} has no end: the process {}", trace.rank, scope.fate));
   } else if (trace.ending && trace.ending->outcome == Outcome::kRecorderFailed) {
     diagnosis.warnings.push_back(
         fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
   }
-  if (const auto filters = trace.properties.find("filtered"); filters != trace.properties.end()) {
-    diagnosis.warnings.push_back(fmt::format("only part of the run was recorded ({})", filters->second));
+  if (!trace.filters().empty()) {
+    diagnosis.warnings.push_back(fmt::format("only part of the run was recorded ({})", trace.filters()));
   }
-  if (const auto limit = trace.properties.find("dropped_steps"); limit != trace.properties.end()) {
+  if (const auto limit = trace.property("dropped_steps"); !limit.empty()) {
     diagnosis.warnings.push_back(fmt::format(
-        "to stay within {} (--max-size), only the first steps, the latest and those around damage were kept",
-        limit->second));
+        "to stay within {} (--max-size), only the first steps, the latest and those around damage were kept", limit));
   }
   std::map<std::string_view, std::uint64_t> undigested;
   for (const Value& value : trace.values) {
@@ -130,7 +129,7 @@ Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope) {
   }
   const auto ops = std::ranges::count_if(trace.ops, [&](const Op& op) { return scope.steps.contains(op.step); });
   Diagnosis diagnosis{.processes = 1, .steps = finished_steps.size(), .ops = static_cast<std::uint64_t>(ops)};
-  add_blind_spots(trace, scope.progress, diagnosis);
+  add_blind_spots(trace, scope, diagnosis);
   const Lineage lineage(trace);
   const DamageReport report = find_damage(lineage, scope);
   add_findings(lineage, report, diagnosis);

@@ -17,6 +17,7 @@ enum class Progress : std::uint8_t { kOver, kRunning };
 struct DiagnosisScope {
   StepRange steps;  // in which to look for damage; its birth may lie earlier
   Progress progress = Progress::kOver;
+  std::string_view fate = "was killed or is still running";  // of the process, if its recording has no end
 };
 
 // In the order in which one stands for the others within a step.

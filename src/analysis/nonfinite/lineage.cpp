@@ -225,7 +225,7 @@ Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::
     if (!varies || has_scalar(op, is_inf)) {
       birth.nature = Nature::kDeliberate;
       birth.is_constant = has_scalar(op, is_inf);
-    } else if (op_rules.name == "log" && holds_only_zeros_and_ones(trace_, *parents.front())) {
+    } else if (op_rules.name == "log" && !parents.empty() && holds_only_zeros_and_ones(trace_, *parents.front())) {
       birth.nature = Nature::kLikelyMask;
     }
     return give_birth(birth);
@@ -288,6 +288,8 @@ Link Lineage::from_nowhere(const Value& value, const Value& base, Flaw flaw) {
   if (birth.op != nullptr) birth.step = birth.op->step;
   if (base.origin == Origin::kComputed) {
     birth.value = &base;
+    // Its op was cut off or dropped, and whatever is called computed must have one.
+    if (birth.op == nullptr) birth.nature = Nature::kOutside;
     return give_birth(birth);
   }
   if (base.origin == Origin::kUninitialized) {

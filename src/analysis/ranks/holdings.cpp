@@ -97,6 +97,7 @@ void add_skipped_steps(Holdings& holdings, const Trace& trace) {
 }  // namespace
 
 void add_rank(Holdings& holdings, const Trace& trace) {
+  holdings.warnings.insert(holdings.warnings.end(), trace.warnings.begin(), trace.warnings.end());
   if (trace.parameter_states.empty()) return;
   ++holdings.ranks;
   add_skipped_steps(holdings, trace);

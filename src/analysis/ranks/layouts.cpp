@@ -106,6 +106,10 @@ class LayoutComparer {
                       : is_covered              ? Verdict::kWithinRounding
                                                 : Verdict::kInconclusive;
     result_.is_across_layouts = true;
+    for (const Holdings* side : {&reference_, &candidate_}) {
+      result_.is_partial |= !side->warnings.empty();
+      std::ranges::copy(side->warnings, std::back_inserter(result_.warnings));
+    }
     return std::move(result_);
   }
 

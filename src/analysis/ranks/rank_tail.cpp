@@ -10,10 +10,10 @@ namespace {
 
 std::optional<std::uint64_t> end_of(const Trace& trace, std::string_view state) {
   if (trace.ending) return trace.ending->time_ns;
-  const auto started = trace.properties.find("started_unix_ns");
-  if (started == trace.properties.end()) return std::nullopt;
+  const auto started = trace.property("started_unix_ns");
+  if (started.empty()) return std::nullopt;
   std::int64_t start_ns = 0;
-  std::from_chars(started->second.data(), started->second.data() + started->second.size(), start_ns);
+  std::from_chars(started.data(), started.data() + started.size(), start_ns);
   auto end = std::chrono::system_clock::now();
   if (state != "running") {
     std::error_code error;
@@ -29,8 +29,7 @@ std::optional<std::uint64_t> end_of(const Trace& trace, std::string_view state) 
 
 std::optional<RankTail> tail_of(const Trace& trace, const ProcessVitals& process) {
   constexpr std::size_t kCallsKept = 512;
-  const auto filters = trace.properties.find("filtered");
-  if (filters != trace.properties.end() && filters->second.starts_with("steps")) return std::nullopt;
+  if (trace.skips_steps()) return std::nullopt;
   RankTail tail{trace.rank, std::string(process.value("Run.state")), std::string(process.value("Run.error"))};
   tail.was_interrupted =
       tail.error.starts_with("KeyboardInterrupt") ||

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 #include <unordered_map>
+#include "base/hashing.h"
 
 namespace opscope {
 namespace {
@@ -20,11 +21,6 @@ bool is_cast(const std::string& name) {
   static const std::set<std::string_view> casts = {"bfloat16", "cast", "float",   "half",          "to",
                                                    "to_copy",  "type", "type_as", "transfer_dtype"};
   return casts.contains(name);
-}
-
-std::uint64_t mix(std::uint64_t hash, std::uint64_t part) {
-  hash = (hash ^ part) * 0x9E3779B97F4A7C15;
-  return hash ^ (hash >> 29);
 }
 
 // Without the suffixes that Paddle's mixed precision adds.
@@ -50,15 +46,14 @@ std::vector<Item> items_of(const LoggedRun& run) {
   types.reserve(run.trace.op_types.size());
   for (const OpType& type : run.trace.op_types) {
     const std::string_view name = run.trace.text(type.name);
-    types.push_back({0, std::hash<std::string>{}(plain_op_name(name)), run.is_glue[types.size()],
-                     is_cast(plain_forward_name(name))});
+    types.push_back({0, hash_text(plain_op_name(name)), run.is_glue[types.size()], is_cast(plain_forward_name(name))});
   }
   std::vector<Item> items;
   items.reserve(run.tensors.size());
   for (const LoggedTensor& tensor : run.tensors) {
     Item item = types[tensor.op->type];
     item.index = items.size();
-    item.key = mix(mix(item.key, tensor.count), tensor.op->phase == Phase::kBackward ? 1 : 0);
+    item.key = mix_hash(mix_hash(item.key, tensor.count), tensor.op->phase == Phase::kBackward ? 1 : 0);
     items.push_back(item);
   }
   return items;
@@ -69,7 +64,7 @@ std::optional<std::pair<std::size_t, std::size_t>> resynchronize(Items left, Ite
   static constexpr std::size_t kRun = 3;
   const auto run_hash = [](Items items) {
     std::uint64_t hash = 0;
-    for (const Item& item : items.first(std::min(kRun, items.size()))) hash = mix(hash, item.key);
+    for (const Item& item : items.first(std::min(kRun, items.size()))) hash = mix_hash(hash, item.key);
     return hash;
   };
   std::unordered_map<std::uint64_t, std::size_t> in_left;
@@ -152,7 +147,7 @@ class Pairing {
   void pair_by_name(Items reference, Items candidate) {
     const auto named_key = [](const LoggedRun& run, const Item& item) -> std::uint64_t {
       const Label* const label = run.trace.label(*run.tensors[item.index].value);
-      return label == nullptr ? 0 : mix(item.key, std::hash<std::string>{}(plain_tensor_name(run.trace, *label)));
+      return label == nullptr ? 0 : mix_hash(item.key, hash_text(plain_tensor_name(run.trace, *label)));
     };
     std::unordered_map<std::uint64_t, std::vector<const Item*>> waiting;  // the next one last
     for (const Item& item : reference | std::views::reverse) {

@@ -31,7 +31,7 @@ Stretch read_since(const Position& start, GraphView view) {
   // Another recording may have taken over in between.
   const TracePosition first = start.folder == end.folder ? start.trace : TracePosition{};
   const StepRange steps{.first = first.step - std::min<std::uint64_t>(first.step, 1)};
-  return {read_trace(list_process_folders(end.folder).front(), steps),
+  return {read_trace(list_process_folders(end.folder).front(), {steps}),
           {.view = view, .stretch = std::pair(first, end.trace)}};
 }
 

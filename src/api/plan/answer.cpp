@@ -1,8 +1,7 @@
 #include "api/plan/answer.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
+#include <filesystem>
 
 #include "api/output_file.h"
 #include "base/suggest.h"
@@ -32,16 +31,21 @@ constexpr Ending kEndings[] = {{".trace.json", "perfetto"},
                                {".yml", "mindformers"},
                                {".txt", "text"}};
 
-void check_target(const std::string& path, const std::vector<std::string>& inputs, bool overwrite,
-                  std::string_view overwrite_option) {
-  struct stat target{};
-  if (::stat(path.c_str(), &target) != 0) return;
-  for (const std::string& input : inputs) refuse_to_replace(input, path);
-  if (!S_ISREG(target.st_mode)) fail("{} is not a plain file", path);
-  if (!overwrite) fail("{} exists; {} replaces it", path, overwrite_option);
-}
-
 }  // namespace
+
+void check_answer_file(const std::string& path, const std::vector<std::string>& inputs, bool overwrite,
+                       std::string_view overwrite_option) {
+  if (std::ranges::none_of(kEndings, [&](const Ending& known) { return lowered(path).ends_with(known.ending); })) {
+    std::vector<std::string> endings;
+    for (const Ending& known : kEndings) {
+      if (std::ranges::count(endings, known.ending) == 0) endings.emplace_back(known.ending);
+    }
+    fail("cannot write {}: the file's name must end in one of {}", path, joined(endings, ", "));
+  }
+  check_output_file(path, inputs);
+  if (std::error_code ignored; !overwrite && std::filesystem::exists(path, ignored))
+    fail("{} exists; {} replaces it", path, overwrite_option);
+}
 
 std::string Answer::render(std::string_view format) const {
   std::vector<std::string_view> names;
@@ -57,7 +61,7 @@ void Answer::save(const std::string& path, bool overwrite, std::string_view over
   for (const auto& [ending, format] : kEndings) {
     if (std::ranges::count(formats, format, [](const auto& entry) { return entry.first; }) == 0) continue;
     if (lowered(path).ends_with(ending)) {
-      check_target(path, inputs, overwrite, overwrite_option);
+      check_answer_file(path, inputs, overwrite, overwrite_option);
       return write_atomically(path, render(format));
     }
     known.push_back(fmt::format("{} ({})", ending, format));

@@ -27,4 +27,8 @@ struct Answer {
   void save(const std::string& path, bool overwrite, std::string_view overwrite_option) const;
 };
 
+// Throws Error if no answer could be saved there, so that a search need not come first.
+void check_answer_file(const std::string& path, const std::vector<std::string>& inputs, bool overwrite,
+                       std::string_view overwrite_option);
+
 }  // namespace opscope::plan

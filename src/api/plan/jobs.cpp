@@ -27,15 +27,6 @@ SharedSubject subject_of(const Request& request, Setup setup, CostModel& costs) 
       Subject{request, std::move(setup), costs.constant("total_parameters"), costs.constant("active_parameters")});
 }
 
-std::vector<std::string> inputs_of(const Request& request) {
-  std::vector<std::string> inputs = request.override_files;
-  inputs.insert(inputs.end(), {request.model, request.model + "/config.json"});
-  for (const auto& [name, value] : request.settings) {
-    if (name == "hardware" || name == "framework") inputs.push_back(value);
-  }
-  return inputs;
-}
-
 void add_pictures(Answer& answer, Scene drawn) {
   const auto scene = shared(std::move(drawn));
   answer.formats.emplace_back("svg", [=] { return timeline_svg(*scene); });
@@ -113,7 +104,8 @@ std::optional<Node> layer_description(const std::string& source) {
   const std::string text = is_inline ? source : read_text(source);
   if (text.find("memory_usage") != std::string::npos)
     fail("{} is a dry run; --fit makes a layer description of it", source);
-  if (text.find("layers_description") == std::string::npos && text.find("nb_layer") == std::string::npos)
+  const std::string words = lowered(text);
+  if (words.find("layers_description") == std::string::npos && words.find("nb_layer") == std::string::npos)
     return std::nullopt;
   return parse_document(text, is_inline ? "the given dictionary" : source);
 }
@@ -174,6 +166,15 @@ Answer balance_of_model(Request request, const BalanceOptions& options) {
 }
 
 }  // namespace
+
+std::vector<std::string> inputs_of(const Request& request) {
+  std::vector<std::string> inputs = request.override_files;
+  inputs.insert(inputs.end(), {request.model, request.model + "/config.json"});
+  for (const auto& [name, value] : request.settings) {
+    if (name == "hardware" || name == "framework") inputs.push_back(value);
+  }
+  return inputs;
+}
 
 Answer estimate_job(const Request& request) {
   Setup setup = read_setup(request);

@@ -10,6 +10,9 @@
 
 namespace opscope::plan {
 
+// The files that it may read.
+std::vector<std::string> inputs_of(const Request& request);
+
 Answer estimate_job(const Request& request);
 
 Answer search_job(const Request& request, const SearchOptions& options);

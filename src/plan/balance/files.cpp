@@ -18,7 +18,7 @@ LayerKind read_kind(const Node& entry) {
   entry.allow_only(keys);
   const Node& count = entry.at({"nb_layer"});
   LayerKind kind{entry.text_or({"name", "type"}, ""), parse_integer(count.text(), count.place, 1, kMostLayers),
-                 entry.at({"memory_parameter"}).number()};
+                 entry.at({"memory_parameter"}).megabytes()};
   const double forward = entry.at({"forward_time", "time"}).number();
   std::array<double, kRecomputeTypes.size()> backward{};
   for (const Recompute type : kRecomputeTypes) {
@@ -29,7 +29,7 @@ LayerKind read_kind(const Node& entry) {
   for (const Recompute type : kRecomputeTypes) {
     if (const Node* const saved = entry.find({kRecomputeKeys[type].memory})) {
       kind.costs[type] = {forward, backward[kNone], std::ranges::min(backward) / 2, backward[type] - backward[kNone],
-                          saved->number()};
+                          saved->megabytes()};
     } else if (type == kNone && lowered(entry.at({"type"}).text()) != "body") {
       kind.costs[type] = {forward, backward[kNone], backward[kNone] / 2};
     }
@@ -70,7 +70,8 @@ void read_matrices(const Node& plan, const Pipeline& pipeline, int kind, Placeme
 
 Layers read_layers(const Node& root) {
   constexpr std::array<std::string_view, 3> kTypes = {"HEAD", "BODY", "TAIL"};
-  Layers layers{.constant_memory = root.number_or({"constant_memory"}, 0)};
+  const Node* const constant = root.find({"constant_memory"});
+  Layers layers{.constant_memory = constant != nullptr ? constant->megabytes() : 0};
   const Node& entries = root.at({"layers_description"});
   for (const Node& entry : entries.list()) {
     const Node& type = entry.at({"type"});

@@ -8,7 +8,7 @@ namespace opscope::plan {
 namespace {
 
 constexpr double kMostSplits = 100'000;
-constexpr double kMostWork = 1e8;  // in simulated tasks
+constexpr double kMostProofWork = 1e8;  // in simulated tasks
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
 class Prover {
@@ -24,14 +24,14 @@ class Prover {
 
   bool run() {
     split_from(0, problem_.layers.count());
-    return work_ <= kMostWork;
+    return work_ <= kMostProofWork;
   }
 
  private:
   void split_from(int cell, int left) {
     const bool is_last = cell + 1 == std::ssize(layers_);
-    for (int count = std::max(problem_.least_layers(cell), is_last ? left : 0); count <= left && work_ <= kMostWork;
-         ++count) {
+    for (int count = std::max(problem_.least_layers(cell), is_last ? left : 0);
+         count <= left && work_ <= kMostProofWork; ++count) {
       layers_[cell] = count;
       work_ += 10;
       if (!is_last) {
@@ -58,7 +58,7 @@ class Prover {
     for (int cell = 0; cell < pipeline.cells(); ++cell) {
       if (is_fixed_[cell] != 0 || hoped.fits(pipeline.stage_of(cell))) continue;
       is_fixed_[cell] = 1;
-      for (int choice = hoped.choice(cell); choice >= 0 && work_ <= kMostWork; --choice) {
+      for (int choice = hoped.choice(cell); choice >= 0 && work_ <= kMostProofWork; --choice) {
         plan.choose(cell, choice);
         choose_mixes(plan);
       }

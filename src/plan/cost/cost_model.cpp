@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "plan/format.h"
+#include "plan/formula/quantity.h"
 
 namespace opscope::plan {
 namespace {
@@ -14,16 +15,6 @@ Sheet sheet_with(const Setup& setup, std::span<const std::string> variable) {
   Sheet sheet = setup.sheet();
   for (const std::string& name : variable) sheet.make_input(name);
   return sheet;
-}
-
-// Catches a percentage where a share is meant, and Gb/s where bytes are.
-void check_hardware_constant(std::string_view name, double value) {
-  if (!(value >= 0)) fail("'{}' is {}, but cannot be negative", name, value);
-  if (name.ends_with("_efficiency") && value > 1) fail("'{}' is {}, but is a share of the peak, up to 1", name, value);
-  const bool is_rate = name.ends_with("_bandwidth") || name.ends_with("_flops");
-  if (is_rate && value > 0 && value < 1e6)
-    fail("'{}' is {}, but counts single {} a second, as in 50e9", name, value,
-         name.ends_with("_flops") ? "FLOP" : "bytes");
 }
 
 }  // namespace
@@ -68,7 +59,7 @@ CostModel::CostModel(const Setup& setup, std::span<const std::string> variable)
   for (const std::string_view name : {"allocated", "memory_budget", "tokens_per_second", "mfu"}) slot(name);
   for (const auto& [name, stated] : setup.hardware.constants) {
     if (const Slot each = slot(name); program_.phase_of(each) == Phase::kConstant)
-      check_hardware_constant(name, program_[each]);
+      check_hardware_constant(name, program_[each], name);
   }
   // So that a mistake in an override shows even if nothing uses the term.
   for (const Override& override : setup.overrides) {

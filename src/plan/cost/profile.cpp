@@ -23,7 +23,7 @@ constexpr std::string_view kEnding = ".yaml";
 
 std::vector<std::string> names_of(const Kind& kind) {
   std::vector<std::string> names;
-  for (const BuiltInFile& file : built_in_files()) {
+  for (const EmbeddedFile& file : built_in_files()) {
     if (!file.path.starts_with(kind.folder)) continue;
     names.emplace_back(file.path.substr(kind.folder.size(), file.path.size() - kind.folder.size() - kEnding.size()));
   }
@@ -31,9 +31,11 @@ std::vector<std::string> names_of(const Kind& kind) {
   return names;
 }
 
-Node built_in_document(const Kind& kind, const std::string& name) {
+// `place` starts the message if there is none.
+Node built_in_document(const Kind& kind, const std::string& written, std::string_view place = "") {
+  const std::string name = lowered(written);
   const std::string path = fmt::format("{}{}{}", kind.folder, name, kEnding);
-  const auto file = std::ranges::find(built_in_files(), path, &BuiltInFile::path);
+  const auto file = std::ranges::find(built_in_files(), path, &EmbeddedFile::path);
   if (file != built_in_files().end()) return parse_document(std::string(file->text), path);
   const std::vector<std::string> all = names_of(kind);
   std::vector<std::string_view> names(all.begin(), all.end());
@@ -41,7 +43,7 @@ Node built_in_document(const Kind& kind, const std::string& name) {
   const auto is_other = [&](std::string_view known) { return !known.starts_with(name); };
   const bool is_ambiguous = !std::ranges::all_of(names, is_other);
   if (is_ambiguous) std::erase_if(names, is_other);
-  fail("there is no {} profile or file '{}'; {}", kind.source, name,
+  fail("{}there is no {} profile{} '{}'; {}", place, kind.source, place.empty() ? " or file" : "", written,
        is_ambiguous ? "choose from " + joined(names, ", ") : suggest(name, names));
 }
 
@@ -71,11 +73,11 @@ Profile profile_of(const Kind& kind, const Node& root, const std::string& name) 
   constexpr std::array<std::string_view, 8> kKeys = {"description",       "caution",       "base",
                                                      "constants",         "settings",      "layer_recompute",
                                                      "ends_may_be_empty", "shards_over_cp"};
-  constexpr std::array<std::string_view, 3> kRecomputes = {"every-nth", "first-layers", "any"};
+  constexpr std::array<std::string_view, 3> kLayerRecomputes = {"every-nth", "first-layers", "any"};
   root.allow_only(kKeys);
   Profile profile;
   if (const Node* const base = root.find({"base"})) {
-    profile = profile_of(kind, built_in_document(kind, base->text()), base->text());
+    profile = profile_of(kind, built_in_document(kind, base->text(), base->place + ": "), lowered(base->text()));
   }
   profile.name = name;
   profile.description = root.text_or({"description"}, name);
@@ -85,14 +87,15 @@ Profile profile_of(const Kind& kind, const Node& root, const std::string& name) 
   read_constants(kind, root.section("constants"), profile);
   read_settings(root.section("settings"), profile);
   if (const Node* const choice = root.find({"layer_recompute"})) {
-    profile.layer_recompute = static_cast<LayerRecompute>(parse_choice(choice->text(), choice->place, kRecomputes));
+    profile.layer_recompute =
+        static_cast<LayerRecompute>(parse_choice(choice->text(), choice->place, kLayerRecomputes));
   }
   return profile;
 }
 
 Profile load(const Kind& kind, const std::string& name) {
   Profile profile = is_file(name) ? profile_of(kind, read_document(name), name)
-                                  : profile_of(kind, built_in_document(kind, lowered(name)), lowered(name));
+                                  : profile_of(kind, built_in_document(kind, name), lowered(name));
   for (const std::string& term : Sheet::built_in().names()) {
     if (Sheet::built_in().find(term)->source != kind.source || profile.constants.contains(term)) continue;
     fail("{}: the constant '{}' is missing; state it, or start from a built-in profile with `base:`", name, term);

@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "plan/format.h"
+#include "plan/formula/quantity.h"
 #include "plan/input/built_in.h"
 #include "plan/input/text.h"
 
@@ -31,7 +32,7 @@ Term parse_term(std::string_view line, std::string meaning, const std::string& p
 const Sheet& Sheet::built_in() {
   static const Sheet sheet = [] {
     Sheet result;
-    for (const BuiltInFile& file : built_in_files()) {
+    for (const EmbeddedFile& file : built_in_files()) {
       if (file.path.starts_with("formulas/")) result.read(file.text, file.path);
     }
     return result;
@@ -65,7 +66,11 @@ void Sheet::apply(const Override& override) {
   term.callback = override.callback;
   term.formula = override.callback ? fmt::format("callback({})", override.formula) : override.formula;
   const bool is_bare_call = override.callback && override.formula.empty();
-  term.expression = is_bare_call ? Expression{} : parse_expression(term.formula, override.origin);
+  if (const std::optional<double> quantity = read_quantity(term, term.formula, override.origin)) {
+    term.expression = {.number = *quantity};
+  } else {
+    term.expression = is_bare_call ? Expression{} : parse_expression(term.formula, override.origin);
+  }
   slot = std::make_shared<const Term>(std::move(term));
 }
 
@@ -78,9 +83,9 @@ const Term* Sheet::find(std::string_view name) const {
 
 const Term& Sheet::at(std::string_view name, std::string_view place) const {
   if (const Term* const term = find(name)) return *term;
-  const std::string hint = suggest(name, std::vector<std::string_view>(names_.begin(), names_.end()));
+  const std::vector<std::string_view> known(names_.begin(), names_.end());
   fail("{}: there is no term '{}'; {}", place, name,
-       hint.ends_with('?') ? hint : "`opscope estimate MODEL --explain all` lists them");
+       suggest(name, known, "`opscope estimate MODEL --explain all` lists them"));
 }
 
 }  // namespace opscope::plan

@@ -2,15 +2,11 @@
 #pragma once
 
 #include <span>
-#include <string_view>
+
+#include "base/embedded_file.h"
 
 namespace opscope::plan {
 
-struct BuiltInFile {
-  std::string_view path;  // "hardware/h100.yaml"
-  std::string_view text;
-};
-
-std::span<const BuiltInFile> built_in_files();
+std::span<const EmbeddedFile> built_in_files();
 
 }  // namespace opscope::plan

@@ -69,6 +69,8 @@ double Node::number() const {
   return *value;
 }
 
+double Node::megabytes() const { return to_number(text()) ? number() : parse_memory(text(), place) / kMiB; }
+
 int Node::integer(int least) const { return parse_integer(text(), place, least); }
 
 bool Node::boolean() const { return parse_switch(text(), place); }

@@ -34,7 +34,8 @@ struct Node {
   void allow_only(std::span<const std::string_view> keys) const;
 
   const std::string& text() const;
-  double number() const;  // not negative
+  double number() const;     // not negative
+  double megabytes() const;  // a bare number counts them, and "2.4GB" is read too
   int integer(int least = 0) const;
   bool boolean() const;
   const std::vector<Node>& list() const;

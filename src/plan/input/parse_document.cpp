@@ -2,55 +2,25 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <unordered_set>
 
 #include "plan/format.h"
-#include "plan/input/node.h"
+#include "plan/input/node_maker.h"
 #include "plan/input/text.h"
 
 namespace opscope::plan {
 namespace {
 
-// YAML's aliases can nest without end, and multiply.
-constexpr int kDeepest = 64;
-constexpr int kMostNodes = 1'000'000;
-
-struct Spot {
-  std::string path;
-  int depth = 0;
-
-  Spot below(std::string_view key) const {
-    return {fmt::format("{}{}{}", path, path.empty() ? "" : ".", key), depth + 1};
-  }
-  Spot below(std::size_t index) const { return {fmt::format("{}[{}]", path, index), depth + 1}; }
-};
-
 class Converter {
  public:
-  explicit Converter(std::string file) : file_(std::move(file)) {}
-
-  Node convert(const nlohmann::ordered_json& json, const Spot& spot) {
-    Node node = start(spot, 0);
-    if (json.is_object()) {
-      node.kind = Node::Kind::kMap;
-      for (auto entry = json.begin(); entry != json.end(); ++entry) add_entry(node, entry.key(), *entry, spot);
-    } else if (json.is_array()) {
-      add_items(node, json, spot);
-    } else if (json.is_string()) {
-      set(node, json.get<std::string>());
-    } else if (json.is_boolean()) {
-      set(node, fmt::format("{}", json.get<bool>()));
-    } else if (json.is_number()) {
-      set(node, fmt::format("{}", json.get<double>()));
-    }
-    return node;
-  }
+  explicit Converter(std::string file) : maker_(std::move(file)) {}
 
   Node convert(const YAML::Node& yaml, const Spot& spot) {
-    Node node = start(spot, spot.depth == 0 ? 0 : yaml.Mark().line + 1);
+    Node node = maker_.start(spot, yaml.Mark().line + 1);
     if (yaml.IsMap()) {
       node.kind = Node::Kind::kMap;
       for (const auto& entry : yaml) add_entry(node, entry.first.Scalar(), entry.second, spot);
+      refuse_repeated_keys(node);
       merge_anchors(node);
     } else if (yaml.IsSequence()) {
       add_items(node, yaml, spot);
@@ -61,7 +31,7 @@ class Converter {
   }
 
   Node convert(const toml::node& value, const Spot& spot) {
-    Node node = start(spot, spot.depth == 0 ? 0 : static_cast<int>(value.source().begin.line));
+    Node node = maker_.start(spot, static_cast<int>(value.source().begin.line));
     if (const toml::table* const table = value.as_table()) {
       node.kind = Node::Kind::kMap;
       for (const auto& [key, child] : *table) add_entry(node, std::string(key.str()), child, spot);
@@ -76,11 +46,6 @@ class Converter {
   }
 
  private:
-  Node start(const Spot& spot, int line) {
-    if (spot.depth > kDeepest || ++nodes_ > kMostNodes) fail("{} is nested too deeply or is too large", file_);
-    return {.place = file_ + (line > 0 ? fmt::format(":{}", line) : "") + (spot.path.empty() ? "" : ": " + spot.path)};
-  }
-
   static void set(Node& node, std::string text) {
     node.kind = Node::Kind::kScalar;
     node.scalar = std::move(text);
@@ -88,11 +53,8 @@ class Converter {
 
   template <class Value>
   void add_entry(Node& node, const std::string& key, const Value& value, const Spot& spot) {
-    Node child = convert(value, spot.below(key));
-    child.key = key;
-    const auto earlier = std::ranges::find(node.children, key, &Node::key);
-    if (earlier != node.children.end() && earlier->scalar != child.scalar) child.refuse("the key is given twice");
-    node.children.push_back(std::move(child));
+    node.children.push_back(convert(value, spot.below(key)));
+    node.children.back().key = key;
   }
 
   template <class List>
@@ -107,15 +69,16 @@ class Converter {
     if (found == node.children.end()) return;
     const std::vector<Node> sources = found->is_list() ? found->children : std::vector<Node>{*found};
     node.children.erase(found);
+    std::unordered_set<std::string> keys;
+    for (const Node& own : node.children) keys.insert(own.key);
     for (const Node& source : sources) {
       for (const Node& entry : source.entries()) {
-        if (std::ranges::count(node.children, entry.key, &Node::key) == 0) node.children.push_back(entry);
+        if (keys.insert(entry.key).second) node.children.push_back(entry);
       }
     }
   }
 
-  std::string file_;
-  int nodes_ = 0;
+  NodeMaker maker_;
 };
 
 }  // namespace
@@ -127,14 +90,11 @@ Node parse_document(const std::string& text, const std::string& name) {
   try {
     if (lower.ends_with(".toml")) return converter.convert(toml::parse(text), {});
     if (lower.ends_with(".json") || (!is_yaml && trimmed(text).starts_with('{'))) {
-      return converter.convert(nlohmann::ordered_json::parse(text, nullptr, true, true), {});
+      return parse_json(text, name);
     }
     return converter.convert(YAML::Load(text), {});
   } catch (const toml::parse_error& error) {
     fail("{}:{}: not valid TOML: {}", name, error.source().begin.line, error.description());
-  } catch (const nlohmann::json::exception& error) {
-    const std::string_view message = error.what();
-    fail("{}: not valid JSON: {}", name, message.substr(message.find(' ') + 1));
   } catch (const YAML::Exception& error) {
     fail("{}:{}: not valid YAML: {}", name, error.mark.line + 1, error.msg);
   }

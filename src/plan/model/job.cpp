@@ -1,6 +1,7 @@
 #include "plan/model/job.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/suggest.h"
 #include "plan/format.h"
@@ -15,7 +16,8 @@ Job job_of(const Node& root, const std::string& folder) {
   if (has("layers_description")) root.refuse("this describes layers, which only `opscope balance` reads");
   if (const Node* const architecture = root.find({"model_type"})) return {hugging_face_model(root, *architecture)};
   if (has("layers") || has("hidden")) return {own_model(root)};
-  if (!has("model")) root.refuse("this is no model description: it has none of the keys model_type, model and layers");
+  if (root.find({"model", "layers", "hidden"}) == nullptr)
+    root.refuse("this is no model description: it has none of the keys model_type, model and layers");
   const Node& model = root.at({"model"});
   if (model.find({"model_config"}) != nullptr) return mindformers_job(root);
   if (model.find({"flavor"}) != nullptr) return torchtitan_job(root);
@@ -24,8 +26,9 @@ Job job_of(const Node& root, const std::string& folder) {
 
 Job file_job(const std::string& path) {
   const std::string text = read_text(path);
+  const std::string name = lowered(path);
   const bool is_document =
-      path.ends_with(".json") || path.ends_with(".toml") || path.ends_with(".yaml") || path.ends_with(".yml");
+      name.ends_with(".json") || name.ends_with(".toml") || name.ends_with(".yaml") || name.ends_with(".yml");
   if (!is_document && text.find("--") != std::string::npos && !trimmed(text).starts_with('{'))
     return megatron_job(text, path);
   return job_of(parse_document(text, path), path.substr(0, path.rfind('/') + 1));
@@ -41,7 +44,7 @@ std::string name_of_file(std::string path) {
 
 Model preset_model(std::string_view name, std::string_view place) {
   static const Node presets = parse_document(
-      std::string(std::ranges::find(built_in_files(), "presets.yaml", &BuiltInFile::path)->text), "presets.yaml");
+      std::string(std::ranges::find(built_in_files(), "presets.yaml", &EmbeddedFile::path)->text), "presets.yaml");
   std::vector<std::string_view> names;
   for (const Node& preset : presets.entries()) {
     if (names.emplace_back(preset.key) != lowered(name)) continue;
@@ -64,7 +67,9 @@ Job read_job(const std::string& source) {
   } else if (source.find('/') != std::string::npos) {
     fail("there is no file {0} or {0}/config.json; a model on a hub must be downloaded first", source);
   } else {
-    job.model = preset_model(source, "");
+    std::error_code ignored;
+    const bool is_folder = std::filesystem::is_directory(source, ignored);
+    job.model = preset_model(source, is_folder ? fmt::format("the folder {} has no config.json, and ", source) : "");
   }
   if (job.model.name.empty()) job.model.name = name_of_file(source);
   return job;

@@ -37,7 +37,7 @@ void copy_recompute(const Node& checkpoint, Job& job) {
   }
 }
 
-void copy_pipeline(const Node& degrees, Job& job) {
+void copy_pipeline_degrees(const Node& degrees, Job& job) {
   constexpr std::array<std::string_view, 4> kTheirs = {"1F1B", "Interleaved1F1B", "GPipe", "DualPipeV"};
   constexpr std::array<std::string_view, 4> kOurs = {"1f1b", "interleaved", "gpipe", "dualpipev"};
   const int stages = degrees.at({"pipeline_parallel_degree"}).integer(1);
@@ -119,7 +119,7 @@ Job torchtitan_job(const Node& root) {
   const int local_batch = training.integer_or({"local_batch_size", "batch_size"}, 8);
   int micro_batch = local_batch;
   if (degrees.integer_or({"pipeline_parallel_degree"}, 1) > 1) {
-    copy_pipeline(degrees, job);
+    copy_pipeline_degrees(degrees, job);
     micro_batch = std::max(1, degrees.integer_or({"pipeline_parallel_microbatch_size"}, 1));
     if (local_batch % micro_batch != 0)
       training.refuse("the pipeline's micro-batch size does not divide local_batch_size");

@@ -1,12 +1,4 @@
-# The page's sources are embedded, so that the library needs nothing beside it.
-file(GLOB_RECURSE asset_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/assets assets/*)
-set(ASSETS "")
-foreach(path ${asset_files})
-  file(READ assets/${path} text)
-  string(APPEND ASSETS "\n{\"${path}\", R\"file(${text})file\"},")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS assets/${path})
-endforeach()
-configure_file(assets.cpp.in assets.cpp @ONLY)
+opscope_embed(assets report/html/assets.h opscope::html::assets)
 
 opscope_layer(html_report
   SOURCES ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp

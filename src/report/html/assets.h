@@ -2,16 +2,12 @@
 #pragma once
 
 #include <span>
-#include <string_view>
+
+#include "base/embedded_file.h"
 
 namespace opscope::html {
 
-struct Asset {
-  std::string_view path;  // "run/graph_layout.js"
-  std::string_view text;
-};
-
 // In order of path.
-std::span<const Asset> assets();
+std::span<const EmbeddedFile> assets();
 
 }  // namespace opscope::html

@@ -32,7 +32,7 @@ std::string page(std::string_view kind, std::string_view json, std::string_view 
 
   // In one pass, so that users' text is never taken for a placeholder.
   std::string result(kPageStart);
-  std::string_view rest = std::ranges::find(assets(), "page.html", &Asset::path)->text;
+  std::string_view rest = std::ranges::find(assets(), "page.html", &EmbeddedFile::path)->text;
   rest.remove_prefix(rest.find("<html"));
   for (std::size_t start = 0; (start = rest.find("{{")) != std::string_view::npos;) {
     const std::size_t end = rest.find("}}", start);

@@ -9,8 +9,8 @@
 #include "analysis/compare/comparison.h"
 #include "analysis/graph/graph.h"
 #include "analysis/memory/memory_use.h"
+#include "analysis/vitals.h"
 #include "trace/summary_file.h"
-#include "trace/vitals_file.h"
 
 namespace opscope::html {
 
@@ -36,8 +36,9 @@ struct ProcessView {
   std::vector<StepSummary> reference_steps;
   RankRows compared;  // no rows for one run, or if the reference has no such process
   MemoryUse memory;
-  Vitals vitals;
-  Vitals reference_vitals;
+  ProcessVitals vitals;
+  ProcessVitals reference_vitals;
+  std::vector<std::string> damage;  // warnings about the files of summaries and vitals, which no verdict reads
 };
 
 }  // namespace opscope::html

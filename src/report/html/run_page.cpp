@@ -5,6 +5,7 @@
 #include "report/html/page.h"
 #include "report/html/sections.h"
 #include "report/text.h"
+#include "report/vitals_report.h"
 #include "trace/trace.h"
 
 namespace opscope::html {
@@ -18,8 +19,11 @@ constexpr std::size_t kLongestVital = 1000;
 Json vitals_data(const ProcessView& view, const Room& room) {
   Json rows = Json::array();
   std::map<std::string_view, std::array<Json, 2>> by_key;
-  for (const auto& [key, value] : view.vitals) by_key[key][0] = shortened(value, kLongestVital);
-  for (const auto& [key, value] : view.reference_vitals) by_key[key][1] = shortened(value, kLongestVital);
+  for (const auto& [side, vitals] : {std::pair{0U, &view.vitals.vitals}, {1U, &view.reference_vitals.vitals}}) {
+    for (const auto& [key, value] : *vitals) {
+      if (const auto shown = shown_vital(key, value)) by_key[key][side] = shortened(*shown, kLongestVital);
+    }
+  }
   for (const auto& [key, values] : by_key) {
     if (rows.size() < room.points) rows.push_back(Json::array({shortened(key, kLongestVital), values[0], values[1]}));
   }

@@ -10,7 +10,7 @@ namespace opscope::html {
 namespace {
 
 constexpr std::size_t kMostFindings = 10;
-constexpr std::size_t kMostFrames = 60;
+constexpr std::size_t kMostVerdictFrames = 60;
 constexpr std::size_t kMostWarnings = 10;
 constexpr std::size_t kLongestSentence = 2000;
 constexpr std::size_t kLongestReport = 40'000;
@@ -39,7 +39,7 @@ Json place_data(const Json& place, const RecordedLines& lines) {
                            text_at(frame, "source"), lines.owner_of(file)});
   }
   Json data{{"stack", Json::array()}, {"excerpt", Json::array()}};
-  for (const SourceFrame& frame : std::span(found.stack).first(std::min(found.stack.size(), kMostFrames))) {
+  for (const SourceFrame& frame : std::span(found.stack).first(std::min(found.stack.size(), kMostVerdictFrames))) {
     data["stack"].push_back(frame_row(frame));
   }
   if (const SourceFrame* line = found.line()) {

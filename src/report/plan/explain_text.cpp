@@ -44,9 +44,13 @@ std::string error_summary(const Calibration& calibration, bool of_time) {
     ++count;
   }
   if (count == 0) return "";
-  return fmt::format("Mean error of {} on {}: {} before, {} after (in-sample).\n",
+  constexpr double kWorstUsefulError = 0.3;
+  const char* const doubt = after / count > kWorstUsefulError
+                                ? "Do not trust this fit: are these runs of this model, hardware and framework?\n"
+                                : "";
+  return fmt::format("Mean error of {} on {}: {} before, {} after (in-sample).\n{}",
                      of_time ? "step time" : "reserved memory", counted(count, "run"), percent(before / count),
-                     percent(after / count));
+                     percent(after / count), doubt);
 }
 
 }  // namespace

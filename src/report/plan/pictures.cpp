@@ -20,18 +20,8 @@ constexpr double kTop = 70;
 constexpr double kChartHeight = 220;
 constexpr std::array<int, kPasses> kHues = {210, 25, 25, 140};
 
-// Anything but ASCII becomes '?' if the text is not UTF-8, which XML would refuse.
 std::string xml_text(std::string_view text) {
-  std::string clean = printable(text);
-  int awaited = 0;
-  bool is_utf8 = true;
-  for (const char character : clean) {
-    const auto byte = static_cast<unsigned char>(character);
-    is_utf8 &= (awaited > 0) == (byte >> 6 == 2) && byte < 0xF5;
-    awaited = awaited > 0 ? awaited - 1 : int{byte >= 0xC0} + int{byte >= 0xE0} + int{byte >= 0xF0};
-  }
-  if (!is_utf8 || awaited > 0) std::ranges::replace_if(clean, [](char byte) { return (byte & 0x80) != 0; }, '?');
-  return replaced(replaced(replaced(clean, "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
+  return replaced(replaced(replaced(printable(text), "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
 }
 
 std::string label(double x, double y, std::string_view text, std::string_view anchor = "start") {

@@ -1,9 +1,9 @@
 #include "report/table/table.h"
+#include "base/utf8.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -75,22 +75,6 @@ double rounded(double value, int digits) {
   return unit >= 1 ? std::round(value * unit) / unit : std::round(value);
 }
 
-// The length of the UTF-8 sequence at the front if XML allows it, otherwise 0.
-std::size_t character_size(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes.front());
-  if (lead < 0x80) return 1;
-  const auto size = static_cast<std::size_t>(std::countl_one(lead));
-  if (size < 2 || size > 4 || size > bytes.size()) return 0;
-  std::uint32_t code = lead & (0x7FU >> size);
-  for (const char byte : bytes.substr(1, size - 1)) {
-    if ((byte & 0xC0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3F);
-  }
-  constexpr std::uint32_t kLowest[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool is_banned = (code >= 0xD800 && code <= 0xDFFF) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
-  return code < kLowest[size] || is_banned ? 0 : size;
-}
-
 struct Side {
   std::optional<Digest> digest;
   bool is_beyond_float16 = false;
@@ -106,8 +90,6 @@ Side add_side(const Trace& trace, const Value* value, bool checks_range, double 
   Side side{trace.digest(*value)};
   if (!side.digest) return side;
   const Digest& digest = *side.digest;
-  const auto format = trace.properties.find("imported");
-  const bool is_imported = format != trace.properties.end();
   const auto statistic = [&](double logged) {
     constexpr double kRoundsToInf = 65520;
     if (std::isnan(logged)) return digest.nonfinite() == 0 ? Cell{} : number(logged, Tone::kAlarm);
@@ -116,13 +98,13 @@ Side add_side(const Trace& trace, const Value* value, bool checks_range, double 
     side.is_beyond_float16 |= is_beyond;
     return number(logged, is_beyond || std::isinf(logged) ? Tone::kAlarm : Tone::kPlain);
   };
-  if (digest.finite() != 0 || (is_imported && digest.count != 0)) {
+  if (digest.finite() != 0 || (trace.is_dump() && digest.count != 0)) {
     cells[1] = statistic(digest.max);
     cells[2] = statistic(digest.min);
     cells[3] = statistic(digest.mean);
     if (!std::isnan(digest.rms)) cells[4] = number(rounded(static_cast<double>(digest.l2()), 7));
   }
-  if (!is_imported || format->second != "msprobe") cells[5] = count(digest.zero);
+  if (trace.dump_format() != "msprobe") cells[5] = count(digest.zero);
   if (digest.pos_inf + digest.neg_inf != 0) cells[6] = count(digest.pos_inf + digest.neg_inf, Tone::kAlarm);
   if (digest.nan != 0) cells[7] = count(digest.nan, Tone::kAlarm);
   return side;

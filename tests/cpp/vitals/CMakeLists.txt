@@ -2,9 +2,10 @@
 set(source ${PROJECT_SOURCE_DIR}/src)
 add_library(vitals_only SHARED
   ${source}/base/error.cpp ${source}/base/log.cpp ${source}/base/progress.cpp
-  ${source}/trace/block_reader.cpp ${source}/trace/block_writer.cpp
-  ${source}/trace/vitals_file.cpp ${source}/vitals/registry.cpp)
+  ${source}/trace/block_reader.cpp ${source}/trace/block_writer.cpp ${source}/trace/folder.cpp
+  ${source}/trace/record_file.cpp ${source}/trace/vitals_file.cpp ${source}/vitals/registry.cpp)
 target_link_libraries(vitals_only PUBLIC opscope_options PRIVATE xxhash Threads::Threads)
+opscope_unite(vitals_only)
 
 add_executable(vitals_program program.cpp program_early.cpp)
 target_link_libraries(vitals_program PRIVATE vitals_only)

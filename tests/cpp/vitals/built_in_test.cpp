@@ -3,7 +3,6 @@
 
 #include <csignal>
 
-#include "analysis/memory/memory_use.h"
 #include "analysis/vitals.h"
 #include "base/process.h"
 #include "base/secrets.h"
@@ -106,12 +105,6 @@ TEST(DifferingSettings, LeaveOutResultsAndIncidentals) {
               testing::ElementsAre(testing::FieldsAre("Environment.OMP_NUM_THREADS", "not set", "4"),
                                    testing::FieldsAre("Settings.seed", "1", "2")));
   EXPECT_THAT(differing_settings({.folder = first.path()}, {}), testing::IsEmpty());
-}
-
-TEST(KeptForBackward, AModuleIncludesThoseInsideItAndNotItsNamesakes) {
-  const DeviceMemory device{.kept_for_backward{{"layers.1", 1}, {"layers.1.mlp", 2}, {"layers.10", 4}}};
-  EXPECT_EQ(device.kept_for_backward_within("layers.1"), 3);
-  EXPECT_EQ(device.kept_for_backward_within(""), 7);
 }
 
 }  // namespace

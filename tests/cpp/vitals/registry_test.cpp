@@ -80,7 +80,7 @@ TEST_F(StoredVitals, ThreadsLoseAndInterleaveNothing) {
       });
     }
   }
-  Vitals stored = read_vitals_file(scratch.path());
+  Vitals stored = read_vitals_file(scratch.path()).vitals;
   const std::string& pairs = stored["Test.pairs"];
   ASSERT_EQ(pairs.size(), 2 * kThreads * kTurns);
   for (std::size_t i = 0; i < pairs.size(); i += 2) ASSERT_EQ(pairs[i], pairs[i + 1]);
@@ -90,10 +90,10 @@ TEST_F(StoredVitals, ThreadsLoseAndInterleaveNothing) {
 TEST_F(StoredVitals, TheFileStaysSmallAndIsWholeAtEveryMoment) {
   OPSCOPE_VITAL(Test, early) << "kept";
   const std::jthread reader([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) ASSERT_EQ(read_vitals_file(scratch.path())["Test.early"], "kept");
+    while (!stop.stop_requested()) ASSERT_EQ(read_vitals_file(scratch.path()).vitals["Test.early"], "kept");
   });
   for (int step = 0; step < 100'000; ++step) set_vital("Test", "step", std::to_string(step));
-  EXPECT_EQ(read_vitals_file(scratch.path())["Test.step"], "99999");
+  EXPECT_EQ(read_vitals_file(scratch.path()).vitals["Test.step"], "99999");
   EXPECT_LT(std::filesystem::file_size(scratch.path() / "vitals.ops"), 1 << 20);
 }
 
@@ -103,7 +103,7 @@ TEST_F(StoredVitals, AFileThatIsCutAnywhereGivesAnEarlierState) {
   const std::string bytes = file_bytes(scratch.path() / "vitals.ops");
   for (std::size_t cut = bytes.size() - 40; cut < bytes.size(); ++cut) {
     set_file_bytes(scratch.path() / "vitals.ops", bytes.substr(0, cut));
-    EXPECT_THAT(read_vitals_file(scratch.path())["Test.cut"], testing::AnyOf("", "first"));
+    EXPECT_THAT(read_vitals_file(scratch.path()).vitals["Test.cut"], testing::AnyOf("", "first"));
   }
 }
 
@@ -114,7 +114,7 @@ TEST_F(StoredVitals, AForkedChildLeavesItsParentsFileAlone) {
   int status = -1;
   ::waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
-  EXPECT_EQ(read_vitals_file(scratch.path())["Test.owner"], "parent");
+  EXPECT_EQ(read_vitals_file(scratch.path()).vitals["Test.owner"], "parent");
 }
 
 TEST_F(StoredVitals, AFailureToStoreIsOneWarning) {

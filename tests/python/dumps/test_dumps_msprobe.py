@@ -76,6 +76,8 @@ def test_a_cut_file_gives_what_came_before_the_cut(tmp_path):
         (7, "is not an object"),
         ({"output": [tensor(shape=[-1])]}, "impossible shape [-1]"),
         ({"output": [tensor(shape="wide")]}, "must be array"),
+        ({"output": [tensor(shape=[8e107])]}, "impossible shape [8e+107]"),
+        ({"output": [tensor(shape=[2.5])]}, "impossible shape [2.5]"),
     ],
 )
 def test_a_wrong_entry_is_an_error(entry, message, tmp_path):

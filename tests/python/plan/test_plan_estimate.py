@@ -111,7 +111,8 @@ def test_a_profile_can_be_a_users_file(tmp_path):
         ({"overrides": {"tp": 2}}, "give it as --tp"),
         ({"overrides": {"tokens": "dense_saved"}}, "go in a circle"),
         ({"overrides": {"buffers": "-1"}}, "'buffers' comes out as -1"),
-        ({"overrides": {"matmul_efficiency": 0}}, "check the overrides"),
+        ({"overrides": {"matmul_efficiency": 0}}, "override of matmul_efficiency: 0 is no share of the peak"),
+        ({"overrides": {"matmul_efficiency": "0.5 * 3"}}, "matmul_efficiency: 1.5 is no share of the peak"),
     ],
 )
 def test_a_bad_request_is_refused_with_its_cause(change, message):

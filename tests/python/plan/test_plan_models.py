@@ -106,6 +106,13 @@ def test_a_bad_file_is_refused_with_place_and_cause(edited, name, old, new, mess
     assert message in str(refusal.value)
 
 
+def test_a_folder_without_a_description_is_told_so(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "weights").mkdir()
+    with pytest.raises(Error, match=r"the folder weights has no config\.json"):
+        estimate("weights")
+
+
 def test_the_planners_own_keys_must_all_be_known(samples):
     with pytest.raises(Error, match="did you mean 'kv_heads'"):
         estimate({"layers": 2, "hidden": 64, "heads": 4, "ffn": 128, "vocab": 100, "kvheads": 2})

@@ -125,6 +125,8 @@ def test_memory_and_vitals(demo, visit):
     peak = opscope.memory(demo.parent / "run").peak_bytes
     expect(page.locator("#memory .readout")).to_contain_text(f"{peak / 1024:.0f} KiB")
     expect(page.locator("#vitals")).to_contain_text(torch.__version__)
+    expect(page.locator("#vitals")).to_contain_text(re.compile(r"peak_resident_bytes[\d.]+ [MG]iB"))
+    expect(page.locator("#vitals")).not_to_contain_text("birth")
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -206,6 +208,14 @@ def test_a_leak_comes_before_the_all_clear(run, visit):
     page = visit(report_of(run))
     expect(page.locator("h1")).to_have_text("Memory grows from step to step")
     expect(page.locator(".blamed")).to_contain_text("kept.append")
+
+
+def test_a_crash_comes_before_the_all_clear(run, tmp_path, visit):
+    cli("run", "-o", run, write_script(tmp_path, "import torch; torch.ones(2) + 1; raise KeyError('<b>')"), expect=1)
+    page = visit(report_of(run))
+    expect(page.locator("h1")).to_have_text("The program raised an exception after 0 steps: KeyError: '<b>'")
+    expect(page.locator(".clear h1")).to_have_count(0)
+    expect(visit(report_of(run, run)).locator("h1")).to_contain_text("The candidate raised")
 
 
 def test_sections_without_data_say_so(tmp_path, visit):

@@ -1,0 +1,11 @@
+# Writes the build folder's FOLDER.cpp, in which FUNCTION, declared in HEADER, lists the folder's files in order of path.
+function(opscope_embed FOLDER HEADER FUNCTION)
+  file(GLOB_RECURSE paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/${FOLDER} ${FOLDER}/*)
+  set(FILES "")
+  foreach(path ${paths})
+    file(READ ${FOLDER}/${path} text)
+    string(APPEND FILES "\n{\"${path}\", R\"file(${text})file\"},")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${FOLDER}/${path})
+  endforeach()
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embedded_files.cpp.in ${FOLDER}.cpp @ONLY)
+endfunction()

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace opscope {
+
+inline bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
+
+// The length of the UTF-8 sequence that begins a text which is not empty. 0 if it is malformed, or XML forbids it.
+std::size_t character_size(std::string_view text);
+
+// With each byte that is no part of such a sequence written as an escape, like \xe9.
+std::string valid_utf8(std::string_view text);
+
+}  // namespace opscope

@@ -1,0 +1,59 @@
+#include "trace/record_file.h"
+
+#include <charconv>
+#include <memory_resource>
+
+#include "trace/block_reader.h"
+#include "trace/folder.h"
+
+namespace opscope {
+namespace fs = std::filesystem;
+namespace {
+
+void visit_records(BlockReader& blocks, const std::function<void(RecordType, Decoder&)>& visit) {
+  while (const auto payload = blocks.next()) {
+    std::pmr::monotonic_buffer_resource arena;
+    for (Decoder block(*payload); !block.at_end();) {
+      const auto type = static_cast<RecordType>(block.fixed<std::uint8_t>());
+      Decoder fields(block.take(block.get<std::size_t>()), &arena);
+      visit(type, fields);
+    }
+  }
+}
+
+// 0 if the index does not say, as when the process was killed.
+std::uint64_t final_length(const fs::path& file) {
+  const std::string key = length_property(file);
+  std::uint64_t length = 0;
+  try {
+    BlockReader index(index_path(file.parent_path()));
+    visit_records(index, [&](RecordType type, Decoder& fields) {
+      if (type != Property::kType) return;
+      const auto [name, value] = fields.record<Property>();
+      if (name == key) std::from_chars(value.data(), value.data() + value.size(), length);
+    });
+  } catch (const Error&) {
+    return 0;  // whoever needs the index tells of its faults
+  }
+  return length;
+}
+
+}  // namespace
+
+std::string read_record_file(const fs::path& file, const std::function<void(RecordType, Decoder&)>& visit) {
+  // First, since the process may end while the file is being read.
+  const std::uint64_t length = final_length(file);
+  if (std::error_code ignored; !fs::exists(file, ignored)) return length == 0 ? "" : file.string() + " is missing";
+  BlockReader blocks(file);
+  try {
+    visit_records(blocks, visit);
+  } catch (const MalformedRecord& error) {
+    return blocks.warning(error.what());
+  }
+  if (!blocks.damage().empty()) return blocks.warning(blocks.damage());
+  return blocks.valid_bytes() < length ? blocks.warning("its end is missing") : "";
+}
+
+std::string length_property(const fs::path& file) { return "length of " + file.filename().string(); }
+
+}  // namespace opscope
