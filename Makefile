@@ -23,7 +23,7 @@ packages:
 	cp $< $@
 
 setup: packages .venv/requirements-dev.txt ## Build opscope and install it in .venv
-	@echo "Building opscope; the first build takes a few minutes"
+	@echo "Building opscope; the first build takes about ten minutes on two cores"
 	@$(BIN)/pip install -q --disable-pip-version-check --no-build-isolation --no-deps --force-reinstall . \
 	  -C build-dir=$(BUILD) -C install.strip=false -C cmake.define.OPSCOPE_TESTS=ON $(CMAKE_OPTIONS:%=-C cmake.define.%)
 	$(BIN)/opscope setup
@@ -54,7 +54,7 @@ test-gpu: setup ## On a machine with a GPU, test and time the digests there
 
 sanitize: packages ## Run the C++ tests under ASan and UBSan
 	cmake -S . -B build/sanitize -G Ninja -DOPSCOPE_TESTS=ON -DOPSCOPE_SANITIZE=address,undefined \
-	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 >/dev/null
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-Og >/dev/null
 	cmake --build build/sanitize --target cpp_tests | tail -n 40; exit $${PIPESTATUS[0]}
 	ctest --test-dir build/sanitize --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
 
