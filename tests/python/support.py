@@ -11,6 +11,8 @@ from pathlib import Path
 OPSCOPE = str(Path(sys.executable).with_name("opscope"))
 PROGRAMS = Path(__file__).parent / "programs"
 REPOSITORY = Path(__file__).parents[2]
+# For a process whose files are limited in size: saving its coverage would kill it, or cut the counts of other tests.
+WITHOUT_COVERAGE = {"COVERAGE_PROCESS_START": "", "GCOV_PREFIX": os.devnull}
 
 
 def cli(*arguments, expect=0, env=None, **options):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import torch
-from support import OPSCOPE, REPOSITORY, cli, strict_json
+from support import OPSCOPE, REPOSITORY, WITHOUT_COVERAGE, cli, strict_json
 
 import opscope
 
@@ -165,7 +165,8 @@ def test_an_output_keeps_its_permissions_and_survives_a_failure(tmp_path, ending
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
-    assert "cannot write" in cli("compare", FIXTURE, FIXTURE, "-o", output, preexec_fn=limit_files, expect=2).stderr
+    done = cli("compare", FIXTURE, FIXTURE, "-o", output, preexec_fn=limit_files, env=WITHOUT_COVERAGE, expect=2)
+    assert "cannot write" in done.stderr
     assert list(tmp_path.iterdir()) == [output]
     assert output.read_bytes() == before
 

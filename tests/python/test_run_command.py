@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import OPSCOPE, REPOSITORY, cli, line_in, recorded_ops, strict_json, write_script
+from support import OPSCOPE, REPOSITORY, WITHOUT_COVERAGE, cli, line_in, recorded_ops, strict_json, write_script
 
 DEMO = REPOSITORY / "examples" / "left_padding.py"
 
@@ -107,7 +107,7 @@ def test_a_full_disk_ends_the_recording_and_not_the_job(run, tmp_path):
         step()
     print("done")
     """
-    done = cli("run", "-o", run, write_script(tmp_path, TRAINING + source))
+    done = cli("run", "-o", run, write_script(tmp_path, TRAINING + source), env=WITHOUT_COVERAGE)
     assert done.stdout == "done\n"
     assert done.stderr.count("recording stopped, and the program goes on") == 1
     report = strict_json(cli("diagnose", run, "--json").stdout)

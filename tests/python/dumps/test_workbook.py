@@ -1,10 +1,11 @@
 import csv
+import os
 import subprocess
 import sys
 
 import pytest
 from dumps_support import FIXTURES, Compared, compare_accuracy, line, write_log
-from support import cli
+from support import WITHOUT_COVERAGE, cli
 
 PLAIN = "00000000"
 
@@ -79,7 +80,8 @@ def test_a_failed_write_keeps_the_old_file(name, tmp_path):
         "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)); compare_accuracy(*sys.argv[1:])"
     )
     command = [sys.executable, "-B", "-c", program, FIXTURES / "fp32", FIXTURES / "fp16", tmp_path / name]
-    assert "opscope.Error: cannot write" in subprocess.run(command, capture_output=True, text=True).stderr
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | WITHOUT_COVERAGE)
+    assert "opscope.Error: cannot write" in done.stderr
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, "old")]
 
 
