@@ -22,9 +22,7 @@ std::string signal_name(int number) {
 }
 
 std::string_view state_without_an_ending(const ProcessVitals& process) {
-  const std::string_view id_text = process.value("Process.id");
-  std::int64_t id = 0;
-  std::from_chars(id_text.data(), id_text.data() + id_text.size(), id);
+  const auto id = static_cast<std::int64_t>(process.count("Process.id").value_or(0));
   constexpr std::string_view kStates[] = {"running", "killed", "unknown"};
   return kStates[static_cast<std::size_t>(process_liveness(id, process.value("Process.birth")))];
 }

@@ -25,20 +25,25 @@ void visit_records(BlockReader& blocks, const std::function<void(RecordType, Dec
 std::uint64_t final_length(const fs::path& file) {
   const std::string key = length_property(file);
   std::uint64_t length = 0;
-  try {
-    BlockReader index(index_path(file.parent_path()));
-    visit_records(index, [&](RecordType type, Decoder& fields) {
-      if (type != Property::kType) return;
-      const auto [name, value] = fields.record<Property>();
-      if (name == key) std::from_chars(value.data(), value.data() + value.size(), length);
-    });
-  } catch (const Error&) {
-    return 0;  // whoever needs the index tells of its faults
-  }
-  return length;
+  const bool was_read = skim_record_file(index_path(file.parent_path()), [&](RecordType type, Decoder& fields) {
+    if (type != Property::kType) return;
+    const auto [name, value] = fields.record<Property>();
+    if (name == key) std::from_chars(value.data(), value.data() + value.size(), length);
+  });
+  return was_read ? length : 0;
 }
 
 }  // namespace
+
+bool skim_record_file(const fs::path& file, const std::function<void(RecordType, Decoder&)>& visit) {
+  try {
+    BlockReader blocks(file);
+    visit_records(blocks, visit);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 std::string read_record_file(const fs::path& file, const std::function<void(RecordType, Decoder&)>& visit) {
   // First, since the process may end while the file is being read.

@@ -83,13 +83,9 @@ StoredSummaries read_summaries(const std::filesystem::path& process_folder) {
 
 std::optional<std::uint64_t> last_summarized_step(const std::filesystem::path& process_folder) {
   std::optional<std::uint64_t> last;
-  try {
-    read_record_file(summary_path(process_folder), [&](RecordType type, Decoder& fields) {
-      if (type == StepFigures::kType) last = fields.record<StepFigures>().step;
-    });
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  skim_record_file(summary_path(process_folder), [&](RecordType type, Decoder& fields) {
+    if (type == StepFigures::kType) last = fields.record<StepFigures>().step;
+  });
   return last;
 }
 

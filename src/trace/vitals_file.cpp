@@ -65,12 +65,8 @@ VitalsFile read_vitals_file(const fs::path& process_folder) {
 
 bool vitals_are_sealed(const fs::path& process_folder) {
   bool is_sealed = false;
-  try {
-    read_record_file(vitals_path(process_folder),
-                     [&](RecordType type, Decoder& /*fields*/) { is_sealed = type == Seal::kType; });
-  } catch (const Error&) {
-    return false;
-  }
+  skim_record_file(vitals_path(process_folder),
+                   [&](RecordType type, Decoder& /*fields*/) { is_sealed = type == Seal::kType; });
   return is_sealed;
 }
 

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 #include <unordered_map>
+
 #include "base/hashing.h"
 
 namespace opscope {

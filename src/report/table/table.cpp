@@ -1,5 +1,4 @@
 #include "report/table/table.h"
-#include "base/utf8.h"
 
 #include <fmt/format.h>
 
@@ -7,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/utf8.h"
 #include "report/op_text.h"
 #include "report/text.h"
 #include "trace/trace.h"
