@@ -23,6 +23,7 @@ install(DIRECTORY src/torch/ DESTINATION share/opscope/torch FILES_MATCHING PATT
 include(cmake/package.cmake)
 
 add_subdirectory(src/base)
+add_subdirectory(src/sandbox)
 add_subdirectory(src/vitals)
 add_subdirectory(src/digest)
 add_subdirectory(src/device)

@@ -14,7 +14,7 @@
 namespace opscope::adapter {
 
 // Raised with every change to this file.
-inline constexpr std::uint32_t kVersion = 3;
+inline constexpr std::uint32_t kVersion = 4;
 
 // Memory this small holds a single number. Following it would double the work and change no total.
 inline constexpr std::size_t kLargestUntrackedBytes = 8;
@@ -28,6 +28,8 @@ struct Tensor {
   std::int64_t offset = 0;                // in elements
   const char* device = "";                // these two must stay at their address for good
   const char* special = "";
+  const std::int64_t* dense_shape = nullptr;  // of a sparse tensor, whose stored values the other fields describe
+  std::uint32_t dense_rank = 0;
   std::uint32_t rank = 0;
   std::uint32_t item = 0;  // its position in a list, counted from 1; 0 outside lists
   std::uint16_t slot = 0;

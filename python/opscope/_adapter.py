@@ -13,7 +13,9 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
+from opscope import _core
 from opscope._core import Error
 
 PACKAGE = Path(__file__).parent
@@ -22,38 +24,67 @@ HEADERS = PACKAGE / "include"
 FLAGS = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-w"]
 
 # Asked in another process, because importing cpp_extension may initialise CUDA, after which the job cannot fork.
+# Its first look is what a dry run's sandbox asks of a Python that loads torch.
 PATHS_QUERY = """
-import json
+import json, os
+os.path.exists("/proc/opscope-sandbox")
 from torch.utils import cpp_extension
 print(json.dumps([cpp_extension.include_paths(), cpp_extension.library_paths()]))
 """
 
 
 @functools.cache
-def library() -> Path:
-    """Return the compiled adapter, which is built first if need be."""
+def library() -> str:
+    """Return a path by which to load the adapter, which is built first if need be."""
+    # From a copy in memory, since a loaded file that is cut short would kill the job.
+    with system_errors("prepare the torch adapter"), os.fdopen(os.memfd_create("opscope-adapter"), "wb") as copy:
+        copy.write(cached_adapter()[1])
+        copy.flush()
+        # The loader remembers it by this name, so that must not be one by which the program loads a file of its own.
+        path = f"/proc/self/task/../fd/{copy.fileno()}"
+        _core.load_adapter(path)
+    return path
+
+
+def cached_adapter() -> tuple[Path, bytes]:
     import torch
 
     sources = sorted([*SOURCES.iterdir(), *HEADERS.rglob("*.h")])
     build = [torch.__version__, torch.version.git_version, torch.__file__, *FLAGS, *map(Path.read_text, sources)]
-    folder = cache_folder() / f"torch-{torch.__version__}-{fingerprint(build)}"
+    folder = _core.adapter_cache() / f"adapter-torch-{torch.__version__}-{fingerprint(build)}"
     compiler = find_compiler()
     if compiler is None:
         # Compute nodes often have no compiler, and any earlier build will do.
-        return next(folder.glob("*.so"), None) or refuse_without_compiler()
+        return next(filter(None, map(read_if_whole, folder.glob("*.so"))), None) or refuse_without_compiler()
     target = folder / f"{fingerprint([run([*compiler, '--version'], 'ask the compiler for its version')])}.so"
-    if not target.exists():
-        with exclusive(folder):
-            if not target.exists():
-                print(f"opscope: compiling the adapter for torch {torch.__version__}, once", file=sys.stderr)
-                compile_adapter(compiler, target)
-    return target
+    if adapter := read_if_whole(target):
+        return adapter
+    with exclusive(folder):
+        if adapter := read_if_whole(target):
+            return adapter
+        print(f"opscope: compiling the adapter for torch {torch.__version__}, once", file=sys.stderr)
+        return target, compile_adapter(compiler, target)
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("OPSCOPE_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "opscope"
+def with_checksum(code: bytes) -> bytes:
+    """The loader passes over what follows a library."""
+    return code + hashlib.sha256(code).digest()
+
+
+def read_if_whole(file: Path) -> tuple[Path, bytes] | None:
+    stored = file.read_bytes() if os.access(file, os.R_OK) else b""
+    return (file, stored) if with_checksum(stored[: -hashlib.sha256().digest_size]) == stored else None
+
+
+@contextlib.contextmanager
+def system_errors(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # A signal handler's TimeoutError has no number, and is meant for the program.
+        if error.errno is None:
+            raise
+        raise Error(f"cannot {action}: {error}") from None
 
 
 def fingerprint(parts: Iterable[object]) -> str:
@@ -66,7 +97,7 @@ def find_compiler() -> list[str] | None:
     return next((command for command in candidates if shutil.which(command[0])), None)
 
 
-def refuse_without_compiler() -> Path:
+def refuse_without_compiler() -> NoReturn:
     problem = f"CXX names {os.environ['CXX']}, which is missing" if os.environ.get("CXX") else "none was found"
     raise Error(
         f"recording needs a C++20 compiler once, to build opscope's torch adapter, and {problem}. Install g++ "
@@ -84,12 +115,12 @@ def exclusive(folder: Path) -> Iterator[None]:
         raise Error(f"cannot write in {folder}: {error.strerror}. Set OPSCOPE_CACHE to another folder") from None
     with lock:
         # Without locks, as on some network file systems, each rank builds its own and the rename stays atomic.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Error), system_errors("lock"):
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
-def compile_adapter(compiler: list[str], target: Path) -> None:
+def compile_adapter(compiler: list[str], target: Path) -> bytes:
     import torch
 
     answer = run([sys.executable, "-P", "-c", PATHS_QUERY], "find torch's headers")
@@ -107,11 +138,14 @@ def compile_adapter(compiler: list[str], target: Path) -> None:
         run([*compiler, *flags, "-c", str(unit), "-o", str(compiled)], "compile the torch adapter")
         link = [*(f"-L{folder}" for folder in libraries), "-Wl,--no-as-needed", "-ltorch_cpu", "-lc10"]
         run([*compiler, "-shared", str(compiled), *link, "-o", str(linked)], "link the torch adapter")
+        code = with_checksum(linked.read_bytes())
+        linked.write_bytes(code)
         linked.replace(target)
+    return code
 
 
 def run(command: list[str], purpose: str) -> str:
-    environment = {**os.environ, "OPSCOPE_RUN": "", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    environment = {**os.environ, _core.RUN_VARIABLE: "", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     done = subprocess.run(
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
@@ -124,8 +158,8 @@ def run(command: list[str], purpose: str) -> str:
 
 def main() -> int:
     try:
-        print(f"The torch adapter is ready: {library()}")
-    except (Error, ImportError) as error:
+        print(f"The torch adapter is ready: {cached_adapter()[0]}")
+    except (Error, ImportError, OSError) as error:
         print(f"opscope: {error}", file=sys.stderr)
         return 2
     return 0

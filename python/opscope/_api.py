@@ -49,13 +49,23 @@ def record(
     settings.every, settings.eager, settings.dry_run = every, eager, dry_run
     # Under `opscope run` this import starts a recording, which needs the modules below to itself.
     importlib.import_module("torch")
-    from opscope import _adapter, _recording
+    from opscope import _adapter, _ranks, _recording
 
+    # To take over from a dry run would be to run the real job.
+    if (dry_folder := _recording.folder_of_dry_run()) is not None:
+        yield dry_folder
+        return
     # An earlier recording is not deleted for one that cannot start.
     _adapter.library()
-    settings.folder = _core.prepare_destination(directory, overwrite, "overwrite=True")
-    with _recording.recording(settings):
-        yield settings.folder
+    index = _ranks.spawn_index()
+    claim = _core.claim_destination(directory, overwrite, settings, index, _ranks.distributed_rank())
+    with contextlib.ExitStack() as undo:
+        undo.callback(claim.release)
+        if dry_run and not _core.is_in_sandbox():
+            _core.protect_files(settings.folder, False)
+            undo.callback(_core.leave_sandbox)
+        with _recording.recording(settings, default_rank=index or 0):
+            yield settings.folder
 
 
 def step() -> None:

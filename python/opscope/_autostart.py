@@ -1,83 +1,55 @@
-"""Starts the recording that `opscope run` asks for, once the program has imported torch."""
+"""Starts the recording that `opscope run` asks for. Importing this does not import torch."""
 
-import atexit
-import contextlib
-import functools
+import importlib
 import os
-import sys
-import threading
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TypeVar
 
-from opscope import _core, _environment, _recording
-from opscope._results import Diagnosis
-from opscope._shield import exception_text
+from opscope import _adapter, _core
 
-DRY_STEPS = 3
+R = TypeVar("R")
 
 
-def exit_on_damage(_: Diagnosis) -> NoReturn:
-    # `opscope run` prints the diagnosis.
-    raise SystemExit("opscope: stopping the program at its first harmful NaN or Inf")
+def settings_handed_down() -> _core.RecordSettings:
+    settings = _core.RecordSettings.from_variable(os.environ[_core.RUN_VARIABLE])
+    for name, value in settings.variables.items():
+        os.environ.setdefault(name, value)
+    return settings
 
 
-def exit_after_dry_steps() -> None:
-    # The first step makes the optimizer's state, and two optimizers may take turns.
-    if _core.current_step() + 1 >= DRY_STEPS:
-        raise SystemExit(0)
+def give_up(error: Exception) -> None:
+    reason = str(error) if isinstance(error, _core.Error) else ascii(error)
+    if os.environ[_core.RUN_VARIABLE].startswith("dry"):
+        _core.warn(f"the dry run cannot start: {reason}")
+        # The program could catch an exception, and go on to run the real job.
+        os._exit(2)
+    _core.warn(f"the program runs unrecorded: {reason}")
+    # The processes below would only say the same.
+    os.environ[_core.RUN_VARIABLE] = ""
 
 
-def is_helper_process() -> bool:
-    """Whether multiprocessing started it afresh, as it does for some DataLoader workers."""
-    return any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
+def attempt(action: Callable[[], R]) -> R | None:
+    def guarded() -> R | None:
+        try:
+            return action()
+        except Exception as error:
+            give_up(error)
+            return None
+
+    return _core.uninterrupted(guarded)
 
 
-def begin(settings: _core.RecordSettings, default_rank: int) -> _recording.Recording | None:
-    try:
-        started = _recording.begin(settings, exit_on_damage, default_rank)
-    except _core.Error as error:
-        if settings.dry_run:
-            raise SystemExit(f"opscope: cannot start the dry run: {error}") from None
-        print(f"opscope: warning: the program runs unrecorded: {error}", file=sys.stderr)
-        # The processes below would only say the same.
-        os.environ["OPSCOPE_RUN"] = ""
-        return None
-    _environment.apply(needs_hold=False)
-    if settings.dry_run:
-        started.training.after_step = exit_after_dry_steps
-    return started
-
-
-def follow_spawned_ranks(settings: _core.RecordSettings) -> None:
-    spawn: Any = sys.modules["torch.multiprocessing.spawn"]
-    run_rank = spawn._wrap
-
-    @functools.wraps(run_rank)
-    def run_recorded_rank(main: Callable[..., object], index: int, *rest: object) -> None:
-        def recorded_main(*args: object) -> None:
-            started = begin(settings, index) if os.environ.get("OPSCOPE_RUN") else None
-            try:
-                main(*args)
-            finally:
-                if started is not None:
-                    _recording.end(started, sys.exception())
-
-        run_rank(recorded_main, index, *rest)
-
-    spawn._wrap = run_recorded_rank
-
-
-def note_uncaught_exception() -> None:
-    if (exception := getattr(sys, "last_value", None)) is not None:
-        _core.note_error(exception_text(exception))
+def protect_files() -> None:
+    attempt(lambda: _core.protect_files(settings_handed_down().folder, False))
 
 
 def start() -> None:
-    settings = _core.RecordSettings.from_json(os.environ["OPSCOPE_RUN"])
-    follow_spawned_ranks(settings)
-    if not is_helper_process() and (started := begin(settings, 0)) is not None:
-        atexit.register(lambda: _recording.end(started, getattr(sys, "last_value", None)))
-        # Python waits for the program's threads before atexit, and a failed job may hang there until it is killed.
-        if (before_joining_threads := getattr(threading, "_register_atexit", None)) is not None:
-            with contextlib.suppress(RuntimeError):  # torch was imported during shutdown
-                before_joining_threads(note_uncaught_exception)
+    if not os.environ.get(_core.RUN_VARIABLE) or (settings := attempt(settings_handed_down)) is None:
+        return
+    # This may take half a minute, which is too long for the program's signal handlers to wait.
+    try:
+        _adapter.library()
+    except _core.Error as error:
+        give_up(error)
+        return
+    attempt(lambda: importlib.import_module("opscope._whole_process").start(settings))

@@ -16,7 +16,7 @@ from torch.utils.data import dataloader
 
 from opscope import _core
 from opscope._shield import encodable, hook
-from opscope._wrapping import AnyFunction, wrap
+from opscope._wrapping import AnyFunction, replace, watch_calls, wrap
 
 # Their versions are noted if the program has imported them.
 LIBRARIES = ("accelerate", "deepspeed", "lightning", "numpy", "timm", "torchvision", "transformers", "triton")
@@ -64,14 +64,6 @@ def note_wait(start: float, batches: int) -> None:
     _core.note_data_wait(time.perf_counter() - start, batches)
 
 
-def around_seed(key: str, seed: AnyFunction) -> AnyFunction:
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        note_seed(key, next(iter([*args, *kwargs.values()]), None))
-        return seed(*args, **kwargs)
-
-    return wrapper
-
-
 def around_iter(start_epoch: AnyFunction) -> AnyFunction:
     def wrapper(loader: Any) -> Any:
         note_loader(loader)
@@ -106,10 +98,13 @@ class BuiltInVitals:
         wrap(undo, dataloader._BaseDataLoaderIter, "__next__", around_next)
         wrap(undo, torch.autocast, "__enter__", self._around_autocast)
         # Unlike torch, these two cannot be asked for their seed.
-        wrap(undo, random, "seed", functools.partial(around_seed, "Settings.python_seed"))
+        watch_calls(undo, random, "seed", functools.partial(note_seed, "Settings.python_seed"))
         if "numpy" in sys.modules:
             numpy_random = importlib.import_module("numpy.random")
-            wrap(undo, numpy_random, "seed", functools.partial(around_seed, "Settings.numpy_seed"))
+            # The function itself stays there, for pickle to find.
+            if hasattr(numpy_random.seed, "__globals__"):
+                replace(undo, numpy_random.seed, "__module__", "numpy.random.mtrand")
+            watch_calls(undo, numpy_random, "seed", functools.partial(note_seed, "Settings.numpy_seed"))
 
     @hook
     def start(self) -> None:

@@ -125,12 +125,12 @@ def check_numerics(
     """Check one tensor. Return its counts of NaN, Inf and zero as int64, and its max, min and mean as float32."""
     import torch
 
-    from opscope import _adapter, _labels
+    from opscope import _adapter, _subclasses
 
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"check_numerics takes a tensor, not {type(tensor).__name__}")
     plain = tensor if tensor.is_meta else tensor.detach().to_dense().cpu().resolve_conj().resolve_neg()
-    arguments = _labels.handle(plain), op_type, var_name, DebugMode(debug_mode)
+    arguments = _subclasses.handles([plain])[0], op_type, var_name, DebugMode(debug_mode)
     counts, values, error = _core.check_numerics(_adapter.library(), *arguments)
     if error is not None:
         raise NumericsError(error)

@@ -2,15 +2,14 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from opscope import _core
 from opscope._boot._opscope_import_watcher import after_import
-from opscope._labels import handle
-from opscope._shield import never_compiled, unobserved
+from opscope._shield import hook, unobserved
+from opscope._subclasses import handles
 from opscope._wrapping import AnyFunction, wrap
 
 OUTPUT_CODE = "torch._inductor.output_code"
@@ -31,36 +30,32 @@ def install(undo: contextlib.ExitStack, eager: bool) -> None:
         undo.callback(after_import("torch._dynamo", stop_compiling).cancel)
 
 
-@unobserved
-def handles(values: Iterable[Any]) -> list[int]:
-    return [handle(value) for value in values if isinstance(value, torch.Tensor)]
-
-
-@never_compiled
-def begin(graph: Any, inputs: Any, mutated: list[Any]) -> bool:
+@hook
+def begin(graph: Any, inputs: Any, begun: list[list[Any]]) -> None:
     is_backward = bool(graph.fx_kwargs.get("is_backward"))
     is_training_forward = not is_backward and not graph.fx_kwargs.get("is_inference")
-    mutated += map(inputs.__getitem__, graph.mutated_input_idxs)
-    return _core.begin_region(handles(inputs), handles(mutated), is_training_forward, is_backward)
+    # The code empties `inputs` to free them early, so only those that it writes to are kept.
+    mutated = [inputs[index] for index in graph.mutated_input_idxs]
+    if _core.begin_region(handles(inputs), handles(mutated), is_training_forward, is_backward):
+        begun.append(mutated)
+
+
+@unobserved
+def end(outputs: Any, threw: bool) -> None:
+    _core.end_region(handles(outputs if isinstance(outputs, list | tuple) else [outputs]), threw)
 
 
 def around_region(call: AnyFunction) -> AnyFunction:
     def wrapper(graph: Any, inputs: Any) -> Any:
-        # The code empties `inputs` to free them early, so only those that it writes to are kept.
-        mutated: list[Any] = []
+        # Filled by begin(), since a signal handler may raise before a result of that could be stored.
+        begun: list[list[Any]] = []
+        outputs, threw = None, True
         try:
-            is_recorded = _core.is_recording() and begin(graph, inputs, mutated)
-        except Exception as error:
-            is_recorded = False
-            _core.stop(_core.Outcome.RECORDER_FAILED, ascii(error))
-        if not is_recorded:
-            return call(graph, inputs)
-        try:
-            outputs = call(graph, inputs)
-        except BaseException:
-            _core.end_region([], True)
-            raise
-        _core.end_region(handles(outputs if isinstance(outputs, list | tuple) else [outputs]), False)
-        return outputs
+            begin(graph, inputs, begun)
+            outputs, threw = call(graph, inputs), False
+            return outputs
+        finally:
+            if begun:
+                _core.uninterrupted(end, outputs, threw)
 
     return wrapper

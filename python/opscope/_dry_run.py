@@ -5,7 +5,6 @@ order, an attention mask, Adam's step count.
 """
 
 import contextlib
-import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +17,7 @@ from torch.utils import _foreach_utils
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from opscope._core import Error
+from opscope._core import Error, is_recording
 from opscope._wrapping import AnyFunction, wrap
 
 aten = torch.ops.aten
@@ -67,6 +66,9 @@ class DryRun(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        # Nothing else would end it after a few steps.
+        if not is_recording():
+            raise Error("the dry run cannot go on, since its recording has stopped")
         if op is torch.ops.prim.device.default:
             return args[0].fake_device if isinstance(args[0], FakeTensor) else args[0].device
         fakes = [tensor for tensor in tensors_in(args, kwargs) if isinstance(tensor, FakeTensor)]
@@ -144,9 +146,11 @@ def on_stand_in(method: AnyFunction) -> AnyFunction:
     return wrapper
 
 
-def skip_saving(_: AnyFunction) -> Callable[..., None]:
-    def wrapper(*args: Any, **kwargs: Any) -> None:
-        print("opscope: warning: torch.save does nothing in a dry run", file=sys.stderr)
+def save_nothing(save: AnyFunction) -> Callable[..., None]:
+    """Fake tensors cannot be saved, and the program may go on to rename or upload its file."""
+
+    def wrapper(obj: object, f: Any, *args: Any, **kwargs: Any) -> None:
+        save({}, f)
 
     return wrapper
 
@@ -162,8 +166,7 @@ def install(undo: contextlib.ExitStack) -> None:
     """Make this thread's new tensors fake, until `undo` is closed."""
     for name in ("__format__", "numpy", "tolist"):
         wrap(undo, FakeTensor, name, on_stand_in)
-    # It would replace a real checkpoint by one without values.
-    wrap(undo, torch, "save", skip_saving)
+    wrap(undo, torch, "save", save_nothing)
     if not torch.cuda.is_available():
         wrap(undo, torch.cuda, "_lazy_init", refuse_cuda)
     # On a GPU, real tensors are updated all at once, which takes more memory than one by one.

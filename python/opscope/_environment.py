@@ -1,7 +1,6 @@
 """Turns on what OPSCOPE_VLOG and OPSCOPE_NODE_STACKS ask for."""
 
 import os
-import sys
 
 from opscope import _core, _vlog
 from opscope._boot._opscope_import_watcher import after_import
@@ -14,7 +13,7 @@ def apply(needs_hold: bool) -> None:
             if value := os.environ.get(variable):
                 turn_on(value, needs_hold)
         except _core.Error as error:
-            print(f"opscope: warning: {variable} is ignored: {error}", file=sys.stderr)
+            _core.warn(f"{variable} is ignored: {error}")
 
 
 def log_ops(levels: str, needs_hold: bool) -> None:
@@ -32,5 +31,5 @@ def write_node_stacks(file: str, needs_hold: bool) -> None:
 def apply_on_import() -> None:
     """Under `opscope run` this is left to the start of the recording."""
     is_asked = os.environ.get("OPSCOPE_VLOG") or os.environ.get("OPSCOPE_NODE_STACKS")
-    if is_asked and not os.environ.get("OPSCOPE_RUN"):
+    if is_asked and not os.environ.get(_core.RUN_VARIABLE):
         after_import("torch", lambda: apply(needs_hold=True))

@@ -11,7 +11,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from opscope import _blocks
 from opscope._core import StepSignal
 from opscope._results import raise_checker_error
-from opscope._shield import never_compiled
+from opscope._shield import hook, never_compiled
 from opscope._training import Training
 from opscope._wrapping import AnyFunction, wrap
 
@@ -24,6 +24,7 @@ def install(training: Training) -> contextlib.ExitStack:
         hook_optimizers(undo, training)
         hook_scalers(undo, training)
         expose_custom_ops(undo)
+        wrap(undo, torch.cuda.CUDAGraph, "replay", around_graph_replay)
         return undo.pop_all()
 
 
@@ -35,8 +36,8 @@ def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunctio
         given = dict(zip(("grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
         accumulates = bool(given.get("accumulate_grad"))
         with _blocks.visited(outputs) if _blocks.waiting else contextlib.nullcontext():
-            training.before_backward(outputs, given.get("grad_tensors"), accumulates)
             try:
+                training.before_backward(outputs, given.get("grad_tensors"), accumulates)
                 gradients = run_backward(outputs, *args, **kwargs)
             except Exception as error:
                 training.note_backward_failure(error)
@@ -45,6 +46,19 @@ def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunctio
                 training.after_backward(accumulates, bool(given.get("create_graph")))
         raise_checker_error()
         return gradients
+
+    return wrapper
+
+
+@hook
+def note_graph_replay() -> None:
+    _core.add_notice("the program replays a CUDA graph, whose ops cannot be seen")
+
+
+def around_graph_replay(replay: AnyFunction) -> AnyFunction:
+    def wrapper(graph: Any) -> Any:
+        note_graph_replay()
+        return replay(graph)
 
     return wrapper
 

@@ -12,15 +12,7 @@ from torch.optim import Optimizer
 from opscope import _core
 from opscope._core import Role
 from opscope._shield import encodable
-
-PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
-
-
-def handle(tensor: torch.Tensor) -> int:
-    """Return the address by which the adapter knows a tensor. A DTensor's local shard stands for it."""
-    if type(tensor) in PLAIN_TYPES:
-        return tensor._cdata
-    return int(getattr(tensor, "_local_tensor", tensor)._cdata)
+from opscope._subclasses import inner_tensors
 
 
 def placements_of(tensor: Any) -> Any:
@@ -30,7 +22,8 @@ def placements_of(tensor: Any) -> Any:
 def label(tensor: Any, role: Role, name: str) -> None:
     placements = placements_of(tensor)
     if placements is None:
-        _core.label(handle(tensor), role, name)
+        for suffix, plain in inner_tensors(tensor).items():
+            _core.label(plain._cdata, role, name and name + suffix)
         return
     shape: Sequence[int] = ()
     offset: Sequence[int] = ()
@@ -41,7 +34,8 @@ def label(tensor: Any, role: Role, name: str) -> None:
         with contextlib.suppress(Exception):
             _, offset = compute_local_shape_and_global_offset(tensor.shape, tensor.device_mesh, placements)
             shape = tensor.shape
-    _core.label_shard(handle(tensor), role, name, ", ".join(map(repr, placements)), shape, offset)
+    for suffix, plain in inner_tensors(tensor).items():
+        _core.label_shard(plain._cdata, role, name and name + suffix, ", ".join(map(repr, placements)), shape, offset)
 
 
 def members(model: Module, prefix: str) -> Iterator[tuple[str, torch.Tensor, Role]]:
@@ -53,12 +47,31 @@ def members(model: Module, prefix: str) -> Iterator[tuple[str, torch.Tensor, Rol
                     yield encodable(f"{path}.{name}" if path else name), tensor, role
 
 
+class WeakOptimizers:
+    """Has none of the callbacks of weakref's containers, in which a signal handler's exception would be lost."""
+
+    def __init__(self, optimizers: Iterable[Optimizer] = ()) -> None:
+        self._references = {id(optimizer): weakref.ref(optimizer) for optimizer in optimizers}
+
+    def __contains__(self, optimizer: Optimizer) -> bool:
+        return id(optimizer) in self._references and self._references[id(optimizer)]() is optimizer
+
+    def add(self, optimizer: Optimizer) -> bool:
+        """Return whether it is new."""
+        is_new = optimizer not in self
+        self._references[id(optimizer)] = weakref.ref(optimizer)
+        return is_new
+
+    def alive(self) -> list[Optimizer]:
+        return [optimizer for reference in self._references.values() if (optimizer := reference()) is not None]
+
+
 class Labels:
     """Holds models and optimizers weakly, so that it can name their tensors again after those were replaced."""
 
     def __init__(self) -> None:
         self._models: list[tuple[weakref.ref[Module], str]] = []
-        self._optimizers: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+        self._optimizers = WeakOptimizers()
 
     def add_model(self, model: Module, prefix: str) -> bool:
         """Return whether it has parameters."""
@@ -72,9 +85,7 @@ class Labels:
 
     def add_optimizer(self, optimizer: Optimizer) -> bool:
         """Return whether it is new."""
-        is_new = id(optimizer) not in self._optimizers
-        self._optimizers[id(optimizer)] = optimizer
-        return is_new
+        return self._optimizers.add(optimizer)
 
     def refresh(self, leaves: Iterable[int] = ()) -> None:
         names: dict[int, str] = {}
@@ -83,7 +94,7 @@ class Labels:
             for name, tensor, role in members(model, prefix) if model is not None else ():
                 names.setdefault(id(tensor), name)
                 label(tensor, role, name)
-        for optimizer in list(self._optimizers.values()):
+        for optimizer in self._optimizers.alive():
             for parameter in parameters_of(optimizer):
                 label(parameter, Role.PARAMETER, "")
                 for key, state in getattr(optimizer, "state", {}).get(parameter, {}).items():

@@ -1,5 +1,6 @@
 """Names the frames and modules that the recorder finds on the stack. It asks once for each."""
 
+import functools
 import linecache
 import sysconfig
 import weakref
@@ -31,6 +32,10 @@ TRACERS = tuple(
         "distributed/tensor/_sharding_prop.py",
     )
 )
+
+# A pipeline finds its shapes by a pass over uninitialised memory.
+PIPELINE_STAGE = TORCH_FOLDER + "distributed/pipelining/stage.py"
+SHAPE_PASSES = ("_forward_metadata_inference", "_backward_metadata_inference", "_shape_inference")
 
 # Each looks at every object in the process.
 MOST_SEARCHES_FOR_PARENTS = 64
@@ -85,7 +90,8 @@ class Places:
     def describe_frame(self, code: CodeType, line: int) -> FrameFacts:
         self._codes.append(code)
         file = code.co_filename
-        use = FrameUse.SUPPRESSES if file in TRACERS else FrameUse.SHOWN
+        finds_shapes = file in TRACERS or (file == PIPELINE_STAGE and code.co_name in SHAPE_PASSES)
+        use = FrameUse.SUPPRESSES if finds_shapes else FrameUse.SHOWN
         owner = owner_of(file)
         source = linecache.getline(file, line).strip()
         block = 0 if owner == CodeOwner.FRAMEWORK else no_grad_line(linecache.getlines(file), line)
@@ -153,4 +159,4 @@ class Places:
             self._unregistered.discard(address)
             _core.forget_module(address)
 
-        return weakref.ref(module, forget)
+        return weakref.ref(module, functools.partial(_core.uninterrupted, forget))

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import platform
+import traceback
 from collections.abc import Iterator
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 import torch
 
-from opscope import _adapter, _compiled, _core, _hooks
+from opscope import _adapter, _compiled, _core, _hooks, _ranks
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, RecordSettings, StepSignal
 from opscope._labels import Labels
@@ -16,17 +18,41 @@ from opscope._places import Places
 from opscope._results import Diagnosis, NonFiniteError
 from opscope._shield import exception_text
 from opscope._training import Stopper, Training
+from opscope._wrapping import AnyFunction, wrap
 
 
 def raise_diagnosis(diagnosis: Diagnosis) -> NoReturn:
     raise NonFiniteError(diagnosis)
 
 
+def refuse_real_training(undo: contextlib.ExitStack) -> None:
+    """For a dry run, whose fake tensors reach no other thread and no process that is not a rank."""
+
+    def around(run_backward: AnyFunction) -> AnyFunction:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if torch._C._len_torch_dispatch_stack() == 0 and torch._guards.CompileContext.try_get() is None:
+                raise _core.Error(
+                    "a dry run has stopped this thread or process from training on real tensors; train in the thread "
+                    "that imports torch, or in ranks from torchrun or torch.multiprocessing.spawn"
+                )
+            return run_backward(*args, **kwargs)
+
+        return wrapper
+
+    wrap(undo, torch.autograd, "_engine_run_backward", around)
+
+
+def is_failure(exception: BaseException) -> bool:
+    if isinstance(exception, SystemExit):
+        return exception.code not in (None, 0)
+    return not isinstance(exception, GeneratorExit)
+
+
 class Recording:
     """Can be started again after its end, and then writes another process folder."""
 
     def __init__(self, settings: RecordSettings, stop: Stopper, default_rank: int) -> None:
-        self._settings = settings
+        self.settings = settings
         self._stop = stop if settings.stop_on_nan else None
         self._default_rank = default_rank
         self._undo = contextlib.ExitStack()
@@ -34,27 +60,36 @@ class Recording:
     def start(self) -> None:
         labels = Labels()
         vitals = BuiltInVitals()
-        places = Places(labels, vitals)
+        places = self._places = Places(labels, vitals)
         self.training = Training(labels, vitals, self._stop)
         properties = {"torch": str(torch.__version__), "python": platform.python_version()}
         with _hooks.install(self.training) as undo:
             undo.callback(places.release)
             vitals.install(undo)
-            _compiled.install(undo, self._settings.eager)
-            if self._settings.dry_run:
+            _ranks.follow_default_group(undo)
+            _compiled.install(undo, self.settings.eager)
+            if self.settings.dry_run:
                 # Imported late, since it takes seconds.
                 from opscope import _dry_run
 
+                refuse_real_training(undo)
                 _dry_run.install(undo)
-            _core.start(self._settings, self._default_rank, _adapter.library(), properties, places, self.training)
+            _core.start(self.settings, self._default_rank, _adapter.library(), properties, places, self.training)
             self._undo = undo.pop_all()
         vitals.start()
+        _ranks.note_rank()
 
     def end(self, exception: BaseException | None = None) -> None:
+        _core.uninterrupted(self._end, exception)
+
+    def _end(self, exception: BaseException | None) -> None:
         self.training.wind_up()
-        if exception is None or isinstance(exception, SystemExit | GeneratorExit):
+        _ranks.note_rank()
+        if exception is None or not is_failure(exception):
             _core.stop(Outcome.FINISHED, "")
         else:
+            lines = [(frame.f_code, line or 0) for frame, line in traceback.walk_tb(exception.__traceback__)]
+            _core.note_exception_at(self._places, lines)
             _core.stop(Outcome.EXCEPTION, exception_text(exception))
         self.remove_hooks()
 
@@ -87,6 +122,10 @@ def stand_by(settings: RecordSettings) -> Recording:
         new.start()
     _nested.insert(0, new)
     return new
+
+
+def folder_of_dry_run() -> Path | None:
+    return next((running.settings.folder for running in _nested if running.settings.dry_run), None)
 
 
 def running_training() -> Training:
@@ -122,8 +161,11 @@ def end_step() -> None:
 
 
 def _leave_to_parent() -> None:
+    is_dry_run = folder_of_dry_run() is not None
     while _nested:
         _nested.pop().remove_hooks()
+    if is_dry_run:
+        refuse_real_training(contextlib.ExitStack())
 
 
 os.register_at_fork(after_in_child=_leave_to_parent)

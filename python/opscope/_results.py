@@ -39,7 +39,7 @@ class Finding:
 
 
 class Diagnosis(ShownAsText):
-    """What `opscope diagnose` reports. Printing it tells the story."""
+    """What `opscope diagnose` reports. Printing it tells the story. `verdict` is "clear", "inconclusive" or "found"."""
 
     def __init__(self, result: _core.Diagnosis) -> None:
         self._json = result.json()
@@ -48,6 +48,7 @@ class Diagnosis(ShownAsText):
         details = self.to_dict()
         self.findings = [Finding._from_json(finding) for finding in details["findings"]]
         self.harmless: list[dict[str, Any]] = details["harmless"]
+        self.verdict: str = details["verdict"]
         self.without_gradient: list[dict[str, Any]] = details["without_gradient"]
         self.warnings: list[str] = details["warnings"]
 

@@ -45,19 +45,21 @@ def unobserved(function: Callable[P, R]) -> Callable[P, R]:
 
 def hook(function: Callable[P, None]) -> Callable[P, None]:
     """Make an unobserved function that runs only while recording, and whose failure ends nothing but that."""
-    hidden = unobserved(function)
 
-    @functools.wraps(function)
-    @never_compiled
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> None:
-        if torch.compiler.is_compiling() or not _core.is_recording():
-            return
+    @unobserved
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
-            hidden(*args, **kwargs)
+            function(*args, **kwargs)
         except NonFiniteError:
             raise
         except Exception as error:
             _core.stop(_core.Outcome.RECORDER_FAILED, ascii(error))
+
+    @functools.wraps(function)
+    @never_compiled
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> None:
+        if not torch.compiler.is_compiling() and _core.is_recording():
+            _core.uninterrupted(guarded, *args, **kwargs)
 
     return wrapper
 
@@ -68,4 +70,6 @@ def encodable(text: str) -> str:
 
 
 def exception_text(exception: BaseException) -> str:
+    # The program may have read its secrets into the environment since the recording began.
+    _core.learn_secrets()
     return encodable("".join(traceback.format_exception_only(exception)).strip())

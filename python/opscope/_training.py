@@ -1,6 +1,5 @@
 """Follows the training loop: where steps end, which tensors are trained, and when to look for damage."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -10,9 +9,10 @@ from torch.optim import Optimizer
 from opscope import _core
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, StepSignal
-from opscope._labels import Labels, handle, parameters_of, placements_of
+from opscope._labels import Labels, WeakOptimizers, parameters_of, placements_of
 from opscope._results import Diagnosis
 from opscope._shield import exception_text, hook
+from opscope._subclasses import handles, inner_tensors
 
 Stopper = Callable[[Diagnosis], NoReturn]
 
@@ -28,8 +28,10 @@ def note_update(optimizer: Optimizer) -> None:
             continue
         gradient = parameter.grad
         if gradient is None or type(gradient) is torch.Tensor or placements_of(gradient) == placements_of(parameter):
-            parameters.append(handle(parameter))
-            gradients.append(0 if gradient is None else handle(gradient))
+            parts = {} if gradient is None else inner_tensors(gradient)
+            for suffix, plain in inner_tensors(parameter).items():
+                parameters.append(plain._cdata)
+                gradients.append(parts.get(suffix, next(iter(parts.values())))._cdata if parts else 0)
     _core.note_parameters(parameters, gradients)
 
 
@@ -41,8 +43,8 @@ class Training:
         self._stop = stop
         self._backward_ends_steps: bool | None = None
         self._has_accumulated = False
-        self._older_optimizers = weakref.WeakValueDictionary({id(old): old for old in _core.instances_of(Optimizer)})
-        self._inspected_optimizers: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
+        self._older_optimizers = WeakOptimizers(_core.instances_of(Optimizer))
+        self._inspected_optimizers = WeakOptimizers()
         self._has_new_optimizer = False
         self._passes = 0
         self._steps = 0
@@ -50,7 +52,7 @@ class Training:
     @hook
     def before_backward(self, outputs: Sequence[Any], seeds: Sequence[Any] | None, accumulates: bool) -> None:
         roots = only_tensors(outputs)
-        _core.begin_backward([handle(root) for root in roots], [handle(seed) for seed in only_tensors(seeds)])
+        _core.begin_backward(handles(roots), handles(seeds or ()))
         self._has_accumulated |= accumulates
         self._passes += 1
         # Names seldom change, so they are looked up ever more rarely.
@@ -77,7 +79,7 @@ class Training:
     @hook
     def note_loss_scale(self, scale: torch.Tensor | None) -> None:
         if scale is not None:
-            _core.mark_loss_scale(handle(scale))
+            _core.mark_loss_scale(handles([scale])[0])
 
     @hook
     def before_update(self, updater: object, has_closure: bool = False) -> None:
@@ -87,14 +89,9 @@ class Training:
         if isinstance(updater, Optimizer) and self.labels.add_optimizer(updater):
             self._has_new_optimizer = True
             self._vitals.add_optimizer(updater)
-        if (
-            isinstance(updater, Optimizer)
-            and id(updater) not in self._inspected_optimizers
-            and _core.step_is_recorded()
-        ):
-            self._inspected_optimizers[id(updater)] = updater
+        if isinstance(updater, Optimizer) and _core.step_is_recorded() and self._inspected_optimizers.add(updater):
             self.labels.refresh()
-            _core.note_parameters([handle(one) for one in parameters_of(updater) if one.requires_grad], [])
+            _core.note_parameters(handles(one for one in parameters_of(updater) if one.requires_grad), [])
 
     @hook
     def after_update(self, updater: object, signal: StepSignal | None) -> None:
@@ -124,7 +121,7 @@ class Training:
         """One for other tensors that is older than the recording is left over, as in a notebook."""
         trained = set(leaves)
         return any(
-            id(optimizer) not in self._older_optimizers
+            optimizer not in self._older_optimizers
             or not trained.isdisjoint(one._cdata for one in parameters_of(optimizer))
             for optimizer in _core.instances_of(Optimizer)
         )

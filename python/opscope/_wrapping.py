@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -10,13 +11,49 @@ from opscope._shield import never_compiled
 AnyFunction = Callable[..., Any]
 
 
-def wrap(undo: contextlib.ExitStack, owner: object, name: str, around: Callable[[AnyFunction], AnyFunction]) -> None:
+def replace(undo: contextlib.ExitStack, owner: object, name: str, replacement: object) -> None:
     original = getattr(owner, name)
-    wrapper = functools.wraps(original)(never_compiled(around(original)))
-    setattr(owner, name, wrapper)
+    setattr(owner, name, replacement)
 
     @undo.callback
     def restore() -> None:
         # If someone has wrapped it in turn, it stays and does nothing.
-        if getattr(owner, name) is wrapper:
+        if getattr(owner, name) is replacement:
             setattr(owner, name, original)
+
+
+def wrap(undo: contextlib.ExitStack, owner: object, name: str, around: Callable[[AnyFunction], AnyFunction]) -> None:
+    """For a method or a private function, which is pickled by its name if at all."""
+    original = getattr(owner, name)
+    replace(undo, owner, name, functools.wraps(original)(never_compiled(around(original))))
+
+
+class WatchedFunction:
+    """Stands in for a function that programs pass around. It has its attributes, and is copied and pickled as it."""
+
+    def __init__(self, function: AnyFunction, note: Callable[[object], None]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._note = note
+
+    @never_compiled
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._note(next(iter([*args, *kwargs.values()]), None))
+        return self._function(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or self._function == other
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ((self._function,), 0)
+
+
+def watch_calls(undo: contextlib.ExitStack, module: object, name: str, note: Callable[[object], None]) -> None:
+    """Tell `note` the first argument of each call. Pickle must find the function by another name than this one."""
+    replace(undo, module, name, WatchedFunction(getattr(module, name), note))

@@ -97,10 +97,11 @@ OpPlace locate(const Trace& trace, const Op& op) {
 TensorSummary summarize(const Trace& trace, const Value& value) {
   const Layout& layout = trace.layout(value);
   const Label* label = trace.label(value);
+  const auto shape = layout.dense_shape.empty() ? layout.shape : layout.dense_shape;
   return {.id = value.id,
           .name = std::string(trace.text(label == nullptr ? 0 : label->name)),
           .dtype = layout.dtype,
-          .shape{layout.shape.begin(), layout.shape.end()},
+          .shape{shape.begin(), shape.end()},
           .device = std::string(trace.text(layout.device)),
           .special = std::string(trace.text(layout.special)),
           .placement = std::string(trace.text(label == nullptr ? 0 : label->placement)),

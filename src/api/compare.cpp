@@ -9,8 +9,10 @@
 #include <utility>
 
 #include "analysis/compare/compare.h"
+#include "analysis/ends/ends.h"
 #include "analysis/ranks/layouts.h"
 #include "analysis/statistics/compare_statistics.h"
+#include "api/compared_run.h"
 #include "api/comparison_table.h"
 #include "api/output_file.h"
 #include "api/runs.h"
@@ -146,7 +148,7 @@ void settle_by_holdings(const std::vector<RunPart>& theirs, const std::vector<Ru
   auto held = doubts_ranks || doubts_batches ? compare_across_layouts(theirs, ours, holdings) : std::nullopt;
   if (!held || held->verdict == Verdict::kInconclusive) return;
   // A rank whose steps are lost is no other way to divide the work.
-  if (held->is_partial && holdings.reference.ranks != holdings.candidate.ranks) return;
+  if (held->is_damaged && holdings.reference.ranks != holdings.candidate.ranks) return;
   const bool diverges = held->verdict == Verdict::kDiverges;
   // Later on, rounding may have grown into a difference that the ops have explained.
   const bool is_overruled = doubts_batches ? diverges && (first != nullptr || has_no_verdict || held->steps == 1)
@@ -173,8 +175,10 @@ Comparison compare(const CompareRequest& request) {
     check_output_file(*request.table, {request.reference, request.candidate.value_or("")});
   }
   options.keep_rows = request.table.has_value();
-  const std::vector<RunPart> theirs = open_run(request.reference);
-  const std::vector<RunPart> ours = request.candidate ? open_run(*request.candidate) : std::vector<RunPart>{};
+  ComparedRun reference(request.reference);
+  ComparedRun candidate(request.candidate);
+  const std::vector<RunPart>& theirs = reference.parts();
+  const std::vector<RunPart>& ours = candidate.parts();
   const bool layouts_differ =
       request.candidate && world_size(request.reference, theirs) != world_size(*request.candidate, ours);
   BothHoldings holdings;
@@ -182,6 +186,12 @@ Comparison compare(const CompareRequest& request) {
   Comparison whole =
       across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(request, options, theirs, ours, holdings);
   if (!across_layouts && !options.exact) settle_by_holdings(theirs, ours, holdings, whole);
+  if (reference.is_recording() && candidate.is_recording()) {
+    if (whole.is_across_layouts) compare_total_losses(reference.summaries(), candidate.summaries(), whole);
+    reference.add_limits_to(whole);
+    candidate.add_limits_to(whole);
+    conclude(whole, reference.diagnosis_if_troubled(), candidate.diagnosis_if_troubled());
+  }
   if (request.needs_saved_tensors && whole.saved_pairs.empty() &&
       (whole.findings.empty() || whole.findings.front().saved_pairs.empty())) {
     throw Error(

@@ -1,19 +1,20 @@
 // Where a new recording goes.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <memory>
 #include <string_view>
+
+#include "api/claim.h"
+#include "api/record_settings.h"
 
 namespace opscope {
 
-// As torchrun, Slurm or MPI has set it in the environment.
-std::optional<std::uint32_t> rank_from_environment();
-
-// Creates the folder and returns its absolute path. An earlier recording there is deleted if `overwrite` is set, and
-// otherwise refused with an Error that names `overwrite_option`. A process that has a rank minds only that rank's.
-std::filesystem::path prepare_destination(const std::filesystem::path& recording, bool overwrite,
-                                          std::string_view overwrite_option);
+// Creates the folder, and fills in the settings' folder and launch. No other job can record there while the claim
+// lasts. What other launches have left is deleted if `overwrite` is set, and otherwise refused with an Error that names
+// `overwrite_option`. The recording of a job that still runs is always refused.
+std::unique_ptr<Claim> claim_destination(const std::filesystem::path& recording, bool overwrite,
+                                         std::string_view overwrite_option, const Starter& starter,
+                                         RecordSettings& settings);
 
 }  // namespace opscope

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/nonfinite/diagnose.h"
+#include "analysis/nonfinite/unrecorded_loss.h"
 #include "analysis/ranks/join.h"
 #include "analysis/statistics/diagnose_statistics.h"
 #include "analysis/vitals.h"
@@ -24,15 +25,11 @@ Diagnosis diagnose_process(const Trace& trace, const ProcessVitals& process, Ste
   if (fate.ends_with('.')) fate.pop_back();
   if (!process.vitals.empty()) scope.fate = fate;
   Diagnosis diagnosis = diagnose_trace(trace, scope);
-
-  // The vitals follow the loss even in steps whose ops were left out or lost.
-  const auto step = process.count("Training.first_nonfinite_loss_step");
-  const auto is_its_loss = [&](const Mark& mark) { return mark.kind == MarkKind::kLoss && mark.step == step; };
-  if (step && steps.contains(*step) && diagnosis.findings.empty() && std::ranges::none_of(trace.marks, is_its_loss)) {
-    diagnosis.warnings.insert(
-        diagnosis.warnings.begin(),
-        fmt::format("the loss of rank {} was NaN or Inf in step {}, whose ops are not in the recording", trace.rank,
-                    *step));
+  add_unrecorded_loss(trace, process, steps, diagnosis);
+  diagnosis.crash = find_crash(trace, process);
+  if (diagnosis.crash && !steps.contains(diagnosis.crash->place.step)) diagnosis.crash.reset();
+  if (!diagnosis.crash && process.value("Run.state") == "exception" && steps.is_everything()) {
+    diagnosis.warnings.push_back(fmt::format("the process of rank {} {}", trace.rank, fate));
     diagnosis.is_partial = true;
   }
   return diagnosis;
@@ -75,7 +72,7 @@ Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   whole.stall = find_stall(latest);
   conclude(whole);
   note_absent_ranks(recording, parts, whole);
-  if (whole.ops != 0) return whole;
+  if (whole.ops != 0 || whole.has_findings()) return whole;
   if (whole.processes == 0) throw Error(whole.warnings.front());
   if (!steps.is_everything()) throw Error(fmt::format("{} holds no op of steps {}", recording.string(), steps.text()));
   throw Error(fmt::format("{} holds no op that can be read{}", recording.string(),

@@ -23,6 +23,7 @@ PrecisionAdvice precision(const std::filesystem::path& recording, StepRange step
                 (steps.is_everything() ? "" : " in steps " + steps.text()) +
                 (whole.warnings.empty() ? "" : ": " + whole.warnings.front()));
   }
+  if (whole.is_blind) throw Error(recording.string() + " has too few statistics for advice: " + whole.warnings.front());
   return whole;
 }
 

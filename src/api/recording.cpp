@@ -4,11 +4,14 @@
 #include <fmt/format.h>
 
 #include "analysis/nonfinite/diagnose.h"
-#include "api/destination.h"
+#include "api/launch.h"
 #include "api/live/live.h"
+#include "api/rank.h"
 #include "api/version.h"
 #include "base/error.h"
+#include "base/secrets.h"
 #include "record/core_table.h"
+#include "record/fatal_signals.h"
 #include "trace/folder.h"
 #include "trace/trace_reader.h"
 #include "vitals/registry.h"
@@ -46,6 +49,7 @@ const adapter::Framework& load_adapter(const std::filesystem::path& library) {
 void start_recording(const RecordSettings& settings, std::uint32_t default_rank, RecorderOptions options,
                      const adapter::Framework& framework, StackSource& stacks) {
   if (is_recording()) throw Error("this process is being recorded already");
+  learn_secrets();
   options.selection = settings.selection;
   options.every = settings.every;
   options.save = {settings.save_tensors, settings.save_steps};
@@ -55,13 +59,34 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
   options.properties["opscope"] = version();
   if (const auto filters = describe_filters(options.selection, settings.every); !filters.empty())
     options.properties["filtered"] = filters;
-  const auto make_folder = [recording = settings.folder, default_rank] {
-    auto folder = create_process_folder(recording, rank_from_environment().value_or(default_rank)).path;
+  const auto make_folder = [recording = settings.folder, launch = settings.launch, default_rank] {
+    auto folder = create_process_folder(recording, known_rank().value_or(default_rank)).path;
+    note_launch_in(folder, launch);
     live::log("opscope.recorder", 1, "recording into " + folder.string());
     return folder;
   };
   activate(std::make_shared<Recorder>(make_folder, std::move(options), framework, stacks));
   set_built_in_vital("Version.opscope", version());
+}
+
+void settle_rank() {
+  const auto rank = known_rank();
+  if (!rank) return;
+  with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+    recorder.move_folder([&](const std::filesystem::path& folder) { return move_process_folder(folder, *rank); });
+  });
+}
+
+void note_exit(std::optional<int> status) {
+  with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+    const std::filesystem::path folder = recorder.folder();
+    if (folder.empty()) return;
+    if (status) {
+      write_exit_file(exit_file_path(folder).c_str(), {.number = *status});
+    } else {
+      note_failing_exit_in(folder);
+    }
+  });
 }
 
 std::optional<Diagnosis> check_for_damage() {

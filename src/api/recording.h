@@ -14,9 +14,15 @@ namespace opscope {
 const adapter::Framework& load_adapter(const std::filesystem::path& library);
 
 // Records into a new process folder inside the settings' folder, beside any that are there. `stacks` must last for
-// good. The rank is the environment's at the first op, if it has one.
+// good. `default_rank` is for a process that knows no rank by its first op.
 void start_recording(const RecordSettings& settings, std::uint32_t default_rank, RecorderOptions options,
                      const adapter::Framework& framework, StackSource& stacks);
+
+// Renames this process's folder if its rank has turned out to be another, or if a better name has come free.
+void settle_rank();
+
+// For the recording that lasts as long as its process. Without a status, that of the process's exit will be noted.
+void note_exit(std::optional<int> status);
 
 // The diagnosis of the latest steps, if something non-finite has appeared since the last call and has done damage.
 std::optional<Diagnosis> check_for_damage();

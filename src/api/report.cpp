@@ -69,11 +69,10 @@ html::Judgement memory_judgement(const MemoryUse& use) {
           std::ranges::any_of(use.devices, ran_out) ? "The run ran out of memory" : "Memory grows from step to step"};
 }
 
-// An all-clear on the numbers must not be the first word on a job that crashed.
-std::optional<html::Judgement> crash_judgement(const ProcessVitals& process, std::string_view subject) {
+// An all-clear on the numbers must not be the first word on a job that was stopped. A crash is a finding.
+std::optional<html::Judgement> stop_judgement(const ProcessVitals& process, std::string_view subject) {
   const std::string_view state = process.value("Run.state");
-  const bool has_failed = state == "exited" && process.count("Run.exit_status") != 0;
-  if (!has_failed && state != "exception" && state != "signal" && state != "killed") return std::nullopt;
+  if (state != "exception" && state != "signal") return std::nullopt;
   return html::Judgement{"vitals", printable(fmt::format("{} {}", subject, ending_text(process))) + "\n",
                          R"({"findings": [], "partial": true})"};
 }
@@ -100,7 +99,7 @@ HtmlReport make_report(const ReportRequest& request) {
 
   html::RunPage page;
   MemoryUse troubled_memory;
-  std::optional<html::Judgement> crash;
+  std::optional<html::Judgement> stop;
   bool has_step = false;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const RunPart* const counterpart = counterpart_of(*parts[i], run, reference);
@@ -110,11 +109,11 @@ HtmlReport make_report(const ReportRequest& request) {
       has_step |= std::ranges::binary_search(view.trace->ops, view.step, {}, &Op::step);
       page.add(view, room);
       for (const std::string& warning : view.damage) heading.notes.push_back(warning + ".");
-      if (!crash) {
+      if (!stop) {
         const std::string subject = run.size() > 1      ? "The process of " + view.name
                                     : request.reference ? "The candidate"
                                                         : "The program";
-        crash = crash_judgement(view.vitals, subject);
+        stop = stop_judgement(view.vitals, subject);
       }
       if (view.memory.has_findings())
         std::ranges::move(view.memory.devices, std::back_inserter(troubled_memory.devices));
@@ -126,9 +125,11 @@ HtmlReport make_report(const ReportRequest& request) {
   if (request.step && !has_step)
     throw Error(fmt::format("{} holds no op of step {}", request.run.string(), *request.step));
   // What was found comes before an all-clear.
-  if (crash && blames.empty()) judgements.insert(judgements.begin(), *crash);
+  if (stop && blames.empty()) judgements.insert(judgements.begin(), *stop);
+  // Running out of memory explains a crash.
+  const bool has_no_cause = std::ranges::all_of(blames, [](const html::Blame& blame) { return blame.kind == "crash"; });
   if (troubled_memory.has_findings())
-    judgements.insert(blames.empty() ? judgements.begin() : judgements.end(), memory_judgement(troubled_memory));
+    judgements.insert(has_no_cause ? judgements.begin() : judgements.end(), memory_judgement(troubled_memory));
   report.html = page.finish(heading, judgements);
   return report;
 }

@@ -64,7 +64,10 @@ std::optional<std::uint64_t> stated_world_size(const fs::path& recording) {
   if (!fs::is_directory(recording, ignored) || fs::exists(index_path(recording), ignored)) return std::nullopt;
   const auto folders = list_process_folders(recording);
   try {
-    return folders.empty() ? std::nullopt : read_process_vitals(folders.front()).count("Environment.WORLD_SIZE");
+    if (folders.empty()) return std::nullopt;
+    const ProcessVitals process = read_process_vitals(folders.front());
+    const auto size = process.count("Run.world_size");
+    return size ? size : process.count("Environment.WORLD_SIZE");
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -12,7 +12,8 @@ namespace opscope {
 // A recording, Paddle's logs or an msprobe dump. In order of rank. Throws Error if there is none.
 std::vector<RunPart> open_run(const std::filesystem::path& recording);
 
-// How many ranks the job had, by its launcher. Nothing for a dump, or for the folder of one process.
+// How many ranks the job had, by torch.distributed or else its launcher. Nothing for a dump, or for the folder of one
+// process.
 std::optional<std::uint64_t> stated_world_size(const std::filesystem::path& recording);
 
 // The size of all its step files; 0 if there is no run there.

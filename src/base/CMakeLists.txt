@@ -1,3 +1,4 @@
 opscope_layer(base
-  SOURCES error.cpp log.cpp op_pattern.cpp process.cpp progress.cpp secrets.cpp selection.cpp sizes.cpp suggest.cpp
-          utf8.cpp)
+  SOURCES error.cpp held_file.cpp log.cpp op_pattern.cpp process.cpp progress.cpp secret_names.cpp secrets.cpp
+          selection.cpp sizes.cpp suggest.cpp utf8.cpp
+  USES PkgConfig::RE2)

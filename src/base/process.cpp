@@ -26,6 +26,21 @@ std::string host_name() {
   return name.data();
 }
 
+std::vector<std::string> command_line() {
+  std::vector<std::string> words;
+  std::ifstream file("/proc/self/cmdline");
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  return words;
+}
+
+std::int64_t process_status(std::int64_t id, std::string_view field) {
+  std::ifstream file("/proc/" + std::to_string(id) + "/status");
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(std::string(field) + ":")) return std::stoll(line.substr(field.size() + 1));
+  }
+  return 0;
+}
+
 std::string process_birth(std::int64_t id) {
   // The fields of proc(5) are counted from after the name, which may hold anything.
   constexpr int kStateField = 3;

@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "cli/commands.h"
 
 namespace opscope::cli {
 namespace {
@@ -28,8 +29,15 @@ sigset_t awaited_signals() {
 }
 
 // Writes errno to `failure_pipe` if it cannot.
-[[noreturn]] void become(const Arguments& command, const sigset_t& mask, int failure_pipe) {
+[[noreturn]] void become(const Arguments& command, const std::function<void()>& prepare, const sigset_t& mask,
+                         int failure_pipe) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  try {
+    if (prepare) prepare();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "opscope: %s\n", error.what());
+    ::_exit(kTrouble);
+  }
   ::sigprocmask(SIG_SETMASK, &mask, nullptr);
   std::vector<char*> words;
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
@@ -71,7 +79,7 @@ void require_program(const std::string& name) {
   throw system_failure("cannot start " + name, cause);
 }
 
-int run_child(const Arguments& command) {
+int run_child(const Arguments& command, const std::function<void()>& prepare) {
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) throw system_failure("cannot start " + command.front(), errno);
   const FileDescriptor failures(ends[0]);
@@ -81,7 +89,7 @@ int run_child(const Arguments& command) {
   ::sigprocmask(SIG_BLOCK, &signals, &original_mask);
 
   const pid_t child = ::fork();
-  if (child == 0) become(command, original_mask, ends[1]);
+  if (child == 0) become(command, prepare, original_mask, ends[1]);
   int error = child < 0 ? errno : 0;
   ::close(ends[1]);
   const bool has_started = child > 0 && ::read(failures.get(), &error, sizeof error) <= 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "cli/parser.h"
 
 namespace opscope::cli {
@@ -9,7 +11,8 @@ void require_program(const std::string& name);
 
 // Runs a command and returns its status as waitpid gives it. Signals sent to this process go to the child, and the
 // child dies with it. Throws Error if the command cannot be started.
-int run_child(const Arguments& command);
+// `prepare` is called in the child, which exits with the message of anything that it throws.
+int run_child(const Arguments& command, const std::function<void()>& prepare = {});
 
 // The child's exit status. If a signal killed the child, it kills this process too, so that callers see the same.
 int exit_like(int status);

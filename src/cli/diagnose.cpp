@@ -15,8 +15,8 @@ int diagnose_command(const Arguments& arguments) {
   bool everything = false;
   Parser parser(
       "diagnose",
-      "Name the line where a harmful NaN or Inf was born, a gradient was cut off or backward raised.\nExits with 0 if "
-      "there is none, 1 if there is, and 2 for trouble.",
+      "Name the line where a harmful NaN or Inf was born, a gradient was cut off or the program crashed.\nExits with 0 "
+      "if there is none, 1 if there is, and 2 for trouble or if too little can be checked.",
       "  opscope diagnose runs/today\n  opscope diagnose runs/today --steps 400: --json");
   parser.positional("DIR", recording, "A recording");
   parser.steps_option(steps, "Check");
@@ -28,7 +28,8 @@ int diagnose_command(const Arguments& arguments) {
   std::cout << (as_json ? diagnosis_json(diagnosis)
                         : with_coloured_verdict(
                               diagnosis_text(diagnosis, everything ? Detail::kEverything : Detail::kScreenful),
-                              diagnosis.has_findings()));
+                              diagnosis.has_findings() || !diagnosis.has_verdict()));
+  if (!diagnosis.has_verdict()) return kTrouble;
   return diagnosis.has_findings() ? kFindings : kNothingFound;
 }
 

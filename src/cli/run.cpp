@@ -7,12 +7,15 @@
 
 #include "api/destination.h"
 #include "api/diagnose.h"
+#include "api/dry_run.h"
 #include "api/live/live.h"
 #include "api/memory.h"
+#include "api/rank.h"
 #include "api/record_settings.h"
 #include "api/runs.h"
 #include "api/vitals.h"
 #include "base/error.h"
+#include "base/run_variable.h"
 #include "base/secrets.h"
 #include "base/sizes.h"
 #include "cli/child_process.h"
@@ -21,6 +24,7 @@
 #include "report/diagnosis_report.h"
 #include "report/memory_report.h"
 #include "report/text.h"
+#include "trace/folder.h"
 
 namespace opscope::cli {
 namespace {
@@ -64,18 +68,27 @@ std::string default_folder(const Program& program) {
   return folder;
 }
 
-void hand_down(const RecordSettings& settings) {
+void hand_down(RecordSettings settings) {
+  for (const char* name :
+       {"OPSCOPE_CACHE", "OPSCOPE_DEVICE_DIGEST", "OPSCOPE_NODE_STACKS", "OPSCOPE_TAKE_GIL", "OPSCOPE_VLOG"}) {
+    if (const char* value = std::getenv(name)) settings.variables[name] = value;
+  }
   std::string path = boot_folder();
   if (const char* rest = std::getenv("PYTHONPATH"); rest != nullptr && *rest != '\0') path.append(":").append(rest);
   ::setenv("PYTHONPATH", path.c_str(), 1);
-  ::setenv("OPSCOPE_RUN", to_json(settings).c_str(), 1);
+  ::setenv(kRunVariable, to_variable(settings).c_str(), 1);
 }
 
 std::string closing_words(const std::string& recording, const RecordSettings& settings) {
   // Reading more than this would keep the user waiting for something that they did not ask for.
   constexpr std::uint64_t kMostBytesChecked = 512 << 20;
   const std::uint64_t bytes = run_bytes(settings.folder);
-  if (bytes == 0) return "nothing was recorded.\n";
+  if (list_process_folders(settings.folder).empty()) {
+    return fmt::format(
+        "nothing was recorded. Either the program ran no PyTorch op, or its Python did not load opscope: that takes "
+        "the variable {}, and either PYTHONPATH or opscope installed in that Python.\n",
+        kRunVariable);
+  }
   if (settings.dry_run) {
     return fmt::format("{}\nTo see this again:\n  opscope memory {}\n", memory_text(measure_memory(settings.folder)),
                        shell_quoted(recording));
@@ -110,7 +123,7 @@ int run_command(const Arguments& arguments) {
   parser.flag("--force", force, "Replace a recording that is in DIR already");
   parser.flag("--stop-on-nan", settings.stop_on_nan, "End the program at the first harmful NaN or Inf");
   parser.flag("--dry-run", settings.dry_run,
-              "Run three steps on fake tensors, and show the memory that they would take");
+              "Run three steps on fake tensors, changing no file, and show the memory that they would take");
   parser.option(
       "--max-size", "SIZE", [&](const std::string& text) { settings.max_bytes = parse_max_size(text); },
       fmt::format("Drop old steps beyond this size per process; by default {}", size_text(settings.max_bytes)));
@@ -135,22 +148,25 @@ int run_command(const Arguments& arguments) {
   if (every == 0) throw Error("--every takes a number of steps from 1 up");
   settings.every = every.value_or(1);
   check_saving(settings);
-  for (const std::string& word : mask_secrets(words))
+  for (const std::string& word : mask_command(words))
     settings.program += (settings.program.empty() ? "" : " ") + shell_quoted(word);
 
   // Before --force deletes anything.
   require_program(program.command.front());
   const std::string recording = output.value_or(default_folder(program));
   const bool folder_is_new = !fs::exists(recording);
-  settings.folder = prepare_destination(recording, force, "--force");
+  auto claim = claim_destination(recording, force, "--force", {.command = program.command}, settings);
   hand_down(settings);
   const auto remove_if_unused = [&] {
+    claim.reset();
     std::error_code ignored;
     if (folder_is_new) fs::remove(settings.folder, ignored);
   };
   int status = 0;
   try {
-    status = run_child(program.command);
+    status = run_child(program.command, [&] {
+      if (settings.dry_run) protect_files(settings.folder, true);
+    });
   } catch (const Error&) {
     remove_if_unused();
     throw;

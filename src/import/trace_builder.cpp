@@ -2,6 +2,7 @@
 
 #include "base/selection.h"
 #include "trace/digest_codec.h"
+#include "trace/trace_secrets.h"
 
 namespace opscope {
 namespace {
@@ -99,6 +100,7 @@ Trace TraceBuilder::finish(Outcome outcome) && {
     if (trace_.step_ends.empty() || trace_.step_ends.back().step != op.step) trace_.step_ends.push_back({op.step});
   }
   trace_.ending = Ending{.outcome = outcome};
+  mask_secrets_in(trace_);
   return std::move(trace_);
 }
 

@@ -12,5 +12,9 @@ function(opscope_module name)
 endfunction()
 
 opscope_module(_core analyses.cpp frame_walker.c live.cpp memory.cpp module.cpp python_stacks.cpp recording.cpp
-               report.cpp vitals.cpp)
+               report.cpp uninterrupted.cpp vitals.cpp)
 opscope_module(_plan_core plan_module.cpp)
+
+if(SKBUILD)
+  install(FILES ${PROJECT_SOURCE_DIR}/python/opscope.pth DESTINATION ${SKBUILD_PLATLIB_DIR})
+endif()

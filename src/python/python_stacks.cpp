@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "python/frame_walker.h"
+#include "python/uninterrupted.h"
 
 namespace opscope::python {
 namespace nb = nanobind;
@@ -22,12 +23,6 @@ std::string text_of(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
-int raise_again(void* exception) {
-  const nb::object raised = nb::steal(static_cast<PyObject*>(exception));
-  PyErr_SetObject(raised.type().ptr(), raised.ptr());
-  return -1;
-}
-
 // Runs Python in the middle of an op, leaving the program's own state as it was.
 template <class Call>
 auto call_python(const Call& call) {
@@ -37,18 +32,11 @@ auto call_python(const Call& call) {
   PyThreadState_EnterTracing(PyThreadState_Get());
   const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> tracing(PyThreadState_Get(),
                                                                          PyThreadState_LeaveTracing);
-  nb::object interruption;
-  for (;;) {
-    try {
-      auto result = call();
-      if (interruption.is_valid()) Py_AddPendingCall(raise_again, interruption.release().ptr());
-      return result;
-    } catch (nb::python_error& error) {
-      // A signal handler may have run inside the call, and then what it raised is meant for the program.
-      // An error of the call's own comes again.
-      if (interruption.is_valid()) throw Error(error.what());
-      interruption = nb::borrow(error.value());
-    }
+  const Uninterrupted uninterrupted;
+  try {
+    return call();
+  } catch (const nb::python_error& error) {
+    throw Error(error.what());
   }
 }
 
@@ -104,19 +92,23 @@ void PythonStacks::capture_with_gil(std::vector<RawFrame>& frames, const void* o
   }
 }
 
+FrameDescription describe_line(nb::handle places, nb::handle code, int line) {
+  const nb::object facts = places.attr("describe_frame")(code, line);
+  return {.file = text_of(facts.attr("file")),
+          .function = text_of(code.attr("co_name")),
+          .line = static_cast<std::uint32_t>(line),
+          .source = text_of(facts.attr("source")),
+          .owner = nb::cast<CodeOwner>(facts.attr("owner")),
+          .use = nb::cast<FrameUse>(facts.attr("use")),
+          .no_grad_line = nb::cast<std::uint32_t>(facts.attr("no_grad_line")),
+          .no_grad_source = text_of(facts.attr("no_grad_source"))};
+}
+
 FrameDescription PythonStacks::describe_frame(const RawFrame& frame) {
   return call_python([&] {
     const nb::handle code = as_object(frame.code);
-    const int line = std::max(0, PyCode_Addr2Line(reinterpret_cast<PyCodeObject*>(code.ptr()), frame.position));
-    const nb::object facts = places_.attr("describe_frame")(code, line);
-    return FrameDescription{.file = text_of(facts.attr("file")),
-                            .function = text_of(code.attr("co_name")),
-                            .line = static_cast<std::uint32_t>(line),
-                            .source = text_of(facts.attr("source")),
-                            .owner = nb::cast<CodeOwner>(facts.attr("owner")),
-                            .use = nb::cast<FrameUse>(facts.attr("use")),
-                            .no_grad_line = nb::cast<std::uint32_t>(facts.attr("no_grad_line")),
-                            .no_grad_source = text_of(facts.attr("no_grad_source"))};
+    const int line = PyCode_Addr2Line(reinterpret_cast<PyCodeObject*>(code.ptr()), frame.position);
+    return describe_line(places_, code, std::max(0, line));
   });
 }
 

@@ -27,4 +27,7 @@ class PythonStacks final : public StackSource {
   bool needs_gil_ = true;
 };
 
+// By an opscope._places.Places. Needs the GIL.
+FrameDescription describe_line(nanobind::handle places, nanobind::handle code, int line);
+
 }  // namespace opscope::python

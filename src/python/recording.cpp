@@ -9,10 +9,17 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/destination.h"
+#include "api/dry_run.h"
+#include "api/rank.h"
+#include "base/log.h"
+#include "base/run_variable.h"
 #include "device/nvrtc.h"
 #include "python/bindings.h"
 #include "python/python_stacks.h"
+#include "python/uninterrupted.h"
 #include "record/core_table.h"
+#include "sandbox/sandbox.h"
+#include "vitals/registry.h"
 
 namespace opscope::python {
 namespace nb = nanobind;
@@ -116,13 +123,51 @@ void bind_settings(nb::module_& module) {
       .def("__init__", initialize, nb::arg("steps"), nb::arg("ops"), nb::arg("skip_ops"), nb::arg("modules"),
            nb::arg("skip_modules"), nb::arg("stop_on_nan"), nb::arg("max_size").none(), nb::arg("save_tensors"),
            nb::arg("save_steps"))
-      .def_static("from_json", record_settings_from_json)
+      .def_static("from_variable", record_settings_from_variable)
+      .def_ro("variables", &RecordSettings::variables)
       .def_rw("folder", &RecordSettings::folder)
       .def_rw("every", &RecordSettings::every)
       .def_rw("eager", &RecordSettings::eager)
       .def_rw("dry_run", &RecordSettings::dry_run)
       .def_ro("stop_on_nan", &RecordSettings::stop_on_nan);
-  module.def("prepare_destination", prepare_destination);
+}
+
+void bind_destination(nb::module_& module) {
+  struct HeldClaim {
+    std::unique_ptr<Claim> claim;
+  };
+  nb::class_<HeldClaim>(module, "Claim").def("release", [](HeldClaim& held) { held.claim.reset(); });
+  module.def(
+      "claim_destination",
+      [](const std::filesystem::path& recording, bool overwrite, RecordSettings& settings,
+         std::optional<std::uint32_t> spawn_index, std::optional<std::uint32_t> distributed_rank) {
+        return HeldClaim{
+            claim_destination(recording, overwrite, "overwrite=True", {{}, spawn_index, distributed_rank}, settings)};
+      },
+      nb::arg("recording"), nb::arg("overwrite"), nb::arg("settings"), nb::arg("spawn_index").none(),
+      nb::arg("distributed_rank").none());
+  module.def("note_distributed_rank", [](std::uint32_t rank, std::uint32_t world_size) {
+    if (note_distributed_rank(rank, world_size)) set_built_in_vital("Run.world_size", std::to_string(world_size));
+  });
+  module.def("settle_rank", settle_rank);
+  module.def("adapter_cache", adapter_cache);
+  module.def("protect_files", protect_files);
+  module.def("leave_sandbox", leave_sandbox);
+  module.def("is_in_sandbox", is_in_sandbox);
+}
+
+void bind_ending(nb::module_& module) {
+  module.def("note_exception_at", [](const nb::object& places, const std::vector<std::pair<nb::object, int>>& lines) {
+    std::vector<FrameDescription> frames;
+    frames.reserve(lines.size());
+    for (const auto& [code, line] : lines) frames.push_back(describe_line(places, code, line));
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_exception_at(frames); });
+  });
+  module.def("note_exit", note_exit, nb::arg("status").none());
+  module.def("add_notice", [](std::string_view message) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.add_notice(message); });
+  });
+  module.def("stop", deactivate);
 }
 
 void bind_hooks(nb::module_& module) {
@@ -216,14 +261,22 @@ void bind_regions(nb::module_& module) {
 void bind_recording(nb::module_& module) {
   bind_enums(module);
   bind_settings(module);
+  bind_destination(module);
+  bind_ending(module);
   bind_hooks(module);
   bind_regions(module);
   module.def("compile_cuda_kernel", [](int capability) {
     const std::string cubin = device::compile_kernel(capability);
     return nb::bytes(cubin.data(), cubin.size());
   });
+  module.attr("RUN_VARIABLE") = kRunVariable;
   module.def("start", start);
-  module.def("stop", deactivate);
+  module.def("load_adapter", [](const std::filesystem::path& library) { load_adapter(library); });
+  module.def("warn", warn);
+  module.def("uninterrupted", [](const nb::callable& function, const nb::args& args, const nb::kwargs& kwargs) {
+    const Uninterrupted uninterrupted;
+    return function(*args, **kwargs);
+  });
   module.def("is_recording", is_recording);
   module.def("check_for_damage", check_for_damage);
   module.def("walk_graph", walk_graph);

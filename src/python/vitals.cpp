@@ -25,7 +25,8 @@ void bind_vitals(nb::module_& module) {
     return nb::bytes(lines.data(), lines.size());
   });
   module.def("set_built_in_vital", set_built_in_vital);
-  module.def("note_error", [](std::string_view text) { set_built_in_vital("Run.error", mask_secrets_in_text(text)); });
+  module.def("note_error", [](std::string_view text) { set_built_in_vital("Run.error", text); });
+  module.def("learn_secrets", learn_secrets);
   module.def("note_data_wait", [](double seconds, std::uint64_t batches) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_data_wait(seconds, batches); });
   });

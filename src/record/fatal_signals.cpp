@@ -6,7 +6,8 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <vector>
+#include <cstdlib>
+#include <deque>
 
 #include "trace/vitals_file.h"
 
@@ -21,8 +22,13 @@ struct Destination {
   pid_t process;  // a forked child inherits the handlers
 };
 
-// Never freed, since a handler on another thread may be reading it.
 std::atomic<const Destination*> destination = nullptr;
+
+// Never freed, since a handler on another thread may be reading it.
+Destination* new_destination(const std::filesystem::path& process_folder) {
+  static auto* const all = new std::deque<Destination>;
+  return &all->emplace_back(Destination{exit_file_path(process_folder), ::getpid()});
+}
 
 using Handler = void (*)(int);
 
@@ -64,14 +70,21 @@ void exchange_handlers(Handler from, Handler to) {
 }  // namespace
 
 void note_fatal_signals_in(const std::filesystem::path& process_folder) {
-  destination = new Destination{exit_file_path(process_folder), ::getpid()};
+  destination = new_destination(process_folder);
   exchange_handlers(SIG_DFL, note_and_die);
 }
 
 void stop_noting_fatal_signals() {
   exchange_handlers(note_and_die, SIG_DFL);
-  static auto* const retired = new std::vector<const Destination*>;
-  if (const Destination* const last = destination.exchange(nullptr)) retired->push_back(last);
+  destination = nullptr;
+}
+
+void note_failing_exit_in(const std::filesystem::path& process_folder) {
+  const auto note = [](int status, void* place) {
+    const auto& to = *static_cast<const Destination*>(place);
+    if (status != 0 && to.process == ::getpid()) write_exit_file(to.path.c_str(), {.number = status});
+  };
+  ::on_exit(note, new_destination(process_folder));
 }
 
 }  // namespace opscope

@@ -61,7 +61,8 @@ std::uint64_t hash_of(const adapter::Tensor& tensor) {
 bool describes(const Geometry& geometry, const adapter::Tensor& tensor) {
   bool is_same = geometry.dtype == tensor.dtype && geometry.device == tensor.device &&
                  geometry.special == tensor.special && geometry.is_plain == (tensor.strides != nullptr) &&
-                 geometry.shape.size() == tensor.rank;
+                 geometry.shape.size() == tensor.rank &&
+                 std::ranges::equal(geometry.dense_shape, std::span(tensor.dense_shape, tensor.dense_rank));
   for (std::uint32_t i = 0; is_same && i < tensor.rank; ++i) {
     is_same =
         geometry.shape[i] == tensor.shape[i] && (tensor.strides == nullptr || geometry.strides[i] == tensor.strides[i]);
@@ -105,6 +106,7 @@ Geometry& GeometryTable::add(const adapter::Tensor& tensor) {
                                               .special = tensor.special,
                                               .shape = keep({tensor.shape, tensor.rank}),
                                               .strides = keep(strides_of(tensor)),
+                                              .dense_shape = keep({tensor.dense_shape, tensor.dense_rank}),
                                               .is_plain = tensor.strides != nullptr};
   derive(geometry);
   return geometry;

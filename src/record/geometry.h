@@ -21,6 +21,7 @@ struct Geometry {
   const char* special = "";
   std::span<const std::int64_t> shape;
   std::span<const std::int64_t> strides;  // empty if it is no plain array
+  std::span<const std::int64_t> dense_shape;
 
   bool is_plain = false;
   bool is_dense = false;  // it fills its extent

@@ -1,8 +1,6 @@
 // The recorder's life. What happens for each op is in recorder_ops.cpp, and for each step in recorder_training.cpp.
 #include "record/recorder.h"
 
-#include "base/secrets.h"
-
 namespace opscope {
 
 Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapter::Framework& framework,
@@ -31,6 +29,31 @@ void Recorder::store_allocations() {
 std::filesystem::path Recorder::folder() {
   const std::lock_guard lock(mutex_);
   return writer_.folder();
+}
+
+void Recorder::move_folder(const std::function<std::filesystem::path(const std::filesystem::path&)>& move) {
+  transact([&] {
+    if (writer_.folder().empty()) return;
+    vitals_.move_with([&] {
+      writer_.note_moved_to(move(writer_.folder()));
+      return writer_.folder();
+    });
+  });
+}
+
+void Recorder::add_notice(std::string_view message) {
+  transact([&] {
+    if (notices_.emplace(message).second) writer_.add(Notice{message});
+  });
+}
+
+void Recorder::note_exception_at(std::span<const FrameDescription> frames) {
+  transact([&] {
+    exception_stack_ = 0;
+    for (const FrameDescription& frame : frames) {
+      if (frame.use != FrameUse::kHidden) exception_stack_ = symbols_.stack(exception_stack_, symbols_.frame(frame));
+    }
+  });
 }
 
 std::uint64_t Recorder::step() {
@@ -77,8 +100,7 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   storages_.clear();
   node_origins_.clear();
   saver_.finish();
-  const std::string masked = mask_secrets_in_text(message);
-  const Ending ending{outcome, now_ns(), masked};
+  const Ending ending{outcome, now_ns(), message, exception_stack_, clock_.step()};
   writer_.note_final_length(vitals_path(writer_.folder()), vitals_.finish(ending));
   writer_.add(Property{"last_op", std::to_string(last_op_)});
   writer_.finish(ending);

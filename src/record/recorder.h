@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -65,7 +66,15 @@ class Recorder {
              std::optional<Shard> shard = {});
   void forget_module(const void* module) { sites_.forget_module(module); }
 
+  // Something that cannot be seen, which every verdict must mention.
+  void add_notice(std::string_view message);
+
+  // The exception with which the recording is about to finish. The outermost frame comes first.
+  void note_exception_at(std::span<const FrameDescription> frames);
+
   std::filesystem::path folder();  // empty until the first op
+  // `move` renames the folder, if there is one yet, and returns its new path.
+  void move_folder(const std::function<std::filesystem::path(const std::filesystem::path&)>& move);
   std::uint64_t step();
   bool step_is_recorded();
   TracePosition commit_all();
@@ -149,6 +158,8 @@ class Recorder {
   CollectiveId last_collective_ = 0;
   std::uint64_t calls_with_devices_busy_ = 0;
   Alarm alarm_;
+  std::set<std::string> notices_;
+  StackId exception_stack_ = 0;
   std::uint64_t written_step_ = 0;
   bool observing_ = false;
   OpId last_op_ = 0;

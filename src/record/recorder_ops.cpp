@@ -168,7 +168,9 @@ void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
   }
   op.scalars.clear();
   for (const adapter::Scalar& scalar : std::span(start.scalars, start.scalar_count)) {
-    const std::int64_t bits = scalar.kind == ScalarKind::kText ? symbols_.text(scalar.text) : scalar.bits;
+    const char* const slot = scalar.slot < start.type->slot_count ? start.type->slots[scalar.slot] : "";
+    const std::int64_t bits =
+        scalar.kind == ScalarKind::kText ? symbols_.argument_text(slot, scalar.text) : scalar.bits;
     op.scalars.push_back({bits, scalar.item, scalar.slot, scalar.kind});
   }
 }

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "base/secrets.h"
 #include "record/listener.h"
 #include "record/recorder.h"
 
@@ -32,7 +31,7 @@ double element_count(const adapter::Tensor& tensor) {
 }  // namespace
 
 void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds) {
-  if (!thread.nodes.empty()) return;
+  if (!thread.nodes.empty() || capture_site(thread).suppressed) return;
   thread.in_backward = true;
   failed_node_ = 0;
   // An optimizer that raised never reported its end.
@@ -57,14 +56,12 @@ void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots,
 void Recorder::fail_backward(const ThreadState& thread, std::string_view message) {
   if (!thread.nodes.empty()) return;
   transact([&] {
-    if (step_is_selected())
-      writer_.add(BackwardFailure{clock_.step(), last_op_, failed_node_, mask_secrets_in_text(message)});
+    if (step_is_selected()) writer_.add(BackwardFailure{clock_.step(), last_op_, failed_node_, message});
   });
 }
 
 void Recorder::end_backward(ThreadState& thread, bool ends_step) {
-  if (!thread.nodes.empty()) return;
-  thread.in_backward = false;
+  if (!thread.nodes.empty() || !std::exchange(thread.in_backward, false)) return;
   transact([&] {
     clock_.end_backward(thread.id);
     if (ends_step && thread.update_depth == 0) end_step(thread, kBackwardSignaller, StepSignal::kBackward);
@@ -175,7 +172,9 @@ void Recorder::with_number(void* handle, const std::function<void(double)>& take
 void Recorder::with_norm(const adapter::Tensor& tensor, const LiveValue& value,
                          const std::function<void(std::optional<double>)>& take) {
   std::optional<double> norm;
-  const auto elements = value.digest_owner != 0 ? elements_anywhere(tensor) : std::nullopt;
+  // A sparse tensor may store several values for one element, so theirs is not its norm.
+  const bool has_norm = value.digest_owner != 0 && (tensor.dense_rank == 0 || value.is_nonfinite());
+  const auto elements = has_norm ? elements_anywhere(tensor) : std::nullopt;
   if (elements && (!tensor.is_on_device || element_count(tensor) == 0)) {
     norm = norm_of(value.has_nan, value.has_inf, value.rms * std::sqrt(element_count(tensor)));
   } else if (elements) {

@@ -50,15 +50,25 @@ RunVitals::RunVitals() {
 }
 
 std::filesystem::path RunVitals::keep_in(std::filesystem::path process_folder) {
+  // First, since only a signal that nothing handles yet is noted, and a mapped file has a handler for one.
+  if (!is_finished_) note_fatal_signals_in(process_folder);
   file_ = std::make_shared<VitalsWriter>(process_folder);
+  listen();
+  if (is_finished_) listen_to_vitals({});
+  return process_folder;
+}
+
+void RunVitals::move_with(const std::function<std::filesystem::path()>& move) {
+  listen_to_vitals({});
+  const std::filesystem::path folder = move();
+  file_->note_moved_to(folder);
+  note_fatal_signals_in(folder);
+  listen();
+}
+
+void RunVitals::listen() {
   listen_to_vitals(
       [file = file_](std::string_view key, std::string_view text, bool appends) { file->store({key, text, appends}); });
-  if (is_finished_) {
-    listen_to_vitals({});
-  } else {
-    note_fatal_signals_in(process_folder);
-  }
-  return process_folder;
 }
 
 // It is published at once, since the backward pass may be where the job dies.

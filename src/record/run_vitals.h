@@ -3,6 +3,7 @@
 #include <tsl/robin_map.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -22,6 +23,9 @@ class RunVitals {
   // From now on, every vital is also in this folder. Returns it.
   std::filesystem::path keep_in(std::filesystem::path process_folder);
 
+  // `move` renames that folder and returns its new path. No vital is stored meanwhile.
+  void move_with(const std::function<std::filesystem::path()>& move);
+
   void note_loss(std::uint64_t step, double loss);
   void note_loss_scale(double scale) { loss_scale_ = scale; }
   void note_gradient(const void* leaf, std::optional<double> norm);
@@ -37,6 +41,7 @@ class RunVitals {
   void seal();
 
  private:
+  void listen();
   std::optional<double> take_gradient_norm();
   void time_step(double seconds);
 

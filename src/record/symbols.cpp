@@ -1,16 +1,18 @@
 #include "record/symbols.h"
 
+#include "base/secret_names.h"
+
 namespace opscope {
 
 Symbols::Symbols(TraceWriter& writer, const Selection& selection)
     : writer_(writer), selection_(selection), selected_modules_{selection.modules.admits_module("")} {}
 
-TextId Symbols::text(std::string_view bytes) {
+TextId Symbols::text(std::string_view bytes, TextKind kind) {
   if (bytes.empty()) return 0;
   if (const auto known = texts_.find(bytes); known != texts_.end()) return known->second;
   const auto id = static_cast<TextId>(texts_.size() + 1);
-  texts_.emplace(text_list_.emplace_back(bytes), id);
-  writer_.add(Text{id, bytes});
+  const std::string& stored = text_list_.emplace_back(writer_.add_text(id, bytes, kind));
+  texts_.emplace(stored == bytes ? stored : unmasked_texts_.emplace_back(bytes), id);
   return id;
 }
 
@@ -23,7 +25,7 @@ FrameId Symbols::frame(const FrameDescription& description) {
                     text(description.file),
                     text(description.function),
                     description.line,
-                    text(description.source),
+                    text(description.source, TextKind::kCode),
                     description.owner,
                     no_grad};
   const auto [entry, is_new] = frames_.try_emplace({known.file, known.function, known.line, known.source}, known.id);
@@ -48,6 +50,12 @@ ModuleId Symbols::module(const ModuleDescription& description) {
   return entry->second;
 }
 
+TextId Symbols::argument_text(const char* slot, std::string_view value) {
+  const auto [entry, is_new] = slot_is_secret_.try_emplace(slot);
+  if (is_new) entry.value() = classify_name(slot) != SecretName::kNone;
+  return entry->second ? text(mask_named_value(slot, value)) : text(value, TextKind::kProse);
+}
+
 Symbols::KnownOpType Symbols::op_type(const adapter::OpType& type) {
   if (const auto found = op_types_.find(&type); found != op_types_.end()) return found->second;
   const KnownOpType known{static_cast<OpTypeId>(op_types_.size() + 1), selection_.ops.admits_op(type.name)};
@@ -62,8 +70,15 @@ const Geometry& Symbols::geometry(const adapter::Tensor& tensor) {
   Geometry& geometry = geometries_.intern(tensor);
   if (geometry.id == 0) {
     geometry.id = ++last_layout_;
-    writer_.add(Layout{geometry.id, geometry.dtype, text(geometry.device), text(geometry.special), geometry.shape,
-                       geometry.strides});
+    writer_.add(Layout{geometry.id,
+                       geometry.dtype,
+                       text(geometry.device),
+                       text(geometry.special),
+                       geometry.shape,
+                       geometry.strides,
+                       {},
+                       {},
+                       geometry.dense_shape});
   }
   return geometry;
 }

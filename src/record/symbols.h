@@ -36,7 +36,8 @@ class Symbols {
 
   Symbols(TraceWriter& writer, const Selection& selection);
 
-  TextId text(std::string_view bytes);
+  TextId text(std::string_view bytes, TextKind kind = TextKind::kName);
+  TextId argument_text(const char* slot, std::string_view value);
   FrameId frame(const FrameDescription& description);
   StackId stack(StackId caller, FrameId frame);
   ModuleId module(const ModuleDescription& description);
@@ -54,7 +55,8 @@ class Symbols {
  private:
   TraceWriter& writer_;
   const Selection& selection_;
-  std::deque<std::string> text_list_{1};
+  std::deque<std::string> text_list_{1};  // as stored
+  std::deque<std::string> unmasked_texts_;
   std::vector<Frame> frame_list_{1};
   std::vector<Stack> stack_list_{1};
   std::vector<Module> module_list_{1};
@@ -64,6 +66,7 @@ class Symbols {
   std::map<ModuleDescription, ModuleId> modules_;
   std::vector<bool> selected_modules_;
   tsl::robin_map<const adapter::OpType*, KnownOpType, AddressHash> op_types_;
+  tsl::robin_map<const char*, bool, AddressHash> slot_is_secret_;
   GeometryTable geometries_;
   std::map<std::pair<LayoutId, Shard>, LayoutId> shard_layouts_;
   LayoutId last_layout_ = 0;

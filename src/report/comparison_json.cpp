@@ -39,6 +39,7 @@ Json divergences_json(const std::vector<Divergence>& divergences) {
   for (const Divergence& divergence : divergences) {
     Json& json = list.emplace_back(Json{{"kind", divergence.kind}});
     json.update(json_of(divergence.op));
+    json["run"] = divergence.is_in_reference ? "reference" : "candidate";
     json["explanation"] = divergence.explanation;
     json["error"] = json_number(divergence.error);
     json["expected"] = json_number(divergence.expected);
@@ -64,7 +65,8 @@ std::string comparison_json(const Comparison& comparison) {
   json["harmless"] = divergences_json(comparison.harmless);
   json["settings"] = contrasts_json(comparison.settings);
   json["warnings"] = comparison.warnings;
-  json["partial"] = comparison.is_partial;
+  json["partial"] = comparison.is_partial();
+  json["drift_step"] = comparison.ends.drift ? Json(*comparison.ends.drift) : Json();
   json["steps"] = comparison.steps;
   json["reference_ops"] = comparison.reference_ops;
   json["candidate_ops"] = comparison.candidate_ops;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/compare/gap.h"
 #include "report/comparison_report.h"
 #include "report/op_text.h"
 #include "report/text.h"
@@ -15,7 +16,8 @@ std::string error_text(double error) {
 
 std::string place_text(const OpPlace& op) {
   const std::string line = op.line() == nullptr ? printable(op.name) : location_text(op);
-  std::string text = fmt::format("{}, step {} ({})", line, op.step, to_string(op.phase));
+  std::string text = op.name.empty() ? fmt::format("{}{}step {}", line, line.empty() ? "" : ", ", op.step)
+                                     : fmt::format("{}, step {} ({})", line, op.step, to_string(op.phase));
   if (op.rank != 0) text += fmt::format(", rank {}", op.rank);
   return op.module.empty() ? text : fmt::format("{}, in {}", text, module_text(op));
 }
@@ -72,9 +74,9 @@ std::string story(const Divergence& finding) {
     text +=
         paragraph("       ", fmt::format("{}: {} in the reference; {} in the candidate", what, reference, candidate));
   }
-  text += "\n";
+  if (finding.reference_op || !finding.op.name.empty()) text += "\n";
   if (finding.reference_op) text += op_block("reference", *finding.reference_op);
-  if (!finding.op.name.empty()) text += op_block("candidate", finding.op);
+  if (!finding.op.name.empty()) text += op_block(finding.is_in_reference ? "reference" : "candidate", finding.op);
   if (!finding.consequences.empty()) text += "\nIt shows in\n";
   for (const Consequence& consequence : finding.consequences) {
     text += fmt::format("  {:>7}  {}, step {}\n", error_text(consequence.error), printable(consequence.what),
@@ -87,16 +89,48 @@ std::string story(const Divergence& finding) {
   return text;
 }
 
+// What follows "The runs are equal" in the verdict's first line.
+std::string extent_text(const Comparison& comparison) {
+  const Ends& ends = comparison.ends;
+  std::vector<std::string> limits;
+  if (ends.drift) limits.emplace_back("later steps have drifted too far apart to compare");
+  if (ends.common_damage)
+    limits.push_back(fmt::format("both have a harmful NaN or Inf in step {}", *ends.common_damage));
+  if (ends.has_unrecorded_steps) limits.emplace_back("of the steps that were not recorded, only the losses are known");
+  if (ends.lengths_differ) limits.emplace_back("one run has more steps");
+  if (ends.is_unfinished) limits.emplace_back("a run did not finish");
+  std::vector<std::uint64_t> steps = ends.steps;
+  std::erase_if(steps, [&](std::uint64_t step) { return ends.drift && step >= *ends.drift; });
+  std::string text = limits.empty() || steps.empty() ? "" : " in " + list_steps(steps);
+  if (comparison.is_damaged) {
+    text += text.empty() ? " in what could be read" : ", as far as they could be read";
+  } else if (ends.skips_tensors || ends.unmeasured != 0) {
+    text += text.empty() ? " in what could be compared" : ", as far as they could be compared";
+  }
+  return fmt::format("{}{}{}.\n", text, limits.empty() ? "" : "; ", fmt::join(limits, "; "));
+}
+
+std::string no_verdict_line(const Ends& ends) {
+  if (ends.is_blind) return "No verdict: the runs' results have no statistics.\n";
+  if (const auto& far = ends.far_apart) {
+    return fmt::format("No verdict: by step {} the runs differ by {} in {}, and rounding may have grown that far.\n",
+                       far->step, error_text(far->error), far->what);
+  }
+  if (ends.drift && (ends.steps.empty() || ends.steps.front() >= *ends.drift))
+    return fmt::format("No verdict: the runs are too far apart from step {} on, and no op is at fault.\n", *ends.drift);
+  return "No verdict: too little of the two runs could be compared.\n";
+}
+
 std::string verdict_line(const Comparison& comparison) {
-  const std::string ending = comparison.is_partial ? " in what could be read.\n" : ".\n";
-  if (comparison.verdict == Verdict::kIdentical) return "The runs are bit-identical" + ending;
-  if (comparison.verdict == Verdict::kInconclusive)
-    return "No verdict: too little of the two runs could be compared.\n";
-  std::string text = "The runs are equal within rounding" + ending;
+  if (comparison.verdict == Verdict::kIdentical) return "The runs are bit-identical" + extent_text(comparison);
+  if (comparison.verdict == Verdict::kInconclusive) return no_verdict_line(comparison.ends);
+  std::string text = "The runs are equal within rounding" + extent_text(comparison);
   if (const auto& largest = comparison.largest) {
     text += fmt::format("The largest difference is {}, in {} in step {}.\n", error_text(largest->error),
                         printable(largest->what), largest->step);
   }
+  if (comparison.ends.rounding > kLowPrecision)
+    text += "A fault as small as the rounding of 16-bit numbers would not show; float32 runs find those.\n";
   return text;
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 constexpr std::string_view kDamageNames[] = {"loss",     "parameter", "optimizer_state", "buffer",
                                              "gradient", "exception", "output"};
-constexpr std::string_view kHarmlessNames[] = {"loss_scale", "gradient_handled", "loss_dropped",
+constexpr std::string_view kHarmlessNames[] = {"loss_scale", "gradient_handled", "loss_dropped", "unfollowed",
                                                "absorbed",   "uninitialized",    "deliberate"};
 constexpr std::string_view kIdleNames[] = {"not_trained", "unused", "target", "not_reached"};
 
@@ -24,6 +24,7 @@ Json finding_json(const Finding& finding) {
   json["explanation"] = finding.cause.explanation;
   json["remedy"] = finding.cause.remedy;
   json["deliberate_inf"] = finding.deliberate_inf ? json_of(*finding.deliberate_inf) : Json();
+  json["rival"] = finding.rival ? json_of(*finding.rival) : Json();
   json["damage"] = {{"kind", kDamageNames[static_cast<std::size_t>(finding.damage)]},
                     {"step", finding.damage_step},
                     {"rank", finding.damage_rank},
@@ -80,6 +81,15 @@ Json stall_json(const Stall& stall) {
   return json;
 }
 
+Json crash_json(const Crash& crash) {
+  constexpr std::string_view kCauses[] = {"exception", "signal", "exit_status", "killed"};
+  Json json{{"kind", "crash"}};
+  json.update(json_of(crash.place));
+  json["cause"] = kCauses[static_cast<std::size_t>(crash.kind)];
+  json["explanation"] = "It " + crash.explanation;
+  return json;
+}
+
 Json idle_json(const IdleParameters& idle) {
   return {{"reason", kIdleNames[static_cast<std::size_t>(idle.reason)]},
           {"rank", idle.rank},
@@ -93,11 +103,14 @@ std::string diagnosis_json(const Diagnosis& diagnosis) {
   Json json{{"findings", Json::array()}, {"harmless", Json::array()}, {"without_gradient", Json::array()}};
   for (const Finding& finding : diagnosis.findings) json["findings"].push_back(finding_json(finding));
   if (diagnosis.stall) json["findings"].push_back(stall_json(*diagnosis.stall));
+  json["crash"] = diagnosis.crash ? crash_json(*diagnosis.crash) : Json();
+  if (diagnosis.crash_is_finding()) json["findings"].push_back(json["crash"]);
   for (const FlowFinding& finding : diagnosis.flow.findings) json["findings"].push_back(flow_json(finding));
   for (const IdleParameters& idle : diagnosis.flow.idle) json["without_gradient"].push_back(idle_json(idle));
   for (const Harmless& harmless : diagnosis.harmless) json["harmless"].push_back(harmless_json(harmless));
   json["warnings"] = diagnosis.warnings;
-  json["partial"] = diagnosis.is_partial;
+  json["verdict"] = diagnosis.has_findings() ? "found" : diagnosis.has_verdict() ? "clear" : "inconclusive";
+  json["partial"] = diagnosis.is_partial || diagnosis.has_unfollowed_nan();
   json["processes"] = diagnosis.processes;
   json["steps"] = diagnosis.steps;
   json["ops"] = diagnosis.ops;

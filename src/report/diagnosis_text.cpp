@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/selection.h"
+#include "report/crash_report.h"
 #include "report/diagnosis_report.h"
 #include "report/flow_report.h"
 #include "report/op_text.h"
@@ -13,9 +14,13 @@ namespace opscope {
 namespace {
 
 constexpr std::string_view kHarmlessReasons[] = {
-    "an overflow that a lower loss scale cures",          "the program repaired the gradient or skipped the update",
-    "it reached a loss that was never used for backward", "it reached no training loss, parameter or model output",
-    "uninitialised memory that was never used",           "written on purpose",
+    "an overflow that a lower loss scale cures",
+    "the program repaired the gradient or skipped the update",
+    "it reached a loss that was never used for backward",
+    "the program read or kept it, and what it is used for cannot be seen",
+    "it reached no training loss, parameter or model output",
+    "uninitialised memory that was never used",
+    "written on purpose",
 };
 
 std::string_view flaw_name(bool is_nan) { return is_nan ? "NaN" : "Inf"; }
@@ -57,6 +62,9 @@ std::string damage_sentence(const Finding& finding) {
   if (finding.damage_rank != finding.op.rank) text += fmt::format(", on rank {}", finding.damage_rank);
   text += ".";
   if (finding.ranks.size() > 1) text += fmt::format(" The same line is at fault on {}.", list_ranks(finding.ranks));
+  if (finding.rival)
+    text +=
+        fmt::format(" Another, from {}, joined it and may be the one that mattered.", location_text(*finding.rival));
   if (finding.step_was_skipped) text += " GradScaler skipped the step, but no loss scale would cure this.";
   if (finding.steps.size() > 1) text += fmt::format(" This line did damage in {}.", list_steps(finding.steps));
   return text;
@@ -96,6 +104,7 @@ std::string path_text(const Finding& finding, Detail detail) {
 
 std::string op_text(const Finding& finding, Detail detail) {
   const OpSummary& op = finding.op;
+  if (finding.tensor.id == 0 && op.name.empty()) return "";
   if (op.name.empty()) return fmt::format("  {}  {}\n", type_text(finding.tensor), statistics_text(finding.tensor));
   std::string text = "  " + call_text(op);
   if (!op.node.empty()) text += ", in autograd node " + printable(op.node);
@@ -108,8 +117,9 @@ std::string op_text(const Finding& finding, Detail detail) {
 }
 
 std::string story(const Finding& finding, const Diagnosis& diagnosis, Detail detail) {
-  std::string text = fmt::format("{}\n\n{}\n{}\n", headline(finding, diagnosis), source_text(finding.op, "  "),
-                                 op_text(finding, detail));
+  std::string text = headline(finding, diagnosis) + "\n\n";
+  if (const std::string op = op_text(finding, detail); !op.empty())
+    text += fmt::format("{}\n{}\n", source_text(finding.op, "  "), op);
   text += paragraph("Cause:  ", finding.cause.explanation);
   if (finding.deliberate_inf && finding.deliberate_inf->line() != nullptr) {
     const SourceFrame& line = *finding.deliberate_inf->line();
@@ -138,7 +148,8 @@ std::string harmless_text(const Diagnosis& diagnosis, Detail detail) {
   const std::string places = counted(diagnosis.harmless.size(), "line");
   if (most == 0)
     return fmt::format("\nIn earlier steps, {} made NaN or Inf without harm (--all lists them).\n", places);
-  std::string text = fmt::format("\n{} made NaN or Inf without harm:\n", places);
+  std::string text = fmt::format("\n{} made NaN or Inf without {}:\n", places,
+                                 diagnosis.has_unfollowed_nan() ? "harm that could be seen" : "harm");
   for (const Harmless& entry : std::span(diagnosis.harmless).first(std::min(most, diagnosis.harmless.size()))) {
     text += fmt::format("  {}  {} from {} in {}: {}\n", location_text(entry.place), flaw_name(entry.is_nan),
                         printable(short_op_name(entry.place.name)), list_steps(entry.steps),
@@ -151,6 +162,7 @@ std::string harmless_text(const Diagnosis& diagnosis, Detail detail) {
 std::string flow_text(const Diagnosis& diagnosis, Detail detail) {
   const bool with_rank = diagnosis.processes > 1;
   std::string stories = diagnosis.stall ? "\n" + stall_story(*diagnosis.stall) : "";
+  if (diagnosis.crash && diagnosis.crash_is_finding()) stories += "\n" + crash_story(*diagnosis.crash, with_rank);
   std::string others;
   for (const FlowFinding& finding : diagnosis.flow.findings) {
     if (detail == Detail::kEverything || (stories.empty() && diagnosis.findings.empty())) {
@@ -159,6 +171,7 @@ std::string flow_text(const Diagnosis& diagnosis, Detail detail) {
       others += fmt::format("  {}: {}\n", location_text(finding.place), flow_headline(finding, with_rank));
     }
   }
+  if (diagnosis.crash && !diagnosis.crash_is_finding()) stories += "\n" + crash_line(*diagnosis.crash, with_rank);
   return others.empty() ? stories : stories + "\nOther findings (--all tells each story):\n" + others;
 }
 
@@ -171,7 +184,9 @@ std::string brief(const std::string& headline, const OpPlace& place, const Cause
 }
 
 std::string all_clear(const Diagnosis& diagnosis) {
-  return fmt::format("No harmful NaN or Inf {}({}{}{}).\n", diagnosis.is_partial ? "in what could be checked " : "",
+  if (diagnosis.is_blind) return "No verdict on NaN and Inf: the run's results have no statistics.\n";
+  const bool is_partial = diagnosis.is_partial || diagnosis.has_unfollowed_nan();
+  return fmt::format("No harmful NaN or Inf {}({}{}{}).\n", is_partial ? "in what could be checked " : "",
                      diagnosis.steps == 0 ? "" : counted(diagnosis.steps, "step") + ", ", counted(diagnosis.ops, "op"),
                      diagnosis.processes > 1 ? ", " + counted(diagnosis.processes, "process") : "");
 }
@@ -201,6 +216,7 @@ std::string verdict_text(const Diagnosis& diagnosis) {
   if (!diagnosis.has_findings()) return all_clear(diagnosis) + warnings_text(diagnosis);
   if (diagnosis.findings.empty() && diagnosis.stall)
     return brief(stall_headline(*diagnosis.stall), diagnosis.stall->place, diagnosis.stall->cause);
+  if (diagnosis.crash && diagnosis.crash_is_finding()) return crash_line(*diagnosis.crash, diagnosis.processes > 1);
   if (diagnosis.findings.empty()) {
     const FlowFinding& finding = diagnosis.flow.findings.front();
     const std::string text = brief(flow_headline(finding, diagnosis.processes > 1), finding.place, finding.cause);

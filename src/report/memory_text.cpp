@@ -194,6 +194,8 @@ std::string memory_text(const MemoryUse& use, std::size_t rows) {
       others += fmt::format("Peak {}: {}\n", name, size_text(device.peak.bytes.total()));
     }
   }
+  if (highest->is_dry_run || highest->device != "cpu")
+    others += "Kernels' workspaces and the allocator's reserve are not counted, and come on top.\n";
   for (const std::string& warning : use.warnings) others += paragraph("Warning: ", warning);
   if (!others.empty()) sections.push_back(others);
   return fmt::to_string(fmt::join(sections, "\n"));

@@ -81,9 +81,9 @@ Json outlook_json(const Float16Outlook& outlook) {
 }  // namespace
 
 std::string precision_text(const PrecisionAdvice& advice) {
-  std::string text =
-      fmt::format("Under float16 autocast:\n{}\nWith everything in float16, as after model.half():\n{}\n",
-                  outlook_text(advice.autocast), outlook_text(advice.half));
+  std::string text = advice.is_partial ? "Only part of the run could be checked; see the notes below.\n\n" : "";
+  text += fmt::format("Under float16 autocast:\n{}\nWith everything in float16, as after model.half():\n{}\n",
+                      outlook_text(advice.autocast), outlook_text(advice.half));
   text += fmt::format("Judged by {} in {}; later steps may go further.\n", counted(advice.tensors, "tensor"),
                       counted(advice.steps, "step"));
   for (const std::string& warning : advice.warnings) text += paragraph("Note: ", warning + ".");
@@ -95,6 +95,7 @@ std::string precision_json(const PrecisionAdvice& advice) {
                   {"half", outlook_json(advice.half)},
                   {"steps", advice.steps},
                   {"tensors", advice.tensors},
+                  {"partial", advice.is_partial},
                   {"warnings", advice.warnings}};
   return serialize(json, 2) + "\n";
 }

@@ -109,6 +109,7 @@ void OpCall::add_argument(const c10::IValue& value, Place place) {
     }
     inputs_.push_back(describe(tensor, place));
     held_.push_back(tensor);
+    if (*inputs_.back().special != '\0') held_values_.push_back(sparse_values(*tensor.unsafeGetTensorImpl()));
   } else if (value.isList()) {
     for (const c10::IValue& item : value.toListRef()) {
       ++place.item;

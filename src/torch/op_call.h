@@ -17,7 +17,10 @@ class OpCall {
   adapter::OpStart start(const OpInfo& info, c10::ArrayRef<const c10::IValue> arguments);
   adapter::OpEnd end(const std::vector<c10::IValue>& results);
 
-  void release() { held_.clear(); }
+  void release() {
+    held_.clear();
+    held_values_.clear();
+  }
 
  private:
   struct Place {
@@ -33,7 +36,8 @@ class OpCall {
 
   const OpInfo* info_ = nullptr;
   int exceptions_at_start_ = 0;
-  std::vector<at::Tensor> held_;  // one for each of inputs_; a boxed call drops its arguments before it ends
+  std::vector<at::Tensor> held_;         // one for each of inputs_; a boxed call drops its arguments before it ends
+  std::vector<at::Tensor> held_values_;  // of the sparse ones
   std::vector<adapter::Tensor> inputs_;
   std::vector<adapter::Tensor> outputs_;
   std::vector<adapter::Scalar> scalars_;

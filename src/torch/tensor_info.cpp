@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -74,17 +75,6 @@ const char* special_kind(const c10::TensorImpl& tensor) {
   return nullptr;
 }
 
-// A sparse tensor's values stand for it, which keeps the data flow through it.
-c10::StorageImpl* storage_behind(const c10::TensorImpl& tensor) {
-  if (const auto* sparse = dynamic_cast<const at::SparseTensorImpl*>(&tensor)) {
-    return sparse->values().unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
-  }
-  if (const auto* sparse = dynamic_cast<const at::SparseCsrTensorImpl*>(&tensor)) {
-    return sparse->values().unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
-  }
-  return tensor.unsafe_storage().unsafeGetStorageImpl();
-}
-
 // A storage can be shrunk under its tensors, as sharded training does to free parameters.
 bool lies_within(const adapter::Tensor& tensor, std::size_t storage_bytes) {
   std::int64_t last = tensor.offset;
@@ -95,7 +85,51 @@ bool lies_within(const adapter::Tensor& tensor, std::size_t storage_bytes) {
   return static_cast<std::size_t>(last + 1) * traits(tensor.dtype).bytes <= storage_bytes;
 }
 
+void add_memory(adapter::Tensor& result, c10::StorageImpl* storage) {
+  result.storage = storage;
+  const bool is_cpu = storage->device_type() == c10::DeviceType::CPU;
+  result.is_on_device = !is_cpu || digest_way() == DigestWay::kAten;
+  const bool has_values =
+      is_cpu || (storage->device_type() != c10::DeviceType::Meta && digest_way() != DigestWay::kOff);
+  if (has_values && lies_within(result, storage->nbytes())) {
+    // An empty storage has no address, and any will do for reading nothing.
+    result.memory = storage->nbytes() == 0 ? static_cast<const void*>(storage) : storage->data();
+  }
+}
+
+// Its values stand for it, which keeps the data flow through it and gives it statistics.
+adapter::Tensor describe_sparse(const adapter::Tensor& whole, const at::Tensor& values) {
+  adapter::Tensor result = describe_tensor(*values.unsafeGetTensorImpl());
+  result.identity = whole.identity;
+  result.requires_grad = whole.requires_grad;
+  result.special = whole.special;
+  result.dense_shape = whole.shape;
+  result.dense_rank = whole.rank;
+  return result;
+}
+
+// One that fills its storage is described as that row of numbers.
+void flatten_nested(adapter::Tensor& result, const c10::TensorImpl& tensor) {
+  static constexpr std::int64_t kStride = 1;
+  static std::mutex mutex;
+  static auto* const lengths = new std::set<std::int64_t>;
+  if (tensor.key_set().has(DispatchKey::Python) || result.dtype == DType::kOther) return;
+  const std::int64_t length = tensor.numel();
+  if (static_cast<std::size_t>(length) * traits(result.dtype).bytes != tensor.unsafe_storage().nbytes()) return;
+  const std::lock_guard lock(mutex);
+  result.shape = &*lengths->insert(length).first;
+  result.strides = &kStride;
+  result.rank = 1;
+  add_memory(result, tensor.unsafe_storage().unsafeGetStorageImpl());
+}
+
 }  // namespace
+
+at::Tensor sparse_values(const c10::TensorImpl& tensor) {
+  if (const auto* sparse = dynamic_cast<const at::SparseTensorImpl*>(&tensor)) return sparse->values();
+  if (const auto* sparse = dynamic_cast<const at::SparseCsrTensorImpl*>(&tensor)) return sparse->values();
+  return {};
+}
 
 adapter::Tensor describe_tensor(const c10::TensorImpl& tensor) {
   adapter::Tensor result;
@@ -119,22 +153,15 @@ adapter::Tensor describe_tensor(const c10::TensorImpl& tensor) {
   if (special == nullptr && !has_shape) special = "symbolic";
   if (special != nullptr) {
     result.special = special;
-    result.storage = storage_behind(tensor);
+    if (const at::Tensor values = sparse_values(tensor); values.defined()) return describe_sparse(result, values);
+    result.storage = tensor.unsafe_storage().unsafeGetStorageImpl();
+    if (tensor.is_nested() && result.storage != nullptr) flatten_nested(result, tensor);
     return result;
   }
 
-  c10::StorageImpl* const storage = tensor.unsafe_storage().unsafeGetStorageImpl();
-  result.storage = storage;
   result.strides = tensor.strides_default().data();
   result.offset = tensor.storage_offset_default();
-  const bool is_cpu = storage->device_type() == c10::DeviceType::CPU;
-  result.is_on_device = !is_cpu || digest_way() == DigestWay::kAten;
-  const bool has_values =
-      is_cpu || (storage->device_type() != c10::DeviceType::Meta && digest_way() != DigestWay::kOff);
-  if (has_values && lies_within(result, storage->nbytes())) {
-    // An empty storage has no address, and any will do for reading nothing.
-    result.memory = storage->nbytes() == 0 ? static_cast<const void*>(storage) : storage->data();
-  }
+  add_memory(result, tensor.unsafe_storage().unsafeGetStorageImpl());
   return result;
 }
 

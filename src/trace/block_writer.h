@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string_view>
 
-#include "base/file_descriptor.h"
+#include "base/held_file.h"
+#include "trace/mapped_window.h"
 
 namespace opscope {
 
@@ -21,24 +23,21 @@ class BlockWriter {
   BlockWriter& operator=(const BlockWriter&) = delete;
   ~BlockWriter();
 
-  // Throws Error when the disk is full. What was appended before stays valid.
+  // Throws Error when the disk is full or the file is lost. What was appended before stays valid.
   void append(std::string_view payload);
 
-  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& path() const { return file_.path(); }
+  void note_moved_to(const std::filesystem::path& path) { file_.note_renamed(path); }
   std::uint64_t size() const { return size_; }
 
  private:
-  bool map_window(std::size_t needed);
-  void unmap_window();
+  void map_window(std::size_t needed);
   void write_plainly(std::string_view bytes, std::uint64_t offset);
 
-  std::filesystem::path path_;
-  FileDescriptor file_;
+  HeldFile file_;
   WriteMethod method_;
   std::uint64_t size_ = 0;
-  char* window_ = nullptr;
-  std::uint64_t window_start_ = 0;
-  std::uint64_t window_end_ = 0;
+  std::optional<MappedWindow> window_;
 };
 
 }  // namespace opscope

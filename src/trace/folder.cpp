@@ -24,13 +24,8 @@ bool take_number(std::string_view& text, std::string_view prefix, Number& number
   return true;
 }
 
-std::optional<ProcessFolder> as_process_folder(const fs::path& path) {
-  const std::string name = path.filename().string();
-  std::string_view rest = name;
-  ProcessFolder folder{.path = path};
-  if (!take_number(rest, "rank-", folder.rank)) return std::nullopt;
-  take_number(rest, ".", folder.attempt);
-  return rest.empty() ? std::optional(folder) : std::nullopt;
+fs::path process_folder_path(const fs::path& recording, std::uint32_t rank, std::uint32_t attempt) {
+  return recording / (attempt == 0 ? fmt::format("rank-{}", rank) : fmt::format("rank-{}.{}", rank, attempt));
 }
 
 fs::directory_iterator entries(const fs::path& folder) {
@@ -56,7 +51,26 @@ std::string ProcessFolder::name() const {
   return attempt == 0 ? fmt::format("rank {}", rank) : fmt::format("rank {}.{}", rank, attempt);
 }
 
+std::optional<ProcessFolder> as_process_folder(const fs::path& path) {
+  const std::string name = path.filename().string();
+  std::string_view rest = name;
+  ProcessFolder folder{.path = path};
+  if (!take_number(rest, "rank-", folder.rank)) return std::nullopt;
+  take_number(rest, ".", folder.attempt);
+  return rest.empty() ? std::optional(folder) : std::nullopt;
+}
+
+std::optional<StepFile> as_step_file(const fs::path& path) {
+  const std::string name = path.filename().string();
+  std::string_view rest = name;
+  StepFile file{.path = path};
+  if (!take_number(rest, "steps-", file.first_step)) return std::nullopt;
+  take_number(rest, ".", file.part);
+  return rest == ".ops" ? std::optional(file) : std::nullopt;
+}
+
 fs::path index_path(const fs::path& process_folder) { return process_folder / "index.ops"; }
+fs::path launch_path(const fs::path& process_folder) { return process_folder / "launch.txt"; }
 
 fs::path step_file_path(const fs::path& process_folder, std::uint64_t first_step, std::uint64_t part) {
   return process_folder / fmt::format("steps-{:08}{}.ops", first_step, part == 0 ? "" : fmt::format(".{}", part));
@@ -67,10 +81,22 @@ ProcessFolder create_process_folder(const fs::path& recording, std::uint32_t ran
   fs::create_directories(recording, error);
   if (error) throw system_failure("cannot create " + recording.string(), error.value());
   for (std::uint32_t attempt = 0;; ++attempt) {
-    const auto path =
-        recording / (attempt == 0 ? fmt::format("rank-{}", rank) : fmt::format("rank-{}.{}", rank, attempt));
+    const auto path = process_folder_path(recording, rank, attempt);
     if (fs::create_directory(path, error)) return {rank, attempt, path};
     if (error) throw system_failure("cannot create " + path.string(), error.value());
+  }
+}
+
+fs::path move_process_folder(const fs::path& folder, std::uint32_t rank) {
+  for (std::uint32_t attempt = 0;; ++attempt) {
+    fs::path path = process_folder_path(folder.parent_path(), rank, attempt);
+    if (path == folder) return path;
+    // Making it takes the name, on any file system, and an empty folder can be replaced.
+    std::error_code error;
+    if (!fs::create_directory(path, error) && !error) continue;
+    if (!error) fs::rename(folder, path, error);
+    if (error) throw system_failure("cannot create " + path.string(), error.value());
+    return path;
   }
 }
 
@@ -92,12 +118,7 @@ std::vector<ProcessFolder> list_process_folders(const fs::path& recording) {
 std::vector<StepFile> list_step_files(const fs::path& process_folder) {
   std::vector<StepFile> files;
   for (const auto& entry : entries(process_folder)) {
-    const std::string name = entry.path().filename().string();
-    std::string_view rest = name;
-    StepFile file{.path = entry.path()};
-    if (!take_number(rest, "steps-", file.first_step)) continue;
-    take_number(rest, ".", file.part);
-    if (rest == ".ops") files.push_back(file);
+    if (const auto file = as_step_file(entry.path())) files.push_back(*file);
   }
   std::ranges::sort(files, {}, [](const StepFile& file) { return std::tuple(file.first_step, file.part); });
   return files;

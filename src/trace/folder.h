@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,12 +29,20 @@ struct StepFile {
   std::filesystem::path path;
 };
 
+// By their names alone.
+std::optional<ProcessFolder> as_process_folder(const std::filesystem::path& path);
+std::optional<StepFile> as_step_file(const std::filesystem::path& path);
+
 std::filesystem::path index_path(const std::filesystem::path& process_folder);
+std::filesystem::path launch_path(const std::filesystem::path& process_folder);
 std::filesystem::path step_file_path(const std::filesystem::path& process_folder, std::uint64_t first_step,
                                      std::uint64_t part);
 
 // Never reuses a folder, however many processes ask at once.
 ProcessFolder create_process_folder(const std::filesystem::path& recording, std::uint32_t rank);
+
+// Gives the folder the first free name of that rank, unless it has an earlier one. Returns its path.
+std::filesystem::path move_process_folder(const std::filesystem::path& folder, std::uint32_t rank);
 
 // In order of rank; empty if there is none. Also accepts one process's own folder.
 // Passes over a folder that has such a name but only other files, as a program's checkpoints may.

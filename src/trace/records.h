@@ -135,8 +135,10 @@ struct Layout {
   std::span<const std::int64_t> strides;
   std::span<const std::int64_t> global_shape;  // these two are empty unless it is a shard
   std::span<const std::int64_t> global_offset;
+  std::span<const std::int64_t> dense_shape;  // of a sparse tensor, whose stored values are what `shape` describes
   static auto fields(auto& r) {
-    return std::tie(r.id, r.dtype, r.device, r.special, r.shape, r.strides, r.global_shape, r.global_offset);
+    return std::tie(r.id, r.dtype, r.device, r.special, r.shape, r.strides, r.global_shape, r.global_offset,
+                    r.dense_shape);
   }
 };
 
@@ -168,7 +170,9 @@ struct Ending {
   Outcome outcome = Outcome::kFinished;
   std::uint64_t time_ns = 0;
   std::string_view message;
-  static auto fields(auto& r) { return std::tie(r.outcome, r.time_ns, r.message); }
+  StackId stack = 0;  // at which the exception was raised
+  std::uint64_t step = 0;
+  static auto fields(auto& r) { return std::tie(r.outcome, r.time_ns, r.message, r.stack, r.step); }
 };
 
 // ---- The vitals file.

@@ -19,7 +19,7 @@ bool Retention::add(const std::filesystem::path& path, std::uint64_t bytes) {
   last_file_was_damaged_ = std::exchange(open_file_is_damaged_, false);
   // The value may have been born shortly before it did damage.
   if (is_onset && !files_.empty()) files_.back().is_spared = true;
-  files_.push_back({path, bytes, is_onset || files_.empty()});
+  files_.push_back({path.filename(), bytes, is_onset || files_.empty()});
   total_bytes_ += bytes;
 
   bool has_deleted = false;
@@ -28,7 +28,7 @@ bool Retention::add(const std::filesystem::path& path, std::uint64_t bytes) {
     const auto oldest = std::ranges::find(files_.begin(), files_.end() - 1, false, &File::is_spared);
     if (oldest == files_.end() - 1) break;
     std::error_code ignored;
-    std::filesystem::remove(oldest->path, ignored);
+    std::filesystem::remove(path.parent_path() / oldest->name, ignored);
     total_bytes_ -= oldest->bytes;
     files_.erase(oldest);
     has_deleted = true;

@@ -26,7 +26,7 @@ class Retention {
 
  private:
   struct File {
-    std::filesystem::path path;
+    std::filesystem::path name;  // the folder may be renamed
     std::uint64_t bytes = 0;
     bool is_spared = false;
   };

@@ -1,6 +1,7 @@
 #include "trace/saved_tensors.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
@@ -18,8 +19,6 @@ using nlohmann::json;
 // In the order of DType.
 constexpr std::string_view kTypeNames[] = {"",    "F64", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2", "I64",
                                            "I32", "I16", "I8",  "U64", "U32",  "U16",     "U8",      "BOOL"};
-
-fs::path tensor_folder(const fs::path& process_folder) { return process_folder / "tensors"; }
 
 std::vector<fs::path> list_files(const fs::path& process_folder) {
   std::vector<fs::path> files;
@@ -63,7 +62,37 @@ std::string read_bytes(const fs::path& file, std::uint64_t first, std::uint64_t 
   return bytes;
 }
 
+json read_header(const fs::path& file, std::uint64_t& data_start) {
+  std::uint64_t size = 0;
+  read_bytes(file, 0, sizeof size).copy(reinterpret_cast<char*>(&size), sizeof size);
+  data_start = sizeof size + size;
+  return json::parse(read_bytes(file, sizeof size, size));
+}
+
+// The user's own may have such a name, but no value's id for each tensor.
+bool has_value_ids(const fs::path& file) {
+  try {
+    std::uint64_t data_start = 0;
+    const json header = read_header(file, data_start);
+    const json& ids = header.at("__metadata__");
+    for (const auto& [name, id] : ids.items()) {
+      if (!header.contains(name) || std::stoull(id.get<std::string>()) == 0) return false;
+    }
+    return !ids.empty() && ids.size() + 1 == header.size();
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 }  // namespace
+
+fs::path tensor_folder(const fs::path& process_folder) { return process_folder / "tensors"; }
+
+bool is_saved_tensors_name(const fs::path& file) {
+  const std::string name = file.filename();
+  const std::size_t digits = name.find_first_not_of("0123456789");
+  return name.ends_with(".safetensors") && digits >= 8 && name[digits] == '-';
+}
 
 void save_tensors(const fs::path& process_folder, OpId op, std::string_view op_name,
                   std::span<const WholeTensor> tensors) {
@@ -86,9 +115,10 @@ void save_tensors(const fs::path& process_folder, OpId op, std::string_view op_n
 }
 
 void delete_saved_tensors(const fs::path& process_folder) {
-  for (const fs::path& file : list_files(process_folder)) fs::remove(file);
-  std::error_code holds_other_files;
-  fs::remove(tensor_folder(process_folder), holds_other_files);
+  for (const fs::path& file : list_files(process_folder)) {
+    if (is_saved_tensors_name(file) && has_value_ids(file)) fs::remove(file);
+  }
+  ::rmdir(tensor_folder(process_folder).c_str());
 }
 
 SavedTensors::SavedTensors(const fs::path& process_folder, std::vector<std::string>& warnings) {
@@ -105,10 +135,8 @@ SavedTensors::SavedTensors(const fs::path& process_folder, std::vector<std::stri
 
 void SavedTensors::add_file(const fs::path& file) {
   ops_.insert(std::stoull(file.filename()));
-  std::uint64_t header_size = 0;
-  read_bytes(file, 0, sizeof header_size).copy(reinterpret_cast<char*>(&header_size), sizeof header_size);
-  const json header = json::parse(read_bytes(file, sizeof header_size, header_size));
-  const std::uint64_t data_start = sizeof header_size + header_size;
+  std::uint64_t data_start = 0;
+  const json header = read_header(file, data_start);
   const std::uint64_t data_size = fs::file_size(file) - data_start;
   for (const auto& [name, id] : header.at("__metadata__").items()) {
     const json& entry = header.at(name);

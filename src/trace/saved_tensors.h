@@ -25,6 +25,10 @@ struct WholeTensor {
 void save_tensors(const std::filesystem::path& process_folder, OpId op, std::string_view op_name,
                   std::span<const WholeTensor> tensors);
 
+std::filesystem::path tensor_folder(const std::filesystem::path& process_folder);
+bool is_saved_tensors_name(const std::filesystem::path& file);
+
+// Only those that opscope has saved.
 void delete_saved_tensors(const std::filesystem::path& process_folder);
 
 class SavedTensors {

@@ -48,6 +48,10 @@ void SummaryWriter::Thinning::spend(std::uint64_t bytes) {
 SummaryWriter::SummaryWriter(const std::filesystem::path& process_folder, std::uint64_t max_bytes)
     : file_(summary_path(process_folder), WriteMethod::kMapped), steps_(max_bytes / 4 * 3), modules_(max_bytes / 4) {}
 
+void SummaryWriter::note_moved_to(const std::filesystem::path& process_folder) {
+  file_.note_moved_to(summary_path(process_folder));
+}
+
 void SummaryWriter::add(const StepSummary& summary) {
   constexpr std::uint64_t kBytesOfStep = 40;
   if (!steps_.takes_next()) return;

@@ -36,6 +36,7 @@ class SummaryWriter {
   void add(const StepSummary& summary);
 
   std::uint64_t size() const { return file_.size(); }
+  void note_moved_to(const std::filesystem::path& process_folder);
 
  private:
   // Quarters its rate each time that half of its remaining room is used.

@@ -54,6 +54,7 @@ struct Trace {
 
   std::string_view dump_format() const { return property("imported"); }  // the tool that wrote it, if not opscope
   bool is_dump() const { return !dump_format().empty(); }
+  bool is_dry_run() const { return properties.contains("dry_run"); }
 
   // What the recording was limited to, in words: "steps 3:5; ops mm". Empty if it holds everything.
   std::string_view filters() const { return property("filtered"); }

@@ -10,6 +10,7 @@
 #include "trace/missing_ops.h"
 #include "trace/retention.h"
 #include "trace/summary_file.h"
+#include "trace/trace_secrets.h"
 #include "trace/vitals_file.h"
 
 namespace opscope {
@@ -53,6 +54,7 @@ class TraceReader {
         trace_.warnings.push_back(std::move(warning));
     }
     report_damage(index_, must_be_sealed);
+    mask_secrets_in(trace_);
     return std::move(trace_);
   }
 
@@ -179,7 +181,11 @@ class TraceReader {
   void add(const Property& property) { trace_.properties[property.key] = property.value; }
   void add(const Text& text) { define(trace_.texts, text); }
   void add(const Notice& notice) { trace_.warnings.emplace_back(notice.message); }
-  void add(const Ending& ending) { trace_.ending = ending; }
+
+  void add(const Ending& ending) {
+    require_defined(trace_.stacks, ending.stack);
+    trace_.ending = ending;
+  }
 
   void add(const Frame& frame) {
     require_texts({frame.file, frame.function, frame.source});

@@ -9,6 +9,19 @@
 
 namespace opscope {
 
+std::string TraceWriter::add_text(TextId id, std::string_view text, TextKind kind) {
+  std::string masked = mask_secrets(text, kind);
+  put(Text{id, masked});
+  return masked;
+}
+
+void TraceWriter::note_moved_to(const std::filesystem::path& folder) {
+  folder_ = folder;
+  if (index_) index_->note_moved_to(index_path(folder));
+  if (steps_) steps_->note_moved_to(folder / steps_->path().filename());
+  if (summary_file_) summary_file_->note_moved_to(folder);
+}
+
 void TraceWriter::commit() {
   if (make_folder_) {
     if (step_records_.bytes().empty() && !wants_folder_) return;
@@ -27,6 +40,7 @@ void TraceWriter::commit() {
 }
 
 void TraceWriter::begin_step(std::uint64_t step) {
+  if (index_) guard_mapped_windows();
   commit();
   step_ = step;
   part_ = 0;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "base/secrets.h"
 #include "trace/block_writer.h"
 #include "trace/encoder.h"
 #include "trace/records.h"
@@ -21,7 +22,7 @@ struct WriterOptions {
 // Creates an empty folder and returns its path.
 using FolderMaker = std::function<std::filesystem::path()>;
 
-// Writes one process's trace. Not thread-safe. Throws Error when it cannot write.
+// Writes one process's trace, with the secrets in its text masked. Not thread-safe. Throws Error when it cannot write.
 class TraceWriter {
  public:
   // The folder is made for the first step record, so a process that runs no op, such as a launcher, leaves nothing.
@@ -31,8 +32,20 @@ class TraceWriter {
   // Records are held back until commit(), which stores all of them or none.
   template <class Record>
   void add(const Record& record) {
-    (belongs_to_steps(Record::kType) ? step_records_ : index_records_).put_record(record);
+    if constexpr (requires { record.message; }) {
+      const std::string message = mask_secrets(record.message);
+      Record masked = record;
+      masked.message = message;
+      put(masked);
+    } else {
+      put(record);
+    }
   }
+  void add(const Property& property) { put(Property{property.key, mask_secrets(property.value, TextKind::kName)}); }
+
+  // Returns the text as it is stored.
+  std::string add_text(TextId id, std::string_view text, TextKind kind);
+
   void commit();
 
   // Steps must increase. Each lies within one file unless it is huge, so deleting files drops whole steps.
@@ -53,6 +66,7 @@ class TraceWriter {
   void note_damage() { retention_.note_damage(); }
 
   const std::filesystem::path& folder() const { return folder_; }  // empty until it is made
+  void note_moved_to(const std::filesystem::path& folder);
 
   // Says in the index how long a file beside the steps is, once nothing more will be written to it.
   void note_final_length(const std::filesystem::path& file, std::uint64_t bytes);
@@ -61,6 +75,11 @@ class TraceWriter {
   void finish(const Ending& ending);
 
  private:
+  template <class Record>
+  void put(const Record& record) {
+    (belongs_to_steps(Record::kType) ? step_records_ : index_records_).put_record(record);
+  }
+
   std::uint64_t summary_bytes() const { return options_.max_bytes / 8; }
   void commit_summaries();
   void commit_index();

@@ -7,6 +7,8 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/file_descriptor.h"
+#include "base/secrets.h"
 #include "trace/record_file.h"
 
 namespace opscope {
@@ -15,13 +17,11 @@ namespace {
 
 constexpr std::uint64_t kMostBytesOfChanges = 256 << 10;
 
-fs::path draft_path(const fs::path& process_folder) { return process_folder / "vitals.new"; }
-
-void apply_change(Vitals& vitals, const VitalChange& change) {
+const std::string& apply_change(Vitals& vitals, const VitalChange& change) {
   auto entry = vitals.find(change.key);
   if (entry == vitals.end()) entry = vitals.emplace(change.key, "").first;
   if (!change.appends) entry->second.clear();
-  entry->second.append(change.text);
+  return entry->second.append(change.text);
 }
 
 }  // namespace
@@ -29,11 +29,24 @@ void apply_change(Vitals& vitals, const VitalChange& change) {
 VitalsWriter::VitalsWriter(fs::path process_folder) : folder_(std::move(process_folder)) { rewrite(); }
 
 void VitalsWriter::store(const VitalChange& change) {
-  apply_change(vitals_, change);
+  const std::string& whole = apply_change(vitals_, change);
+  // A secret may have begun in an earlier piece.
+  constexpr std::size_t kLookBack = 256;
+  const std::string_view latest =
+      std::string_view(whole).substr(whole.size() - std::min(whole.size(), change.text.size() + kLookBack));
   encoder_.clear();
-  encoder_.put_record(change);
+  if (mask_named_value(change.key, latest) == latest) {
+    encoder_.put_record(change);
+  } else {
+    encoder_.put_record(VitalChange{change.key, mask_named_value(change.key, whole)});
+  }
   file_->append(encoder_.bytes());
   if (file_->size() > most_bytes_) rewrite();
+}
+
+void VitalsWriter::note_moved_to(fs::path process_folder) {
+  folder_ = std::move(process_folder);
+  file_->note_moved_to(vitals_path(folder_));
 }
 
 void VitalsWriter::seal() {
@@ -43,14 +56,15 @@ void VitalsWriter::seal() {
 }
 
 void VitalsWriter::rewrite() {
-  auto draft = std::make_unique<BlockWriter>(draft_path(folder_), WriteMethod::kMapped);
+  auto draft = std::make_unique<BlockWriter>(vitals_draft_path(folder_), WriteMethod::kMapped);
   encoder_.clear();
-  for (const auto& [key, value] : vitals_) encoder_.put_record(VitalChange{key, value});
+  for (const auto& [key, value] : vitals_) encoder_.put_record(VitalChange{key, mask_named_value(key, value)});
   draft->append(encoder_.bytes());
   std::error_code error;
-  fs::rename(draft_path(folder_), vitals_path(folder_), error);
+  fs::rename(vitals_draft_path(folder_), vitals_path(folder_), error);
   if (error) throw system_failure("cannot write " + vitals_path(folder_).string(), error.value());
   file_ = std::move(draft);
+  file_->note_moved_to(vitals_path(folder_));
   most_bytes_ = 2 * file_->size() + kMostBytesOfChanges;
 }
 
@@ -60,6 +74,7 @@ VitalsFile read_vitals_file(const fs::path& process_folder) {
   stored.damage = read_record_file(vitals_path(process_folder), [&](RecordType type, Decoder& fields) {
     if (type == VitalChange::kType) apply_change(stored.vitals, fields.record<VitalChange>());
   });
+  for (auto& [key, value] : stored.vitals) value = mask_named_value(key, value);
   return stored;
 }
 
@@ -90,9 +105,6 @@ std::optional<ProcessExit> read_exit_file(const fs::path& process_folder) {
 
 fs::path vitals_path(const fs::path& process_folder) { return process_folder / "vitals.ops"; }
 fs::path exit_file_path(const fs::path& process_folder) { return process_folder / "exit.txt"; }
-
-void remove_vitals_files(const fs::path& process_folder) {
-  for (const auto path_in : {vitals_path, draft_path, exit_file_path}) fs::remove(path_in(process_folder));
-}
+fs::path vitals_draft_path(const fs::path& process_folder) { return process_folder / "vitals.new"; }
 
 }  // namespace opscope

@@ -20,19 +20,20 @@ class VitalsWriter {
  public:
   explicit VitalsWriter(std::filesystem::path process_folder);
 
-  // The change survives the process's death as soon as this returns.
+  // The change survives the process's death as soon as this returns. Its secrets are masked.
   void store(const VitalChange& change);
 
   // Only after the index is sealed, so that a reader can tell an index that is cut short from one still being written.
   void seal();
 
   std::uint64_t size() const { return file_->size(); }
+  void note_moved_to(std::filesystem::path process_folder);
 
  private:
   void rewrite();
 
   std::filesystem::path folder_;
-  Vitals vitals_;
+  Vitals vitals_;  // unmasked, since the end of a secret may be appended later
   std::unique_ptr<BlockWriter> file_;
   std::uint64_t most_bytes_ = 0;
   Encoder encoder_;
@@ -63,6 +64,6 @@ std::optional<ProcessExit> read_exit_file(const std::filesystem::path& process_f
 
 std::filesystem::path vitals_path(const std::filesystem::path& process_folder);
 std::filesystem::path exit_file_path(const std::filesystem::path& process_folder);
-void remove_vitals_files(const std::filesystem::path& process_folder);
+std::filesystem::path vitals_draft_path(const std::filesystem::path& process_folder);
 
 }  // namespace opscope

@@ -48,18 +48,11 @@ constexpr const char* kAllowedVariables[] = {"ATEN_CPU_CAPABILITY",
                                              "TORCH_COMPILE_DISABLE",
                                              "WORLD_SIZE"};
 
-std::vector<std::string> command_words() {
-  std::vector<std::string> words;
-  std::ifstream file("/proc/self/cmdline");
-  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
-  return words;
-}
-
 std::string command_text(const std::vector<std::string>& words) {
   std::string text;
-  for (const std::string& word : mask_secrets(words)) {
+  for (const std::string& word : mask_command(words)) {
     const char* const quote = word.empty() || word.find_first_of(" \t\n") != std::string::npos ? "'" : "";
-    text.append(text.empty() ? "" : " ").append(quote).append(mask_secrets_in_text(word)).append(quote);
+    text.append(text.empty() ? "" : " ").append(quote).append(word).append(quote);
   }
   return text;
 }
@@ -108,7 +101,7 @@ void set_process_vitals() {
 
   std::error_code ignored;
   const fs::path directory = fs::current_path(ignored);
-  const std::vector<std::string> words = command_words();
+  const std::vector<std::string> words = command_line();
   set_if_known("Run.command", command_text(words));
   set_if_known("Run.directory", directory);
   set_if_known("Run.git_commit", commit_of(words, directory));

@@ -1,13 +1,16 @@
 #include "vitals/registry.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
 
+#include "base/held_file.h"
 #include "base/log.h"
+#include "base/run_variable.h"
 #include "opscope/vitals.h"
 
 namespace opscope {
@@ -98,13 +101,13 @@ std::string lines_of(const Registry& vitals) {
 [[gnu::constructor]] void read_environment() {
   vitals_enabled();
   // Under `opscope run`, what is set before the recording starts belongs in it too.
-  if (is_set("OPSCOPE_RUN")) begin_recording_vitals();
+  if (is_set(kRunVariable)) begin_recording_vitals();
 }
 
 [[gnu::destructor]] void print_at_exit() {
   Registry& vitals = *registry();
   const std::lock_guard lock(vitals.mutex);
-  if (!vitals.prints_at_exit) return;
+  if (!vitals.prints_at_exit || !is_standard_stream(STDOUT_FILENO)) return;
   const std::string lines = lines_of(vitals);
   std::fwrite(lines.data(), 1, lines.size(), stdout);
   std::fflush(stdout);

@@ -34,11 +34,11 @@ TEST(OpPattern, EveryTermMustFit) {
 
 TEST(Secrets, AreMaskedAndTheirLookalikesKept) {
   using Words = std::vector<std::string>;
-  EXPECT_EQ(mask_secrets({"--hf-token", "abc", "--API_KEY=abc", "db.password=abc", "https://me:abc@example.org/a@b",
+  EXPECT_EQ(mask_command({"--hf-token", "abc", "--API_KEY=abc", "db.password=abc", "https://me:abc@example.org/a@b",
                           "hf_" + std::string(30, 'a')}),
             (Words{"--hf-token", "***", "--API_KEY=***", "db.password=***", "https://***@example.org/a@b", "***"}));
   const Words plain{"--tokenizer", "gpt2", "--max-tokens=5", "--add-eos-token", "--lr", "1", "hf_model", "s3://a/b@c"};
-  EXPECT_EQ(mask_secrets(plain), plain);
+  EXPECT_EQ(mask_command(plain), plain);
 }
 
 TEST(NameFilter, AnOpAnswersToItsShorterNames) {

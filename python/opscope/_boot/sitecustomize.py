@@ -1,6 +1,6 @@
-"""Put on PYTHONPATH by `opscope run`, so that every Python below it records from the moment it has imported torch.
+"""Makes every Python below `opscope run` record from the moment it has imported torch.
 
-Any version of Python 3 may load this file.
+It is found through PYTHONPATH or opscope.pth. Any version of Python 3 may load this file.
 """
 
 import importlib
@@ -11,23 +11,35 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
+SETTINGS = os.environ.get("PYTHON_OPSCOPE_RUN", "")
+IS_DRY_RUN = SETTINGS.startswith("dry")
+WATCHER = "_opscope_import_watcher"
+
+
+def load_opscope() -> Any:
+    """Return the package, or None if it was built for another Python."""
+    if "opscope" in sys.modules:
+        return sys.modules["opscope"]
+    # By path, because the program's environment need not be the one that holds opscope.
+    spec: Any = importlib.util.spec_from_file_location("opscope", HERE.parent / "__init__.py")
+    package = sys.modules["opscope"] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(package)
+    except (ImportError, SyntaxError) as error:
+        del sys.modules["opscope"]
+        problem = "the dry run cannot start" if IS_DRY_RUN else "warning: the program runs unrecorded"
+        print(
+            f"opscope: {problem}: {error!r}. Install opscope into the environment of", sys.executable, file=sys.stderr
+        )
+        if IS_DRY_RUN:
+            os._exit(2)
+        return None
+    return package
 
 
 def start_recording() -> None:
-    try:
-        if "opscope" not in sys.modules:
-            # By path, because the program's environment need not be the one that holds opscope.
-            spec: Any = importlib.util.spec_from_file_location("opscope", HERE.parent / "__init__.py")
-            sys.modules["opscope"] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules["opscope"])
+    if load_opscope() is not None:
         importlib.import_module("opscope._autostart").start()
-    except Exception as error:
-        if not hasattr(sys.modules.get("opscope"), "record"):
-            sys.modules.pop("opscope", None)
-            advice = " Install opscope into the environment of " + sys.executable
-        else:
-            advice = ""
-        print("opscope: warning: the program runs unrecorded:", repr(error) + "." + advice, file=sys.stderr)
 
 
 def load_shadowed_sitecustomize() -> None:
@@ -40,6 +52,11 @@ def load_shadowed_sitecustomize() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-if os.environ.get("OPSCOPE_RUN"):
-    importlib.import_module("_opscope_import_watcher").after_import("torch", start_recording)
+# Two installations may each have put their folder on the path.
+if SETTINGS and WATCHER not in sys.modules:
+    # Looking tells the sandbox that this Python will run on fake tensors. A launcher may have started it elsewhere.
+    if IS_DRY_RUN and not Path("/proc/opscope-sandbox").exists():
+        load_opscope()
+        importlib.import_module("opscope._autostart").protect_files()
+    importlib.import_module(WATCHER).after_import("torch", start_recording)
 load_shadowed_sitecustomize()

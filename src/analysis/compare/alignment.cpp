@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "analysis/compare/sequence_diff.h"
 #include "analysis/summary.h"
@@ -9,6 +10,20 @@
 
 namespace opscope {
 namespace {
+
+// A line with each name as one letter, so that renaming changes nothing. Its numbers stay.
+std::uint64_t hash_without_names(std::string_view source) {
+  std::string skeleton;
+  bool is_in_name = false;
+  for (const unsigned char letter : source.substr(0, source.find("  #"))) {
+    const bool is_in_number = !skeleton.empty() && std::isdigit(static_cast<unsigned char>(skeleton.back())) != 0;
+    const bool starts_name = (std::isalpha(letter) != 0 || letter == '_' || letter >= 0x80) && !is_in_number;
+    const bool goes_on = is_in_name && (starts_name || std::isdigit(letter) != 0);
+    is_in_name = starts_name || goes_on;
+    if (!goes_on && letter != ' ') skeleton += is_in_name ? 'x' : static_cast<char>(letter);
+  }
+  return hash_text(skeleton);
+}
 
 // What must agree besides the op and its size. Each pass works in the gaps that those before it have left, so lines may
 // have moved, modules been renamed and code been rewritten.
@@ -43,6 +58,10 @@ class Keys {
     return keys;
   }
 
+  std::uint64_t skeleton(std::uint32_t index) const {
+    return hash_without_names(trace_.text(trace_.frames[line_of(trace_, *run_.work()[index].op)].source));
+  }
+
  private:
   std::uint64_t source(const Op& op) {
     std::uint64_t& known = sources_[op.stack];
@@ -72,7 +91,8 @@ struct Aligner {
       fill_up_to(match);
       reference.work()[a[match.a]].partner = b[match.b];
       candidate.work()[b[match.b]].partner = a[match.a];
-      candidate.work()[b[match.b]].has_same_source = kPasses[pass].source;
+      candidate.work()[b[match.b]].has_same_source =
+          kPasses[pass].source || reference_keys.skeleton(a[match.a]) == candidate_keys.skeleton(b[match.b]);
     }
     fill_up_to({a.size(), b.size()});
   }

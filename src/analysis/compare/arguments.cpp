@@ -84,6 +84,9 @@ double factor_of(const RunIndex& run, const Work& work, std::vector<const Value*
   run.inputs(work, inputs);
   if (run.traits(*work.op).is_cast) return 1;
   if ((name != "mul" && name != "div") || inputs.empty()) return 0;
+  if (name == "mul" && inputs.size() == 2 && !inputs[0]->requires_grad && trace.element_count(*inputs[0]) == 1 &&
+      (inputs[1]->requires_grad || trace.element_count(*inputs[1]) > 1))
+    std::swap(inputs[0], inputs[1]);
   double factor = 0;
   if (inputs.size() == 1 && !work.op->scalars.empty()) factor = work.op->scalars.front().number();
   if (inputs.size() == 2 && !inputs[1]->requires_grad && trace.element_count(*inputs[1]) == 1) {

@@ -8,6 +8,7 @@
 #include "analysis/compare/alignment.h"
 #include "analysis/compare/error_flow.h"
 #include "analysis/compare/saved_pairs.h"
+#include "analysis/ends/ends.h"
 #include "analysis/vitals.h"
 
 namespace opscope {
@@ -23,7 +24,7 @@ struct Overlap {
 
 // An optimizer's own ops are left out, since only their results are compared.
 void add_overlap(const RunIndex& run, const StepIndex& step, Overlap& overlap) {
-  for (const Work& work : run.work().subspan(step.first_work, step.end_work - step.first_work)) {
+  for (const Work& work : run.work_of(step)) {
     if (run.traits(*work.op).is_cast || work.in_optimizer) continue;
     ++overlap.all;
     overlap.paired += work.partner != kNoWork ? 1 : 0;
@@ -87,7 +88,7 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
   align(reference, candidate);
 
   Comparison result;
-  result.is_partial = !reference_trace->warnings.empty() || !candidate_trace->warnings.empty();
+  result.is_damaged = !reference_trace->warnings.empty() || !candidate_trace->warnings.empty();
   add_warnings(*reference_trace, "reference", result);
   add_warnings(*candidate_trace, "candidate", result);
   result.settings = differing_settings(*reference_trace, *candidate_trace);
@@ -114,6 +115,7 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
         fmt::format("the reference has {} steps and the candidate {}; only the {} in common were compared",
                     reference.steps().size(), candidate.steps().size(), result.steps));
   }
+  compare_ends(reference, candidate, options, result);
   SavedPairs saved(reference, candidate, options, result.warnings);
   result.saved_pairs = saved.all();
   add_findings(reference, candidate, flow, saved, result);
@@ -136,7 +138,8 @@ Comparison compare_traces(const std::shared_ptr<const Trace>& reference_trace,
 
 void merge_into(Comparison& whole, Comparison part) {
   whole.verdict = std::max(whole.verdict, part.verdict);
-  whole.is_partial |= part.is_partial;
+  whole.is_damaged |= part.is_damaged;
+  merge_into(whole.ends, std::move(part.ends));
   std::ranges::move(part.findings, std::back_inserter(whole.findings));
   std::ranges::stable_sort(whole.findings, {},
                            [](const Divergence& finding) { return std::pair(finding.op.step, finding.op.id); });

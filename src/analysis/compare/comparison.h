@@ -68,6 +68,30 @@ struct Divergence {
   std::uint64_t consequence_count = 0;
   std::vector<SavedPair> saved_pairs;
   std::vector<Capture> captures;  // for the reference and the candidate, if their tensors were not saved
+  bool is_in_reference = false;   // and then `op` is that run's
+};
+
+// What the losses, outputs, gradients and parameters say, and how much of the runs they say it of.
+struct Ends {
+  std::optional<Divergence> finding;     // until the verdict is given
+  std::optional<std::uint64_t> drift;    // the step from which the runs are too far apart to compare their tensors
+  std::optional<Consequence> far_apart;  // where drift has taken the loss or the result to another value
+  std::optional<std::uint64_t> common_damage;  // the step in which both runs have their first harmful NaN or Inf
+  std::vector<std::uint64_t> steps;            // whose tensors were compared
+  double rounding = 0;                         // of the coarsest type in use
+  std::uint64_t measured = 0;
+  std::uint64_t unmeasured = 0;
+  bool differ = false;                // by any amount
+  bool has_unrecorded_steps = false;  // of which at most the loss is known
+  bool lengths_differ = false;
+  bool is_unfinished = false;  // a run was stopped, or still goes on
+  bool skips_tensors = false;  // by a filter, or for lack of statistics
+  bool is_blind = false;       // to a loss, gradient, parameter or output, which has no statistics
+
+  bool is_narrowed() const {
+    return drift || common_damage || unmeasured != 0 || has_unrecorded_steps || lengths_differ || is_unfinished ||
+           skips_tensors;
+  }
 };
 
 // One output tensor of either run, beside its counterpart if it has one.
@@ -103,7 +127,8 @@ struct Comparison {
   std::uint64_t reference_ops = 0;  // that compute something, in those steps
   std::uint64_t candidate_ops = 0;
   std::uint64_t paired_ops = 0;
-  bool is_partial = false;  // a recording is damaged or has left something out, and the warnings say what
+  Ends ends;
+  bool is_damaged = false;  // or a recording has left something out, and the warnings say what
   bool micro_batches_differ = false;
   bool is_across_layouts = false;  // then no ops are paired, and these two count instead
   std::uint64_t gradients = 0;
@@ -112,6 +137,8 @@ struct Comparison {
   std::vector<double> loss_scales;     // each that was taken out
   std::vector<SavedPair> saved_pairs;  // in the candidate's order
   std::vector<RankRows> ranks;         // only with keep_rows
+
+  bool is_partial() const { return is_damaged || ends.is_narrowed(); }
 };
 
 }  // namespace opscope

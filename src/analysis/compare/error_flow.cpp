@@ -48,6 +48,10 @@ ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const
            (name.ends_with("sqrt") || name.ends_with("div") || name == "sign" || name.starts_with("_fused_ada"));
   };
   is_adaptive_ = std::ranges::any_of(candidate.work(), normalises);
+  optimizers_differ_ = std::ranges::any_of(result.settings, [](const Contrast& setting) {
+    return setting.what.starts_with("Optimizer.") && !setting.what.ends_with(".fused") &&
+           !setting.what.ends_with(".foreach") && !setting.what.ends_with(".capturable");
+  });
 }
 
 void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate) {
@@ -96,7 +100,7 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
     }
   };
 
-  for (const Work& work : candidate_.work().subspan(candidate.first_work, candidate.end_work - candidate.first_work)) {
+  for (const Work& work : candidate_.work_of(candidate)) {
     join_up_to(work.op->id);
     if (is_skipped && work.op->phase != Phase::kForward) continue;
     follow_work(work);
@@ -263,6 +267,8 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Wor
       host_noise_ = std::max<double>(host_noise_, own.noise);
       reach(own, "a number that the program read", false);
     }
+    // For a pipeline's stage, this is what the loss is for a whole model.
+    if (traits.sends) reach(own, "a tensor that is sent to another rank", true);
   }
   return inflow;
 }
@@ -271,7 +277,9 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Wor
 void ErrorFlow::judge_output(const Work& reference_work, const Work& work, const Inflow& inflow, const Value& reference,
                              const Value& output, const Gap& gap, std::uint32_t& accused) {
   State& own = states_[candidate_.position(output)];
-  any_bit_differs_ |= !gap.is_identical;
+  // The op that makes use of it is to blame, if any does.
+  if (options_.exact && candidate_.may_hold_junk(output) && !candidate_.is_final(output)) return;
+  any_bit_differs_ |= !gap.is_identical && (!candidate_.may_hold_junk(output) || candidate_.is_final(output));
   if (accused != 0) {
     own.suspect = accused;
   } else if (auto suspect = judge_pair(reference_work, work, inflow, output, gap)) {

@@ -145,6 +145,7 @@ class ErrorFlow {
   double host_noise_ = 0;            // the largest error of a number that the program has read
   std::uint32_t scale_left_in_ = 0;  // the suspect, whose effect may vanish until the scale is taken out
   bool is_adaptive_ = false;
+  bool optimizers_differ_ = false;  // in a setting that changes the update
   bool has_drifted_ = false;
   bool starts_apart_ = false;
   bool has_skipped_ = false;

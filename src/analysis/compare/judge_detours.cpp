@@ -47,9 +47,11 @@ bool ErrorFlow::meet(const Value& reference, const Value& value, const Work& rea
   if (gap) {
     gap->error *= weight;
     gap->shift *= weight;
-    any_bit_differs_ |= !gap->is_identical && !gap->is_partial;
-    const bool is_exact_miss = options_.exact && !gap->is_identical && !gap->is_partial && suspects_.empty();
-    const bool is_above_noise = gap->error > own.noise + (gap->is_discrete ? 0 : gap->rounding);
+    const bool bits_differ = !gap->is_identical && !gap->is_partial && !candidate_.may_hold_junk(value);
+    any_bit_differs_ |= bits_differ;
+    const bool is_exact_miss = options_.exact && bits_differ && suspects_.empty();
+    const bool is_above_noise = gap->error > own.noise + (gap->is_discrete ? 0 : gap->rounding) &&
+                                !(options_.exact && candidate_.may_hold_junk(value));
     const double margin =
         is_exact_miss || is_above_noise ? judge_detour(reference, value, reader, *gap, is_exact_miss) : 3;
     if (!gap->is_partial || (own.suspect != 0 && gap->error > margin * own.noise)) settle(own, reference, *gap, margin);

@@ -6,14 +6,6 @@
 namespace opscope {
 namespace {
 
-std::string name_of(const Tracked& tracked) {
-  if (tracked.name.empty()) return tracked.role == Role::kParameter ? "a parameter" : "a buffer";
-  return (tracked.role == Role::kParameter ? "parameter "
-          : tracked.role == Role::kBuffer  ? "buffer "
-                                           : "") +
-         tracked.name;
-}
-
 // The L2 norm of an update.
 double size_of(const Trace& trace, const StepIndex::Update& update) {
   const auto gap =
@@ -24,7 +16,7 @@ double size_of(const Trace& trace, const StepIndex::Update& update) {
 
 std::vector<const Work*> final_work(const RunIndex& run, const StepIndex& step) {
   std::vector<const Work*> found;
-  for (const Work& work : run.work().subspan(step.first_work, step.end_work - step.first_work)) {
+  for (const Work& work : run.work_of(step)) {
     const Value* const output =
         work.op->outputs.empty() ? nullptr : run.trace().find_value(work.op->outputs.front().value);
     if (output != nullptr && run.is_final(*output)) found.push_back(&work);
@@ -49,10 +41,7 @@ void ErrorFlow::check_for_drift(const StepIndex& step) {
   has_drifted_ = true;
   if (std::ranges::any_of(suspects_, &Suspect::is_confirmed)) return;
   starts_apart_ = step_ == 0;
-  result_.warnings.push_back(
-      "by step " + std::to_string(step_) +
-      " the runs have drifted so far apart that most gradients differ by over 30%, though no single op is at fault; "
-      "from there on, only settings that differ can be found");
+  result_.ends.drift = step_;
 }
 
 void ErrorFlow::note_largest(const std::string& what, double error) {
@@ -168,14 +157,12 @@ double ErrorFlow::noise_of_update(const Tracked& tensor, const StepIndex::Update
   const double before =
       candidate.before != nullptr && tensor.role == Role::kParameter ? state(*candidate.before).noise : 0;
   // Adam moves an element by a whole step in the direction of its gradient, even one that is next to zero.
-  // Part of a bias's gradient often is exactly that, as for attention's keys.
-  const bool is_bias = tensor.name.empty() || tensor.name.find("bias") != std::string::npos;
+  // Any share of a vector's gradient may be exactly that, as for the bias of attention's keys.
+  const bool may_cancel = tensor.is_vector && any_gradient_differs_ && !optimizers_differ_;
   const bool is_adaptive = tensor.role == Role::kParameter && is_adaptive_;
   // In a small tensor, a few such elements are much of the whole.
   const double flips = any_gradient_differs_ ? 1 / std::sqrt(static_cast<double>(gap.count) + 1) : 0;
-  const double share = !is_adaptive                       ? 2 * noise
-                       : is_bias && any_gradient_differs_ ? 1
-                                                          : std::min(1.0, std::sqrt(noise) + flips);
+  const double share = !is_adaptive ? 2 * noise : may_cancel ? 1 : std::min(1.0, std::sqrt(noise) + flips);
   const double moved =
       std::max({size_of(reference_.trace(), reference) / norm, size_of(candidate_.trace(), candidate) / norm,
                 tensor.role == Role::kParameter ? 0.0 : 1.0});

@@ -10,11 +10,10 @@ namespace {
 
 bool is_taken_out(const RunIndex& run, const StepIndex& step, double scale) {
   std::vector<const Value*> inputs;
-  return std::ranges::any_of(
-      run.work().subspan(step.first_work, step.end_work - step.first_work), [&](const Work& work) {
-        return work.op->id > step.losses.back()->after_op && work.op->phase != Phase::kBackward &&
-               std::abs(factor_of(run, work, inputs) * scale - 1) < 1e-4;
-      });
+  return std::ranges::any_of(run.work_of(step), [&](const Work& work) {
+    return work.op->id > step.losses.back()->after_op && work.op->phase != Phase::kBackward &&
+           std::abs(factor_of(run, work, inputs) * scale - 1) < 1e-4;
+  });
 }
 
 double loss_scale_of(const RunIndex& run, std::uint64_t number) {

@@ -9,6 +9,9 @@ namespace opscope {
 OpTraits traits_for(std::string_view qualified_name) {
   const OpRules rules = rules_for(qualified_name);
   const std::string_view name = rules.name == "linalg_vector_norm" ? "norm" : rules.name;
+  // Nothing is known of what a library's op does to an error.
+  if (!rules.is_built_in)
+    return {.name = name, .amplifies = !rules.is_compiled, .sends = qualified_name.starts_with("c10d::send")};
   const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::count(names, name) != 0;
   };
@@ -21,6 +24,7 @@ OpTraits traits_for(std::string_view qualified_name) {
   traits.is_sum = is_one_of({"add", "sub", "rsub"});
   if (is_one_of({"addmm", "addmv", "baddbmm"})) traits.bias_input = 0;
   if (is_one_of({"convolution", "native_layer_norm", "native_batch_norm", "native_group_norm"})) traits.bias_input = 2;
+  traits.is_total = is_one_of({"sum", "mean", "nansum"});
   traits.is_commutative = is_one_of({"add", "mul", "maximum", "minimum"});
   traits.may_cancel =
       is_one_of({"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot", "sum", "mean", "nansum", "trace"}) ||

@@ -25,6 +25,14 @@ std::vector<bool> stacks_in_optimizer(const Trace& trace) {
 
 }  // namespace
 
+std::string name_of(const Tracked& tracked) {
+  if (tracked.name.empty()) return tracked.role == Role::kParameter ? "a parameter" : "a buffer";
+  return (tracked.role == Role::kParameter ? "parameter "
+          : tracked.role == Role::kBuffer  ? "buffer "
+                                           : "") +
+         tracked.name;
+}
+
 std::string unwrapped_path(std::string_view path) {
   std::string result(path);
   for (const std::string_view wrapper :
@@ -55,6 +63,7 @@ RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.
   }
   add_marks();
   find_final_values();
+  find_junk();
 }
 
 const Work* RunIndex::producer(const Value& value) const {
@@ -128,7 +137,9 @@ std::optional<std::size_t> RunIndex::track(const Value& value) {
        ++twin) {
     name = unwrapped_path(trace_.text(label->name)) + " #" + std::to_string(twin);
   }
-  tracked_.push_back({label->role, std::move(name), count});
+  const auto shape = trace_.layout(value).shape;
+  const bool is_vector = std::ranges::count_if(shape, [](std::int64_t size) { return size > 1; }) <= 1;
+  tracked_.push_back({label->role, std::move(name), count, is_vector});
   return tracked_by_label_[label] = tracked_.size() - 1;
 }
 
@@ -150,6 +161,31 @@ void RunIndex::add_marks() {
     if (!index) continue;
     step.accumulations = std::max(step.accumulations, ++accumulations[{mark.step, *index}]);
     step.gradients[*index] = &mark;
+  }
+  for (const ParameterState& state : trace_.parameter_states) {
+    const Value* const parameter = trace_.find_value(state.parameter);
+    const Value* const gradient = trace_.find_value(state.gradient);
+    const auto index = parameter != nullptr && gradient != nullptr ? track(*parameter) : std::nullopt;
+    if (index && steps_.contains(state.step)) steps_[state.step].used_gradients[*index] = gradient;
+  }
+}
+
+void RunIndex::find_junk() {
+  may_hold_junk_.resize(trace_.values.size());
+  const auto is_junk = [&](ValueId id) {
+    const Value* const value = trace_.find_value(id);
+    return value != nullptr && may_hold_junk(*value);
+  };
+  for (const Value& value : trace_.values) {
+    const Work* const work = producer(value);
+    const auto keeps_junk = [&](const Port& port) {
+      const bool is_copied = traits(*work->op).is_cast && reads(port.access);
+      return (is_copied || (port.access == Access::kUpdate && belongs_to(port, *work))) && is_junk(port.value);
+    };
+    may_hold_junk_[position(value)] =
+        value.origin == Origin::kUninitialized ||
+        (value.origin == Origin::kView && std::ranges::any_of(value.sources, is_junk)) ||
+        (work != nullptr && work->op->phase != Phase::kOptimizer && std::ranges::any_of(work->op->inputs, keeps_junk));
   }
 }
 

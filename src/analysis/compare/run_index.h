@@ -17,7 +17,7 @@ struct Work {
   const Op* op = nullptr;
   std::uint32_t item = 0;
   std::uint32_t partner = kNoWork;  // in the other run
-  bool has_same_source = false;     // as its partner: the text of their lines is the same
+  bool has_same_source = false;     // as its partner: their lines are the same, but for names
   bool in_optimizer = false;        // in torch.optim's own code, whose many forms are compared by their results
 };
 
@@ -26,8 +26,11 @@ struct Tracked {
   Role role = Role::kParameter;
   std::string name;  // without the wrappers' prefixes; may be empty
   std::uint64_t count = 0;
+  bool is_vector = false;
   const Op* first_reader = nullptr;
 };
+
+std::string name_of(const Tracked& tracked);  // "parameter head.weight"
 
 struct StepIndex {
   struct Update {
@@ -41,7 +44,8 @@ struct StepIndex {
   std::optional<double> scaler_scale;
   std::vector<const Mark*> losses;
   std::vector<const Value*> seeds;
-  std::map<std::size_t, const Mark*> gradients;  // the last of each, by index into tracked()
+  std::map<std::size_t, const Mark*> gradients;        // the last of each, by index into tracked()
+  std::map<std::size_t, const Value*> used_gradients;  // as the optimizer left them
   std::map<std::size_t, Update> updates;
 };
 
@@ -53,6 +57,9 @@ class RunIndex {
   const Trace& trace() const { return trace_; }
   std::span<Work> work() { return work_; }
   std::span<const Work> work() const { return work_; }
+  std::span<const Work> work_of(const StepIndex& step) const {
+    return work().subspan(step.first_work, step.end_work - step.first_work);
+  }
   const std::map<std::uint64_t, StepIndex>& steps() const { return steps_; }
   const std::vector<Tracked>& tracked() const { return tracked_; }
   const OpTraits& traits(const Op& op) const { return traits_[op.type]; }
@@ -62,6 +69,9 @@ class RunIndex {
 
   // Whether it is a result of the program: it stays in its memory, and no op reads it.
   bool is_final(const Value& value) const { return is_final_[position(value)]; }
+
+  // Whether some of it may be uninitialised memory: it is allocated, and at most copied or written in parts since.
+  bool may_hold_junk(const Value& value) const { return may_hold_junk_[position(value)]; }
 
   // These replace the vector's contents.
   void inputs(const Work& work, std::vector<const Value*>& values) const;
@@ -73,12 +83,14 @@ class RunIndex {
   std::optional<std::size_t> track(const Value& value);
   void add_marks();
   void find_final_values();
+  void find_junk();
 
   const Trace& trace_;
   std::vector<OpTraits> traits_;
   std::vector<Work> work_;
   std::vector<std::uint32_t> producers_;
   std::vector<bool> is_final_;
+  std::vector<bool> may_hold_junk_;
   std::map<std::uint64_t, StepIndex> steps_;
   std::vector<Tracked> tracked_;
   std::unordered_map<const Label*, std::size_t> tracked_by_label_;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "analysis/compare/op_traits.h"
+
 namespace opscope {
 namespace {
 
@@ -71,7 +73,7 @@ Cuts::State Cuts::state_before(const Op& op, const Value& input, State after) co
     const Op* const maker = trace_.find_op(input.op);
     if (maker != nullptr && has_run(*maker)) return after;
     // Here a branch without a graph joins one that has.
-    cut.is_target = !after.feeds_layer && trace_.element_count(input) > 1 && name != "add" && name != "add_";
+    cut.is_target = !after.feeds_layer && trace_.element_count(input) > 1 && !traits_for(trace_.name(op)).is_sum;
     if (maker != nullptr && maker->created_node != 0 && trace_.label(input) == nullptr) {
       cut = {is_floating(trace_.layout(input).dtype) ? CutKind::kHistoryLost : CutKind::kNotDifferentiable,
              is_floating(trace_.layout(input).dtype) ? &op : maker, cut.is_target, true};
@@ -98,9 +100,7 @@ bool Cuts::is_carried_by_number(const Op& op) const {
   const std::string_view name = short_op_name(trace_.name(op));
   const Value* const input = op.inputs.empty() ? nullptr : trace_.find_value(op.inputs.front().value);
   if (input == nullptr || (name != "_local_scalar_dense" && name != "detach")) return false;
-  const std::string_view source = trace_.text(trace_.frames[line_of(trace_, op)].source);
-  const bool leaves_torch = name != "detach" || source.find("numpy") != std::string_view::npos;
-  if (leaves_torch && op.stack != 0 && lines_.contains(line_of(trace_, op))) return true;
+  if (op.stack != 0 && (name == "detach" ? import_lines_ : lines_).contains(line_of(trace_, op))) return true;
   const auto digest = trace_.digest(*input);
   if (!digest || !is_distinctive(digest->max)) return false;
   return imports_.contains(digest->checksum) || (digest->count == 1 && numbers_.contains(digest->max));
@@ -114,6 +114,7 @@ void Cuts::note_carrier(const Op& op) {
     takes_numbers = true;
   }
   if (takes_numbers) lines_.insert(line_of(trace_, op));
+  if (trace_.kind(op) == OpKind::kImport) import_lines_.insert(line_of(trace_, op));
   const Value* const output = op.outputs.empty() ? nullptr : trace_.find_value(op.outputs.front().value);
   const auto digest = output != nullptr && trace_.kind(op) == OpKind::kImport ? trace_.digest(*output) : std::nullopt;
   if (!digest) return;

@@ -63,6 +63,7 @@ class Cuts {
 
   // Of the ops that a loss depends on, later than the one being visited.
   std::unordered_set<FrameId> lines_;
+  std::unordered_set<FrameId> import_lines_;
   std::unordered_set<double> numbers_;
   std::unordered_set<std::uint64_t> imports_;  // checksums
 };

@@ -161,7 +161,7 @@ std::vector<std::string> warnings_of(const Trace& trace) {
   if (trace.ending && trace.ending->outcome == Outcome::kRecorderFailed) {
     warnings.push_back(fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
   }
-  if (trace.ending && trace.ending->outcome == Outcome::kException && trace.properties.contains("dry_run")) {
+  if (trace.ending && trace.ending->outcome == Outcome::kException && trace.is_dry_run()) {
     warnings.emplace_back("the dry run ended with an exception, so the real peak may be higher");
   }
   if (!trace.filters().empty()) {
@@ -176,6 +176,21 @@ std::vector<std::string> warnings_of(const Trace& trace) {
   return warnings;
 }
 
+// Whether the program runs a model on the meta device, to size it, and none for real.
+bool runs_only_on_meta(const Trace& trace) {
+  bool runs_on_meta = false;
+  for (const Op& op : trace.ops) {
+    const bool is_model_work = op.module != 0 || op.created_node != 0 || op.phase == Phase::kBackward;
+    const Value* const result = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
+    if (!is_model_work || result == nullptr || result->origin != Origin::kComputed || op.inputs.empty()) continue;
+    const Layout& layout = trace.layout(*result);
+    const bool is_meta = trace.text(layout.device) == "meta";
+    if (!is_meta && is_floating(layout.dtype) && trace.element_count(*result) > 1) return false;
+    runs_on_meta |= is_meta;
+  }
+  return runs_on_meta;
+}
+
 }  // namespace
 
 std::uint64_t CategoryBytes::total() const { return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0}); }
@@ -187,13 +202,16 @@ bool MemoryUse::has_findings() const {
 
 MemoryUse analyze_memory(const Trace& trace, StepRange steps) {
   MemoryUse use{.warnings = warnings_of(trace)};
-  const bool is_dry_run = trace.properties.contains("dry_run");
+  const bool is_dry_run = trace.is_dry_run();
   std::set<TextId> devices;
   for (const Allocation& allocation : trace.allocations) devices.insert(is_dry_run ? kAnyDevice : allocation.device);
+  const bool sizes_on_meta = is_dry_run || runs_only_on_meta(trace);
   for (const TextId id : devices) {
+    // A skeleton that waits for its weights takes no memory.
+    if (!sizes_on_meta && trace.text(id) == "meta" && devices.size() > 1) continue;
     std::optional<DeviceMemory> device = DeviceAnalysis(trace, id, steps).run();
     if (!device) continue;
-    device->is_dry_run = device->device == "meta";
+    device->is_dry_run = sizes_on_meta && device->device == "meta";
     use.devices.push_back(std::move(*device));
   }
   std::ranges::stable_sort(use.devices, std::greater(),

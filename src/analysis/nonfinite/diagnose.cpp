@@ -9,6 +9,7 @@
 
 #include "analysis/nonfinite/damage.h"
 #include "analysis/nonfinite/story.h"
+#include "analysis/unchecked.h"
 
 namespace opscope {
 namespace {
@@ -67,6 +68,42 @@ Harmlessness plain_reason(const Birth& birth) {
   return birth.nature >= Nature::kNanConstant ? Harmlessness::kDeliberate : Harmlessness::kAbsorbed;
 }
 
+// The NaNs that the program has read as numbers, or that lie in a result which no op reads.
+std::vector<const Birth*> unfollowed_nans(const Lineage& lineage) {
+  const Trace& trace = lineage.trace();
+  std::vector<const Birth*> births;
+  std::map<StorageId, const Birth*> unread;
+  const auto nan_in = [&](const Value* value) {
+    const Link* const link = value != nullptr ? lineage.link(*value, Flaw::kNan) : nullptr;
+    return link != nullptr && link->birth->nature == Nature::kComputed ? link->birth : nullptr;
+  };
+  for (const Op& op : lineage.births().empty() ? std::span<const Op>() : trace.ops) {
+    for (const Value* input : lineage.inputs_of(op, 0)) {
+      unread.erase(input->storage);
+      if (lineage.rules(op).reads_number && nan_in(input) != nullptr) births.push_back(nan_in(input));
+    }
+    const Value* const result = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
+    if (result == nullptr || result->origin != Origin::kComputed) continue;
+    unread.erase(result->storage);
+    if (op.phase != Phase::kBackward && nan_in(result) != nullptr) unread[result->storage] = nan_in(result);
+  }
+  for (const auto& [storage, birth] : unread) births.push_back(birth);
+  std::ranges::sort(births, {}, &Birth::step);
+  return births;
+}
+
+// The gradient of a tensor subclass is known only through an optimizer, whose parameters Python can unwrap.
+bool may_hide_in_subclass(const Lineage& lineage) {
+  const Trace& trace = lineage.trace();
+  const auto is_wrapped = [&](const Mark& mark) {
+    const Value* const value = trace.find_value(mark.value);
+    return value != nullptr && mark.kind != MarkKind::kSeed && trace.text(trace.layout(*value).special) == "subclass";
+  };
+  return trace.parameter_states.empty() &&
+         std::ranges::count(lineage.births(), Nature::kComputed, &Birth::nature) != 0 &&
+         std::ranges::any_of(trace.marks, is_wrapped);
+}
+
 void add_harmless(const Lineage& lineage, const DamageReport& report, StepRange steps, Diagnosis& diagnosis) {
   const Trace& trace = lineage.trace();
   // From the first damage on, cause and consequence cannot be told apart.
@@ -83,6 +120,7 @@ void add_harmless(const Lineage& lineage, const DamageReport& report, StepRange 
     }
   };
   for (const Excused& excused : report.excused) add(excused.birth, excused.reason);
+  for (const Birth* birth : unfollowed_nans(lineage)) add(*birth, Harmlessness::kUnfollowed);
   for (const Birth& birth : lineage.births()) add(birth, plain_reason(birth));
   for (auto& [key, harmless] : lines) diagnosis.harmless.push_back(std::move(harmless));
   std::ranges::sort(diagnosis.harmless, {},
@@ -105,18 +143,9 @@ void add_blind_spots(const Trace& trace, const DiagnosisScope& scope, Diagnosis&
     diagnosis.warnings.push_back(fmt::format(
         "to stay within {} (--max-size), only the first steps, the latest and those around damage were kept", limit));
   }
-  std::map<std::string_view, std::uint64_t> undigested;
-  for (const Value& value : trace.values) {
-    if (value.origin != Origin::kComputed || value.digest.is_known()) continue;
-    const Op* const maker = trace.find_op(value.op);
-    if (maker != nullptr && trace.kind(*maker) == OpKind::kCollective) continue;
-    const std::string_view device = trace.text(trace.layout(value).device);
-    if (device != "cpu" && device != "meta" && !device.empty()) ++undigested[device];
-  }
-  for (const auto& [device, count] : undigested) {
-    diagnosis.warnings.push_back(
-        fmt::format("{} tensors on {} have no statistics and were not checked", count, device));
-  }
+  const UncheckedTensors unchecked = find_unchecked(trace);
+  std::ranges::copy(unchecked.warnings, std::back_inserter(diagnosis.warnings));
+  diagnosis.is_blind = unchecked.hides_result;
   diagnosis.is_partial = !diagnosis.warnings.empty();
 }
 
@@ -135,6 +164,11 @@ Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope) {
   add_findings(lineage, report, diagnosis);
   add_sent_flaws(lineage, report, diagnosis);
   add_harmless(lineage, report, scope.steps, diagnosis);
+  if (diagnosis.findings.empty() && may_hide_in_subclass(lineage)) {
+    diagnosis.warnings.emplace_back(
+        "a NaN or Inf may have reached the gradient of a tensor subclass, which cannot be seen");
+    diagnosis.is_partial = diagnosis.is_blind = true;
+  }
   if (scope.progress == Progress::kOver) diagnosis.flow = check_gradient_flow(trace, scope.steps);
   return diagnosis;
 }

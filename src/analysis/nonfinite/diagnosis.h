@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "analysis/crash.h"
 #include "analysis/flow/gradient_flow.h"
 #include "analysis/ranks/stall.h"
 #include "analysis/summary.h"
@@ -44,6 +46,7 @@ struct Finding {
   TensorSummary tensor;
   Cause cause;
   std::optional<OpPlace> deliberate_inf;  // where the Inf came from that this op made harmful
+  std::optional<OpPlace> rival;           // another line whose NaN or Inf joined this one's on the way
 
   std::vector<Hop> path;          // after the op, up to the damage
   std::uint64_t omitted_ops = 0;  // from the middle of a very long path
@@ -70,6 +73,7 @@ enum class Harmlessness : std::uint8_t {
   kLossScale,        // an overflow that a lower loss scale cures
   kGradientHandled,  // the program repaired the gradient or skipped the update
   kLossDropped,      // it reached a loss that the program never ran backward from
+  kUnfollowed,       // a NaN that the program read or kept, so only it knows whether that matters
   kAbsorbed,
   kUninitialized,
   kDeliberate,
@@ -88,14 +92,27 @@ struct Diagnosis {
   std::vector<Harmless> harmless;
   GradientFlow flow;
   std::optional<Stall> stall;
+  std::optional<Crash> crash;  // the first, of any process
   std::vector<SentFlaw> sent;  // until all processes are merged
   std::vector<std::string> warnings;
   std::uint64_t processes = 0;
   std::uint64_t steps = 0;  // that finished, in the process that has most
   std::uint64_t ops = 0;
   bool is_partial = false;  // part of the run could not be checked, and the warnings say which
+  bool is_blind = false;    // to a loss, gradient, parameter or output, so that finding nothing is no verdict
 
-  bool has_findings() const { return !findings.empty() || !flow.findings.empty() || stall; }
+  bool has_findings() const { return !findings.empty() || !flow.findings.empty() || stall || crash; }
+  bool has_verdict() const { return has_findings() || !is_blind; }
+
+  bool has_unfollowed_nan() const {
+    return std::ranges::count(harmless, Harmlessness::kUnfollowed, &Harmless::reason) != 0;
+  }
+
+  // Otherwise it is told as the likely consequence of another.
+  bool crash_is_finding() const {
+    return crash && !stall && findings.empty() &&
+           std::ranges::count(flow.findings, FlowKind::kBackwardError, &FlowFinding::kind) == 0;
+  }
 };
 
 }  // namespace opscope

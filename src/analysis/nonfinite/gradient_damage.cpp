@@ -55,11 +55,30 @@ class TrainingHistory {
            });
   }
 
-  // The loss was finite until its last op multiplied it by a large number.
+  // The loss was one finite number until its last ops scaled it.
   bool is_scaled_by_hand(const Damage& damage) const {
     const Birth& birth = damage.culprit;
-    return birth.value == damage.value && birth.nature == Nature::kComputed &&
-           lineage_.rules(*birth.op).name == "mul" && !birth.op->scalars.empty() && is_overflow(lineage_, birth);
+    if (!is_overflow(lineage_, birth) || birth.flaw == Flaw::kNan) return false;
+    Flaw flaw = damage.flaw;
+    for (const Value* value = damage.value; value != nullptr;) {
+      if (trace_.element_count(*value) != 1 || !is_scaling(*value)) return false;
+      if (value == birth.value) return true;
+      const Link& link = *lineage_.link(*value, flaw);
+      value = link.previous;
+      flaw = link.previous_flaw;
+    }
+    return false;
+  }
+
+  bool is_scaling(const Value& value) const {
+    const Op* const op = value.origin == Origin::kComputed ? trace_.find_op(value.op) : nullptr;
+    if (op == nullptr) return value.origin == Origin::kView;
+    const OpRules& rules = lineage_.rules(*op);
+    const auto inputs = lineage_.inputs_of(*op, 0);
+    const auto is_number = [&](const Value* input) { return trace_.element_count(*input) == 1; };
+    return rules.is_linear && std::ranges::all_of(inputs, is_number) &&
+           std::ranges::count(inputs, true, &Value::requires_grad) <= 1 &&
+           (rules.singularity == Singularity::kNone || inputs.size() == 1 || !inputs.back()->requires_grad);
   }
 
   bool is_scaled_overflow(const Birth& birth) const {

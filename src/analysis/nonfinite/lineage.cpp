@@ -13,7 +13,13 @@ bool is_meant(const Birth& birth) { return birth.nature >= Nature::kLikelyMask; 
 
 Link likelier(const Link& a, const Link& b) {
   if (a.birth == nullptr || b.birth == nullptr) return a.birth != nullptr ? a : b;
-  return is_more_suspect(*b.birth, *a.birth) ? b : a;
+  const bool takes_b = is_more_suspect(*b.birth, *a.birth);
+  Link chosen = takes_b ? b : a;
+  const Birth* const other = (takes_b ? a : b).birth;
+  const bool is_rival = other->place() != chosen.birth->place() && other->nature == Nature::kComputed &&
+                        other->first_step_here == chosen.birth->first_step_here;
+  if (chosen.rival == nullptr && is_rival) chosen.rival = other;
+  return chosen;
 }
 
 bool has_scalar(const Op& op, bool (*test)(double)) {
@@ -30,11 +36,11 @@ bool has_negative_alpha(const Trace& trace, const Op& op) {
   });
 }
 
-bool holds_only_zeros_and_ones(const Trace& trace, const Value& value) {
+// Inf in some places and one number in all the others, as the logarithm or the reciprocal of zeros and ones is.
+bool looks_like_mask(const Trace& trace, const Value& value, const std::vector<const Value*>& parents) {
   const auto digest = trace.digest(value);
-  if (!digest || value.requires_grad || digest->min != 0 || digest->max != 1) return false;
-  const double ones = static_cast<double>(digest->count - digest->zero) / static_cast<double>(digest->count);
-  return std::abs(digest->mean - ones) < 1e-6;
+  return digest && digest->finite() != 0 && digest->nan == 0 && digest->min == digest->max &&
+         std::ranges::none_of(parents, &Value::requires_grad);
 }
 
 // An elementwise op cannot spread a flaw, so one that ends with more than it was given has made some itself.
@@ -222,10 +228,13 @@ Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::
   if (flaw != Flaw::kNan) {
     const bool varies = trace_.kind(op) == OpKind::kRandom || trace_.kind(op) == OpKind::kCollective ||
                         std::ranges::any_of(parents, [&](const Value* parent) { return state(*parent).varies; });
+    // An update may mask parameters, but no setting of an optimizer is meant to be infinite.
+    if (op.phase == Phase::kOptimizer && has_scalar(op, is_inf) && !op_rules.writes_constant) return give_birth(birth);
     if (!varies || has_scalar(op, is_inf)) {
       birth.nature = Nature::kDeliberate;
       birth.is_constant = has_scalar(op, is_inf);
-    } else if (op_rules.name == "log" && !parents.empty() && holds_only_zeros_and_ones(trace_, *parents.front())) {
+    } else if (op.phase == Phase::kForward && op_rules.singularity != Singularity::kNone &&
+               looks_like_mask(trace_, value, parents)) {
       birth.nature = Nature::kLikelyMask;
     }
     return give_birth(birth);
@@ -317,7 +326,7 @@ Link Lineage::inherit(const std::vector<const Value*>& parents, std::initializer
     for (const Flaw flaw : flaws) {
       const Link* const found = link(*parent, flaw);
       if (found != nullptr)
-        best = likelier(best, {found->birth, parent, flaw, found->passed_through_model, found->spread});
+        best = likelier(best, {found->birth, parent, flaw, found->passed_through_model, found->spread, found->rival});
     }
   }
   return best;

@@ -50,6 +50,7 @@ struct Link {
   Flaw previous_flaw = Flaw::kNan;
   bool passed_through_model = false;
   const Value* spread = nullptr;  // of a deliberate Inf: where it entered a gradient, or else was first reduced
+  const Birth* rival = nullptr;   // as suspect as `birth`: digests do not say whose elements matter
 };
 
 // Traces every NaN and Inf to its birth. A value's inputs precede it, so one pass in order does it.

@@ -30,6 +30,8 @@ Singularity singularity_of(std::string_view name) {
 
 OpRules rules_for(std::string_view qualified_name) {
   std::string_view name = short_op_name(qualified_name);
+  const bool is_of_library = mentions(qualified_name, "::") && !qualified_name.starts_with("aten::");
+  if (is_of_library) return {.name = name, .is_built_in = false, .is_compiled = qualified_name == "compiled::region"};
   OpRules rules;
   rules.pairs_items = mentions(name, "_foreach_") || name.starts_with("_fused_");
   if (name.starts_with("_foreach_")) name.remove_prefix(std::string_view("_foreach_").size());
@@ -49,7 +51,8 @@ OpRules rules_for(std::string_view qualified_name) {
   rules.is_softmax =
       mentions(name, "softmax") || mentions(name, "attention") || mentions(name, "transformer") || name == "logsumexp";
   rules.reads_number = name == "_local_scalar_dense";
-  rules.is_compiled = qualified_name == "compiled::region";
+  rules.is_linear = is_copy || is_one_of(name, {"mul", "div", "add", "sub", "rsub", "neg", "sum", "mean", "ldexp"});
+  rules.is_exponential = is_one_of(name, {"exp", "exp2", "expm1"}) || qualified_name == "aten::pow.Scalar";
   return rules;
 }
 

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <cctype>
-#include <string>
 #include <unordered_set>
 
 #include "analysis/nonfinite/damage.h"
@@ -17,7 +15,7 @@ bool reads_parameter(const Lineage& lineage, const Op& op) {
 }
 
 bool is_perplexity(const Lineage& lineage, const Birth& birth) {
-  return birth.op != nullptr && birth.flaw == Flaw::kPosInf && lineage.rules(*birth.op).name.starts_with("exp") &&
+  return birth.op != nullptr && birth.flaw == Flaw::kPosInf && lineage.rules(*birth.op).is_exponential &&
          lineage.trace().layout(*birth.value).shape.empty();
 }
 
@@ -67,18 +65,22 @@ void find_dropped_losses(const Lineage& lineage, const Mark* last_loss, Progress
   }
 }
 
-bool speaks_of_nonfinite(std::string_view message) {
-  std::string word;
-  for (const char character : std::string(message) + ' ') {
-    const auto byte = static_cast<unsigned char>(character);
-    if (std::isalpha(byte) != 0) {
-      word += static_cast<char>(std::tolower(byte));
-      continue;
-    }
-    if (word == "nan" || word == "nans" || word == "inf" || word == "infs" || word.ends_with("finite")) return true;
-    word.clear();
+// Whether the exception comes from the op's own line, or from one just below it, as after `if isnan(x):`.
+bool leads_to_exception(const Trace& trace, const Op& op, StackId exception, std::uint32_t most_lines_below) {
+  const Frame& line = trace.frames[line_of(trace, op)];
+  for (StackId id = exception; id != 0; id = trace.stacks[id].caller) {
+    const Frame& frame = trace.frames[trace.stacks[id].frame];
+    if (frame.file == line.file && frame.function == line.function && frame.line >= line.line &&
+        frame.line <= line.line + most_lines_below)
+      return true;
   }
   return false;
+}
+
+// As isfinite and comparisons do.
+bool tests_values(const Trace& trace, const Op& op) {
+  const Value* const result = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
+  return result != nullptr && trace.layout(*result).dtype == DType::kBool;
 }
 
 // Looks at the ops of the last few source lines before an uncaught exception.
@@ -86,18 +88,18 @@ void find_exception_damage(const Lineage& lineage, DamageReport& report) {
   const Trace& trace = lineage.trace();
   if (!trace.ending || trace.ending->outcome != Outcome::kException) return;
   constexpr std::size_t kLines = 3;
-  const bool is_about_it = speaks_of_nonfinite(trace.ending->message);
-  const bool is_assertion = trace.ending->message.starts_with("AssertionError");
+  constexpr std::uint32_t kLinesOfHandling = 6;
+  const StackId exception = trace.ending->stack;
   std::unordered_set<FrameId> lines;
   for (auto op = trace.ops.rbegin(); op != trace.ops.rend(); ++op) {
     lines.insert(line_of(trace, *op));
     if (lines.size() > kLines) return;
-    // Torch's own checks name the rule that was broken rather than the NaN.
-    const bool has_refused = op->threw && op == trace.ops.rbegin() &&
-                             trace.ending->message.find("should be between") != std::string_view::npos;
-    const bool is_asserted =
-        is_assertion && lines.size() == 1 && trace.text(trace.frames[line_of(trace, *op)].source).starts_with("assert");
-    if (!is_about_it && !has_refused && !is_asserted) continue;
+    const bool has_refused = op->threw && op == trace.ops.rbegin();
+    // An older recording does not say where the exception was raised.
+    const bool is_test =
+        tests_values(trace, *op) && (exception == 0 || leads_to_exception(trace, *op, exception, kLinesOfHandling));
+    const bool is_read = lineage.rules(*op).reads_number && leads_to_exception(trace, *op, exception, 1);
+    if (!has_refused && !is_test && !is_read) continue;
     for (const Value* input : lineage.inputs_of(*op, 0)) {
       if (const auto damage = as_damage(lineage, DamageKind::kException, op->step, input)) {
         report.damage.push_back(*damage);

@@ -82,6 +82,9 @@ Finding tell_story(const Lineage& lineage, const Damage& damage) {
   static_cast<OpPlace&>(finding.op) = locate(trace, culprit);
   if (culprit.op == nullptr) finding.op.step = damage.step;
   if (culprit.deliberate_inf != nullptr) finding.deliberate_inf = locate(trace, *culprit.deliberate_inf);
+  const Birth* const rival = lineage.link(*damage.value, damage.flaw)->rival;
+  if (rival != nullptr && culprit.op != nullptr && line_of(trace, *rival->op) != line_of(trace, *culprit.op))
+    finding.rival = locate(trace, *rival);
   if (scaler_was_bypassed(lineage, damage)) {
     finding.cause = {"scaler_bypassed", "The scaled gradients overflowed, as they may, but the update was not skipped.",
                      "Call scaler.step(optimizer) in place of optimizer.step()."};

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/precision/autocast.h"
+#include "analysis/unchecked.h"
 #include "trace/trace.h"
 
 namespace opscope {
@@ -219,7 +220,12 @@ void merge_outlook(Float16Outlook& whole, Float16Outlook part) {
 }  // namespace
 
 PrecisionAdvice advise_on_precision(const Trace& trace) {
-  PrecisionAdvice advice{.warnings = trace.warnings};
+  const UncheckedTensors unchecked = find_unchecked(trace);
+  PrecisionAdvice advice{.warnings = unchecked.warnings, .is_blind = unchecked.hides_result};
+  std::ranges::copy(trace.warnings, std::back_inserter(advice.warnings));
+  if (trace.skips_ops())
+    advice.warnings.push_back("only part of the run was recorded (" + std::string(trace.filters()) + ")");
+  advice.is_partial = !advice.warnings.empty();
   Adviser adviser(trace, advice);
   std::set<std::uint64_t> steps;
   for (const Op& op : trace.ops) {
@@ -239,6 +245,8 @@ void merge_into(PrecisionAdvice& whole, PrecisionAdvice part) {
   merge_outlook(whole.half, std::move(part.half));
   whole.steps = std::max(whole.steps, part.steps);
   whole.tensors += part.tensors;
+  whole.is_partial |= part.is_partial;
+  whole.is_blind |= part.is_blind;
   for (std::string& warning : part.warnings) {
     if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));
   }

@@ -35,6 +35,8 @@ struct PrecisionAdvice {
   std::uint64_t steps = 0;
   std::uint64_t tensors = 0;  // floating ones with statistics
   std::vector<std::string> warnings;
+  bool is_partial = false;  // the warnings say what could not be checked
+  bool is_blind = false;    // to so much that there is no advice
 };
 
 PrecisionAdvice advise_on_precision(const Trace& trace);

@@ -117,6 +117,9 @@ void merge_into(Diagnosis& whole, Diagnosis part) {
   whole.steps = std::max(whole.steps, part.steps);
   whole.ops += part.ops;
   whole.is_partial |= part.is_partial;
+  whole.is_blind |= part.is_blind;
+  // The others may have died of losing this one.
+  if (part.crash && (!whole.crash || part.crash->unix_ns < whole.crash->unix_ns)) whole.crash = std::move(part.crash);
 }
 
 void conclude(Diagnosis& whole) {

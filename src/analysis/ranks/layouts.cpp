@@ -85,6 +85,7 @@ class LayoutComparer {
             fmt::format("one run skipped step {} to lower its loss scale, so the comparison ends there; a lower "
                         "init_scale avoids that",
                         skipped.front()));
+        result_.ends.drift = step;
         break;
       }
       const std::vector<Pair> gradients = pairs_in(step, &ParameterStep::gradient);
@@ -96,7 +97,9 @@ class LayoutComparer {
       if (!finding) finding = judge_gradients(step, gradients);
       if (!finding) finding = judge_first_update(step);
       if (finding) result_.findings.push_back(std::move(*finding));
+      if (has_drifted_) result_.ends.drift = step;
       if (finding || has_drifted_) break;
+      result_.ends.steps.push_back(step);
     }
     if (result_.findings.empty() && drift) result_.findings.push_back(*drift);
     result_.gradients = static_cast<std::uint64_t>(std::ranges::count_if(
@@ -106,8 +109,11 @@ class LayoutComparer {
                       : is_covered              ? Verdict::kWithinRounding
                                                 : Verdict::kInconclusive;
     result_.is_across_layouts = true;
+    result_.ends.rounding = rounding_;
+    result_.ends.measured = result_.paired_gradients;
+    result_.ends.unmeasured = result_.gradients - std::min(result_.gradients, result_.paired_gradients);
     for (const Holdings* side : {&reference_, &candidate_}) {
-      result_.is_partial |= !side->warnings.empty();
+      result_.is_damaged |= !side->warnings.empty();
       std::ranges::copy(side->warnings, std::back_inserter(result_.warnings));
     }
     return std::move(result_);
@@ -186,8 +192,6 @@ class LayoutComparer {
     const double expected = tolerance();
     if (expected > kHighestTolerance) {
       has_drifted_ = true;
-      result_.warnings.push_back(
-          fmt::format("by step {} rounding has carried the runs too far apart to compare them further", step));
       return std::nullopt;
     }
     Digest all;

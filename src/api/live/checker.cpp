@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "api/destination.h"
+#include "api/rank.h"
 #include "base/log.h"
 #include "report/checker_text.h"
 #include "report/graph/graph_report.h"
@@ -41,7 +41,7 @@ std::vector<SourceFrame> top_of(const OpPlace& site, std::size_t height) {
 }  // namespace
 
 void Checker::enable(const CheckerConfig& config) {
-  const auto rank = rank_from_environment();
+  const auto rank = known_rank();
   out_ = config.output_dir ? LogFile(*config.output_dir / (rank ? fmt::format("worker_cpu.{}", *rank) : "worker_cpu"))
                            : LogFile();
   config_ = config;

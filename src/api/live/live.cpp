@@ -9,9 +9,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "api/destination.h"
 #include "api/live/checker.h"
 #include "api/live/verbose_log.h"
+#include "api/rank.h"
 #include "base/error.h"
 #include "record/listener.h"
 #include "record/recorder.h"
@@ -272,7 +272,7 @@ OperatorStats stop_counting(std::uint64_t id) {
 }
 
 void write_node_stacks_to(const std::filesystem::path& file) {
-  const auto rank = rank_from_environment();
+  const auto rank = known_rank();
   change([&](Watch& watch) {
     watch.node_stacks.emplace(rank ? fmt::format("{}.{}", file.string(), *rank) : file.string());
   });

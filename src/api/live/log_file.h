@@ -1,9 +1,10 @@
 #pragma once
 
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <string_view>
+
+#include "base/held_file.h"
 
 namespace opscope::live {
 
@@ -18,8 +19,7 @@ class LogFile {
   void write(std::string_view text);
 
  private:
-  std::filesystem::path path_;
-  std::shared_ptr<std::FILE> file_;
+  std::shared_ptr<HeldFile> file_;
   bool has_failed_ = false;
 };
 

@@ -8,9 +8,10 @@
 #include <charconv>
 #include <ranges>
 
-#include "api/destination.h"
+#include "api/rank.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/secrets.h"
 #include "base/suggest.h"
 #include "digest/elements.h"
 #include "record/value_tracker.h"
@@ -87,7 +88,7 @@ std::string call_with_arguments(const adapter::OpStart& start) {
     ScalarSummary::Item& item = op.scalars.back().items.emplace_back(scalar.bits);
     if (scalar.kind == ScalarKind::kReal) item = std::bit_cast<double>(scalar.bits);
     if (scalar.kind == ScalarKind::kBool) item = scalar.bits != 0;
-    if (scalar.kind == ScalarKind::kText) item = std::string(scalar.text);
+    if (scalar.kind == ScalarKind::kText) item = mask_named_value(slot, scalar.text);
   }
   return call_text(op);
 }
@@ -148,7 +149,7 @@ void VerboseLog::set_levels(const VlogLevels& levels) {
   has_seen_op_ = false;
   rules_ = std::move(rules);
   default_level_ = default_level;
-  const auto rank = rank_from_environment();
+  const auto rank = known_rank();
   prefix_ = rank ? fmt::format("opscope: rank {}: ", *rank) : "opscope: ";
 }
 

@@ -1,10 +1,12 @@
 # Built from the sources rather than against libopscope, so that `make sanitize-threads` need not build all of that.
 set(source ${PROJECT_SOURCE_DIR}/src)
 add_library(vitals_only SHARED
-  ${source}/base/error.cpp ${source}/base/log.cpp ${source}/base/progress.cpp
+  ${source}/base/error.cpp ${source}/base/held_file.cpp ${source}/base/log.cpp ${source}/base/process.cpp
+  ${source}/base/progress.cpp ${source}/base/secret_names.cpp ${source}/base/secrets.cpp
+  ${source}/trace/mapped_window.cpp
   ${source}/trace/block_reader.cpp ${source}/trace/block_writer.cpp ${source}/trace/folder.cpp
   ${source}/trace/record_file.cpp ${source}/trace/vitals_file.cpp ${source}/vitals/registry.cpp)
-target_link_libraries(vitals_only PUBLIC opscope_options PRIVATE xxhash Threads::Threads)
+target_link_libraries(vitals_only PUBLIC opscope_options PRIVATE PkgConfig::RE2 xxhash Threads::Threads)
 opscope_unite(vitals_only)
 
 add_executable(vitals_program program.cpp program_early.cpp)

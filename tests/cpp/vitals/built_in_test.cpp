@@ -47,10 +47,10 @@ TEST(GitCommit, IsFoundThroughPackedBranchesAndWorktrees) {
 }
 
 TEST(Secrets, AreMaskedInsideScriptsAndMessages) {
-  EXPECT_EQ(mask_secrets_in_text("login(token='a b'); run --api-key 123 --max-tokens 5 https://me:pw@example.com/x\n"),
+  EXPECT_EQ(mask_secrets("login(token='a b'); run --api-key 123 --max-tokens 5 https://me:pw@example.com/x\n"),
             "login(token=***); run --api-key *** --max-tokens 5 https://***@example.com/x\n");
-  EXPECT_EQ(mask_secrets_in_text("key='unclosed"), "key=***");
-  EXPECT_EQ(mask_secrets_in_text(""), "");
+  EXPECT_EQ(mask_secrets("key='unclosed"), "key=***");
+  EXPECT_EQ(mask_secrets(""), "");
 }
 
 TEST(RunState, WithoutAnEndingDependsOnTheProcess) {

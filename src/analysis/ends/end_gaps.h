@@ -1,0 +1,58 @@
+// How far two runs are apart at their ends: the losses, the model's outputs, the gradients and the parameters.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace opscope {
+
+// In the order in which a step makes them.
+enum class EndKind : std::uint8_t {
+  kOutput,
+  kLoss,
+  kGradients,    // all taken together
+  kOneGradient,  // the worst
+  kParameters,
+};
+
+struct EndGap {
+  EndKind kind = EndKind::kLoss;
+  std::string what;  // "the loss"
+  double error = 0;
+  bool is_judged = true;  // otherwise another end stands for it, and it only says how much rounding there is
+};
+
+struct StepEnds {
+  std::vector<EndGap> gaps;      // in order of kind
+  bool is_recorded = false;      // in both runs; of other steps only the loss is known
+  bool is_skipped_once = false;  // by one run alone, to lower its loss scale
+  double loss_share = 1;         // of its terms' size, if they cancel
+  std::uint64_t unmeasured = 0;  // ends that could not be held against each other
+};
+
+struct EndSeries {
+  std::map<std::uint64_t, StepEnds> steps;
+  double rounding = 0;  // of the coarsest type in use
+  bool trains = false;
+  bool losses_are_rescaled = false;  // by the ratio of their first step, since the runs divide the batch differently
+};
+
+struct EndExcess {
+  std::uint64_t step = 0;
+  EndGap gap;
+  double expected = 0;
+};
+
+struct EndsJudgement {
+  std::optional<EndExcess> leap;       // by more than rounding has grown until then
+  std::optional<std::uint64_t> drift;  // the step from which the runs are too far apart to compare their tensors
+  std::optional<EndExcess> far_apart;  // where drift alone has taken the loss or the result to another value
+};
+
+// docs/compare.md gives the rules.
+EndsJudgement judge_ends(const EndSeries& series);
+
+}  // namespace opscope

@@ -1,0 +1,141 @@
+#include "analysis/ends/ends.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/compare/gap.h"
+#include "analysis/ends/loss_gaps.h"
+#include "analysis/ends/tensor_gaps.h"
+
+namespace opscope {
+namespace {
+
+Divergence leap_in(const EndExcess& leap, bool is_recorded) {
+  Divergence finding{.error = leap.gap.error,
+                     .expected = leap.expected,
+                     .consequences = {{leap.gap.what, leap.step, leap.gap.error}},
+                     .consequence_count = 1};
+  finding.kind = is_recorded ? "unexplained" : "not_recorded";
+  finding.explanation =
+      is_recorded
+          ? fmt::format(
+                "The difference in {} is more than rounding explains, though no op could be shown to be at fault. "
+                "This is the first op whose result is as far off. Look at what it reads: the fault may lie in a "
+                "Triton kernel, an extension, NumPy, another rank or a choice such as argmax.",
+                leap.gap.what)
+          : fmt::format(
+                "The losses part in this step, whose ops are not in the recordings. To find the line, record both "
+                "runs with --steps {}:{}.",
+                leap.step - std::min<std::uint64_t>(leap.step, 2), leap.step + 1);
+  finding.op.step = leap.step;
+  return finding;
+}
+
+const Work* first_far_off(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap, double scale) {
+  std::vector<const Value*> theirs;
+  std::vector<const Value*> ours;
+  for (const Work& work : candidate.work_of(candidate.steps().at(leap.step))) {
+    if (work.partner == kNoWork) continue;
+    reference.outputs(reference.work()[work.partner], theirs);
+    candidate.outputs(work, ours);
+    if (theirs.empty() || ours.empty() || candidate.may_hold_junk(*ours.front())) continue;
+    const auto gap = measure_gap(reference.trace(), *theirs.front(), candidate.trace(), *ours.front(), scale);
+    if (gap && gap->error > std::max(leap.expected, leap.gap.error / 4)) return &work;
+  }
+  return nullptr;
+}
+
+void place_leap(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap, double scale,
+                Divergence& finding) {
+  const bool is_recorded = finding.kind == "unexplained";
+  const auto& marks = candidate.trace().marks;
+  const auto loss = std::ranges::find(marks, MarkKind::kLoss, &Mark::kind);
+  const Value* const value = loss != marks.end() ? candidate.trace().find_value(loss->value) : nullptr;
+  if (const Work* work = is_recorded ? first_far_off(reference, candidate, leap, scale) : nullptr) {
+    finding.op = summarize(candidate.trace(), *work->op, work->item);
+    const Work& other = reference.work()[work->partner];
+    finding.reference_op = summarize(reference.trace(), *other.op, other.item);
+  } else if (const Work* maker = value != nullptr ? candidate.producer(*value) : nullptr) {
+    finding.op.stack = locate(candidate.trace(), *maker->op).stack;
+  }
+  finding.op.rank = candidate.trace().rank;
+}
+
+// Returns the leap, if there is one.
+std::optional<EndExcess> take_judgement(const EndSeries& series, Ends& ends) {
+  const EndsJudgement judgement = judge_ends(series);
+  Ends part{.drift = judgement.drift, .rounding = series.rounding};
+  if (const auto& far = judgement.far_apart) part.far_apart = {far->gap.what, far->step, far->gap.error};
+  for (const auto& [step, own] : series.steps) {
+    if (own.is_recorded) part.steps.push_back(step);
+    part.has_unrecorded_steps |= !own.is_recorded;
+    part.unmeasured += own.unmeasured;
+    part.measured += own.gaps.size();
+    part.differ |= std::ranges::any_of(own.gaps, [](const EndGap& gap) { return gap.error > 0; });
+  }
+  if (const auto& leap = judgement.leap) part.finding = leap_in(*leap, series.steps.at(leap->step).is_recorded);
+  merge_into(ends, std::move(part));
+  return judgement.leap;
+}
+
+bool lengths_differ(std::span<const StepSummary> a, std::span<const StepSummary> b) {
+  return !a.empty() && !b.empty() && a.back().step != b.back().step;
+}
+
+}  // namespace
+
+void compare_ends(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options,
+                  Comparison& result) {
+  EndSeries series = measure_tensor_ends(reference, candidate, options);
+  series.losses_are_rescaled = result.micro_batches_differ;
+  const auto [theirs, their_damage] = read_summaries(reference.trace().folder);
+  const auto [ours, our_damage] = read_summaries(candidate.trace().folder);
+  add_loss_gaps(theirs, ours, result.loss_scales, series);
+  Ends& ends = result.ends;
+  if (const auto leap = take_judgement(series, ends); leap && ends.finding) {
+    const double scale = result.loss_scales.empty() ? 1 : result.loss_scales.back();
+    place_leap(reference, candidate, *leap, scale, *ends.finding);
+  }
+  const auto last_step = [](const RunIndex& run) { return run.steps().empty() ? 0 : run.steps().rbegin()->first; };
+  const bool skips_steps = reference.trace().skips_steps() || candidate.trace().skips_steps();
+  ends.has_unrecorded_steps |= skips_steps && (theirs.empty() || ours.empty());
+  ends.lengths_differ = lengths_differ(theirs, ours) || (!skips_steps && last_step(reference) != last_step(candidate));
+  for (const std::string& damage : {their_damage, our_damage}) {
+    if (damage.empty()) continue;
+    result.warnings.push_back(damage);
+    result.is_damaged = true;
+  }
+}
+
+void compare_total_losses(std::span<const std::vector<StepSummary>> reference,
+                          std::span<const std::vector<StepSummary>> candidate, Comparison& result) {
+  Ends& ends = result.ends;
+  EndSeries series{.rounding = ends.rounding, .losses_are_rescaled = true};
+  for (const std::uint64_t step : ends.steps) series.steps[step].is_recorded = true;
+  const std::vector<StepSummary> theirs = sum_losses(reference);
+  const std::vector<StepSummary> ours = sum_losses(candidate);
+  add_loss_gaps(theirs, ours, {}, series);
+  take_judgement(series, ends);
+  ends.lengths_differ = lengths_differ(theirs, ours);
+}
+
+void merge_into(Ends& whole, Ends part) {
+  if (part.finding && (!whole.finding || part.finding->op.step < whole.finding->op.step))
+    whole.finding = std::move(part.finding);
+  if (part.far_apart && (!whole.far_apart || part.far_apart->step < whole.far_apart->step))
+    whole.far_apart = std::move(part.far_apart);
+  if (part.drift) whole.drift = std::min(*part.drift, whole.drift.value_or(*part.drift));
+  std::vector<std::uint64_t> steps;
+  std::ranges::set_union(whole.steps, part.steps, std::back_inserter(steps));
+  whole.steps = std::move(steps);
+  whole.rounding = std::max(whole.rounding, part.rounding);
+  whole.measured += part.measured;
+  whole.unmeasured += part.unmeasured;
+  whole.differ |= part.differ;
+  whole.has_unrecorded_steps |= part.has_unrecorded_steps;
+  whole.lengths_differ |= part.lengths_differ;
+}
+
+}  // namespace opscope

@@ -1,0 +1,217 @@
+#include "analysis/ends/tensor_gaps.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "analysis/compare/alignment.h"
+#include "analysis/compare/gap.h"
+#include "analysis/compare/loss_scale.h"
+
+namespace opscope {
+namespace {
+
+const Value* floating_result(const RunIndex& run, const Work& work) {
+  const Value* const value = work.op->outputs.empty() ? nullptr : run.trace().find_value(work.op->outputs[0].value);
+  const bool is_wanted = value != nullptr && is_floating(run.trace().layout(*value).dtype) &&
+                         run.trace().label(*value) == nullptr && !run.may_hold_junk(*value);
+  return is_wanted ? value : nullptr;
+}
+
+// The last result of each call of a model. Without a model, that of the program.
+std::vector<const Work*> outputs_of(const RunIndex& run, const StepIndex& step) {
+  std::vector<const Work*> outputs;
+  const Work* latest = nullptr;
+  const Work* last_of_all = nullptr;
+  const auto has_many = [&](const Work* work) { return run.trace().element_count(*floating_result(run, *work)) > 1; };
+  for (const Work& work : run.work_of(step)) {
+    if (work.op->phase != Phase::kForward || run.traits(*work.op).is_cast) continue;
+    if (work.op->module == 0 && latest != nullptr) outputs.push_back(std::exchange(latest, nullptr));
+    if (floating_result(run, work) == nullptr) continue;
+    if (work.op->module != 0) latest = &work;
+    if (last_of_all == nullptr || has_many(&work) || !has_many(last_of_all)) last_of_all = &work;
+  }
+  if (latest != nullptr) outputs.push_back(latest);
+  if (outputs.empty() && last_of_all != nullptr && step.losses.empty()) outputs.push_back(last_of_all);
+  return outputs;
+}
+
+// How much of its terms is left in a result, by the last few ops on the way to it. An error in what is left of terms
+// that cancel says little.
+double share_of_terms(const RunIndex& run, const Value* value) {
+  constexpr int kMostOps = 6;
+  const Trace& trace = run.trace();
+  const auto digest_of = [&](const Value* of) { return trace.digest(*of).value_or(Digest{}); };
+  const std::uint64_t count = trace.element_count(*value);
+  double share = 1;
+  std::vector<const Value*> inputs;
+  for (int ops = 0; ops < kMostOps && trace.element_count(*value) == count; ++ops) {
+    const Work* const work = run.producer(*value);
+    if (work == nullptr) break;
+    run.inputs(*work, inputs);
+    const OpTraits& traits = run.traits(*work->op);
+    if (inputs.empty() || (inputs.size() > 1 && !traits.is_sum)) break;
+    const Value* const largest = std::ranges::max(inputs, {}, [&](const Value* input) { return digest_of(input).rms; });
+    const Digest terms = digest_of(largest);
+    if (terms.rms > 0 && (traits.is_sum || (traits.is_total && terms.min < 0 && terms.max > 0)))
+      share *= std::min(1.0, digest_of(value).rms / terms.rms);
+    value = largest;
+  }
+  return share;
+}
+
+// Tensors taken together as one.
+class PooledGap {
+ public:
+  void add(const Gap& gap) {
+    const double squares = gap.rms * gap.rms * static_cast<double>(gap.count);
+    squares_ += squares;
+    error_squares_ += squares * gap.error * gap.error;
+    count_ += gap.count;
+  }
+
+  bool is_empty() const { return count_ == 0; }
+  double error() const { return squares_ == 0 ? 0 : std::sqrt(error_squares_ / squares_); }
+  double rms() const { return std::sqrt(squares_ / static_cast<double>(count_)); }
+
+ private:
+  double squares_ = 0;
+  double error_squares_ = 0;
+  std::uint64_t count_ = 0;
+};
+
+class EndMeter {
+ public:
+  EndMeter(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options)
+      : reference_(reference),
+        candidate_(candidate),
+        options_(options),
+        partners_(pair_tracked(reference, candidate)) {}
+
+  EndSeries run() && {
+    for (const RunIndex* run : {&reference_, &candidate_}) {
+      for (const Layout& layout : run->trace().layouts)
+        series_.rounding = std::max(series_.rounding, rounding_of(layout.dtype));
+    }
+    for (const auto& [number, ours] : candidate_.steps()) {
+      const auto theirs = reference_.steps().find(number);
+      if (theirs != reference_.steps().end()) measure_step(number, theirs->second, ours);
+    }
+    return std::move(series_);
+  }
+
+ private:
+  void measure_step(std::uint64_t number, const StepIndex& theirs, const StepIndex& ours) {
+    StepEnds& ends = series_.steps[number];
+    ends.is_recorded = true;
+    series_.trains |= !ours.losses.empty();
+    const double scale = relative_loss_scale(reference_, candidate_, number, options_);
+    ends.is_skipped_once = scale != 1 && was_skipped(reference_, theirs) != was_skipped(candidate_, ours);
+    for (const Mark* loss : theirs.losses) {
+      const Value* const value = reference_.trace().find_value(loss->value);
+      if (reference_.trace().element_count(*value) == 1)
+        ends.loss_share = std::min(ends.loss_share, share_of_terms(reference_, value));
+    }
+    // A step that one run did not finish has other ends.
+    if (theirs.is_finished != ours.is_finished) return;
+    add_outputs(theirs, ours, ends);
+    add_gradients(theirs, ours, scale, ends);
+    if (!ends.is_skipped_once) add_parameters(theirs, ours, ends);
+  }
+
+  std::optional<Gap> measure(const Value* theirs, const Value* ours, double scale = 1) const {
+    if (theirs == nullptr || ours == nullptr) return std::nullopt;
+    return measure_gap(reference_.trace(), *theirs, candidate_.trace(), *ours, scale);
+  }
+
+  void add_outputs(const StepIndex& their_step, const StepIndex& our_step, StepEnds& ends) const {
+    const auto theirs = outputs_of(reference_, their_step);
+    const auto ours = outputs_of(candidate_, our_step);
+    // In training the loss decides, which may leave out the rows of padding.
+    const bool is_judged = our_step.losses.empty();
+    for (const Work* work : ours) {
+      const Value& value = *floating_result(candidate_, *work);
+      const Work* other = work->partner == kNoWork ? nullptr : &reference_.work()[work->partner];
+      if (!std::ranges::binary_search(theirs, other)) other = nullptr;
+      if (other == nullptr && work == ours.back() && !theirs.empty() &&
+          std::ranges::equal(candidate_.trace().layout(value).shape,
+                             reference_.trace().layout(*floating_result(reference_, *theirs.back())).shape))
+        other = theirs.back();
+      const auto gap = other != nullptr ? measure(floating_result(reference_, *other), &value) : std::nullopt;
+      if (!gap) {
+        ends.unmeasured += is_judged && (other != nullptr || work == ours.back()) ? 1 : 0;
+        continue;
+      }
+      const bool is_of_model = work->op->module != 0;
+      const double weight = is_of_model || gap->differs_in_flaws ? 1 : share_of_terms(candidate_, &value);
+      ends.gaps.push_back(
+          {EndKind::kOutput, is_of_model ? "the model's output" : "the result", gap->error * weight, is_judged});
+    }
+  }
+
+  // As backward leaves it or as the optimizer does. Either may have been changed in a way that does not matter.
+  std::optional<Gap> gradient_gap(std::size_t tracked, const StepIndex& theirs, const StepIndex& ours,
+                                  double scale) const {
+    const auto accumulated = [](const RunIndex& run, const StepIndex& step, std::size_t index) {
+      const auto found = step.gradients.find(index);
+      return found == step.gradients.end() ? nullptr : run.trace().find_value(found->second->value);
+    };
+    const auto used = [](const StepIndex& step, std::size_t index) {
+      const auto found = step.used_gradients.find(index);
+      return found == step.used_gradients.end() ? nullptr : found->second;
+    };
+    const std::size_t partner = partners_[tracked].value_or(reference_.tracked().size());
+    auto early = measure(accumulated(reference_, theirs, partner), accumulated(candidate_, ours, tracked), scale);
+    const auto late = measure(used(theirs, partner), used(ours, tracked), scale);
+    if (early && late) early->error = std::min(early->error, late->error);
+    return early ? early : late;
+  }
+
+  void add_gradients(const StepIndex& theirs, const StepIndex& ours, double scale, StepEnds& ends) const {
+    // One far below the others is what is left of terms that cancel, as that of a bias before a normalisation is.
+    constexpr double kCancelled = 0.03;
+    if (was_skipped(reference_, theirs) || was_skipped(candidate_, ours)) return;
+    std::vector<std::pair<std::size_t, Gap>> gaps;
+    PooledGap all;
+    for (std::size_t tracked = 0; tracked < partners_.size(); ++tracked) {
+      if (!ours.gradients.contains(tracked) && !ours.used_gradients.contains(tracked)) continue;
+      const auto gap = gradient_gap(tracked, theirs, ours, scale);
+      // Whether a NaN does harm is for the diagnosis to say.
+      if (gap && !gap->differs_in_flaws && !gap->is_discrete) all.add(gaps.emplace_back(tracked, *gap).second);
+      ends.unmeasured += gap ? 0 : 1;
+    }
+    if (all.is_empty()) return;
+    const auto weighted = [&](const std::pair<std::size_t, Gap>& entry) {
+      return entry.second.error * std::min(1.0, entry.second.rms / (kCancelled * all.rms() + 1e-300));
+    };
+    const auto worst = std::ranges::max(gaps, {}, weighted);
+    ends.gaps.push_back({EndKind::kGradients, "the gradients", all.error()});
+    ends.gaps.push_back(
+        {EndKind::kOneGradient, "the gradient of " + name_of(candidate_.tracked()[worst.first]), weighted(worst)});
+  }
+
+  void add_parameters(const StepIndex& theirs, const StepIndex& ours, StepEnds& ends) const {
+    PooledGap all;
+    for (const auto& [tracked, update] : ours.updates) {
+      const auto other = theirs.updates.find(partners_[tracked].value_or(reference_.tracked().size()));
+      if (candidate_.tracked()[tracked].role != Role::kParameter || other == theirs.updates.end()) continue;
+      const auto gap = measure(other->second.after, update.after);
+      if (gap && !gap->differs_in_flaws && !gap->is_discrete) all.add(*gap);
+    }
+    if (!all.is_empty()) ends.gaps.push_back({EndKind::kParameters, "the parameters", all.error()});
+  }
+
+  const RunIndex& reference_;
+  const RunIndex& candidate_;
+  const CompareOptions& options_;
+  std::vector<std::optional<std::size_t>> partners_;
+  EndSeries series_;
+};
+
+}  // namespace
+
+EndSeries measure_tensor_ends(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options) {
+  return EndMeter(reference, candidate, options).run();
+}
+
+}  // namespace opscope

@@ -1,0 +1,111 @@
+#include "analysis/unchecked.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+namespace opscope {
+namespace {
+
+struct ResultCounts {
+  std::uint64_t checked = 0;
+  std::uint64_t unchecked = 0;
+
+  bool are_all_unchecked() const { return checked == 0 && unchecked != 0; }
+};
+
+bool may_hold_nan(const Trace& trace, const Layout& layout) {
+  return is_floating(layout.dtype) || (layout.dtype == DType::kOther && trace.text(layout.special) != "quantized");
+}
+
+bool has_no_values(const Trace& trace, const Layout& layout) {
+  return trace.text(layout.device) == "meta" || trace.text(layout.special) == "fake";
+}
+
+// Empty for those that need no statistics: zeros that take no memory, and a storage that has been freed.
+std::string kind_without_statistics(const Trace& trace, const Layout& layout) {
+  const std::string_view special = trace.text(layout.special);
+  const std::string_view device = trace.text(layout.device);
+  if (special.empty()) return device == "cpu" || device.empty() ? "" : fmt::format("on {}", device);
+  return special == "lazy" ? "" : fmt::format("of the kind '{}'", special);
+}
+
+class UncheckedFinder {
+ public:
+  explicit UncheckedFinder(const Trace& trace) : trace_(trace) {}
+
+  UncheckedTensors run() && {
+    for (const Value& value : trace_.values) {
+      if (value.origin != Origin::kComputed || !may_hold_nan(trace_, trace_.layout(value))) continue;
+      const Op* const op = trace_.find_op(value.op);
+      // A collective's result is digested when it is read.
+      if (op != nullptr && trace_.kind(*op) != OpKind::kCollective) visit(*op, value);
+    }
+    if (all_.are_all_unchecked() && counts_.empty()) counts_["without values"] = all_.unchecked;
+    UncheckedTensors result{.hides_result = all_.are_all_unchecked() || of_model_.are_all_unchecked() || hides_end()};
+    for (const auto& [kind, count] : counts_) {
+      result.warnings.push_back(
+          count == 1 ? fmt::format("1 tensor {} has no statistics and was not checked", kind)
+                     : fmt::format("{} tensors {} have no statistics and were not checked", count, kind));
+    }
+    return result;
+  }
+
+ private:
+  void visit(const Op& op, const Value& value) {
+    const Layout& layout = trace_.layout(value);
+    const bool is_model_work = op.module != 0 || op.phase != Phase::kForward;
+    const std::string kind = value.digest.is_known() ? "" : kind_without_statistics(trace_, layout);
+    const auto tally = kind.empty() ? &ResultCounts::checked : &ResultCounts::unchecked;
+    ++(all_.*tally);
+    if (op.module != 0) last_of_model_ = &value;
+    // An optimizer's step count is real even if nothing else is.
+    if (op.module != 0 || op.phase == Phase::kBackward) ++(of_model_.*tally);
+    // A model is often built on the meta device before its weights are loaded.
+    if (kind.empty() || (has_no_values(trace_, layout) && !is_model_work)) return;
+    ++counts_[kind];
+    if (!has_no_values(trace_, layout) && !may_yet_arrive(op, layout)) hidden_.insert(value.id);
+  }
+
+  // A device's digests come a few steps late.
+  bool may_yet_arrive(const Op& op, const Layout& layout) const {
+    constexpr std::uint64_t kMostStepsLate = 4;
+    return !trace_.ending && layout.special == 0 && op.step + kMostStepsLate > trace_.ops.back().step;
+  }
+
+  bool is_hidden(ValueId id) const {
+    const Value* const value = trace_.find_value(id);
+    return value != nullptr && !value->digest.is_known() &&
+           (hidden_.contains(id) ||
+            std::ranges::any_of(value->sources, [&](ValueId source) { return hidden_.contains(source); }));
+  }
+
+  bool hides_end() const {
+    if (hidden_.empty()) return false;
+    const auto is_hidden_mark = [&](const Mark& mark) {
+      return (mark.kind == MarkKind::kLoss || mark.kind == MarkKind::kGradient) && is_hidden(mark.value);
+    };
+    const auto is_hidden_state = [&](const ParameterState& state) { return is_hidden(state.parameter); };
+    return std::ranges::any_of(trace_.marks, is_hidden_mark) ||
+           std::ranges::any_of(trace_.parameter_states, is_hidden_state) ||
+           (trace_.marks.empty() && last_of_model_ != nullptr && is_hidden(last_of_model_->id));
+  }
+
+  const Trace& trace_;
+  std::map<std::string, std::uint64_t> counts_;
+  std::unordered_set<ValueId> hidden_;  // those that do have values
+  ResultCounts all_;
+  ResultCounts of_model_;
+  const Value* last_of_model_ = nullptr;
+};
+
+}  // namespace
+
+UncheckedTensors find_unchecked(const Trace& trace) {
+  if (trace.is_dry_run()) return {{"this is a dry run, whose tensors have no values"}, true};
+  return UncheckedFinder(trace).run();
+}
+
+}  // namespace opscope

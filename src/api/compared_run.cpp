@@ -1,0 +1,84 @@
+#include "api/compared_run.h"
+
+#include <algorithm>
+
+#include "analysis/unchecked.h"
+#include "analysis/vitals.h"
+#include "api/diagnose.h"
+#include "api/runs.h"
+#include "base/error.h"
+
+namespace opscope {
+namespace {
+
+// A forward pass has Inf in its masks, and that does no harm unless it comes further.
+bool has_sign_of_damage(const Trace& trace) {
+  const auto counts = [&](const Value* value) {
+    return value != nullptr ? trace.digest_counts(*value).value_or(Digest{}) : Digest{};
+  };
+  const auto is_nonfinite = [&](ValueId id) { return counts(trace.find_value(id)).nonfinite() != 0; };
+  const auto spoils_update = [&](const Op& op) {
+    return op.phase == Phase::kOptimizer && std::ranges::any_of(op.outputs, is_nonfinite, &Port::value);
+  };
+  return std::ranges::any_of(trace.values, [&](const Value& value) { return counts(&value).nan != 0; }) ||
+         std::ranges::any_of(trace.marks, is_nonfinite, &Mark::value) || std::ranges::any_of(trace.ops, spoils_update);
+}
+
+bool has_troubled_vitals(const ProcessFolder& folder) {
+  const ProcessVitals process = read_process_vitals(folder);
+  return crash_kind(process) || process.count("Training.first_nonfinite_loss_step") ||
+         process.value("Run.state") == "stopped_on_nan";
+}
+
+}  // namespace
+
+ComparedRun::ComparedRun(const std::optional<std::filesystem::path>& path) : path_(path.value_or("")) {
+  if (!path) return;
+  parts_ = open_run(path_);
+  if (std::filesystem::is_directory(path_)) folders_ = list_process_folders(path_);
+  for (RunPart& part : parts_) {
+    part.read = [this, read = std::move(part.read)](ReadScope scope) {
+      Trace trace = read(scope);
+      if (!trace.is_dump()) survey(trace);
+      return trace;
+    };
+  }
+}
+
+void ComparedRun::survey(const Trace& trace) {
+  const UncheckedTensors unchecked = find_unchecked(trace);
+  warnings_.insert(unchecked.warnings.begin(), unchecked.warnings.end());
+  has_nonfinite_ = has_nonfinite_ || has_sign_of_damage(trace);
+  is_unfinished_ |= !trace.ending || trace.ending->outcome != Outcome::kFinished;
+  skips_tensors_ |= trace.skips_ops() || !unchecked.warnings.empty();
+  is_blind_ |= unchecked.hides_result;
+}
+
+std::vector<std::vector<StepSummary>> ComparedRun::summaries() const {
+  std::vector<std::vector<StepSummary>> ranks;
+  std::optional<std::uint32_t> last_rank;
+  for (const ProcessFolder& folder : folders_) {
+    if (folder.rank != last_rank && !ranks.emplace_back(read_summaries(folder.path).steps).empty())
+      last_rank = folder.rank;
+  }
+  return ranks;
+}
+
+void ComparedRun::add_limits_to(Comparison& comparison) const {
+  comparison.ends.is_unfinished |= is_unfinished_;
+  comparison.ends.skips_tensors |= skips_tensors_;
+  comparison.ends.is_blind |= is_blind_;
+  for (const std::string& warning : warnings_) {
+    if (std::ranges::count(comparison.warnings, warning) == 0) comparison.warnings.push_back(warning);
+  }
+}
+
+Diagnosis ComparedRun::diagnosis_if_troubled() const {
+  try {
+    return has_nonfinite_ || std::ranges::any_of(folders_, has_troubled_vitals) ? diagnose(path_) : Diagnosis{};
+  } catch (const Error&) {
+    return {};  // it has no op, which the comparison has found too
+  }
+}
+
+}  // namespace opscope
