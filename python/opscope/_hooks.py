@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from opscope import _blocks
-from opscope._core import StepSignal
+from opscope._core import StepSignal, add_notice
 from opscope._results import raise_checker_error
 from opscope._shield import hook, never_compiled
 from opscope._training import Training
@@ -52,7 +52,7 @@ def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunctio
 
 @hook
 def note_graph_replay() -> None:
-    _core.add_notice("the program replays a CUDA graph, whose ops cannot be seen")
+    add_notice("the program replays a CUDA graph, whose ops cannot be seen")
 
 
 def around_graph_replay(replay: AnyFunction) -> AnyFunction:

@@ -154,7 +154,7 @@ class Places:
     def _watch(self, module: Module) -> weakref.ref[Module]:
         address = id(module)
 
-        def forget(_: object) -> None:
+        def forget(*_: object) -> None:
             self._modules.pop(address, None)
             self._unregistered.discard(address)
             _core.forget_module(address)

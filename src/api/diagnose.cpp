@@ -51,6 +51,7 @@ void note_absent_ranks(const std::filesystem::path& recording, const std::vector
 Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   Diagnosis whole;
   std::map<std::uint32_t, RankTail> tails;  // of each rank's latest process
+  std::string hidden_hang;
   const std::vector<RunPart> parts = open_run(recording);
   for (const RunPart& part : parts) {
     try {
@@ -60,6 +61,7 @@ Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
       if (parts.size() > 1 && steps.is_everything() && !trace.is_dump()) {
         auto tail = tail_of(trace, process);
         if (tail) tails[trace.rank] = std::move(*tail);
+        if (hidden_hang.empty()) hidden_hang = hang_blind_spot(trace, process);
       }
     } catch (const Error& error) {
       // One rank's loss must not hide what the others say.
@@ -71,6 +73,10 @@ Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   for (auto& [rank, tail] : tails) latest.push_back(std::move(tail));
   whole.stall = find_stall(latest);
   conclude(whole);
+  if (!whole.stall && !hidden_hang.empty()) {
+    whole.warnings.push_back("whether a rank kept the others waiting cannot be told, since " + hidden_hang);
+    whole.is_partial = true;
+  }
   note_absent_ranks(recording, parts, whole);
   if (whole.ops != 0 || whole.has_findings()) return whole;
   if (whole.processes == 0) throw Error(whole.warnings.front());

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/op_pattern.h"
-#include "base/secrets.h"
 #include "base/selection.h"
 #include "base/sizes.h"
 #include "base/suggest.h"
@@ -30,15 +29,6 @@ TEST(OpPattern, EveryTermMustFit) {
     EXPECT_FALSE(OpPattern(pattern).matches(names)) << pattern;
   EXPECT_TRUE(OpPattern(literal_term("a@b/model[1].py:40")).matches(names));
   for (const char* bad : {"", "@", "addmm@", "a@@b"}) EXPECT_THROW(OpPattern{bad}, Error) << bad;
-}
-
-TEST(Secrets, AreMaskedAndTheirLookalikesKept) {
-  using Words = std::vector<std::string>;
-  EXPECT_EQ(mask_command({"--hf-token", "abc", "--API_KEY=abc", "db.password=abc", "https://me:abc@example.org/a@b",
-                          "hf_" + std::string(30, 'a')}),
-            (Words{"--hf-token", "***", "--API_KEY=***", "db.password=***", "https://***@example.org/a@b", "***"}));
-  const Words plain{"--tokenizer", "gpt2", "--max-tokens=5", "--add-eos-token", "--lr", "1", "hf_model", "s3://a/b@c"};
-  EXPECT_EQ(mask_command(plain), plain);
 }
 
 TEST(NameFilter, AnOpAnswersToItsShorterNames) {

@@ -137,7 +137,9 @@ void add_blind_spots(const Trace& trace, const DiagnosisScope& scope, Diagnosis&
         fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
   }
   if (!trace.filters().empty()) {
-    diagnosis.warnings.push_back(fmt::format("only part of the run was recorded ({})", trace.filters()));
+    diagnosis.warnings.push_back(
+        fmt::format("only part of the run was recorded ({}){}", trace.filters(),
+                    trace.skips_ops() ? ", so gradients that never arrive were not looked for" : ""));
   }
   if (const auto limit = trace.property("dropped_steps"); !limit.empty()) {
     diagnosis.warnings.push_back(fmt::format(

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 
@@ -52,6 +53,18 @@ std::optional<RankTail> tail_of(const Trace& trace, const ProcessVitals& process
     if (group.calls.size() > kCallsKept) group.calls.pop_front();
   }
   return tail;
+}
+
+std::string hang_blind_spot(const Trace& trace, const ProcessVitals& process) {
+  const std::string_view state = process.value("Run.state");
+  if (state == "finished" || state == "exited" || state == "stopped_on_nan") return "";
+  if (trace.skips_steps()) return "not all steps were recorded";
+  const auto has_op = [&](auto is_wanted) {
+    return std::ranges::any_of(trace.ops, [&](const Op& op) { return is_wanted(trace.name(op)); });
+  };
+  if (has_op([](std::string_view name) { return name.starts_with("c10d::send") || name.starts_with("c10d::recv"); }))
+    return "sends and receives are not matched";
+  return has_op([](std::string_view name) { return name == "compiled::region"; }) ? "compiled code is not seen" : "";
 }
 
 }  // namespace opscope

@@ -53,6 +53,9 @@ struct Stall {
 // Nothing if steps were left out, since the collectives are then not all counted.
 std::optional<RankTail> tail_of(const Trace& trace, const ProcessVitals& process);
 
+// Why a hang of this process could go unseen. Empty if it would not, or if the process has run to its end.
+std::string hang_blind_spot(const Trace& trace, const ProcessVitals& process);
+
 // One tail for each rank, in order.
 std::optional<Stall> find_stall(std::span<const RankTail> tails);
 

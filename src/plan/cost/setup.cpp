@@ -112,6 +112,11 @@ Setup read_setup(const Request& request) {
   for (const Profile* const profile : {&setup.hardware, &setup.framework}) {
     if (!profile->caution.empty()) setup.notes.push_back(profile->name + ": " + profile->caution);
   }
+  if (setup.model.experts > 0) {
+    setup.notes.emplace_back(
+        "expert traffic is priced as a plain all-to-all with even routing; a tuned dispatcher can be several times "
+        "faster, so calibrate before you trust the time");
+  }
   take_overrides(request, setup);
   return setup;
 }

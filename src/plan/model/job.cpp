@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include "base/suggest.h"
 #include "plan/format.h"
@@ -24,6 +25,12 @@ Job job_of(const Node& root, const std::string& folder) {
   return has("cluster") || has("constraint") ? search_space_job(root) : hyper_parallel_job(root, folder);
 }
 
+Job document_job(const Node& root, const std::string& folder) {
+  Job job = job_of(root, folder);
+  note_unmodelled(root, job);
+  return job;
+}
+
 Job file_job(const std::string& path) {
   const std::string text = read_text(path);
   const std::string name = lowered(path);
@@ -31,7 +38,7 @@ Job file_job(const std::string& path) {
       name.ends_with(".json") || name.ends_with(".toml") || name.ends_with(".yaml") || name.ends_with(".yml");
   if (!is_document && text.find("--") != std::string::npos && !trimmed(text).starts_with('{'))
     return megatron_job(text, path);
-  return job_of(parse_document(text, path), path.substr(0, path.rfind('/') + 1));
+  return document_job(parse_document(text, path), path.substr(0, path.rfind('/') + 1));
 }
 
 std::string name_of_file(std::string path) {
@@ -58,7 +65,7 @@ Model preset_model(std::string_view name, std::string_view place) {
 Job read_job(const std::string& source) {
   Job job;
   if (is_json_text(source)) {
-    job = job_of(read_document(source), "");
+    job = document_job(read_document(source), "");
     if (job.model.name.empty()) job.model.name = "model";
   } else if (is_file(source)) {
     job = file_job(source);
@@ -87,6 +94,34 @@ void note_unpriced(const Node& from, std::string_view key, std::string_view usua
   const auto found = std::ranges::find(from.entries(), key, &Node::key);
   if (found != from.entries().end() && found->scalar != usual)
     job.notes.push_back(fmt::format("{} is not priced: {}", found->place, effect));
+}
+
+void note_unmodelled(const Node& from, Job& job) {
+  constexpr std::string_view kWindow = "it is estimated as full attention, which is slower on longer sequences";
+  constexpr std::string_view kAdapters = "it is estimated as if all weights were trained, which needs more memory";
+  static const std::map<std::string_view, std::string_view> effects{
+      {"sliding_window", kWindow},
+      {"window_size", kWindow},
+      {"pet_config", kAdapters},
+      {"peft", kAdapters},
+      {"peft_config", kAdapters},
+      {"lora_rank", kAdapters},
+      {"quantization_config", "it is estimated with weights that are not quantized"},
+      {"vision_config", "only the language model is estimated, so the real job needs more time and memory"}};
+  if (!from.is_map()) return;
+  const auto is_off = [](const Node& node) {
+    return node.kind == Node::Kind::kNull || node.scalar == "0" || lowered(node.scalar) == "false";
+  };
+  const auto window_switch = std::ranges::find(from.children, "use_sliding_window", &Node::key);
+  const bool has_no_window = window_switch != from.children.end() && is_off(*window_switch);
+  for (const Node& child : from.children) {
+    const auto effect = effects.find(child.key);
+    if (effect == effects.end()) {
+      note_unmodelled(child, job);
+    } else if (!is_off(child) && (effect->second != kWindow || !has_no_window)) {
+      job.notes.push_back(fmt::format("{} is not priced: {}", child.place, effect->second));
+    }
+  }
 }
 
 }  // namespace opscope::plan

@@ -36,4 +36,7 @@ void copy_switch(const Node& from, Node::Keys keys, Settings& to, const std::str
 // Notes a key that the formulas know nothing of, unless it is absent or has its `usual` value.
 void note_unpriced(const Node& from, std::string_view key, std::string_view usual, std::string_view effect, Job& job);
 
+// For the parts of a model, at any depth of its file, that the formulas do not have.
+void note_unmodelled(const Node& from, Job& job);
+
 }  // namespace opscope::plan

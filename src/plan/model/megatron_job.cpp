@@ -227,6 +227,7 @@ Job megatron_job(const std::string& text, const std::string& file) {
   copy_pipeline(arguments, job);
   copy_recompute(arguments, layout);
   note_unpriced_options(arguments, job);
+  note_unmodelled(arguments, job);
   return job;
 }
 

@@ -153,6 +153,7 @@ Job hyper_parallel_job(const Node& root, const std::string& folder) {
     const std::string place = path.text().starts_with('/') ? path.text() : folder + path.text();
     const Node described = read_document(is_file(place) ? place : place + "/config.json");
     job.model = hugging_face_model(described, described.at({"model_type"}));
+    note_unmodelled(described, job);
   }
   job.model.name = model.text_or({"name"}, "");
   copy_numerics(model, job.task);

@@ -119,7 +119,7 @@ CHORES = [
     lambda: Path("missing/x").write_text(""),
     lambda: Path("a/x").write_text(""),
     lambda: Path("c").read_text(),
-    lambda: Path("g").open("x"),
+    lambda: Path("g").touch(exist_ok=False),
     lambda: Path("kept").replace("full"),
     lambda: Path("full").unlink(),
 ]

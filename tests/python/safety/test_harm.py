@@ -39,10 +39,11 @@ def test_every_exception_of_a_signal_handler_reaches_the_program(run, tmp_path):
         global fired
         fired += 1
         raise TimeoutError
-    scaler, batches = torch.amp.GradScaler("cpu"), torch.utils.data.DataLoader(torch.ones(2, 4))
+    batches = torch.utils.data.DataLoader(torch.ones(2, 4))
     def step():
         # Each has a line and a module that the recorder has not seen, and frees that module.
         random.seed(1)
+        scaler = torch.amp.GradScaler("cpu")
         for batch in batches:
             with torch.autocast("cpu"):
                 loss = eval("torch.nn.Tanh()(model(batch))").float().sum()
@@ -55,9 +56,7 @@ def test_every_exception_of_a_signal_handler_reaches_the_program(run, tmp_path):
         with contextlib.suppress(TimeoutError):
             signal.setitimer(signal.ITIMER_REAL, 0.002 + count * 2e-5)
             while fired < count:
-                train(1)
-                random.seed(1)
-                eval("torch.nn.Tanh()(torch.ones(1))")
+                step()
             train(1)
             sys.exit(f"exception {count} was swallowed")
     """

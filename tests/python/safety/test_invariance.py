@@ -62,7 +62,9 @@ def test_a_comparison_survives_renaming_and_respelling(seed, tmp_path):
             with opscope.record(tmp_path / name / f"run {switches}"):
                 train(switches)
         results = [opscope.compare(*(tmp_path / name / f"run {switches}" for switches in pair)) for pair in PAIRS]
-        return [(result.verdict, [line_in(one.details["stack"], file) for one in result.findings]) for result in results]
+        return [
+            (result.verdict, [line_in(one.details["stack"], file) for one in result.findings]) for result in results
+        ]
 
     file = tmp_path / "respelt.py"
     train = run_source(respelt(VARIANTS.read_text(), random.Random(seed)), file, "variants")["train"]
@@ -137,7 +139,9 @@ def test_a_masked_row_is_blamed_on_the_softmax_however_the_mask_is_made(as_mask,
     with opscope.record(run):
         visible = torch.tensor([[1.0, 0.0], [0.0, 0.0]])
         (nn.Parameter(torch.ones(2, 2)) + as_mask(visible)).softmax(-1).sum().backward()
-    assert [(finding.op, finding.cause) for finding in opscope.diagnose(run).findings] == [("aten::_softmax", "masked_row")]
+    assert [(finding.op, finding.cause) for finding in opscope.diagnose(run).findings] == [
+        ("aten::_softmax", "masked_row")
+    ]
 
 
 @pytest.mark.parametrize("message", ["found a NaN", "Werte sind ungültig"])

@@ -53,7 +53,7 @@ def test_the_variables_that_deepspeed_exports_are_enough(tmp_path, python):
     run = tmp_path / "a 'folder', $HOME %h"
     source = f"""
         import os, subprocess
-        exports = "".join(f"export {{key}}={{value}}; " for key, value in os.environ.items() if key.startswith("PYTHON"))
+        exports = "".join(f"export {{key}}={{os.environ[key]}}; " for key in os.environ if key.startswith("PYTHON"))
         assert not set(exports) & set("%,")
         command = exports + {shlex.join([python, "-c", ONE_OP + "; torch.zeros(2)"])!r}
         subprocess.run(["sh", "-c", command], env={{key: os.environ[key] for key in ("PATH", "HOME")}}, check=True)

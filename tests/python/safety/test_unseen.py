@@ -54,7 +54,11 @@ def test_an_update_that_makes_a_parameter_infinite_is_found(layout, run):
         weight.grad = layout(torch.ones(3, 3))
         torch.optim.SGD([weight], float("inf")).step()
     (finding,) = opscope.diagnose(run).findings
-    assert (finding.phase, finding.cause, finding.details["tensor"]["shape"]) == ("optimizer", "infinite_argument", [3, 3])
+    assert (finding.phase, finding.cause, finding.details["tensor"]["shape"]) == (
+        "optimizer",
+        "infinite_argument",
+        [3, 3],
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -187,3 +191,24 @@ def test_of_several_ranks_the_one_that_crashed_first_is_named(run, tmp_path):
     record(run, "--", *torchrun(2, write_script(tmp_path, source)), expect=1)
     (finding,) = answer("diagnose", run, expect=1)["findings"]
     assert (finding["rank"], finding["explanation"]) == (1, "It raised ValueError: only here")
+
+
+@pytest.mark.parametrize(
+    ("options", "call", "reason"),
+    [(["--steps", "0"], "dist.barrier()", "not all steps"), ([], "pass_on(torch.ones(1), 1 - rank)", "sends and")],
+)
+def test_a_hang_that_cannot_be_looked_for_narrows_the_verdict(options, call, reason, run, tmp_path):
+    source = f"""
+        import os, signal, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        rank = dist.get_rank()
+        pass_on = dist.recv if rank else dist.send
+        torch.ones(1)
+        {call}
+        dist.barrier()
+        os.kill(os.getpid(), signal.SIGTERM)
+    """
+    record(run, *options, "--", *torchrun(2, write_script(tmp_path, source)), expect=1)
+    details = answer("diagnose", run, expect=0)
+    assert details["partial"]
+    assert any(f"kept the others waiting cannot be told, since {reason}" in note for note in details["warnings"])

@@ -1,0 +1,80 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "analysis/ends/loss_gaps.h"
+
+namespace opscope {
+namespace {
+
+constexpr double kFloat32Rounding = 6e-8;
+constexpr double kBFloat16Rounding = 4e-3;
+
+EndSeries gradients_off_by(std::initializer_list<double> errors, double rounding) {
+  EndSeries series{.rounding = rounding, .trains = true};
+  for (const double error : errors) {
+    series.steps.emplace(series.steps.size(), StepEnds{{{EndKind::kGradients, "the gradients", error}}, true});
+  }
+  return series;
+}
+
+std::vector<StepSummary> steps_with_losses(const std::vector<double>& losses) {
+  std::vector<StepSummary> steps;
+  steps.reserve(losses.size());
+  for (const double loss : losses) steps.push_back({.step = steps.size(), .loss = loss});
+  return steps;
+}
+
+EndsJudgement judge_losses(const std::vector<double>& reference, const std::vector<double>& candidate,
+                           const std::vector<double>& scales = {}) {
+  EndSeries series{.rounding = kFloat32Rounding};
+  add_loss_gaps(steps_with_losses(reference), steps_with_losses(candidate), scales, series);
+  return judge_ends(series);
+}
+
+std::optional<std::uint64_t> leap_step(const EndsJudgement& judgement) {
+  return judgement.leap ? std::optional(judgement.leap->step) : std::nullopt;
+}
+
+TEST(Ends, ALeapIsAFinding) {
+  EXPECT_EQ(leap_step(judge_ends(gradients_off_by({1e-7, 2e-7, 0.1, 0.2}, kFloat32Rounding))), 2U);
+}
+
+TEST(Ends, TheSameErrorIsRoundingInLowPrecision) {
+  const EndsJudgement judgement = judge_ends(gradients_off_by({0.1, 0.2}, kBFloat16Rounding));
+  EXPECT_FALSE(judgement.leap || judgement.drift);
+}
+
+TEST(Ends, SteadyGrowthIsDrift) {
+  const EndsJudgement judgement = judge_ends(gradients_off_by({0.02, 0.06, 0.2, 0.5, 0.9}, kBFloat16Rounding));
+  EXPECT_FALSE(judgement.leap);
+  EXPECT_EQ(judgement.drift, 3U);
+}
+
+TEST(Ends, ALossIsJudgedWithoutItsOps) {
+  EXPECT_EQ(leap_step(judge_losses({2, 1.5, 1}, {2, 1.5, 1.01})), 2U);
+  EXPECT_FALSE(judge_losses({2, 1.5, 1}, {2, 1.5, 1.000001}).leap);
+}
+
+TEST(Ends, LossesThatDriftToOtherValuesAreFarApart) {
+  std::vector<double> drifting;
+  for (double error = 1e-5; drifting.size() < 19; error *= 2) drifting.push_back(1 + error);
+  const EndsJudgement judgement = judge_losses(std::vector<double>(19, 1), drifting);
+  EXPECT_FALSE(judgement.leap);
+  EXPECT_TRUE(judgement.far_apart);
+}
+
+TEST(Ends, ALossScaleThatIsSetByHandMayChange) {
+  EXPECT_FALSE(judge_losses({2, 1}, {2 * 128, 1 * 64}, {128}).leap);
+  EXPECT_EQ(leap_step(judge_losses({2, 1}, {2 * 128, 1 * 100}, {128})), 1U);
+}
+
+TEST(Ends, RanksAddTheirLossesOnlyWhereAllHaveOne) {
+  const std::vector ranks{steps_with_losses({1, 2}), steps_with_losses({3}), steps_with_losses({})};
+  const std::vector<StepSummary> whole = sum_losses(ranks);
+  ASSERT_EQ(whole.size(), 1U);
+  EXPECT_EQ(whole[0].loss, 4);
+}
+
+}  // namespace
+}  // namespace opscope
