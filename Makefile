@@ -34,7 +34,7 @@ demo: setup ## Train a small model that goes wrong, and diagnose it
 	$(BIN)/opscope diagnose build/demo; test $$? -eq 1
 
 test: setup ## Run the C++ and Python tests
-	@scripts/install-packages chromium
+	@scripts/install-packages chromium curl openssl
 	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
 	$(BIN)/pytest -q -n auto
 

@@ -64,6 +64,7 @@ def record(
         if dry_run and not _core.is_in_sandbox():
             _core.protect_files(settings.folder, False)
             undo.callback(_core.leave_sandbox)
+            importlib.import_module("opscope._boot._opscope_checked_tls").install(undo)
         with _recording.recording(settings, default_rank=index or 0):
             yield settings.folder
 

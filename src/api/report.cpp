@@ -31,7 +31,10 @@ std::vector<html::Judgement> judge(const ReportRequest& request, HtmlReport& rep
   try {
     const Diagnosis diagnosis = diagnose(request.run);
     if (judgements.empty() || diagnosis.has_findings()) {
-      judgements.push_back({"diagnose", diagnosis_text(diagnosis, Detail::kEverything), diagnosis_json(diagnosis)});
+      // That two runs agree is not the first word on a crash.
+      const bool comes_first = diagnosis.crash && report.comparison && report.comparison->findings.empty();
+      judgements.insert(comes_first ? judgements.begin() : judgements.end(),
+                        {"diagnose", diagnosis_text(diagnosis, Detail::kEverything), diagnosis_json(diagnosis)});
     }
   } catch (const Error&) {
     if (judgements.empty()) throw;

@@ -83,6 +83,7 @@ class ValueFinder {
     std::string result;
     std::size_t done = 0;
     for (const auto [first, end] : found_) {
+      if (unquoted({first, end}) == kMask) continue;
       if (first >= done) result.append(text_.substr(done, first - done)).append(kMask);
       done = std::max(done, end);
     }

@@ -73,6 +73,11 @@ void hand_down(RecordSettings settings) {
        {"OPSCOPE_CACHE", "OPSCOPE_DEVICE_DIGEST", "OPSCOPE_NODE_STACKS", "OPSCOPE_TAKE_GIL", "OPSCOPE_VLOG"}) {
     if (const char* value = std::getenv(name)) settings.variables[name] = value;
   }
+  if (settings.dry_run) {
+    // Their native clients would wait long for connections that a dry run refuses.
+    ::setenv("HF_HUB_DISABLE_XET", "1", 0);
+    ::setenv("WANDB_MODE", "offline", 0);
+  }
   std::string path = boot_folder();
   if (const char* rest = std::getenv("PYTHONPATH"); rest != nullptr && *rest != '\0') path.append(":").append(rest);
   ::setenv("PYTHONPATH", path.c_str(), 1);

@@ -98,7 +98,8 @@ std::string extent_text(const Comparison& comparison) {
     limits.push_back(fmt::format("both have a harmful NaN or Inf in step {}", *ends.common_damage));
   if (ends.has_unrecorded_steps) limits.emplace_back("of the steps that were not recorded, only the losses are known");
   if (ends.lengths_differ) limits.emplace_back("one run has more steps");
-  if (ends.is_unfinished) limits.emplace_back("a run did not finish");
+  if (ends.common_crash) limits.push_back(fmt::format("both crash in step {}", *ends.common_crash));
+  if (ends.is_unfinished && !ends.common_crash) limits.emplace_back("a run did not finish");
   std::vector<std::uint64_t> steps = ends.steps;
   std::erase_if(steps, [&](std::uint64_t step) { return ends.drift && step >= *ends.drift; });
   std::string text = limits.empty() || steps.empty() ? "" : " in " + list_steps(steps);

@@ -10,10 +10,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <climits>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <utility>
+
+#include "sandbox/requests.h"
 
 namespace opscope {
 namespace fs = std::filesystem;
@@ -42,10 +46,23 @@ std::string path_of(const Tracee& tracee, PathArgument argument) {
   return tracee.argument(argument.path) == 0 ? "" : tracee.read_text(tracee.argument(argument.path));
 }
 
-std::int64_t bytes_in_vector(const Tracee& tracee) {
-  std::vector<iovec> pieces(std::min<std::uint64_t>(tracee.argument(2), IOV_MAX));
-  const std::size_t size = pieces.size() * sizeof(iovec);
-  tracee.read(tracee.argument(1), size).copy(reinterpret_cast<char*>(pieces.data()), size);
+template <class T>
+std::vector<T> read_array(const Tracee& tracee, std::uint64_t address, std::uint64_t count) {
+  std::vector<T> items(std::min<std::uint64_t>(count, IOV_MAX));
+  const std::size_t size = items.size() * sizeof(T);
+  tracee.read(address, size).copy(reinterpret_cast<char*>(items.data()), size);
+  return items;
+}
+
+// What a call that writes or sends has been given.
+std::vector<iovec> pieces_of(const Tracee& tracee, FileUse use) {
+  if (use == FileUse::kWriteVector) return read_array<iovec>(tracee, tracee.argument(1), tracee.argument(2));
+  if (use == FileUse::kWrite) return {{std::bit_cast<void*>(tracee.argument(1)), tracee.argument(2)}};
+  const msghdr message = read_array<msghdr>(tracee, tracee.argument(1), 1).front();
+  return read_array<iovec>(tracee, std::bit_cast<std::uint64_t>(message.msg_iov), message.msg_iovlen);
+}
+
+std::int64_t bytes_in(const std::vector<iovec>& pieces) {
   std::int64_t bytes = 0;
   for (const iovec& piece : pieces) bytes += static_cast<std::int64_t>(piece.iov_len);
   return bytes;
@@ -115,15 +132,32 @@ void Interceptor::on_descriptor(Tracee& tracee, const SystemCall& call) {
   const std::uint64_t map_flags = tracee.argument(3);
   if (call.use == FileUse::kMap && ((map_flags & MAP_SHARED) == 0 || (map_flags & MAP_ANONYMOUS) != 0)) return;
   if (call.use == FileUse::kControl && (_IOC_DIR(tracee.argument(1)) & _IOC_WRITE) == 0) return;
-  if (!overlay_.is_protected_file(descriptor_link(tracee, number))) return;
+  const std::string link = descriptor_link(tracee, number);
+  if (std::error_code ignored; call.use <= FileUse::kSendMessage && fs::is_socket(link, ignored))
+    check_request(tracee, call.use);
+  if (!overlay_.is_protected_file(link)) return;
   switch (call.use) {
-    case FileUse::kWrite: tracee.answer(static_cast<std::int64_t>(tracee.argument(2))); break;
-    case FileUse::kWriteVector: tracee.answer(bytes_in_vector(tracee)); break;
+    case FileUse::kWrite:
+    case FileUse::kWriteVector: tracee.answer(bytes_in(pieces_of(tracee, call.use))); break;
+    case FileUse::kSendMessage: break;
     case FileUse::kTransfer: throw Refusal{EINVAL};  // upon which programs read and write instead
     case FileUse::kControl: throw Refusal{ENOTTY};
     case FileUse::kMap: tracee.set_argument(3, (map_flags & ~MAP_TYPE) | MAP_PRIVATE | MAP_NORESERVE); break;
     default: tracee.answer(0);
   }
+}
+
+void Interceptor::check_request(const Tracee& tracee, FileUse use) {
+  constexpr std::size_t kLongestRequestLine = 16 << 10;
+  std::string start;
+  for (const iovec& piece : pieces_of(tracee, use)) {
+    start += tracee.read(std::bit_cast<std::uint64_t>(piece.iov_base),
+                         std::min(piece.iov_len, kLongestRequestLine - start.size()));
+  }
+  if (!may_change_server(start)) return;
+  if (!std::exchange(has_told_of_request_, true))
+    std::fputs("opscope: the dry run has refused a request that could change files on a server\n", stderr);
+  throw Refusal{EACCES};
 }
 
 void Interceptor::look(Tracee& tracee, const SystemCall& call, bool follows_link) {

@@ -16,6 +16,7 @@ class Interceptor {
  private:
   void on_path(Tracee& tracee, const SystemCall& call);
   void on_descriptor(Tracee& tracee, const SystemCall& call);
+  void check_request(const Tracee& tracee, FileUse use);
   void look(Tracee& tracee, const SystemCall& call, bool follows_link);
   void open(Tracee& tracee, const SystemCall& call);
   void remove(Tracee& tracee, const SystemCall& call);
@@ -31,6 +32,7 @@ class Interceptor {
 
   const SandboxRules& rules_;
   Overlay overlay_;
+  bool has_told_of_request_ = false;
 };
 
 }  // namespace opscope

@@ -2,7 +2,8 @@
 //
 // A second process follows its system calls with ptrace, so native code and child processes are covered, no privilege
 // is needed, and the sandbox can be left again. What the program writes goes to a scratch folder, where only it finds
-// it. This guards against a program's ordinary work, and not against one that tries to get out.
+// it, and servers are not asked for changes. This guards against a program's ordinary work, and not against one that
+// tries to get out.
 #pragma once
 
 #include <filesystem>

@@ -64,8 +64,9 @@ SystemCall describe_system_call(long number) {
     case SYS_connect: return {kConnect};
     case SYS_getcwd: return {kGetFolder};
 
-    case SYS_write: case SYS_pwrite64: return {kWrite, kDescriptor};
+    case SYS_write: case SYS_pwrite64: case SYS_sendto: return {kWrite, kDescriptor};
     case SYS_writev: case SYS_pwritev: case SYS_pwritev2: return {kWriteVector, kDescriptor};
+    case SYS_sendmsg: return {kSendMessage, kDescriptor};
     case SYS_sendfile: return {kTransfer, kDescriptor};
     case SYS_copy_file_range: case SYS_splice: return {kTransfer, {.folder = 2}};
     case SYS_ftruncate: case SYS_fallocate: case SYS_fchmod: case SYS_fchown: case SYS_fsetxattr:

@@ -23,6 +23,7 @@ enum class FileUse : std::uint8_t {
   // These go by a descriptor, which is the argument `folder`.
   kWrite,
   kWriteVector,
+  kSendMessage,
   kTransfer,
   kChange,
   kControl,

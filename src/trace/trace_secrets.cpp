@@ -1,18 +1,43 @@
 #include "trace/trace_secrets.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
+#include "base/secret_names.h"
 #include "base/secrets.h"
 
 namespace opscope {
+namespace {
+
+// The texts that ops were given under the names of secrets, with those names.
+std::map<TextId, std::string_view> secret_arguments(const Trace& trace) {
+  std::set<std::string_view> names;
+  for (const OpType& type : trace.op_types) {
+    for (const TextId slot : type.slots) names.insert(trace.text(slot));
+  }
+  std::erase_if(names, [](std::string_view name) { return classify_name(name) == SecretName::kNone; });
+  std::map<TextId, std::string_view> found;
+  for (const Op& op : names.empty() ? std::span<const Op>() : trace.ops) {
+    for (const Scalar& scalar : op.scalars) {
+      if (scalar.kind == ScalarKind::kText && scalar.bits != 0 && names.contains(trace.slot_name(op, scalar.slot)))
+        found[static_cast<TextId>(scalar.bits)] = trace.slot_name(op, scalar.slot);
+    }
+  }
+  return found;
+}
+
+}  // namespace
 
 void mask_secrets_in(Trace& trace) {
-  const auto mask = [&](std::string_view& text, TextKind kind) {
-    const std::string masked = mask_secrets(text, kind);
+  const auto replace = [&](std::string_view& text, const std::string& masked) {
     if (masked == text) return;
     char* const kept = static_cast<char*>(trace.arena->allocate(masked.size(), 1));
     text = {kept, std::ranges::copy(masked, kept).out};
   };
+  const auto mask = [&](std::string_view& text, TextKind kind) { replace(text, mask_secrets(text, kind)); };
+  for (const auto& [id, name] : secret_arguments(trace))
+    replace(trace.texts[id].bytes, mask_named_value(name, trace.text(id)));
   std::vector<TextKind> kinds(trace.texts.size(), TextKind::kName);
   for (const Frame& frame : trace.frames) kinds[frame.source] = TextKind::kCode;
   for (std::size_t id = 1; id < kinds.size(); ++id) mask(trace.texts[id].bytes, kinds[id]);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/held_file.h"
 #include "sandbox/overlay.h"
+#include "sandbox/requests.h"
 #include "sandbox/tracee.h"
 #include "scratch_folder.h"
 
@@ -35,6 +36,15 @@ TEST(HeldFile, DoesNotMakeItsFileAgain) {
   ::close(ours.descriptor());
   std::filesystem::remove(ours.path());
   EXPECT_THROW(ours.descriptor(), Error);
+}
+
+TEST(Requests, OnlyThoseThatReadAreSent) {
+  using namespace std::string_literals;
+  const std::string hello = "\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03"s;
+  for (const std::string& bytes : {"PUT /bucket/last.ckpt HTTP/1.1\r\n"s, "SSH-2.0-OpenSSH"s, hello})
+    EXPECT_TRUE(may_change_server(bytes)) << bytes;
+  for (const std::string& bytes : {"GET /a HTTP/1.1\r\n"s, "POST training loss"s, hello + "opscope-dry-run", ""s})
+    EXPECT_FALSE(may_change_server(bytes)) << bytes;
 }
 
 class OverlayTest : public testing::Test {

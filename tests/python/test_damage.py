@@ -181,7 +181,8 @@ def test_runs_are_called_identical_only_as_far_as_they_could_be_read(copy):
     assert opscope.compare(FIXTURE, copy).to_dict()["partial"] is False
     steps = copy / "rank-0" / "steps-00000000.ops"
     steps.write_bytes(steps.read_bytes()[:-3])
-    assert cli("compare", FIXTURE, copy).stdout.startswith("The runs are bit-identical in what could be read.")
+    first_line = "The runs are bit-identical in steps 0-1, as far as they could be read;"
+    assert cli("compare", FIXTURE, copy).stdout.startswith(first_line)
     assert strict_json(cli("compare", FIXTURE, copy, "--json").stdout)["partial"] is True
 
 

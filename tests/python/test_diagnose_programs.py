@@ -55,7 +55,7 @@ def test_the_culprit_comes_first(program, run):
     assert diagnosis.findings, diagnosis
     first = diagnosis.findings[0]
     assert (line_in(first.details["stack"], program), first.phase, first.step) in marks(program), diagnosis
-    assert first.cause == CAUSES.get(program.stem, first.cause) != "unknown"
+    assert first.cause == CAUSES[program.stem] if program.stem in CAUSES else first.cause != "unknown"
     assert len(diagnosis.findings) == 1, diagnosis
     assert len(str(diagnosis).splitlines()) <= 40
 
@@ -64,7 +64,8 @@ def test_the_culprit_comes_first(program, run):
 def test_a_healthy_program_is_neither_stopped_nor_blamed(program, run):
     record(program, run, stop_on_nan=True)
     diagnosis = opscope.diagnose(run)
-    assert not diagnosis.findings, diagnosis
+    expected = ["crash"] if program.stem.endswith("_raises") else []
+    assert [finding.kind for finding in diagnosis.findings] == expected, diagnosis
     assert not diagnosis.warnings
 
 

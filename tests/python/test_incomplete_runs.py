@@ -76,7 +76,8 @@ def test_a_missing_step_file_is_named(original, copy, lost, words):
 
 def test_a_loss_that_went_wrong_outside_the_recorded_steps_is_told(tmp_path):
     cli("run", "-o", tmp_path / "run", "--steps", "2:4", write_script(tmp_path, TRAINING), 80, "nan")
-    assert "the loss of rank 0 was NaN or Inf in step 78" in warnings_of(tmp_path / "run")
+    (finding,) = opscope.diagnose(tmp_path / "run").findings
+    assert (finding.kind, finding.cause, finding.step) == ("nan", "not_recorded", 78)
     assert "lacks" not in warnings_of(tmp_path / "run")
 
 

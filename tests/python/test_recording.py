@@ -208,24 +208,25 @@ def fake_tensor():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    ("make", "special"),
+    ("make", "special", "count", "verdict"),
     [
-        (lambda: torch.eye(3).to_sparse(), "sparse"),
-        (lambda: torch.eye(3).to_sparse_csr(), "sparse"),
-        (lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]), "nested"),
-        (lambda: torch.quantize_per_tensor(torch.eye(3), 0.1, 0, torch.qint8), "quantized"),
-        (lambda: torch.eye(3).to_mkldnn(), "opaque"),
-        (lambda: torch.eye(3, device="meta"), None),
-        (fake_tensor, "fake"),
+        (lambda: torch.eye(3).to_sparse(), "sparse", 3, "clear"),
+        (lambda: torch.eye(3).to_sparse_csr(), "sparse", 3, "clear"),
+        (lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]), "nested", 5, "clear"),
+        (lambda: torch.quantize_per_tensor(torch.eye(3), 0.1, 0, torch.qint8), "quantized", None, "clear"),
+        (lambda: torch.eye(3).to_mkldnn(), "opaque", None, "inconclusive"),
+        (lambda: torch.eye(3, device="meta"), None, None, "inconclusive"),
+        (fake_tensor, "fake", None, "inconclusive"),
     ],
 )
-def test_tensors_without_plain_memory_are_recorded_without_a_digest(make, special, run):
+def test_tensors_without_plain_memory_are_digested_where_they_have_values(make, special, count, verdict, run):
     x = make()
     with opscope.record(run):
         x.clone()
-    op = recorded_ops(run, "--op", "clone")[-1]
-    assert [(tensor["special"], tensor["statistics"]) for tensor in op["outputs"]] == [(special, None)]
-    assert not opscope.diagnose(run).warnings
+    (tensor,) = recorded_ops(run, "--op", "clone")[-1]["outputs"]
+    assert (tensor["special"], tensor["statistics"] and tensor["statistics"]["count"]) == (special, count)
+    diagnosis = opscope.diagnose(run)
+    assert (diagnosis.verdict, bool(diagnosis.warnings)) == (verdict, verdict != "clear")
 
 
 def test_an_op_that_raises_is_marked(run):

@@ -62,7 +62,7 @@ def test_the_program_gets_its_arguments_input_and_own_sitecustomize(run, tmp_pat
         options = {"cwd": tmp_path, "input": "typed", "env": {"PYTHONPATH": str(tmp_path / "site")}}
         done = cli("run", f"--output={run}", *program, "-o", "--force", "a b", expect=7, **options)
         assert done.stdout == "['-o', '--force', 'a b'] typed True __main__ False\n"
-        assert done.stderr == "opscope: nothing was recorded.\n"
+        assert done.stderr.startswith("opscope: nothing was recorded. Either the program ran no PyTorch op, or")
     assert not run.exists()
 
 
@@ -74,7 +74,7 @@ def test_a_killed_run_keeps_every_finished_step_and_its_last_ops(run, tmp_path):
     step()
     """
     done = cli("run", "-o", run, write_script(tmp_path, TRAINING + source), expect=-signal.SIGKILL)
-    assert "has no end: the process was ended by SIGKILL after" in done.stderr
+    assert "The program was ended by SIGKILL in step 30, after" in done.stderr
     assert [op["step"] for op in recorded_ops(run, "--op", "addmm")] == list(range(31))
     assert len(recorded_ops(run, "--phase", "optimizer")) == 60
     last = recorded_ops(run)[-1]

@@ -3,6 +3,7 @@
 It is found through PYTHONPATH or opscope.pth. Any version of Python 3 may load this file.
 """
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -58,5 +59,9 @@ if SETTINGS and WATCHER not in sys.modules:
     if IS_DRY_RUN and not Path("/proc/opscope-sandbox").exists():
         load_opscope()
         importlib.import_module("opscope._autostart").protect_files()
+    if IS_DRY_RUN:
+        # A Python may be built without ssl.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("_opscope_checked_tls").install(contextlib.ExitStack())
     importlib.import_module(WATCHER).after_import("torch", start_recording)
 load_shadowed_sitecustomize()

@@ -77,6 +77,7 @@ struct Ends {
   std::optional<std::uint64_t> drift;    // the step from which the runs are too far apart to compare their tensors
   std::optional<Consequence> far_apart;  // where drift has taken the loss or the result to another value
   std::optional<std::uint64_t> common_damage;  // the step in which both runs have their first harmful NaN or Inf
+  std::optional<std::uint64_t> common_crash;   // the step in which both crash in the same way
   std::vector<std::uint64_t> steps;            // whose tensors were compared
   double rounding = 0;                         // of the coarsest type in use
   std::uint64_t measured = 0;
@@ -89,8 +90,8 @@ struct Ends {
   bool is_blind = false;       // to a loss, gradient, parameter or output, which has no statistics
 
   bool is_narrowed() const {
-    return drift || common_damage || unmeasured != 0 || has_unrecorded_steps || lengths_differ || is_unfinished ||
-           skips_tensors;
+    return drift || (common_damage && differ) || unmeasured != 0 || has_unrecorded_steps || lengths_differ ||
+           is_unfinished || skips_tensors;
   }
 };
 

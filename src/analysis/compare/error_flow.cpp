@@ -8,6 +8,7 @@
 
 #include "analysis/compare/alignment.h"
 #include "analysis/compare/loss_scale.h"
+#include "analysis/graph/links.h"
 
 namespace opscope {
 namespace {
@@ -55,6 +56,8 @@ ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const
 }
 
 void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate) {
+  if (number > step_ + 1 || (number != 0 && !reference_.steps().contains(number - 1)))
+    take_up_after_gap(reference, candidate);
   step_ = number;
   scale_ = relative_loss_scale(reference_, candidate_, number, options_);
   if (scale_ != 1 && std::ranges::count(result_.loss_scales, scale_) == 0) result_.loss_scales.push_back(scale_);
@@ -113,6 +116,19 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
     join_final_values(reference, candidate);
   }
   if (is_skipped) forget_parameters();
+}
+
+// What the steps that were left out have done to the parameters and the optimizer's state is for the ends to judge.
+void ErrorFlow::take_up_after_gap(const StepIndex& reference, const StepIndex& candidate) {
+  for (const auto& [tracked, ours] : candidate.updates) {
+    const auto theirs = reference.updates.find(tracked_partners_[tracked].value_or(reference_.tracked().size()));
+    if (theirs == reference.updates.end() || theirs->second.before == nullptr || ours.before == nullptr) continue;
+    const auto gap = measure_gap(reference_.trace(), *theirs->second.before, candidate_.trace(), *ours.before, 1);
+    if (!gap || gap->is_discrete) continue;
+    const auto error = static_cast<float>(gap->error);
+    for (const Value* value : written_values(candidate_.trace(), *ours.before))
+      states_[candidate_.position(*value)] = {.error = error, .noise = error, .is_known = true};
+  }
 }
 
 // After an update in one run only, they may differ by any amount.

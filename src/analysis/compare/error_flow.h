@@ -73,6 +73,7 @@ class ErrorFlow {
   static void absorb(State& whole, const State& part, double weight = 1);
   std::optional<Gap> measure(const Value& reference, const Value& candidate) const;
   void forget_parameters();
+  void take_up_after_gap(const StepIndex& reference, const StepIndex& candidate);
   void follow_unpaired(const Work& work);
   void follow_cast(const Work& work, const State& inflow, const Value& output);
   void follow_work(const Work& work);

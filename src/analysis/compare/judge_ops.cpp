@@ -32,8 +32,10 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
   const bool is_beyond = gap.is_discrete ? inflow.noise == 0 : gap.error > kTameMargin * noise;
   const auto arguments =
       differing_arguments(reference_, reference_work, candidate_, work, scale_, 1e-3 + 8 * host_noise_);
+  // Other code may make up later for what this op does otherwise, but then its result would be far off.
+  const bool is_like_for_like = work.has_same_source || (!is_beyond && inflow.unseen == nullptr && noise < kAgreeing);
   suspect.is_setting =
-      work.has_same_source && std::ranges::any_of(arguments, &ArgumentDifference::is_setting) && inflow.setting == 0;
+      is_like_for_like && std::ranges::any_of(arguments, &ArgumentDifference::is_setting) && inflow.setting == 0;
   if (suspect.is_setting) return as(Misstep::kArgument);
   if (!arguments.empty() && is_beyond) {
     const bool may_be_from_tensor = gap.error < 8 * host_noise_;

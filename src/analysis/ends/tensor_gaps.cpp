@@ -191,10 +191,16 @@ class EndMeter {
   }
 
   void add_parameters(const StepIndex& theirs, const StepIndex& ours, StepEnds& ends) const {
+    // A vector's gradient may be all rounding, by which Adam moves it in whole steps. The next loss shows if it
+    // matters.
+    const bool skips_vectors = std::ranges::any_of(
+        ends.gaps, [](const EndGap& gap) { return gap.kind == EndKind::kGradients && gap.error > 0; });
     PooledGap all;
     for (const auto& [tracked, update] : ours.updates) {
+      const Tracked& tensor = candidate_.tracked()[tracked];
       const auto other = theirs.updates.find(partners_[tracked].value_or(reference_.tracked().size()));
-      if (candidate_.tracked()[tracked].role != Role::kParameter || other == theirs.updates.end()) continue;
+      if (tensor.role != Role::kParameter || (skips_vectors && tensor.is_vector) || other == theirs.updates.end())
+        continue;
       const auto gap = measure(other->second.after, update.after);
       if (gap && !gap->differs_in_flaws && !gap->is_discrete) all.add(*gap);
     }

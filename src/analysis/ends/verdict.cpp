@@ -67,6 +67,7 @@ void conclude(Comparison& comparison, const Diagnosis& reference, const Diagnosi
     findings.push_back(*std::move(crash));
   } else if (candidate.crash) {
     ends.is_unfinished = true;
+    ends.common_crash = candidate.crash->place.step;
     comparison.warnings.push_back(
         fmt::format("in step {}, each run {}", candidate.crash->place.step, candidate.crash->explanation));
   }

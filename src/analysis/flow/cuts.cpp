@@ -14,6 +14,23 @@ bool is_explicit(CutKind kind) { return kind == CutKind::kDetach || kind == CutK
 // Round numbers turn up by chance.
 bool is_distinctive(double number) { return std::isfinite(number) && number * 1024 != std::round(number * 1024); }
 
+bool has_negative_number(const Op& op) {
+  return std::ranges::any_of(op.scalars, [](const Scalar& scalar) { return scalar.number() < 0; });
+}
+
+// Whether its terms have one sign, as branches of a model do, where a target is subtracted. `a - -b` adds up too.
+bool adds_up(const Trace& trace, const Op& op) {
+  const OpTraits traits = traits_for(trace.name(op));
+  bool is_difference = (traits.name != "add") != has_negative_number(op);
+  for (const Port& port : op.inputs) {
+    const Value* const term = trace.find_value(port.value);
+    const Op* const maker = term != nullptr ? trace.find_op(term->op) : nullptr;
+    const std::string_view name = maker != nullptr ? traits_for(trace.name(*maker)).name : "";
+    is_difference ^= name == "neg" || ((name == "mul" || name == "div") && has_negative_number(*maker));
+  }
+  return traits.is_sum && !is_difference;
+}
+
 bool is_better(const Cut& a, const Cut& b) {
   return std::pair(a.kind != CutKind::kNone && a.is_target, a.kind) <
          std::pair(b.kind != CutKind::kNone && b.is_target, b.kind);
@@ -73,7 +90,7 @@ Cuts::State Cuts::state_before(const Op& op, const Value& input, State after) co
     const Op* const maker = trace_.find_op(input.op);
     if (maker != nullptr && has_run(*maker)) return after;
     // Here a branch without a graph joins one that has.
-    cut.is_target = !after.feeds_layer && trace_.element_count(input) > 1 && !traits_for(trace_.name(op)).is_sum;
+    cut.is_target = !after.feeds_layer && trace_.element_count(input) > 1 && !adds_up(trace_, op);
     if (maker != nullptr && maker->created_node != 0 && trace_.label(input) == nullptr) {
       cut = {is_floating(trace_.layout(input).dtype) ? CutKind::kHistoryLost : CutKind::kNotDifferentiable,
              is_floating(trace_.layout(input).dtype) ? &op : maker, cut.is_target, true};

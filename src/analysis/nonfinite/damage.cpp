@@ -23,6 +23,21 @@ std::optional<Birth> blame_for_deliberate(const Lineage& lineage, DamageKind kin
                .first_step_here = op->step};
 }
 
+// Whether the Inf has come through a parameter or buffer that no backward pass or update had put it in.
+bool was_held_from_the_start(const Lineage& lineage, const Value* value, Flaw flaw) {
+  bool is_held = false;
+  while (value != nullptr) {
+    const Link& link = *lineage.link(*value, flaw);
+    const Op* const op = value->origin == Origin::kComputed ? lineage.trace().find_op(value->op) : nullptr;
+    const bool is_made_in_training = op != nullptr && op->phase != Phase::kForward &&
+                                     (link.previous != nullptr || link.birth->nature == Nature::kComputed);
+    is_held = !is_made_in_training && (is_held || lineage.trace().label(*value) != nullptr);
+    value = link.previous;
+    flaw = link.previous_flaw;
+  }
+  return is_held;
+}
+
 std::optional<DamageKind> kind_of_state(const Lineage& lineage, const Op& op, const Value& value) {
   const Label* const label = lineage.trace().label(value);
   if (label == nullptr || value.origin != Origin::kComputed) return std::nullopt;
@@ -97,9 +112,7 @@ std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::ui
 
   // A parameter may hold -Inf on purpose, and have done so since before the recording began.
   const bool is_state = kind == DamageKind::kParameter || kind == DamageKind::kOptimizerState;
-  const bool was_there_before = is_state && *flaw != Flaw::kNan &&
-                                (culprit.nature != Nature::kComputed || culprit.op->phase == Phase::kForward) &&
-                                lineage.trace().label(*culprit.value) != nullptr;
+  const bool was_there_before = is_state && *flaw != Flaw::kNan && was_held_from_the_start(lineage, value, *flaw);
   // Masks are -Inf or written out. A +Inf that arrives in the loss as it is was an accident after all.
   const bool is_accident = kind == DamageKind::kLoss && culprit.flaw == Flaw::kPosInf && !culprit.is_constant;
   if ((culprit.nature == Nature::kDeliberate && !is_accident) || was_there_before) {

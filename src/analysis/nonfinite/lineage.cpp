@@ -30,8 +30,10 @@ bool has_scalar(const Op& op, bool (*test)(double)) {
 bool is_nan(double number) { return std::isnan(number); }
 bool is_inf(double number) { return std::isinf(number); }
 
-bool has_negative_alpha(const Trace& trace, const Op& op) {
+// By a negative factor, or a base below one.
+bool turns_sign(const Trace& trace, const Op& op, const OpRules& rules) {
   return std::ranges::any_of(op.scalars, [&](const Scalar& scalar) {
+    if (rules.is_exponential) return scalar.number() < 1;
     return scalar.number() < 0 && trace.slot_name(op, scalar.slot) == "alpha";
   });
 }
@@ -196,7 +198,7 @@ Link Lineage::trace_view(const Value& value, Flaw flaw, const std::vector<const 
 
 Link Lineage::trace_computed(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
   const OpRules& op_rules = rules(op);
-  const bool keeps_sign = op_rules.keeps_inf_sign && !has_negative_alpha(trace_, op);
+  const bool keeps_sign = op_rules.keeps_inf_sign && !turns_sign(trace_, op, op_rules);
   const auto inherit_same = [&](const std::vector<const Value*>& from) {
     return flaw == Flaw::kNan || keeps_sign ? inherit(from, {flaw}) : inherit(from, {Flaw::kPosInf, Flaw::kNegInf});
   };

@@ -45,14 +45,14 @@ OpRules rules_for(std::string_view qualified_name) {
                                            "index_fill", "scatter", "constant_pad_nd", "where", "threshold"});
   rules.is_elementwise = is_copy || rules.singularity != Singularity::kNone ||
                          is_one_of(name, {"add", "sub", "rsub", "mul", "exp", "exp2", "expm1", "sinh", "cosh"});
-  rules.keeps_inf_sign = is_copy || rules.selects || rules.writes_constant ||
-                         is_one_of(name, {"add", "exp", "exp2", "expm1", "log", "cat", "stack", "sum", "mean", "max",
+  rules.is_exponential = is_one_of(name, {"exp", "exp2", "expm1"}) || qualified_name == "aten::pow.Scalar";
+  rules.keeps_inf_sign = is_copy || rules.selects || rules.writes_constant || rules.is_exponential ||
+                         is_one_of(name, {"add", "log", "log2", "log10", "log1p", "cat", "stack", "sum", "mean", "max",
                                           "amax", "maximum", "logsumexp", "triu", "tril", "index", "gather"});
   rules.is_softmax =
       mentions(name, "softmax") || mentions(name, "attention") || mentions(name, "transformer") || name == "logsumexp";
   rules.reads_number = name == "_local_scalar_dense";
   rules.is_linear = is_copy || is_one_of(name, {"mul", "div", "add", "sub", "rsub", "neg", "sum", "mean", "ldexp"});
-  rules.is_exponential = is_one_of(name, {"exp", "exp2", "expm1"}) || qualified_name == "aten::pow.Scalar";
   return rules;
 }
 

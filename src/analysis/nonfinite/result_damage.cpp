@@ -83,6 +83,11 @@ bool tests_values(const Trace& trace, const Op& op) {
   return result != nullptr && trace.layout(*result).dtype == DType::kBool;
 }
 
+bool reads_truth(const Lineage& lineage, const Op& op) {
+  const auto is_truth = [&](const Value* input) { return !is_floating(lineage.trace().layout(*input).dtype); };
+  return lineage.rules(op).reads_number && std::ranges::all_of(lineage.inputs_of(op, 0), is_truth);
+}
+
 // Looks at the ops of the last few source lines before an uncaught exception.
 void find_exception_damage(const Lineage& lineage, DamageReport& report) {
   const Trace& trace = lineage.trace();
@@ -91,13 +96,16 @@ void find_exception_damage(const Lineage& lineage, DamageReport& report) {
   constexpr std::uint32_t kLinesOfHandling = 6;
   const StackId exception = trace.ending->stack;
   std::unordered_set<FrameId> lines;
+  bool has_branched = false;
   for (auto op = trace.ops.rbegin(); op != trace.ops.rend(); ++op) {
     lines.insert(line_of(trace, *op));
     if (lines.size() > kLines) return;
+    // A test that the program never reads, as that inside nanmean, has decided nothing.
+    has_branched |= op->threw || reads_truth(lineage, *op);
     const bool has_refused = op->threw && op == trace.ops.rbegin();
     // An older recording does not say where the exception was raised.
-    const bool is_test =
-        tests_values(trace, *op) && (exception == 0 || leads_to_exception(trace, *op, exception, kLinesOfHandling));
+    const bool is_test = has_branched && tests_values(trace, *op) &&
+                         (exception == 0 || leads_to_exception(trace, *op, exception, kLinesOfHandling));
     const bool is_read = lineage.rules(*op).reads_number && leads_to_exception(trace, *op, exception, 1);
     if (!has_refused && !is_test && !is_read) continue;
     for (const Value* input : lineage.inputs_of(*op, 0)) {

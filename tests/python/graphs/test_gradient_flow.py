@@ -167,6 +167,12 @@ def bootstrapped_target(net, x):
     return (net.head(net.body(x))[:, 0] - target).square().mean()
 
 
+def negated_target(net, x):
+    with torch.no_grad():
+        target = net.side(x).max(-1).values
+    return (-target + net.head(net.body(x))[:, 0]).square().mean()
+
+
 def teacher_feeds_a_layer(net, x):
     with torch.no_grad():
         hint = net.side(x)
@@ -218,6 +224,7 @@ def update_teacher(net):
         (detached_features, {"prepare": lambda net: net.head.parameters()}, {"not_trained": BODY | SIDE}),
         (detached_target, {}, {"target": SIDE}),
         (bootstrapped_target, {}, {"target": SIDE}),
+        (negated_target, {}, {"target": SIDE}),
         (pseudo_labels, {}, {"target": SIDE}),
         (teacher_feeds_a_layer, {"after_step": update_teacher}, {"target": SIDE}),
         (logged_metric, {}, {"unused": SIDE}),

@@ -213,9 +213,10 @@ def test_a_leak_comes_before_the_all_clear(run, visit):
 def test_a_crash_comes_before_the_all_clear(run, tmp_path, visit):
     cli("run", "-o", run, write_script(tmp_path, "import torch; torch.ones(2) + 1; raise KeyError('<b>')"), expect=1)
     page = visit(report_of(run))
-    expect(page.locator("h1")).to_have_text("The program raised an exception after 0 steps: KeyError: '<b>'")
+    expect(page.locator("h1")).to_have_text("The program raised KeyError in step 0")
+    expect(page.locator("body")).to_contain_text("KeyError: '<b>'")
     expect(page.locator(".clear h1")).to_have_count(0)
-    expect(visit(report_of(run, run)).locator("h1")).to_contain_text("The candidate raised")
+    expect(visit(report_of(run, run)).locator("h1")).to_contain_text("The program raised")
 
 
 def test_sections_without_data_say_so(tmp_path, visit):

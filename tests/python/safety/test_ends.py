@@ -28,7 +28,7 @@ def test_drift_narrows_the_verdict(trained):
     assert (result.verdict, details["partial"]) == ("within_rounding", True), result
     assert first_line(result).endswith("; later steps have drifted too far apart to compare.")
     assert 0 < details["drift_step"] < 100
-    assert details["largest"]["step"] < details["drift_step"]
+    assert details["largest"] is None or details["largest"]["step"] < details["drift_step"]
 
 
 @pytest.mark.parametrize(("fault", "kind"), [("nan", "nonfinite"), ("shift", None), ("crash", "crash")])
@@ -39,7 +39,7 @@ def test_a_fault_after_drift_is_found(fault, kind, trained):
 
 
 @pytest.mark.parametrize("bf16", [False, True])
-@pytest.mark.parametrize("recording", [SMALL, {"steps": ":2"}, {"every": 97}], ids=str)
+@pytest.mark.parametrize("recording", [SMALL, {"steps": ":2"}, {"steps": "50:52"}, {"every": 97}], ids=str)
 def test_a_fault_in_steps_that_are_not_there_is_found_by_the_loss(recording, bf16, trained):
     reference = trained(recording, steps=400)
     finding = first_finding(reference, trained(recording, steps=400, shift=200, bf16=bf16))
@@ -70,8 +70,8 @@ def test_a_crash_is_told_with_its_line(trained):
     ("reference", "candidate", "words"),
     [
         ({"steps": 4}, {"steps": 6}, "in steps 0-3; one run has more steps"),
-        ({"nan": 2}, {"nan": 2}, "both have a harmful NaN or Inf in step 2"),
-        ({"crash": 2}, {"crash": 2}, "in steps 0-1; a run did not finish"),
+        ({"nan": 2}, {"nan": 2, "bf16": True}, "both have a harmful NaN or Inf in step 2"),
+        ({"crash": 2}, {"crash": 2}, "in steps 0-1; both crash in step 2"),
         ({"recording": {"skip_ops": "relu"}}, {"recording": {"skip_ops": "relu"}}, "in what could be compared"),
     ],
 )

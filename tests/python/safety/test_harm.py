@@ -43,6 +43,7 @@ def test_every_exception_of_a_signal_handler_reaches_the_program(run, tmp_path):
     def step():
         # Each has a line and a module that the recorder has not seen, and frees that module.
         random.seed(1)
+        torch.set_grad_enabled(True)  # the last exception may have struck inside the optimizer
         scaler = torch.amp.GradScaler("cpu")
         for batch in batches:
             with torch.autocast("cpu"):

@@ -158,7 +158,7 @@ def test_the_rank_is_torch_distributeds(under_run, run, tmp_path, python):
     """As under Lightning's launcher, rank 0 starts the others, and all have run ops before they know their ranks."""
     source = f"""
         import contextlib, os, subprocess, sys, opscope, torch
-        from torch.distributed import destroy_process_group, init_process_group
+        from torch.distributed import barrier, destroy_process_group, init_process_group
         rank = int(sys.argv[1])
         with {"contextlib.nullcontext()" if under_run else f"opscope.record('{run}')"}:
             torch.ones(2)
@@ -166,6 +166,7 @@ def test_the_rank_is_torch_distributeds(under_run, run, tmp_path, python):
             other = subprocess.Popen([sys.executable, __file__, "1"], env=env) if rank == 0 else None
             init_process_group("gloo", "file://{tmp_path}/store", rank=rank, world_size=2)
             torch.full((1,), rank)
+            barrier()
             destroy_process_group()
             if other:
                 assert other.wait() == 0

@@ -89,7 +89,7 @@ def test_results_without_statistics_get_no_verdict(program, options, run):
         program()
     assert cli("diagnose", run, expect=2).stdout.startswith("No verdict")
     assert "statistics" in cli("precision", run, expect=2).stderr
-    assert "No verdict" in opscope.report(run).text()
+    assert "No verdict" in str(opscope.report(run))
 
 
 def test_a_tensor_without_statistics_on_the_way_narrows_the_verdict(run):
