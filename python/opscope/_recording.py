@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from opscope import _adapter, _compiled, _core, _hooks, _ranks
+from opscope import _adapter, _compiled, _core, _exits, _hooks, _ranks
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, RecordSettings, StepSignal
 from opscope._labels import Labels
@@ -66,6 +66,7 @@ class Recording:
         with _hooks.install(self.training) as undo:
             undo.callback(places.release)
             vitals.install(undo)
+            _exits.install(undo)
             _ranks.follow_default_group(undo)
             _compiled.install(undo, self.settings.eager)
             if self.settings.dry_run:

@@ -13,7 +13,6 @@ from opscope import _core, _environment, _recording
 from opscope._autostart import attempt
 from opscope._results import Diagnosis
 from opscope._shield import exception_text
-from opscope._wrapping import watch_calls
 
 DRY_STEPS = 3
 
@@ -32,11 +31,6 @@ def exit_after_dry_steps() -> None:
 def is_helper_process() -> bool:
     """Whether multiprocessing started it afresh, as it does for some DataLoader workers."""
     return any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
-
-
-def note_sudden_exit(status: object) -> None:
-    if isinstance(status, int):
-        _core.note_exit(status & 0xFF)
 
 
 def begin(settings: _core.RecordSettings, default_rank: int) -> _recording.Recording:
@@ -84,8 +78,6 @@ def start(settings: _core.RecordSettings) -> None:
             _recording.refuse_real_training(contextlib.ExitStack())
         return
     atexit.register(end_at_exit, begin(settings, 0))
-    # Otherwise a rank that ends this way could not be told from one that was killed.
-    watch_calls(contextlib.ExitStack(), os, "_exit", note_sudden_exit)
     # Python waits for the program's threads before atexit, and a failed job may hang there until it is killed.
     if (before_joining_threads := getattr(threading, "_register_atexit", None)) is not None:
         with contextlib.suppress(RuntimeError):  # torch was imported during shutdown

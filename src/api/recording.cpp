@@ -89,6 +89,12 @@ void note_exit(std::optional<int> status) {
   });
 }
 
+void take_back_exit() {
+  with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+    if (!recorder.folder().empty()) ::unlink(exit_file_path(recorder.folder()).c_str());
+  });
+}
+
 std::optional<Diagnosis> check_for_damage() {
   std::optional<Diagnosis> result;
   with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {

@@ -21,8 +21,9 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
 // Renames this process's folder if its rank has turned out to be another, or if a better name has come free.
 void settle_rank();
 
-// For the recording that lasts as long as its process. Without a status, that of the process's exit will be noted.
+// For a recording that ends with its process. Without a status, that of the process's exit will be noted.
 void note_exit(std::optional<int> status);
+void take_back_exit();
 
 // The diagnosis of the latest steps, if something non-finite has appeared since the last call and has done damage.
 std::optional<Diagnosis> check_for_damage();

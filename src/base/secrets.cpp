@@ -106,7 +106,7 @@ class ValueFinder {
     const bool is_option = name.starts_with('-');
     const bool is_compared = separator.find("==") != kNowhere || separator.find("!=") != kNowhere;
     const bool is_assigned =
-        separator.find_first_of("=:%") != kNowhere && !(is_compared && kind == SecretName::kAmbiguous);
+        separator.find_first_of("=:%") != kNowhere && (!is_compared || kind != SecretName::kAmbiguous);
     const bool is_listed = separator.find(',') != kNowhere;
 
     if (const auto quote = opening_quote(at); quote != kNowhere) {

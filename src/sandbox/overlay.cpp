@@ -83,7 +83,7 @@ Place Overlay::resolve(pid_t process, const std::string& start, const std::strin
 // Nothing for a link in /proc to a pipe, a deleted file or a standard stream, which only the kernel can follow.
 std::optional<std::string> Overlay::link_target(const std::string& seen, const std::string& actual) const {
   std::error_code error;
-  const std::string target = fs::read_symlink(actual, error);
+  std::string target = fs::read_symlink(actual, error);
   if (error) throw Refusal{error.value()};
   if (!lies_in(seen, "/proc")) return target;
   const auto file = target.starts_with('/') ? link_status(target) : std::nullopt;
@@ -121,7 +121,7 @@ bool Overlay::is_protected(const std::string& actual) const {
 bool Overlay::is_protected_file(const std::string& descriptor_link) const {
   struct stat file{};
   if (::stat(descriptor_link.c_str(), &file) != 0) return errno != ENOENT;
-  if (!(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)) || file.st_nlink == 0 || is_stream(file)) return false;
+  if ((!S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode)) || file.st_nlink == 0 || is_stream(file)) return false;
   std::error_code error;
   const std::string path = fs::read_symlink(descriptor_link, error);
   return error || (path.starts_with('/') && is_protected(path));

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <charconv>
 #include <csignal>
 #include <fstream>
 #include <sstream>
@@ -97,7 +98,8 @@ void enter_sandbox(const SandboxRules& rules) {
   if (middle > 0) TEMP_FAILURE_RETRY(::waitpid(middle, nullptr, 0));
 
   std::string answer = receive(channel.get());
-  if (const pid_t supervisor = std::atoi(answer.c_str()); supervisor > 0) {  // NOLINT(cert-err34-c)
+  if (pid_t supervisor = 0;
+      std::from_chars(answer.data(), answer.data() + answer.size(), supervisor).ec == std::errc{}) {
     ::prctl(PR_SET_PTRACER, supervisor);
     send(channel.get(), kReady);
     answer = receive(channel.get());

@@ -60,7 +60,8 @@ void Tracee::finish_call() {
   if (!std::exchange(is_changed_, false)) return;
   exchange_registers(PTRACE_GETREGSET, id_, changed_);
   for (const auto argument : kArguments) changed_.*argument = original_.*argument;
-  if (answer_) changed_.*kResult = static_cast<Register>(*std::exchange(answer_, std::nullopt));
+  if (answer_) changed_.*kResult = static_cast<Register>(*answer_);
+  answer_.reset();
   exchange_registers(PTRACE_SETREGSET, id_, changed_);
 }
 

@@ -56,9 +56,8 @@ ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const
 }
 
 void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate) {
-  if (number > step_ + 1 || (number != 0 && !reference_.steps().contains(number - 1)))
-    take_up_after_gap(reference, candidate);
   step_ = number;
+  take_up_after_gap(reference, candidate);
   scale_ = relative_loss_scale(reference_, candidate_, number, options_);
   if (scale_ != 1 && std::ranges::count(result_.loss_scales, scale_) == 0) result_.loss_scales.push_back(scale_);
   forward_values_.clear();
@@ -120,6 +119,7 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
 
 // What the steps that were left out have done to the parameters and the optimizer's state is for the ends to judge.
 void ErrorFlow::take_up_after_gap(const StepIndex& reference, const StepIndex& candidate) {
+  if (step_ == 0 || (reference_.steps().contains(step_ - 1) && candidate_.steps().contains(step_ - 1))) return;
   for (const auto& [tracked, ours] : candidate.updates) {
     const auto theirs = reference.updates.find(tracked_partners_[tracked].value_or(reference_.tracked().size()));
     if (theirs == reference.updates.end() || theirs->second.before == nullptr || ours.before == nullptr) continue;

@@ -37,10 +37,8 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
   suspect.is_setting =
       is_like_for_like && std::ranges::any_of(arguments, &ArgumentDifference::is_setting) && inflow.setting == 0;
   if (suspect.is_setting) return as(Misstep::kArgument);
-  if (!arguments.empty() && is_beyond) {
-    const bool may_be_from_tensor = gap.error < 8 * host_noise_;
-    if (!may_be_from_tensor) return as(Misstep::kArgument);
-  }
+  const bool may_be_from_tensor = gap.error < 8 * host_noise_;
+  if (!arguments.empty() && is_beyond && !may_be_from_tensor) return as(Misstep::kArgument);
   if (is_draw(work, inflow)) return gap.error > kRuined && inflow.noise < kAgreeing ? as(draw) : std::nullopt;
 
   if (inflow.unseen != nullptr && !gap.is_discrete) {

@@ -75,7 +75,7 @@ class EndsJudge {
     if (error <= allowed) return;
     // In low precision, one token that is chosen otherwise changes all the outputs after it.
     const bool may_be_choice = gap.kind == EndKind::kOutput && series_.rounding > kLowPrecision;
-    const bool is_leap = error > std::max(5 * flips, kLeap * earlier) && !(follows_gap_ && earlier > 0);
+    const bool is_leap = error > std::max(5 * flips, kLeap * earlier) && (!follows_gap_ || earlier == 0);
     if (is_leap && !may_be_choice && !result_.drift) {
       result_.leap = {step, gap, allowed * gap.error / error};
       return;

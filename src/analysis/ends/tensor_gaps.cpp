@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "analysis/compare/alignment.h"
 #include "analysis/compare/gap.h"

@@ -61,7 +61,8 @@ void conclude(Comparison& comparison, const Diagnosis& reference, const Diagnosi
   }
   if (ends.finding) {
     const std::uint64_t steps_later = ends.finding->kind == "unexplained" ? 1 : 0;
-    put_first(*std::exchange(ends.finding, std::nullopt), steps_later, findings);
+    put_first(std::move(*ends.finding), steps_later, findings);
+    ends.finding.reset();
   }
   if (auto crash = lone_crash(reference.crash, candidate.crash)) {
     findings.push_back(*std::move(crash));

@@ -1,11 +1,12 @@
 """What has no statistics, was not recorded or has crashed gets no all-clear."""
 
 import signal
+import subprocess
 
 import pytest
 import torch
 from safety_support import MLP, answer, line_with, record, torchrun
-from support import cli, line_in, write_script
+from support import OPSCOPE, cli, line_in, write_script
 from torch import nn
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._pytree import tree_map_only
@@ -168,6 +169,28 @@ def test_a_death_without_an_exception_is_told_also_below_a_launcher(arguments, s
     text = cli("diagnose", run, expect=1).stdout
     assert text.startswith(f"{headline}\n\nIts last recorded op was at:")
     assert f"mlp.py:{line_with(MLP, 'optimizer.step()')}" in text
+
+
+@pytest.mark.parametrize("under_run", [True, False])
+@pytest.mark.parametrize(
+    ("ending", "kinds"),
+    [
+        ("os._exit(0)", []),
+        ("os.execlp('true', 'true')", []),
+        ("with contextlib.suppress(OSError): os.execv('/missing', ['missing'])", ["crash"]),
+    ],
+)
+def test_leaving_without_a_shutdown_is_no_crash(ending, kinds, under_run, run, tmp_path, python):
+    source = f"""
+        import contextlib, os, opscope, torch
+        with {"contextlib.nullcontext()" if under_run else f"opscope.record('{run}')"}:
+            torch.ones(2)
+            {ending}
+            os.kill(os.getpid(), 9)
+    """
+    command = ["bash", "-c", '"$@"; true', "bash", python, write_script(tmp_path, source)]
+    subprocess.run([OPSCOPE, "run", "-o", run, "--", *command] if under_run else command, check=True)
+    assert [finding.kind for finding in opscope.diagnose(run).findings] == kinds
 
 
 def test_ctrl_c_is_no_crash_and_no_plain_all_clear(run):
