@@ -17,6 +17,7 @@ from torch.utils import _foreach_utils
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from opscope import _dry_saving
 from opscope._core import Error, is_recording
 from opscope._wrapping import AnyFunction, wrap
 
@@ -36,6 +37,12 @@ def has_fractions(tensor: torch.Tensor) -> bool:
 
 def may_be_real(tensor: torch.Tensor) -> bool:
     return tensor.numel() <= (1 if has_fractions(tensor) else MOST_REAL_BYTES // tensor.element_size())
+
+
+def is_on_meta(args: Any, kwargs: Any) -> bool:
+    if (device := kwargs.get("device")) is not None:
+        return torch.device(device).type == "meta"
+    return any(tensor.is_meta for tensor in tensors_in(args)[:1])
 
 
 def stand_in(tensor: torch.Tensor) -> torch.Tensor:
@@ -76,6 +83,9 @@ class DryRun(TorchDispatchMode):
             return op(*args, **kwargs)
         if fakes:
             return self._run_on_fakes(op, args, kwargs, fakes)
+        # A skeleton takes no memory, now or in the real run.
+        if is_on_meta(args, kwargs):
+            return op(*args, **kwargs)
         # The program's real weights are never written.
         if any(tensor.untyped_storage() not in self._own_storages for tensor in written_by(op, args, kwargs)):
             return self._pretend(op, args, kwargs)
@@ -146,15 +156,6 @@ def on_stand_in(method: AnyFunction) -> AnyFunction:
     return wrapper
 
 
-def save_nothing(save: AnyFunction) -> Callable[..., None]:
-    """Fake tensors cannot be saved, and the program may go on to rename or upload its file."""
-
-    def wrapper(obj: object, f: Any, *args: Any, **kwargs: Any) -> None:
-        save({}, f)
-
-    return wrapper
-
-
 def refuse_cuda(_: AnyFunction) -> Callable[[], None]:
     def wrapper() -> None:
         raise Error("a dry run can use CUDA only on a machine that has it; have the program choose the CPU here")
@@ -166,7 +167,7 @@ def install(undo: contextlib.ExitStack) -> None:
     """Make this thread's new tensors fake, until `undo` is closed."""
     for name in ("__format__", "numpy", "tolist"):
         wrap(undo, FakeTensor, name, on_stand_in)
-    wrap(undo, torch, "save", save_nothing)
+    _dry_saving.install(undo)
     if not torch.cuda.is_available():
         wrap(undo, torch.cuda, "_lazy_init", refuse_cuda)
     # On a GPU, real tensors are updated all at once, which takes more memory than one by one.

@@ -1,22 +1,22 @@
 """Starts and ends this process's recording."""
 
 import contextlib
+import functools
 import os
 import platform
-import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
 
-from opscope import _adapter, _compiled, _core, _exits, _hooks, _ranks
+from opscope import _adapter, _compiled, _core, _hooks, _ranks
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, RecordSettings, StepSignal
+from opscope._exits import Exits, Failure
 from opscope._labels import Labels
 from opscope._places import Places
 from opscope._results import Diagnosis, NonFiniteError
-from opscope._shield import exception_text
 from opscope._training import Stopper, Training
 from opscope._wrapping import AnyFunction, wrap
 
@@ -40,6 +40,24 @@ def refuse_real_training(undo: contextlib.ExitStack) -> None:
         return wrapper
 
     wrap(undo, torch.autograd, "_engine_run_backward", around)
+
+
+def leave_unrecorded(settings: RecordSettings) -> None:
+    """For a child process that is no rank. If it trains, the verdicts must not pass for those on the whole job."""
+    if settings.dry_run:
+        refuse_real_training(contextlib.ExitStack())
+        return
+    note_once = functools.cache(lambda: _core.note_unrecorded_training(settings.folder))
+
+    def around(run_backward: AnyFunction) -> AnyFunction:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if not _nested:
+                note_once()
+            return run_backward(*args, **kwargs)
+
+        return wrapper
+
+    wrap(contextlib.ExitStack(), torch.autograd, "_engine_run_backward", around)
 
 
 def is_failure(exception: BaseException) -> bool:
@@ -66,7 +84,7 @@ class Recording:
         with _hooks.install(self.training) as undo:
             undo.callback(places.release)
             vitals.install(undo)
-            _exits.install(undo)
+            self._exits = Exits(undo, self.training)
             _ranks.follow_default_group(undo)
             _compiled.install(undo, self.settings.eager)
             if self.settings.dry_run:
@@ -86,12 +104,14 @@ class Recording:
     def _end(self, exception: BaseException | None) -> None:
         self.training.wind_up()
         _ranks.note_rank()
-        if exception is None or not is_failure(exception):
+        failure = self._exits.failure()
+        if exception is not None and is_failure(exception) and not (failure and isinstance(exception, SystemExit)):
+            failure = Failure.of(exception)
+        if failure is None:
             _core.stop(Outcome.FINISHED, "")
         else:
-            lines = [(frame.f_code, line or 0) for frame, line in traceback.walk_tb(exception.__traceback__)]
-            _core.note_exception_at(self._places, lines)
-            _core.stop(Outcome.EXCEPTION, exception_text(exception))
+            _core.note_exception_at(self._places, failure.lines)
+            _core.stop(Outcome.EXCEPTION, failure.text)
         self.remove_hooks()
 
     def remove_hooks(self) -> None:
@@ -162,11 +182,12 @@ def end_step() -> None:
 
 
 def _leave_to_parent() -> None:
-    is_dry_run = folder_of_dry_run() is not None
-    while _nested:
-        _nested.pop().remove_hooks()
-    if is_dry_run:
-        refuse_real_training(contextlib.ExitStack())
+    recordings = _nested[::-1]
+    _nested.clear()
+    for running in recordings:
+        running.remove_hooks()
+    for running in recordings:
+        leave_unrecorded(running.settings)
 
 
 os.register_at_fork(after_in_child=_leave_to_parent)

@@ -1,5 +1,6 @@
 """Follows the training loop: where steps end, which tensors are trained, and when to look for damage."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -46,7 +47,8 @@ class Training:
         self._older_optimizers = WeakOptimizers(_core.instances_of(Optimizer))
         self._inspected_optimizers = WeakOptimizers()
         self._has_new_optimizer = False
-        self._passes = 0
+        self.passes = 0
+        self.in_thread = threading.local()
         self._steps = 0
 
     @hook
@@ -54,9 +56,10 @@ class Training:
         roots = only_tensors(outputs)
         _core.begin_backward(handles(roots), handles(seeds or ()))
         self._has_accumulated |= accumulates
-        self._passes += 1
+        self.passes += 1
+        self.in_thread.has_trained = True
         # Names seldom change, so they are looked up ever more rarely.
-        if self._passes.bit_count() == 1 or _core.is_suspicious():
+        if self.passes.bit_count() == 1 or _core.is_suspicious():
             _, leaves = _core.walk_graph([root._cdata for root in roots])
             if self._backward_ends_steps is None:
                 self._backward_ends_steps = not self._has_optimizer(leaves)

@@ -74,8 +74,7 @@ def end_at_exit(started: _recording.Recording) -> None:
 def start(settings: _core.RecordSettings) -> None:
     follow_spawned_ranks(settings)
     if is_helper_process():
-        if settings.dry_run:
-            _recording.refuse_real_training(contextlib.ExitStack())
+        _recording.leave_unrecorded(settings)
         return
     atexit.register(end_at_exit, begin(settings, 0))
     # Python waits for the program's threads before atexit, and a failed job may hang there until it is killed.

@@ -6,6 +6,8 @@
 #include <map>
 #include <unordered_set>
 
+#include "trace/folder.h"
+
 namespace opscope {
 namespace {
 
@@ -105,7 +107,14 @@ class UncheckedFinder {
 
 UncheckedTensors find_unchecked(const Trace& trace) {
   if (trace.is_dry_run()) return {{"this is a dry run, whose tensors have no values"}, true};
-  return UncheckedFinder(trace).run();
+  UncheckedTensors unchecked = UncheckedFinder(trace).run();
+  if (std::error_code ignored; std::filesystem::exists(unrecorded_training_path(trace.folder.parent_path()), ignored)) {
+    unchecked.warnings.emplace_back(
+        "a child process has trained without being recorded; under `opscope run`, ranks from torchrun or "
+        "torch.multiprocessing.spawn are");
+    unchecked.hides_result |= trace.marks.empty();
+  }
+  return unchecked;
 }
 
 }  // namespace opscope

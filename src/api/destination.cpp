@@ -78,6 +78,7 @@ void clear_for(const Launch& own, const std::vector<Claimant>& peers, std::vecto
                             recording.string(), overwrite_option));
   }
   for (const Occupant& occupant : occupants) delete_trace(occupant.folder.path);
+  if (peers.empty()) ::unlink(unrecorded_training_path(recording).c_str());
   // An empty folder would pass for a rank that has lost its files, but a peer's may be just that new.
   for (const ProcessFolder& folder : peers.empty() ? list_process_folders(recording) : std::vector<ProcessFolder>{})
     ::rmdir(folder.path.c_str());

@@ -35,6 +35,36 @@ Diagnosis diagnose_process(const Trace& trace, const ProcessVitals& process, Ste
   return diagnosis;
 }
 
+// A process that has not trained, beside one of its rank that has trained to the end, was a probe or a helper.
+void excuse_helper(const ProcessVitals& process, std::span<const ProcessVitals> all, Diagnosis& diagnosis) {
+  const auto has_trained = [](const ProcessVitals& one) { return one.count("Training.steps").value_or(0) != 0; };
+  const auto has_done_the_work = [&](const ProcessVitals& other) {
+    return other.rank == process.rank && other.value("Run.state") == "finished" &&
+           (has_trained(other) || other.value("Process.birth") == process.value("Process.parent_birth"));
+  };
+  if (!diagnosis.crash || has_trained(process) || std::ranges::none_of(all, has_done_the_work)) return;
+  diagnosis.warnings.push_back(fmt::format("another process of rank {}, which finished no step, {}", process.rank,
+                                           diagnosis.crash->explanation));
+  diagnosis.crash.reset();
+  diagnosis.is_partial = true;
+}
+
+// Nothing unless some rank has several processes.
+std::vector<ProcessVitals> vitals_of_shared_ranks(const std::filesystem::path& recording,
+                                                  std::span<const RunPart> parts) {
+  std::vector<ProcessVitals> all;
+  if (std::ranges::adjacent_find(parts, {}, &RunPart::rank) == parts.end() || !std::filesystem::is_directory(recording))
+    return all;
+  for (const ProcessFolder& folder : list_process_folders(recording)) {
+    try {
+      all.push_back(read_process_vitals(folder));
+    } catch (const Error&) {
+      all.emplace_back();  // its own diagnosis tells of the damage
+    }
+  }
+  return all;
+}
+
 // Other machines' ranks may have been recorded on their own disks.
 void note_absent_ranks(const std::filesystem::path& recording, const std::vector<RunPart>& parts, Diagnosis& whole) {
   std::set<std::uint64_t> ranks;
@@ -53,11 +83,14 @@ Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps) {
   std::map<std::uint32_t, RankTail> tails;  // of each rank's latest process
   std::string hidden_hang;
   const std::vector<RunPart> parts = open_run(recording);
+  const std::vector<ProcessVitals> others = vitals_of_shared_ranks(recording, parts);
   for (const RunPart& part : parts) {
     try {
       const Trace trace = part.read({steps});
       const ProcessVitals process = vitals_of(trace);
-      merge_into(whole, diagnose_process(trace, process, steps));
+      Diagnosis own = diagnose_process(trace, process, steps);
+      excuse_helper(process, others, own);
+      merge_into(whole, std::move(own));
       if (parts.size() > 1 && steps.is_everything() && !trace.is_dump()) {
         auto tail = tail_of(trace, process);
         if (tail) tails[trace.rank] = std::move(*tail);

@@ -89,6 +89,10 @@ void note_exit(std::optional<int> status) {
   });
 }
 
+void note_unrecorded_training(const std::filesystem::path& recording) {
+  if (!recording.empty()) std::ofstream(unrecorded_training_path(recording)).close();
+}
+
 void take_back_exit() {
   with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
     if (!recorder.folder().empty()) ::unlink(exit_file_path(recorder.folder()).c_str());

@@ -25,6 +25,9 @@ void settle_rank();
 void note_exit(std::optional<int> status);
 void take_back_exit();
 
+// For a child process that has no recording of its own.
+void note_unrecorded_training(const std::filesystem::path& recording);
+
 // The diagnosis of the latest steps, if something non-finite has appeared since the last call and has done damage.
 std::optional<Diagnosis> check_for_damage();
 

@@ -47,6 +47,9 @@ void mask_known_forms(std::string& text) {
       {text_pattern(R"(://([^/\s'"]+|[^/\s:@'"]+:[0-9]*[^0-9/\s@'"][^\s@'"]*)@)"), "://***@"},
       {text_pattern(R"((?i)\b(bearer\s+)[\w.~+/=-]{4,})"), R"(\1***)"},
       {text_pattern(R"(((?:^|\s)(?:-u|--user)[ =]['"]?[\w.@-]+:)[^\s'"]+)"), R"(\1***)"},
+      {text_pattern(R"((\b(?:sshpass|login|mysql\w*)\s(?:[^;&|\n]*\s)?-p\s?['"]?)[^\s'"]+)"), R"(\1***)"},
+      {text_pattern(R"((\blogin['",\s]+(?:--[\w-]+['",\s]+)*)[\w-]{20,})"), R"(\1***)"},
+      {text_pattern(R"((?i)(<\w*(?:password|secret|token|key)>)[^<]+)"), R"(\1***)"},
       {text_pattern(R"((hooks\.slack\.com/\w+/|/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+)"), R"(\1***)"},
       {text_pattern(
            R"(\b((hf|gh[pousr]|gsk|r8|npm|[sr]k_live)_[A-Za-z0-9]{17,}|(AKIA|ASIA)[A-Z0-9]{16,}|dapi[0-9a-f]{32})"
@@ -73,7 +76,7 @@ class ValueFinder {
 
   std::string masked() && {
     static const RE2& named = text_pattern(
-        R"(([A-Za-z_-][\w.-]*)((?:\\*['"])?\]?(?:\s*:\s*str)?\s*(?:=>|[=!:]?=|:|%3[Dd])\s*|\\*['"],\s*|\s+is\s+|\s+))");
+        R"(([A-Za-z_-][\w.-]*)((?:\\*['"])?\]?(?:\s*:\s*str)?\s*(?:=>|[=!:]?=|:|%3[Dd])\s*|\\*['"],\s*|\s+is:?\s+|\s+))");
     re2::StringPiece match[3];
     for (std::size_t at = 0; named.Match(piece(text_), at, text_.size(), RE2::UNANCHORED, match, 3);) {
       at = static_cast<std::size_t>(match[0].data() - text_.data()) + match[0].size();
@@ -110,27 +113,52 @@ class ValueFinder {
     const bool is_listed = separator.find(',') != kNowhere;
 
     if (const auto quote = opening_quote(at); quote != kNowhere) {
-      const Span value{at, end_of_quoted(quote)};
+      const Span value{at, end_of_adjacent(quote)};
+      if (is_plain_key(name, value)) return;
       const bool is_its_value = is_assigned || is_option || (is_listed && kind != SecretName::kAmbiguous);
       if ((is_its_value && !unquoted({quote, value.end}).starts_with("--")) || is_token_like({quote, value.end}))
         found_.push_back(value);
-    } else if (is_assigned && kind != SecretName::kAmbiguous &&
-               (!is_in_words || text_[at] == '(' || text_[at] == '[')) {
-      find_in_expression(at);
+    } else if (is_listed && is_option && is_code_) {
+      find_default(at);
+    } else if (is_assigned &&
+               (!is_in_words || (kind != SecretName::kAmbiguous && (text_[at] == '(' || text_[at] == '[')))) {
+      find_in_expression(at, kind == SecretName::kAmbiguous);
     } else if (is_in_words && !is_listed && std::string_view(":{([$").find(text_[at]) == kNowhere) {
       const Span value{at, end_of_bare(at, kind == SecretName::kHeader && is_assigned)};
       const bool is_its_value = is_assigned ? name != "pass" || separator.find(':') == kNowhere
                                             : is_option && !text_.substr(at).starts_with("--");
-      if (value.end > at && (is_its_value || is_token_like(value))) found_.push_back(value);
+      if (value.end > at && ((is_its_value && !is_plain_key(name, value)) || is_token_like(value)))
+        found_.push_back(value);
     }
   }
 
   bool is_token_like(Span value) const { return looks_random(unquoted(value), 8); }
 
+  // That of a dict, as in "missing key: lm_head.weight".
+  bool is_plain_key(std::string_view name, Span value) const {
+    static const RE2& path = text_pattern(R"([a-z]+([._]+([a-z]+[0-9]?|[0-9]{1,3}))+)");
+    return name == "key" && RE2::FullMatch(piece(unquoted(value)), path);
+  }
+
+  // As in `add_argument("--token", type=str, default="abc")`.
+  void find_default(std::size_t at) {
+    constexpr std::string_view kDefault = "default=";
+    if (const std::size_t found = text_.find(kDefault, at); found != kNowhere)
+      find_in_expression(found + kDefault.size(), false);
+  }
+
+  // Python joins "abc" "def".
+  std::size_t end_of_adjacent(std::size_t quote) const {
+    const std::size_t end = end_of_quoted(quote);
+    const std::size_t next = text_.find_first_not_of(' ', end);
+    const bool goes_on = std::ranges::count(literals_, next, &Span::first) != 0 && is_quote(text_[next]);
+    return goes_on ? end_of_adjacent(next) : end;
+  }
+
   // As in `auth=("me", "abc")` and `password = given or "abc"`. The name of a variable to look up is no secret,
   // and nor is a short option or a pattern that a function is given.
-  void find_in_expression(std::size_t at) {
-    const bool is_list = text_[at] == '(' || text_[at] == '[';
+  void find_in_expression(std::size_t at, bool only_tokens) {
+    const bool is_list = at < text_.size() && (text_[at] == '(' || text_[at] == '[');
     for (int depth = 0; at < text_.size() && depth >= 0 && (depth > 0 || text_[at] != ','); ++at) {
       depth += std::string_view("([{").find(text_[at]) != kNowhere ? 1 : 0;
       depth -= std::string_view(")]}").find(text_[at]) != kNowhere ? 1 : 0;
@@ -140,7 +168,7 @@ class ValueFinder {
       const bool is_variable = content.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == kNowhere &&
                                classify_name(content) != SecretName::kNone;
       const bool is_option = depth > 0 && !is_list && (content.size() < 6 || content.find(' ') != kNowhere);
-      if (!is_variable && !is_option) found_.push_back(span);
+      if (!is_variable && !is_option && (!only_tokens || is_token_like(span))) found_.push_back(span);
       at = span.end - 1;
     }
   }
@@ -188,16 +216,19 @@ template <class Word, class Visit>
 void for_each_secret_value(std::span<Word> words, const Visit& visit) {
   static const RE2& plain_name = text_pattern(R"(\+*[\w.-]+)");
   bool follows_option = false;
+  bool takes_list = false;  // as --api-keys does
   for (Word& word : words) {
     const std::size_t equals = word.find('=');
     const std::string_view name = std::string_view(word).substr(0, equals);
     const bool is_secret = RE2::FullMatch(piece(name), plain_name) && classify_name(name) != SecretName::kNone;
-    if (std::exchange(follows_option, false) && !word.starts_with("--")) {
+    takes_list &= !word.starts_with('-');
+    if ((std::exchange(follows_option, false) && !word.starts_with("--")) || takes_list) {
       visit(word, 0);
     } else if (is_secret && equals != kNowhere) {
       visit(word, equals + 1);
     } else {
       follows_option = is_secret && word.starts_with('-');
+      takes_list = follows_option && name.ends_with('s') && !name.ends_with("ss") && !name.ends_with("credentials");
     }
   }
 }
@@ -207,7 +238,7 @@ void for_each_secret_value(std::span<Word> words, const Visit& visit) {
 std::string mask_secrets(std::string_view text, TextKind kind) {
   // Nearly all text has none of these, and a reader may have a million texts.
   static const RE2& hint = text_pattern(
-      R"((?i:key|token|secret|pass|pw|auth|cred|sig|cookie|bearer|[^a-z]pat)|://|-u|hook|telegram|[\w+=-]{20})"
+      R"((?i:key|token|secret|pass|pw|auth|cred|sig|cookie|bearer|[^a-z]pat)|://|-u|hook|telegram|login|mysql|[\w+=-]{20})"
       R"(|ya29|eyJ)");
   std::string masked(text);
   if (const auto* const values = learned.load(); values != nullptr && kind != TextKind::kName) {
@@ -231,6 +262,7 @@ std::vector<std::string> mask_command(std::vector<std::string> words) {
   for_each_secret_value(std::span(words), [](std::string& word, std::size_t at) { word.replace(at, kNowhere, kMask); });
   for (std::size_t i = 0; i < words.size(); ++i) {
     const bool is_login = i != 0 && (words[i - 1] == "-u" || words[i - 1] == "--user");
+    if (i > 1 && words[i - 1] == "-p" && words[i - 2].ends_with("sshpass")) words[i] = kMask;
     words[i] = is_login ? mask_secrets("-u " + words[i]).substr(3) : mask_secrets(words[i]);
   }
   return words;
@@ -251,6 +283,11 @@ void learn_secrets() {
   for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable)
     words.emplace_back(*variable);
   for_each_secret_value(std::span(words), learn);
+  static const RE2& login = text_pattern(R"(://[^/\s:@]*:([^\s@]+)@)");
+  std::ranges::copy(command_line(), std::back_inserter(words));
+  for (const std::string& word : words) {
+    if (std::string password; RE2::PartialMatch(word, login, &password)) learn(password, 0);
+  }
   static auto* const generations = new std::vector<const std::set<std::string>*>;
   if (known == nullptr || values != *known) learned = generations->emplace_back(new std::set(std::move(values)));
 }

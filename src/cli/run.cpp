@@ -90,7 +90,8 @@ std::string closing_words(const std::string& recording, const RecordSettings& se
   const std::uint64_t bytes = run_bytes(settings.folder);
   if (list_process_folders(settings.folder).empty()) {
     return fmt::format(
-        "nothing was recorded. Either the program ran no PyTorch op, or its Python did not load opscope: that takes "
+        "nothing was recorded. Either the program ran no PyTorch op, or it deleted the recording, or its Python did "
+        "not load opscope: that takes "
         "the variable {}, and either PYTHONPATH or opscope installed in that Python.\n",
         kRunVariable);
   }

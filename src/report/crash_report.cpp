@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <sstream>
+
 #include "report/op_text.h"
 #include "report/text.h"
 
@@ -33,7 +35,10 @@ std::string crash_story(const Crash& crash, bool with_rank) {
     text += (crash.is_last_op ? "\nIts last recorded op was at:\n\n" : "\n") + source_text(crash.place, "  ");
   }
   const bool has_more = crash.kind == CrashKind::kException || crash.kind == CrashKind::kVanished;
-  return has_more ? text + "\n" + paragraph("", shortened("It " + crash.explanation, kLongestMessage)) : text;
+  if (has_more) text += "\n";
+  std::istringstream message(has_more ? shortened("It " + crash.explanation, kLongestMessage) : "");
+  for (std::string line; std::getline(message, line);) text += paragraph("", line);
+  return text;
 }
 
 }  // namespace opscope

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "trace/vitals_file.h"
 
 namespace opscope {
 namespace fs = std::filesystem;
@@ -40,8 +41,8 @@ bool has_only_other_files(const fs::path& folder) {
   std::error_code ignored;
   if (fs::exists(index_path(folder), ignored)) return false;
   const fs::directory_iterator files(folder, ignored);
-  return files != end(files) && std::none_of(begin(files), end(files), [](const fs::directory_entry& file) {
-           return file.path().extension() == ".ops";
+  return files != end(files) && std::none_of(begin(files), end(files), [&](const fs::directory_entry& file) {
+           return as_step_file(file.path()) || file.path() == vitals_path(folder);
          });
 }
 
@@ -69,6 +70,7 @@ std::optional<StepFile> as_step_file(const fs::path& path) {
   return rest == ".ops" ? std::optional(file) : std::nullopt;
 }
 
+fs::path unrecorded_training_path(const fs::path& recording) { return recording / ".opscope-unrecorded"; }
 fs::path index_path(const fs::path& process_folder) { return process_folder / "index.ops"; }
 fs::path launch_path(const fs::path& process_folder) { return process_folder / "launch.txt"; }
 

@@ -33,6 +33,9 @@ struct StepFile {
 std::optional<ProcessFolder> as_process_folder(const std::filesystem::path& path);
 std::optional<StepFile> as_step_file(const std::filesystem::path& path);
 
+// Exists if a child process that is not recorded has trained.
+std::filesystem::path unrecorded_training_path(const std::filesystem::path& recording);
+
 std::filesystem::path index_path(const std::filesystem::path& process_folder);
 std::filesystem::path launch_path(const std::filesystem::path& process_folder);
 std::filesystem::path step_file_path(const std::filesystem::path& process_folder, std::uint64_t first_step,

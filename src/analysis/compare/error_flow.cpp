@@ -110,7 +110,7 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   join_up_to(std::numeric_limits<OpId>::max());
   if (!is_skipped) check_for_drift(candidate);
   if (reference.is_finished && candidate.is_finished && !is_skipped) find_missing_gradients(reference, candidate);
-  if (reference.is_finished == candidate.is_finished) {
+  if (end_alike(reference, candidate)) {
     join_updates(reference, candidate);
     join_final_values(reference, candidate);
   }

@@ -62,6 +62,7 @@ RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.
     note_tracked(op);
   }
   add_marks();
+  if (trace.properties.contains("dropped_steps")) note_cut_steps();
   find_final_values();
   find_junk();
 }
@@ -141,6 +142,16 @@ std::optional<std::size_t> RunIndex::track(const Value& value) {
   const bool is_vector = std::ranges::count_if(shape, [](std::int64_t size) { return size > 1; }) <= 1;
   tracked_.push_back({label->role, std::move(name), count, is_vector});
   return tracked_by_label_[label] = tracked_.size() - 1;
+}
+
+// A large step spans several files, and two runs that were kept within a size have lost other parts of it.
+void RunIndex::note_cut_steps() {
+  for (std::size_t i = 1; i < trace_.ops.size(); ++i) {
+    if (trace_.ops[i].id == trace_.ops[i - 1].id + 1) continue;
+    if (const auto before = steps_.find(trace_.ops[i - 1].step); before != steps_.end())
+      before->second.is_cut_short = !before->second.is_finished;
+    steps_.erase(trace_.ops[i].step);
+  }
 }
 
 void RunIndex::add_marks() {

@@ -41,6 +41,7 @@ struct StepIndex {
   std::uint32_t end_work = 0;
   std::uint32_t accumulations = 0;  // into one parameter's gradient
   bool is_finished = false;
+  bool is_cut_short = false;  // its last ops were dropped
   std::optional<double> scaler_scale;
   std::vector<const Mark*> losses;
   std::vector<const Value*> seeds;
@@ -48,6 +49,10 @@ struct StepIndex {
   std::map<std::size_t, const Value*> used_gradients;  // as the optimizer left them
   std::map<std::size_t, Update> updates;
 };
+
+inline bool end_alike(const StepIndex& a, const StepIndex& b) {
+  return a.is_finished == b.is_finished && !a.is_cut_short && !b.is_cut_short;
+}
 
 // One run, arranged for comparison.
 class RunIndex {
@@ -82,6 +87,7 @@ class RunIndex {
   void note_tracked(const Op& op);
   std::optional<std::size_t> track(const Value& value);
   void add_marks();
+  void note_cut_steps();
   void find_final_values();
   void find_junk();
 

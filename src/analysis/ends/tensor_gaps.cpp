@@ -114,7 +114,7 @@ class EndMeter {
         ends.loss_share = std::min(ends.loss_share, share_of_terms(reference_, value));
     }
     // A step that one run did not finish has other ends.
-    if (theirs.is_finished != ours.is_finished) return;
+    if (!end_alike(theirs, ours)) return;
     add_outputs(theirs, ours, ends);
     add_gradients(theirs, ours, scale, ends);
     if (!ends.is_skipped_once) add_parameters(theirs, ours, ends);

@@ -55,6 +55,11 @@ void conclude(Comparison& comparison, const Diagnosis& reference, const Diagnosi
   std::vector<Divergence>& findings = comparison.findings;
   auto damage = lone_damage(first_damage(reference), first_damage(candidate));
   if (damage) {
+    // A run that skips its bad batches keeps older parameters, for which their last update is not to blame.
+    std::erase_if(findings, [&](const Divergence& finding) {
+      return finding.op.phase == Phase::kOptimizer && !finding.consequences.empty() &&
+             finding.consequences.front().step > std::max(damage->op.step, finding.op.step + 1);
+    });
     put_first(*std::move(damage), 0, findings);
   } else if (const Finding* common = first_damage(candidate)) {
     ends.common_damage = common->damage_step;

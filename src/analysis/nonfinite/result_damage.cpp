@@ -44,13 +44,17 @@ void find_dropped_losses(const Lineage& lineage, const Mark* last_loss, Progress
   const Trace& trace = lineage.trace();
   const auto known_lines = loss_lines(lineage);
   std::unordered_set<std::uint64_t> survived;  // the places whose losses were dropped before training went on
+  std::unordered_set<ValueId> losses;          // and what is made of them, as by adding a term that starts only later
   bool is_after_training = last_loss == nullptr;
   std::optional<Damage> final_loss;
   for_each_output(trace, [&](const Op& op, const Value& value) {
     if (op.phase != Phase::kForward || !value.requires_grad) return;
     if (!is_after_training && op.id > last_loss->after_op) is_after_training = reads_parameter(lineage, op);
-    if (!trace.layout(value).shape.empty() || (last_loss != nullptr && !known_lines.contains(line_of(trace, op))))
+    if (!trace.layout(value).shape.empty()) return;
+    const auto is_loss = [&](const Port& port) { return losses.contains(port.value); };
+    if (last_loss != nullptr && !known_lines.contains(line_of(trace, op)) && std::ranges::none_of(op.inputs, is_loss))
       return;
+    losses.insert(value.id);
     const auto damage = as_damage(lineage, DamageKind::kLoss, op.step, &value);
     if (damage && is_perplexity(lineage, damage->culprit)) return;
     if (damage && !is_after_training) survived.insert(damage->culprit.place());

@@ -180,3 +180,21 @@ def test_exact_blames_uninitialised_memory_only_where_it_is_used(fill, tmp_path)
     result = opscope.compare(tmp_path / "1", tmp_path / "2", exact=True)
     expected = ("diverges", ["aten::sum"]) if fill is scatter_half else ("identical", [])
     assert (result.verdict, [finding.op for finding in result.findings]) == expected, result
+
+
+@pytest.mark.parametrize("layers", [30, 45, 60])
+def test_steps_that_have_lost_other_parts_raise_no_alarm(layers, tmp_path):
+    for low in (False, True):
+        with opscope.record(tmp_path / str(low), **SMALL):
+            torch.manual_seed(0)
+            branches = nn.ModuleList(nn.Linear(8, 8) for _ in range(layers))
+            optimizer = torch.optim.Adam(branches.parameters())
+            for _ in range(12):
+                x = torch.randn(8, 8)
+                with torch.autocast("cpu", enabled=low):
+                    loss = sum(branch(x).float() for branch in branches).square().mean()
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+    result = opscope.compare(tmp_path / "False", tmp_path / "True")
+    assert (result.verdict, result.to_dict()["partial"]) == ("within_rounding", True), result

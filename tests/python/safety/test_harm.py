@@ -97,7 +97,15 @@ def test_all_that_is_wrapped_can_be_pickled_and_copied(run):
     def functions():
         loader, scaler = torch.utils.data.DataLoader([1]), torch.amp.GradScaler("cpu")
         methods = [loader.__iter__, type(loader).__iter__, scaler.step, scaler.scale, torch.autocast.__enter__]
-        return [random.seed, np.random.seed, os._exit, os.execv, torch.autograd.graph._engine_run_backward, *methods]
+        return [
+            random.seed,
+            np.random.seed,
+            os._exit,
+            os.execv,
+            sys.exit,
+            torch.autograd.graph._engine_run_backward,
+            *methods,
+        ]
 
     before = functions()
     with opscope.record(run):

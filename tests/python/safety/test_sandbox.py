@@ -188,3 +188,27 @@ def test_a_process_that_a_launcher_starts_elsewhere_protects_itself(run, tmp_pat
     subprocess.run([python, "-c", source], env={**os.environ, "PYTHON_OPSCOPE_RUN": variables}, check=True)
     assert mine.read_text() == "mine"
     assert opscope.memory(run).text().startswith("Peak in a dry run")
+
+
+def test_a_pretrained_model_is_sized_as_it_runs_though_it_is_saved_at_each_step(run, tmp_path):
+    source = """
+        import sys, torch, transformers
+        config = transformers.GPT2Config(n_layer=2, n_embd=64, n_head=2, vocab_size=4096)
+        if len(sys.argv) > 1:
+            transformers.GPT2LMHeadModel(config).save_pretrained("saved")
+        model = transformers.GPT2LMHeadModel.from_pretrained("saved", dtype=torch.bfloat16)
+        optimizer, tokens = torch.optim.Adam(model.parameters()), torch.arange(8)[None]
+        for _ in range(3):
+            model(tokens, labels=tokens).loss.backward()
+            optimizer.step()
+            model.save_pretrained("saved")
+    """
+    (job := tmp_path / "job").mkdir()
+    record(tmp_path / "real", write_script(job, source), "first", cwd=job)
+    before = snapshot(job)
+    record(run, "--dry-run", job / "train.py", cwd=job)
+    assert snapshot(job) == before
+    dry, real = opscope.memory(run), opscope.memory(tmp_path / "real")
+    for category in ("parameters", "optimizer_state"):
+        assert dry.categories[category] == real.categories[category]
+    assert "nn.Embedding(" not in dry.text()

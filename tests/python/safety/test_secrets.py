@@ -46,12 +46,14 @@ def test_a_secret_of_the_environment_or_command_is_known_wherever_it_turns_up(ru
     source = """
         import os, sys, torch
         torch.ones(2)
+        word = os.environ["DATABASE"][8:-5]
         os.environ["LATE_TOKEN"] = "FAKE" + "late1"
-        raise ValueError(f"refused: {os.environ['SERVICE_KEY']}, {sys.argv[2]}, {os.environ['LATE_TOKEN']}.")
+        raise ValueError(f"refused: {os.environ['SERVICE_KEY']}, {sys.argv[2]}, {os.environ['LATE_TOKEN']}, {word}.")
     """
-    record(run, write_script(tmp_path, source), "--password", "FAKEword", env={"SERVICE_KEY": "FAKEvariable"}, expect=1)
+    env = {"SERVICE_KEY": "FAKEvariable", "DATABASE": "db://me:FAKElogin@host"}
+    record(run, write_script(tmp_path, source), "--password", "FAKEword", env=env, expect=1)
     assert secrets_in(stored_bytes(run)) == set()
-    assert "ValueError: refused: ***, ***, ***." in cli("diagnose", run, expect=1).stdout
+    assert "ValueError: refused: ***, ***, ***, ***." in cli("diagnose", run, expect=1).stdout
 
 
 def test_the_live_log_is_masked(run):
