@@ -39,12 +39,6 @@ def may_be_real(tensor: torch.Tensor) -> bool:
     return tensor.numel() <= (1 if has_fractions(tensor) else MOST_REAL_BYTES // tensor.element_size())
 
 
-def is_on_meta(args: Any, kwargs: Any) -> bool:
-    if (device := kwargs.get("device")) is not None:
-        return torch.device(device).type == "meta"
-    return any(tensor.is_meta for tensor in tensors_in(args)[:1])
-
-
 def stand_in(tensor: torch.Tensor) -> torch.Tensor:
     """A loss of 1 is finite and unremarkable, and 0 is a valid index."""
     return torch.full(tensor.shape, int(has_fractions(tensor)), dtype=tensor.dtype, device=tensor.device)
@@ -83,9 +77,6 @@ class DryRun(TorchDispatchMode):
             return op(*args, **kwargs)
         if fakes:
             return self._run_on_fakes(op, args, kwargs, fakes)
-        # A skeleton takes no memory, now or in the real run.
-        if is_on_meta(args, kwargs):
-            return op(*args, **kwargs)
         # The program's real weights are never written.
         if any(tensor.untyped_storage() not in self._own_storages for tensor in written_by(op, args, kwargs)):
             return self._pretend(op, args, kwargs)

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <queue>
 #include <ranges>
@@ -40,10 +41,41 @@ bool was_there_before(const MemoryBlock& block) {
   return block.predates_recording || block.made.kind == AllocationKind::kCarried;
 }
 
+// Fake tensors have their storage there too.
+bool is_plain_meta(const Trace& trace, const Layout& layout) {
+  return trace.text(layout.device) == "meta" && trace.text(layout.special) != "fake";
+}
+
+// Whether the program runs a model on the meta device, to size it, and none for real.
+bool runs_only_on_meta(const Trace& trace) {
+  bool runs_on_meta = false;
+  for (const Op& op : trace.ops) {
+    const bool is_model_work = op.module != 0 || op.created_node != 0 || op.phase == Phase::kBackward;
+    const Value* const result = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
+    if (!is_model_work || result == nullptr || result->origin != Origin::kComputed || op.inputs.empty()) continue;
+    const Layout& layout = trace.layout(*result);
+    const bool is_meta = is_plain_meta(trace, layout);
+    if (!is_meta && is_floating(layout.dtype) && trace.element_count(*result) > 1) return false;
+    runs_on_meta |= is_meta;
+  }
+  return runs_on_meta;
+}
+
+// A dry run counts all devices as one, but a skeleton that waits for its weights takes no memory on any.
+void drop_skeleton(const Trace& trace, std::vector<MemoryBlock>& blocks) {
+  if (runs_only_on_meta(trace)) return;
+  std::map<StorageId, bool> is_skeleton;
+  for (const Value& value : trace.values)
+    is_skeleton.try_emplace(value.storage, true).first->second &= is_plain_meta(trace, trace.layout(value));
+  std::erase_if(blocks,
+                [&](const MemoryBlock& block) { return block.made.storage != 0 && is_skeleton[block.made.storage]; });
+}
+
 class DeviceAnalysis {
  public:
   DeviceAnalysis(const Trace& trace, TextId device, StepRange range)
       : trace_(trace), device_(device), range_(range), blocks_(find_blocks(trace, device)) {
+    if (device == kAnyDevice) drop_skeleton(trace, blocks_);
     classify(trace, blocks_);
   }
 
@@ -174,21 +206,6 @@ std::vector<std::string> warnings_of(const Trace& trace) {
     warnings.emplace_back("steps were dropped to keep within --max-size, and the peak is of those that are left");
   }
   return warnings;
-}
-
-// Whether the program runs a model on the meta device, to size it, and none for real.
-bool runs_only_on_meta(const Trace& trace) {
-  bool runs_on_meta = false;
-  for (const Op& op : trace.ops) {
-    const bool is_model_work = op.module != 0 || op.created_node != 0 || op.phase == Phase::kBackward;
-    const Value* const result = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
-    if (!is_model_work || result == nullptr || result->origin != Origin::kComputed || op.inputs.empty()) continue;
-    const Layout& layout = trace.layout(*result);
-    const bool is_meta = trace.text(layout.device) == "meta";
-    if (!is_meta && is_floating(layout.dtype) && trace.element_count(*result) > 1) return false;
-    runs_on_meta |= is_meta;
-  }
-  return runs_on_meta;
 }
 
 }  // namespace

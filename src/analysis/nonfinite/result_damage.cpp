@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "analysis/nonfinite/damage.h"
@@ -47,6 +48,7 @@ void find_dropped_losses(const Lineage& lineage, const Mark* last_loss, Progress
   std::unordered_set<ValueId> losses;          // and what is made of them, as by adding a term that starts only later
   bool is_after_training = last_loss == nullptr;
   std::optional<Damage> final_loss;
+  std::map<std::uint64_t, Damage> first_by_place;  // an optimizer with a closure ends steps that it has skipped too
   for_each_output(trace, [&](const Op& op, const Value& value) {
     if (op.phase != Phase::kForward || !value.requires_grad) return;
     if (!is_after_training && op.id > last_loss->after_op) is_after_training = reads_parameter(lineage, op);
@@ -58,6 +60,7 @@ void find_dropped_losses(const Lineage& lineage, const Mark* last_loss, Progress
     const auto damage = as_damage(lineage, DamageKind::kLoss, op.step, &value);
     if (damage && is_perplexity(lineage, damage->culprit)) return;
     if (damage && !is_after_training) survived.insert(damage->culprit.place());
+    if (damage && is_after_training) first_by_place.try_emplace(damage->culprit.place(), *damage);
     // A later finite scalar means that the program has dealt with it.
     if (is_after_training && (damage || (final_loss && final_loss->step == op.step))) final_loss = damage;
     if (damage && damage->culprit.deliberate_inf == nullptr) {
@@ -65,7 +68,7 @@ void find_dropped_losses(const Lineage& lineage, const Mark* last_loss, Progress
     }
   });
   if (final_loss && progress == Progress::kOver && !survived.contains(final_loss->culprit.place())) {
-    report.damage.push_back(*final_loss);
+    report.damage.push_back(first_by_place.at(final_loss->culprit.place()));
   }
 }
 

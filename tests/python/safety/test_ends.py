@@ -198,3 +198,28 @@ def test_steps_that_have_lost_other_parts_raise_no_alarm(layers, tmp_path):
                 optimizer.zero_grad()
     result = opscope.compare(tmp_path / "False", tmp_path / "True")
     assert (result.verdict, result.to_dict()["partial"]) == ("within_rounding", True), result
+
+
+def test_a_closure_that_skips_its_nan_batches_is_found_at_the_first(tmp_path):
+    """Lightning trains like this."""
+
+    def closure():
+        loss = model(torch.randn(8, 4)).square().mean()
+        if step >= onset:
+            loss = loss * (-loss.detach()).log()
+        optimizer.zero_grad()
+        if loss.isfinite():
+            loss.backward()
+
+    for onset in (9, 3):
+        with opscope.record(tmp_path / str(onset)):
+            torch.manual_seed(0)
+            model = nn.Linear(4, 4)
+            optimizer = torch.optim.Adam(model.parameters(), 0.01)
+            for step in range(8):  # noqa: B007
+                optimizer.step(closure)
+            with torch.no_grad():
+                model(torch.ones(4)).sum().item()
+    finding = first_finding(tmp_path / "9", tmp_path / "3")
+    assert (finding.step, finding.stack[0].source) == (3, "loss = loss * (-loss.detach()).log()")
+    assert [(finding.kind, finding.step) for finding in opscope.diagnose(tmp_path / "3").findings] == [("nan", 3)]

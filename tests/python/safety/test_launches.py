@@ -151,6 +151,9 @@ def test_force_deletes_only_what_opscope_wrote(run, tmp_path):
     cli("run", "--force", "-o", run, "--", "true")
     assert sorted(str(path.relative_to(run)) for path in run.rglob("*") if not path.is_dir()) == sorted(mine)
     assert (older / "rank-0/index.ops").exists()
+    (run / "rank-0/steps-1.ops").unlink()
+    cli("run", "-o", run, MLP)
+    assert opscope.diagnose(run).warnings == []
 
 
 @pytest.mark.parametrize("under_run", [True, False])

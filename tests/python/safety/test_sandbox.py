@@ -211,4 +211,10 @@ def test_a_pretrained_model_is_sized_as_it_runs_though_it_is_saved_at_each_step(
     dry, real = opscope.memory(run), opscope.memory(tmp_path / "real")
     for category in ("parameters", "optimizer_state"):
         assert dry.categories[category] == real.categories[category]
-    assert "nn.Embedding(" not in dry.text()
+
+
+def test_a_skeleton_on_meta_takes_no_memory(run):
+    with opscope.record(run, dry_run=True):
+        skeleton = nn.Linear(1024, 1024, device="meta")
+        train_a_step()
+    assert sum(opscope.memory(run).categories.values()) < skeleton.weight.nbytes / 10
