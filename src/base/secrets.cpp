@@ -112,24 +112,29 @@ class ValueFinder {
         separator.find_first_of("=:%") != kNowhere && (!is_compared || kind != SecretName::kAmbiguous);
     const bool is_listed = separator.find(',') != kNowhere;
 
+    const bool is_ambiguous = kind == SecretName::kAmbiguous;
+    const bool starts_list = !is_ambiguous && (text_[at] == '(' || text_[at] == '[');
+
     if (const auto quote = opening_quote(at); quote != kNowhere) {
+      const bool is_its_value = is_assigned || is_option || (is_listed && !is_ambiguous);
       const Span value{at, end_of_adjacent(quote)};
-      if (is_plain_key(name, value)) return;
-      const bool is_its_value = is_assigned || is_option || (is_listed && kind != SecretName::kAmbiguous);
-      if ((is_its_value && !unquoted({quote, value.end}).starts_with("--")) || is_token_like({quote, value.end}))
-        found_.push_back(value);
+      take(name, value, {quote, value.end}, is_its_value && !unquoted({quote, value.end}).starts_with("--"));
     } else if (is_listed && is_option && is_code_) {
       find_default(at);
-    } else if (is_assigned &&
-               (!is_in_words || (kind != SecretName::kAmbiguous && (text_[at] == '(' || text_[at] == '[')))) {
-      find_in_expression(at, kind == SecretName::kAmbiguous);
+    } else if (is_assigned && (!is_in_words || starts_list)) {
+      find_in_expression(at, is_ambiguous);
     } else if (is_in_words && !is_listed && std::string_view(":{([$").find(text_[at]) == kNowhere) {
       const Span value{at, end_of_bare(at, kind == SecretName::kHeader && is_assigned)};
       const bool is_its_value = is_assigned ? name != "pass" || separator.find(':') == kNowhere
                                             : is_option && !text_.substr(at).starts_with("--");
-      if (value.end > at && ((is_its_value && !is_plain_key(name, value)) || is_token_like(value)))
-        found_.push_back(value);
+      take(name, value, value, is_its_value);
     }
+  }
+
+  // `content` is the value without a prefix such as that of b"abc".
+  void take(std::string_view name, Span value, Span content, bool is_its_value) {
+    if (value.end > value.first && ((is_its_value && !is_plain_key(name, content)) || is_token_like(content)))
+      found_.push_back(value);
   }
 
   bool is_token_like(Span value) const { return looks_random(unquoted(value), 8); }
