@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,6 +17,7 @@ from opscope._exits import Exits, Failure
 from opscope._labels import Labels
 from opscope._places import Places
 from opscope._results import Diagnosis, NonFiniteError
+from opscope._shield import never_compiled
 from opscope._training import Stopper, Training
 from opscope._wrapping import AnyFunction, wrap
 
@@ -25,16 +26,10 @@ def raise_diagnosis(diagnosis: Diagnosis) -> NoReturn:
     raise NonFiniteError(diagnosis)
 
 
-def refuse_real_training(undo: contextlib.ExitStack) -> None:
-    """For a dry run, whose fake tensors reach no other thread and no process that is not a rank."""
-
+def before_backward(undo: contextlib.ExitStack, action: Callable[[], None]) -> None:
     def around(run_backward: AnyFunction) -> AnyFunction:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if torch._C._len_torch_dispatch_stack() == 0 and torch._guards.CompileContext.try_get() is None:
-                raise _core.Error(
-                    "a dry run has stopped this thread or process from training on real tensors; train in the thread "
-                    "that imports torch, or in ranks from torchrun or torch.multiprocessing.spawn"
-                )
+            action()
             return run_backward(*args, **kwargs)
 
         return wrapper
@@ -42,22 +37,26 @@ def refuse_real_training(undo: contextlib.ExitStack) -> None:
     wrap(undo, torch.autograd, "_engine_run_backward", around)
 
 
+@never_compiled
+def refuse_real_training() -> None:
+    """For a dry run, whose fake tensors reach no other thread and no process that is not a rank."""
+    if torch._C._len_torch_dispatch_stack() == 0 and torch._guards.CompileContext.try_get() is None:
+        raise _core.Error(
+            "a dry run has stopped this thread or process from training on real tensors; train in the thread "
+            "that imports torch, or in ranks from torchrun or torch.multiprocessing.spawn"
+        )
+
+
 def leave_unrecorded(settings: RecordSettings) -> None:
     """For a child process that is no rank. If it trains, the verdicts must not pass for those on the whole job."""
-    if settings.dry_run:
-        refuse_real_training(contextlib.ExitStack())
-        return
     note_once = functools.cache(lambda: _core.note_unrecorded_training(settings.folder))
 
-    def around(run_backward: AnyFunction) -> AnyFunction:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if not _nested:
-                note_once()
-            return run_backward(*args, **kwargs)
+    @never_compiled
+    def note_training() -> None:
+        if not _nested:
+            note_once()
 
-        return wrapper
-
-    wrap(contextlib.ExitStack(), torch.autograd, "_engine_run_backward", around)
+    before_backward(contextlib.ExitStack(), refuse_real_training if settings.dry_run else note_training)
 
 
 def is_failure(exception: BaseException) -> bool:
@@ -91,7 +90,7 @@ class Recording:
                 # Imported late, since it takes seconds.
                 from opscope import _dry_run
 
-                refuse_real_training(undo)
+                before_backward(undo, refuse_real_training)
                 _dry_run.install(undo)
             _core.start(self.settings, self._default_rank, _adapter.library(), properties, places, self.training)
             self._undo = undo.pop_all()

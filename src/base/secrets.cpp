@@ -282,16 +282,15 @@ void learn_secrets() {
     const bool is_ordinary = !has_digit(value) && value.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") == kNowhere;
     if (value.size() >= 8 && !is_ordinary && !value.starts_with('/')) values.insert(value);
   };
-  std::vector<std::string> words = command_line();
-  for_each_secret_value(std::span(words), learn);
-  words.clear();
+  std::vector<std::string> variables;
   for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable)
-    words.emplace_back(*variable);
-  for_each_secret_value(std::span(words), learn);
+    variables.emplace_back(*variable);
   static const RE2& login = text_pattern(R"(://[^/\s:@]*:([^\s@]+)@)");
-  std::ranges::copy(command_line(), std::back_inserter(words));
-  for (const std::string& word : words) {
-    if (std::string password; RE2::PartialMatch(word, login, &password)) learn(password, 0);
+  for (const std::vector<std::string>& words : {command_line(), std::move(variables)}) {
+    for_each_secret_value(std::span(words), learn);
+    for (const std::string& word : words) {
+      if (std::string password; RE2::PartialMatch(word, login, &password)) learn(password, 0);
+    }
   }
   static auto* const generations = new std::vector<const std::set<std::string>*>;
   if (known == nullptr || values != *known) learned = generations->emplace_back(new std::set(std::move(values)));

@@ -117,7 +117,7 @@ std::string no_verdict_line(const Ends& ends) {
     return fmt::format("No verdict: by step {} the runs differ by {} in {}, and rounding may have grown that far.\n",
                        far->step, error_text(far->error), far->what);
   }
-  if (ends.drift && (ends.steps.empty() || ends.steps.front() >= *ends.drift))
+  if (ends.drift && ends.drifts_from_the_start())
     return fmt::format("No verdict: the runs are too far apart from step {} on, and no op is at fault.\n", *ends.drift);
   return "No verdict: too little of the two runs could be compared.\n";
 }

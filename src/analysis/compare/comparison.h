@@ -89,6 +89,8 @@ struct Ends {
   bool skips_tensors = false;  // by a filter, or for lack of statistics
   bool is_blind = false;       // to a loss, gradient, parameter or output, which has no statistics
 
+  bool drifts_from_the_start() const { return drift && (steps.empty() || steps.front() >= *drift); }
+
   bool is_narrowed() const {
     return drift || (common_damage && differ) || unmeasured != 0 || has_unrecorded_steps || lengths_differ ||
            is_unfinished || skips_tensors;

@@ -79,11 +79,10 @@ void conclude(Comparison& comparison, const Diagnosis& reference, const Diagnosi
   }
 
   const std::uint64_t first_lost = std::min(ends.drift.value_or(UINT64_MAX), ends.common_damage.value_or(UINT64_MAX));
-  const bool has_nothing_left = ends.drift && (ends.steps.empty() || ends.steps.front() >= *ends.drift);
   const bool has_seen_no_end = ends.is_blind || (ends.measured == 0 && ends.unmeasured != 0);
   if (!findings.empty()) {
     comparison.verdict = Verdict::kDiverges;
-  } else if (ends.far_apart || has_nothing_left || has_seen_no_end) {
+  } else if (ends.far_apart || ends.drifts_from_the_start() || has_seen_no_end) {
     comparison.verdict = Verdict::kInconclusive;
   } else if (ends.differ) {
     comparison.verdict = std::max(comparison.verdict, Verdict::kWithinRounding);
