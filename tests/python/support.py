@@ -35,6 +35,15 @@ def recorded_ops(recording, *filters):
     return strict_json(cli("show", recording, "--json", *filters).stdout)["ops"]
 
 
+def graph_of(recording, *options):
+    file = recording / "graph.json"
+    cli("graph", recording, *options, "-o", file)
+    graph = strict_json(file.read_text())
+    for node in graph["nodes"]:
+        node["stack"] = [] if node["stack"] is None else graph["stacks"][node["stack"]]
+    return graph
+
+
 def write_script(folder, source, name="train.py"):
     path = folder / name
     path.write_text(textwrap.dedent(source))

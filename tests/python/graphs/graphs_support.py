@@ -4,22 +4,12 @@ import subprocess
 import xml.etree.ElementTree as ElementTree
 
 import torch
-from support import cli, strict_json
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import opscope
 
 EXACT = ("--detail", "ops", "--no-fold")
-
-
-def graph_of(recording, *options):
-    file = recording / "graph.json"
-    cli("graph", recording, *options, "-o", file)
-    graph = strict_json(file.read_text())
-    for node in graph["nodes"]:
-        node["stack"] = [] if node["stack"] is None else graph["stacks"][node["stack"]]
-    return graph
 
 
 def named(graph, name):

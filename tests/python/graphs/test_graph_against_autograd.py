@@ -5,7 +5,8 @@ import re
 
 import pytest
 import torch
-from graphs_support import EXACT, Checkpointed, Custom, Recurrent, Residual, Tied, graph_of, llama, named
+from graphs_support import EXACT, Checkpointed, Custom, Recurrent, Residual, Tied, llama, named
+from support import graph_of
 from torch import nn
 
 import opscope

@@ -5,8 +5,8 @@ import resource
 
 import pytest
 import torch
-from graphs_support import EXACT, Block, Cube, Stack, graph_of, laid_out, llama, named, texts_in, train
-from support import PROGRAMS, cli, line_in, recorded_ops, this_line
+from graphs_support import EXACT, Block, Cube, Stack, laid_out, llama, named, texts_in, train
+from support import PROGRAMS, cli, graph_of, line_in, recorded_ops, this_line
 from torch import nn
 
 import opscope

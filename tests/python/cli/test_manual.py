@@ -15,7 +15,7 @@ import opscope
 pytestmark = pytest.mark.xdist_group("manual")
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 IMPORTS = "import opscope\nfrom opscope import planner\n"
 MODEL = "from train import batch, model, train\n"
 

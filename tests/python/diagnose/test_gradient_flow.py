@@ -6,8 +6,7 @@ import inspect
 import pytest
 import torch
 import torch.nn.functional as F
-from graphs_support import graph_of
-from support import cli, line_in, strict_json, write_script
+from support import cli, graph_of, line_in, strict_json, write_script
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
