@@ -23,7 +23,7 @@ packages:
 	cp $< $@
 
 setup: packages .venv/requirements-dev.txt ## Build opscope and install it in .venv
-	@echo "Building opscope; the first build takes about ten minutes on two cores"
+	@echo "Building opscope; the first build takes a few minutes on two cores"
 	@$(BIN)/pip install -q --disable-pip-version-check --no-build-isolation --no-deps --force-reinstall . \
 	  -C build-dir=$(BUILD) -C install.strip=false -C cmake.define.OPSCOPE_TESTS=ON $(CMAKE_OPTIONS:%=-C cmake.define.%)
 	$(BIN)/opscope setup
@@ -35,6 +35,7 @@ demo: setup ## Train a small model that goes wrong, and diagnose it
 
 test: setup ## Run the C++ and Python tests
 	@scripts/install-packages chromium curl openssl
+	cmake --build $(BUILD) --target cpp_tests | tail -n 40; exit $${PIPESTATUS[0]}
 	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
 	$(BIN)/pytest -q -n auto
 
@@ -86,6 +87,7 @@ build/msprobe: .venv/requirements-dev.txt
 	$(BIN)/pip install -q --disable-pip-version-check --no-compile --upgrade --target $@ mindstudio-probe==26.2.0
 
 benchmark: setup build/paddle/requirements-paddle.txt build/msprobe ## Measure the figures of docs/performance.md
+	cmake --build $(BUILD) --target cpp_benchmarks
 	$(BUILD)/benchmarks/digest_benchmark
 	$(BIN)/python benchmarks/recording_overhead.py
 	$(BIN)/python benchmarks/msprobe_overhead.py build/msprobe

@@ -1,5 +1,5 @@
-# Writes the build folder's FOLDER.cpp, in which FUNCTION, declared in HEADER, lists the folder's files in order of path.
-function(opscope_embed FOLDER HEADER FUNCTION)
+# Adds to TARGET a FUNCTION, declared in HEADER, that lists the files of FOLDER in order of path.
+function(opscope_embed TARGET FOLDER HEADER FUNCTION)
   file(GLOB_RECURSE paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/${FOLDER} ${FOLDER}/*)
   set(FILES "")
   foreach(path ${paths})
@@ -8,4 +8,5 @@ function(opscope_embed FOLDER HEADER FUNCTION)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${FOLDER}/${path})
   endforeach()
   configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embedded_files.cpp.in ${FOLDER}.cpp @ONLY)
+  target_sources(${TARGET} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${FOLDER}.cpp)
 endfunction()

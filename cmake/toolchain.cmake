@@ -12,7 +12,8 @@ endif()
 find_program(CCACHE ccache)
 if(CCACHE)
   # With relative paths, every checkout shares one cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 if(OPSCOPE_SANITIZE)
@@ -26,6 +27,10 @@ if(OPSCOPE_COVERAGE)
   add_link_options(--coverage)
 endif()
 
+if(CCACHE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fpch-preprocess>)
+endif()
+
 # GCC 12 sees overlapping copies in ordinary std::string code (its bug 105329).
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)
@@ -34,29 +39,5 @@ endif()
 add_library(opscope_options INTERFACE)
 target_include_directories(opscope_options INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(opscope_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                                                 -fno-semantic-interposition -pthread
                                                  $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>)
-
-# Most of a file's time goes to the standard library's headers and templates, which a folder's files can share.
-function(opscope_unite target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${OPSCOPE_UNITY} UNITY_BUILD_MODE GROUP)
-  get_target_property(sources ${target} SOURCES)
-  list(FILTER sources INCLUDE REGEX "\\.cpp$")
-  foreach(source ${sources})
-    cmake_path(ABSOLUTE_PATH source)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME name)
-    if(NOT folder STREQUAL CMAKE_CURRENT_BINARY_DIR)
-      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
-    endif()
-  endforeach()
-endfunction()
-
-# One layer of libopscope: opscope_layer(NAME SOURCES ... [USES LIBRARY...])
-function(opscope_layer name)
-  cmake_parse_arguments(LAYER "" "" "SOURCES;USES" ${ARGN})
-  add_library(opscope_${name} OBJECT ${LAYER_SOURCES})
-  target_link_libraries(opscope_${name} PUBLIC opscope_options PRIVATE ${LAYER_USES})
-  target_compile_options(opscope_${name} PRIVATE -fno-semantic-interposition)
-  target_link_libraries(opscope PRIVATE opscope_${name})
-  opscope_unite(opscope_${name})
-endfunction()

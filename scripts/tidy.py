@@ -34,7 +34,7 @@ class Unit(NamedTuple):
 
 def sources_of(compiled: Path) -> tuple[Path, ...]:
     if compiled.parent.name == "Unity":
-        return tuple(map(Path, re.findall(r'#include "(.+)"', compiled.read_text())))
+        return sum(map(sources_of, map(Path, re.findall(r'#include "(.+)"', compiled.read_text()))), ())
     is_ours = any(compiled.is_relative_to(ROOT / top) for top in ("src", "tests", "benchmarks"))
     return (compiled,) if is_ours and compiled.suffix == ".cpp" else ()
 
@@ -43,6 +43,8 @@ def units_of(build: Path) -> list[Unit]:
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
+        # Without the precompiled header, a missing include shows.
+        words = [word for word in words if not word.endswith("cmake_pch.hxx")]
         wanted = ("-D", "-I", "-isystem", "-std", "/")
         flags = [word for word in words[1 : words.index("-o")] if word.startswith(wanted)]
         if files := sources_of(Path(entry["file"])):

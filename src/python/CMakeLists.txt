@@ -4,7 +4,8 @@ find_package(nanobind CONFIG REQUIRED)
 function(opscope_module name)
   nanobind_add_module(${name} NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
   target_link_libraries(${name} PRIVATE opscope)
-  opscope_unite(${name})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${OPSCOPE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${opscope_cold_options}>)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   # RUNPATH would hide Python's own RPATH, and load a libstdc++ that is too old for the torch of a conda environment.
   target_link_options(${name} PRIVATE LINKER:--disable-new-dtags)
@@ -14,6 +15,9 @@ endfunction()
 opscope_module(_core analyses.cpp frame_walker.c live.cpp memory.cpp module.cpp python_stacks.cpp recording.cpp
                report.cpp uninterrupted.cpp vitals.cpp)
 opscope_module(_plan_core plan_module.cpp)
+
+# It runs for every op.
+set_source_files_properties(python_stacks.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 if(SKBUILD)
   install(FILES ${PROJECT_SOURCE_DIR}/python/opscope.pth DESTINATION ${SKBUILD_PLATLIB_DIR})

@@ -7,7 +7,7 @@ add_library(vitals_only SHARED
   ${source}/trace/block_reader.cpp ${source}/trace/block_writer.cpp ${source}/trace/folder.cpp
   ${source}/trace/record_file.cpp ${source}/trace/vitals_file.cpp ${source}/vitals/registry.cpp)
 target_link_libraries(vitals_only PUBLIC opscope_options PRIVATE PkgConfig::RE2 xxhash Threads::Threads)
-opscope_unite(vitals_only)
+opscope_compile(vitals_only cold)
 
 add_executable(vitals_program program.cpp program_early.cpp)
 target_link_libraries(vitals_program PRIVATE vitals_only)

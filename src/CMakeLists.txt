@@ -1,0 +1,75 @@
+# Found only here, since nanobind would take the target for its own, newer copy.
+opscope_find(tsl-robin-map robin-map-dev)
+set(json nlohmann_json::nlohmann_json)
+
+opscope_folder(base USES PkgConfig::RE2)
+opscope_folder(sandbox USES PkgConfig::RE2)
+opscope_folder(vitals)
+opscope_folder(digest HOT USES hwy::hwy)
+opscope_folder(device)
+opscope_folder(trace HOT USES ${json} xxhash)
+opscope_folder(record HOT USES tsl::robin_map xxhash)
+opscope_folder(import HOT USES ${json})
+
+opscope_folder(analysis)
+opscope_folder(analysis/compare HOT)
+opscope_folder(analysis/ends)
+opscope_folder(analysis/flow)
+opscope_folder(analysis/graph)
+opscope_folder(analysis/layers)
+opscope_folder(analysis/memory)
+opscope_folder(analysis/nonfinite)
+opscope_folder(analysis/precision)
+opscope_folder(analysis/ranks)
+opscope_folder(analysis/statistics)
+
+opscope_folder(plan)
+opscope_folder(plan/balance HOT)
+opscope_folder(plan/cost HOT)
+opscope_folder(plan/formula HOT)
+opscope_folder(plan/input USES ${json} tomlplusplus::tomlplusplus yaml-cpp)
+opscope_folder(plan/model)
+opscope_folder(plan/pipeline HOT)
+opscope_folder(plan/search HOT)
+
+opscope_folder(report USES ${json})
+opscope_folder(report/graph USES ${json})
+opscope_folder(report/html USES ${json})
+opscope_folder(report/plan USES ${json})
+opscope_folder(report/table USES xlsxwriter)
+
+opscope_folder(api USES ${json})
+opscope_folder(api/live)
+opscope_folder(api/plan)
+
+opscope_embed(opscope_plan_input plan/data plan/input/built_in.h opscope::plan::built_in_files)
+opscope_embed(opscope_report_html report/html/assets report/html/assets.h opscope::html::assets)
+
+set(kernel_files ${PROJECT_SOURCE_DIR}/include/opscope/device_digest.h ${CMAKE_CURRENT_SOURCE_DIR}/device/kernel.cuh)
+set(KERNEL_SOURCE "")
+foreach(path ${kernel_files})
+  file(READ ${path} text)
+  string(APPEND KERNEL_SOURCE "${text}")
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
+configure_file(device/kernel_source.cpp.in kernel_source.cpp @ONLY)
+target_sources(opscope_device PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_source.cpp)
+
+# Highway compiles each of these once for every instruction set, by having it include itself.
+set_source_files_properties(digest/gather.cpp digest/scan.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# The formulas' interpreter is one switch, which runs twice as fast without indirect jumps on an AMD EPYC.
+set_source_files_properties(plan/formula/program.cpp PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
+
+set_source_files_properties(api/version.cpp PROPERTIES COMPILE_DEFINITIONS OPSCOPE_VERSION="${PROJECT_VERSION}")
+
+# GCC brings libbacktrace, in a folder that also holds headers for GCC alone. Without it, C++ stacks have no lines.
+find_library(BACKTRACE_LIBRARY libbacktrace.a HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+find_file(BACKTRACE_HEADER backtrace.h HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} PATH_SUFFIXES include)
+if(BACKTRACE_LIBRARY AND BACKTRACE_HEADER)
+  set_source_files_properties(record/native_stacks.cpp PROPERTIES
+                              COMPILE_DEFINITIONS OPSCOPE_BACKTRACE_HEADER="${BACKTRACE_HEADER}")
+  target_link_libraries(opscope PRIVATE ${BACKTRACE_LIBRARY})
+endif()
+
+add_subdirectory(cli)

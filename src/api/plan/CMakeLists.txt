@@ -1,1 +1,0 @@
-opscope_layer(plan_api SOURCES answer.cpp jobs.cpp recorded_layers.cpp)
