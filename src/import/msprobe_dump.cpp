@@ -4,9 +4,9 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "import/dumps.h"
 #include "import/msprobe_json.h"
-#include "import/text_file.h"
 
 namespace opscope {
 namespace fs = std::filesystem;

@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "import/msprobe_names.h"
-#include "import/text_file.h"
 
 namespace opscope {
 namespace fs = std::filesystem;

@@ -1,12 +1,13 @@
 #include <fmt/core.h>
 
-#include <charconv>
 #include <set>
 
 #include "base/error.h"
+#include "base/files.h"
+#include "base/numbers.h"
+#include "base/strings.h"
 #include "import/dumps.h"
 #include "import/paddle_line.h"
-#include "import/text_file.h"
 #include "import/trace_builder.h"
 
 namespace opscope {
@@ -35,7 +36,7 @@ Phase phase_of(const PaddleLine& line) {
                                                            "update_loss_scaling"};
   const std::string_view name = line.op.substr(0, line.op.size() - (line.op.ends_with('_') ? 1 : 0));
   if (optimizer_ops.contains(name)) return Phase::kOptimizer;
-  const bool is_backward = name.ends_with("_grad") || line.tensor.find("@GRAD") != std::string_view::npos;
+  const bool is_backward = name.ends_with("_grad") || contains(line.tensor, "@GRAD");
   return is_backward ? Phase::kBackward : Phase::kForward;
 }
 
@@ -119,10 +120,7 @@ std::vector<RunPart> split_console_log(const fs::path& file) {
 // 3 for "worker_gpu.3" and "workerlog.3".
 std::optional<std::uint32_t> number_of(const fs::path& file) {
   const std::string extension = file.extension().string();
-  std::uint32_t number = 0;
-  if (extension.empty()) return std::nullopt;
-  const auto result = std::from_chars(extension.data() + 1, extension.data() + extension.size(), number);
-  return result.ec == std::errc{} ? std::optional(number) : std::nullopt;
+  return extension.empty() ? std::nullopt : leading_number<std::uint32_t>(extension.substr(1));
 }
 
 bool holds_lines(const fs::path& file, std::size_t most_bytes) {

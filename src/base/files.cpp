@@ -1,10 +1,11 @@
-#include "import/text_file.h"
+#include "base/files.h"
 
 #include <fcntl.h>
 #include <iconv.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdint>
 
@@ -14,22 +15,20 @@
 namespace opscope {
 namespace {
 
-std::string read_bytes(const std::filesystem::path& file, std::size_t most_bytes) {
+// Returns 0 or the error's number.
+int read_into(std::string& bytes, const std::filesystem::path& file, std::size_t most_bytes) {
   const FileDescriptor descriptor(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
-  if (!descriptor.is_open() || ::fstat(descriptor.get(), &status) != 0) {
-    throw system_failure("cannot open " + file.string(), errno);
+  if (!descriptor.is_open() || ::fstat(descriptor.get(), &status) != 0) return errno;
+  // The size is only a guess: a log may grow, and a pipe has none.
+  bytes.reserve(std::min(most_bytes, static_cast<std::size_t>(status.st_size)));
+  std::array<char, 16384> block{};
+  while (const ssize_t count =
+             ::read(descriptor.get(), block.data(), std::min(block.size(), most_bytes - bytes.size()))) {
+    if (count < 0 && errno != EINTR) return errno;
+    if (count > 0) bytes.append(block.data(), static_cast<std::size_t>(count));
   }
-  std::string bytes(std::min(most_bytes, static_cast<std::size_t>(status.st_size)), '\0');
-  std::size_t size = 0;
-  while (size < bytes.size()) {
-    const auto count = ::read(descriptor.get(), bytes.data() + size, bytes.size() - size);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) throw system_failure("cannot read " + file.string(), errno);
-    if (count > 0) size += static_cast<std::size_t>(count);
-  }
-  bytes.resize(size);
-  return bytes;
+  return 0;
 }
 
 // Without a byte order mark, UTF-16 shows in the zero bytes of its ASCII characters.
@@ -65,8 +64,20 @@ std::string to_utf8(std::string& bytes, const char* encoding, const std::filesys
 
 }  // namespace
 
+std::string read_file(const std::filesystem::path& file, std::size_t most_bytes) {
+  std::string bytes;
+  if (const int error = read_into(bytes, file, most_bytes)) throw system_failure("cannot read " + file.string(), error);
+  return bytes;
+}
+
+std::optional<std::string> try_read_file(const std::filesystem::path& file, std::size_t most_bytes) {
+  std::string bytes;
+  if (read_into(bytes, file, most_bytes) != 0) return std::nullopt;
+  return bytes;
+}
+
 std::string read_text_file(const std::filesystem::path& file, std::size_t most_bytes) {
-  std::string text = read_bytes(file, most_bytes);
+  std::string text = read_file(file, most_bytes);
   if (const char* encoding = utf16_flavour(text)) text = to_utf8(text, encoding, file);
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return text;

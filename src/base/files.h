@@ -1,0 +1,23 @@
+// Reading a file whole, or its first bytes. Pipes and the files of /proc are read like any other.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <limits>
+#include <optional>
+#include <string>
+
+namespace opscope {
+
+inline constexpr std::size_t kWholeFile = std::numeric_limits<std::size_t>::max();
+
+// Throws an Error that names the path and the cause.
+std::string read_file(const std::filesystem::path& file, std::size_t most_bytes = kWholeFile);
+
+// For a file that need not be there.
+std::optional<std::string> try_read_file(const std::filesystem::path& file, std::size_t most_bytes = kWholeFile);
+
+// For a file that people save: as UTF-8 without a byte order mark, from UTF-8 or UTF-16. Throws Error.
+std::string read_text_file(const std::filesystem::path& file, std::size_t most_bytes = kWholeFile);
+
+}  // namespace opscope
