@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/selection.h"
 #include "trace/trace.h"
 
 namespace opscope {
@@ -12,7 +11,7 @@ void OperatorStats::add(std::string_view op, std::span<const DType> dtypes) {
   constexpr DType kColumns[] = {DType::kFloat16, DType::kBFloat16, DType::kFloat32};
   const auto floating = std::ranges::find_if(dtypes, is_floating);
   const auto* const column = std::ranges::find(kColumns, floating == dtypes.end() ? DType::kOther : *floating);
-  const std::string_view name = op.starts_with("aten::") ? short_op_name(op) : op.substr(0, op.find('.'));
+  const std::string_view name = listed_op_name(op);
   auto entry = calls_.find(name);
   if (entry == calls_.end()) entry = calls_.emplace(name, Calls{}).first;
   ++entry->second[static_cast<std::size_t>(column - std::begin(kColumns))];

@@ -15,28 +15,9 @@ namespace fs = std::filesystem;
 namespace {
 
 Phase phase_of(const PaddleLine& line) {
-  static const std::set<std::string_view> optimizer_ops = {"adadelta",
-                                                           "adagrad",
-                                                           "adam",
-                                                           "adamax",
-                                                           "adamw",
-                                                           "asgd",
-                                                           "check_finite_and_unscale",
-                                                           "fused_adam",
-                                                           "lamb",
-                                                           "lars_momentum",
-                                                           "merged_adam",
-                                                           "merged_momentum",
-                                                           "momentum",
-                                                           "nadam",
-                                                           "radam",
-                                                           "rmsprop",
-                                                           "rprop",
-                                                           "sgd",
-                                                           "update_loss_scaling"};
-  const std::string_view name = line.op.substr(0, line.op.size() - (line.op.ends_with('_') ? 1 : 0));
-  if (optimizer_ops.contains(name)) return Phase::kOptimizer;
-  const bool is_backward = name.ends_with("_grad") || contains(line.tensor, "@GRAD");
+  const OpMeaning meaning = meaning_of_foreign(line.op);
+  if (meaning.role == OpRole::kOptimizerUpdate || meaning.role == OpRole::kLossScaling) return Phase::kOptimizer;
+  const bool is_backward = meaning.has(kGradientOf) || line.tensor.find("@GRAD") != std::string_view::npos;
   return is_backward ? Phase::kBackward : Phase::kForward;
 }
 

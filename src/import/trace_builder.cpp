@@ -1,6 +1,5 @@
 #include "import/trace_builder.h"
 
-#include "base/selection.h"
 #include "trace/digest_codec.h"
 #include "trace/trace_secrets.h"
 
@@ -15,13 +14,9 @@ std::uint32_t intern(Ids& ids, typename Ids::key_type key, std::vector<Entry>& t
   return entry->second;
 }
 
-OpKind kind_of(std::string_view name) {
-  constexpr std::string_view kRandom[] = {"uniform", "gaussian",  "truncated_gaussian", "normal_",    "rand",
-                                          "dropout", "bernoulli", "multinomial",        "exponential"};
-  name = short_op_name(name);
-  if (name.starts_with("empty") || name.starts_with("new_empty")) return OpKind::kAllocate;
-  const bool is_random = std::ranges::any_of(kRandom, [&](std::string_view start) { return name.starts_with(start); });
-  return is_random && !name.ends_with("_grad") ? OpKind::kRandom : OpKind::kCompute;
+OpKind kind_of(const OpMeaning& meaning) {
+  if (meaning.has(kAllocates)) return OpKind::kAllocate;
+  return meaning.has(kDraws) && !meaning.has(kGradientOf) ? OpKind::kRandom : OpKind::kCompute;
 }
 
 }  // namespace
@@ -59,7 +54,8 @@ StackId TraceBuilder::stack(StackId caller, Frame frame) {
 OpTypeId TraceBuilder::op_type(std::string_view name, std::span<const TextId> slots, bool is_container) {
   const TextId name_id = text(name);
   return intern(op_types_, {name_id, {slots.begin(), slots.end()}}, trace_.op_types, [&](OpTypeId id) {
-    return OpType{id, name_id, is_container ? OpKind::kContainer : kind_of(name), keep(slots)};
+    const OpMeaning& meaning = trace_.op_meanings.emplace_back(meaning_of_foreign(trace_.text(name_id)));
+    return OpType{id, name_id, is_container ? OpKind::kContainer : kind_of(meaning), keep(slots)};
   });
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "digest/digest.h"
+#include "ops/op_meaning.h"
 #include "trace/records.h"
 
 namespace opscope {
@@ -30,6 +31,7 @@ struct Trace {
   std::vector<Stack> stacks{1};
   std::vector<Module> modules{1};
   std::vector<OpType> op_types{1};
+  std::vector<OpMeaning> op_meanings{1};  // of each op type
   std::vector<Layout> layouts{1};
   std::unordered_map<StorageId, std::vector<Label>> labels;
 
@@ -69,6 +71,7 @@ struct Trace {
   std::string_view text(TextId id) const { return texts[id].bytes; }
   std::string_view name(const Op& op) const { return text(op_types[op.type].name); }
   OpKind kind(const Op& op) const { return op_types[op.type].kind; }
+  const OpMeaning& meaning(const Op& op) const { return op_meanings[op.type]; }
   std::string_view slot_name(const Op& op, std::uint16_t slot) const;
 
   const Layout& layout(const Value& value) const { return layouts[value.layout]; }

@@ -208,6 +208,7 @@ class TraceReader {
     require_texts({type.name});
     for (const TextId slot : type.slots) require_texts({slot});
     define(trace_.op_types, type);
+    trace_.op_meanings.push_back(meaning_of(trace_.text(type.name)));
   }
 
   void add(const Layout& layout) {

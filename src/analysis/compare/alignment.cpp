@@ -44,7 +44,7 @@ class Keys {
     keys.reserve(indices.size());
     for (const std::uint32_t index : indices) {
       const Work& work = run_.work()[index];
-      std::uint64_t key = mix_hash(hash_text(run_.traits(*work.op).name), static_cast<std::uint64_t>(work.op->phase));
+      std::uint64_t key = mix_hash(hash_text(run_.meaning(*work.op).name), static_cast<std::uint64_t>(work.op->phase));
       run_.outputs(work, values_);
       // Which of a backward op's results are wanted may vary.
       const bool has_size = values_.size() == 1 || (!values_.empty() && work.op->phase != Phase::kBackward);
@@ -111,7 +111,7 @@ std::vector<std::uint32_t> pairable_work(const RunIndex& run, const StepIndex& s
     const Op& op = *run.work()[index].op;
     forward_has_begun |= op.created_node != 0;
     const bool is_of_batch = forward_has_begun && op.phase != Phase::kOptimizer;
-    if (!run.traits(op).is_cast && (!has_other_batches || !is_of_batch)) indices.push_back(index);
+    if (!run.meaning(op).keeps_values() && (!has_other_batches || !is_of_batch)) indices.push_back(index);
   }
   return indices;
 }

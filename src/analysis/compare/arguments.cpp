@@ -80,19 +80,19 @@ std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, c
 
 double factor_of(const RunIndex& run, const Work& work, std::vector<const Value*>& inputs) {
   const Trace& trace = run.trace();
-  const std::string_view name = run.traits(*work.op).name;
+  const OpRole role = run.meaning(*work.op).role;
   run.inputs(work, inputs);
-  if (run.traits(*work.op).is_cast) return 1;
-  if ((name != "mul" && name != "div") || inputs.empty()) return 0;
-  if (name == "mul" && inputs.size() == 2 && !inputs[0]->requires_grad && trace.element_count(*inputs[0]) == 1 &&
-      (inputs[1]->requires_grad || trace.element_count(*inputs[1]) > 1))
+  if (run.meaning(*work.op).keeps_values()) return 1;
+  if ((role != OpRole::kMultiply && role != OpRole::kDivide) || inputs.empty()) return 0;
+  if (role == OpRole::kMultiply && inputs.size() == 2 && !inputs[0]->requires_grad &&
+      trace.element_count(*inputs[0]) == 1 && (inputs[1]->requires_grad || trace.element_count(*inputs[1]) > 1))
     std::swap(inputs[0], inputs[1]);
   double factor = 0;
   if (inputs.size() == 1 && !work.op->scalars.empty()) factor = work.op->scalars.front().number();
   if (inputs.size() == 2 && !inputs[1]->requires_grad && trace.element_count(*inputs[1]) == 1) {
     factor = trace.digest(*inputs[1]).value_or(Digest{}).mean;
   }
-  return name == "div" && factor != 0 ? 1 / factor : factor;
+  return role == OpRole::kDivide && factor != 0 ? 1 / factor : factor;
 }
 
 }  // namespace opscope

@@ -50,12 +50,12 @@ Scale score_scale(const RunIndex& run, const Value& scores, int depth) {
   if (work == nullptr) return std::nullopt;
   std::vector<const Value*> inputs;
   const double factor = factor_of(run, *work, inputs);
-  const std::string_view name = run.traits(*work->op).name;
-  if ((name == "bmm" || name == "mm" || name == "baddbmm") && inputs.size() >= 2) {
+  const OpMeaning& meaning = run.meaning(*work->op);
+  if (meaning.role == OpRole::kMatrixProduct && inputs.size() >= 2) {
     return times(product_scale(run, *inputs[inputs.size() - 2], *inputs.back()),
                  argument(run.trace(), *work->op, "alpha").value_or(1), work);
   }
-  if (factor == 0 && name != "add" && name != "masked_fill" && name != "where") return std::nullopt;
+  if (factor == 0 && !meaning.has(kMasksScores)) return std::nullopt;
   for (const Value* input : inputs) {
     if (const Scale scale = score_scale(run, *input, depth + 1)) return times(scale, factor == 0 ? 1 : factor, work);
   }
@@ -73,13 +73,13 @@ Scale fused_scale(const RunIndex& run, const Work& work, std::span<const Value* 
 }  // namespace
 
 std::optional<AttentionScale> attention_scale(const RunIndex& run, const Detour& detour) {
-  const auto is_softmax = [&](const Work* work) { return run.traits(*work->op).is_softmax; };
+  const auto is_softmax = [&](const Work* work) { return run.meaning(*work->op).has(kHasSoftmax); };
   if (std::ranges::count_if(detour.work, is_softmax) != 1) return std::nullopt;
   const Work& work = **std::ranges::find_if(detour.work, is_softmax);
   std::vector<const Value*> inputs;
   run.inputs(work, inputs);
   if (inputs.empty() || work.op->phase != Phase::kForward) return std::nullopt;
-  const bool is_fused = run.traits(*work.op).name.find("scaled_dot_product") != std::string_view::npos;
+  const bool is_fused = run.meaning(*work.op).role == OpRole::kFusedAttention;
   Scale scale = is_fused ? fused_scale(run, work, inputs) : score_scale(run, *inputs.front(), 0);
   if (scale && scale->work == nullptr) scale->work = &work;
   return scale;

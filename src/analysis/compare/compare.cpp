@@ -25,7 +25,7 @@ struct Overlap {
 // An optimizer's own ops are left out, since only their results are compared.
 void add_overlap(const RunIndex& run, const StepIndex& step, Overlap& overlap) {
   for (const Work& work : run.work_of(step)) {
-    if (run.traits(*work.op).is_cast || work.in_optimizer) continue;
+    if (run.meaning(*work.op).keeps_values() || work.in_optimizer) continue;
     ++overlap.all;
     overlap.paired += work.partner != kNoWork ? 1 : 0;
   }

@@ -19,7 +19,7 @@ std::vector<const Op*> views_behind(const RunIndex& run, const Value& last) {
     if (op == nullptr || op->inputs.empty() || op->inputs.front().value >= value->id) break;
     if (trace.kind(*op) == OpKind::kView) {
       views.push_back(op);
-    } else if (!run.traits(*op).is_cast) {
+    } else if (!run.meaning(*op).keeps_values()) {
       break;
     }
     value = trace.find_value(op->inputs.front().value);
@@ -41,10 +41,10 @@ Detour detour_to(const RunIndex& run, const Value& value) {
     const Work* const work = run.producer(current);
     parents.clear();
     if (work != nullptr && (work->partner == kNoWork || work->in_optimizer)) {
-      const OpTraits& traits = run.traits(*work->op);
-      if (!traits.is_cast && std::ranges::count(detour.work, work) == 0) detour.work.push_back(work);
-      detour.amplifies |= traits.amplifies;
-      detour.has_attention |= traits.is_softmax;
+      const OpMeaning& meaning = run.meaning(*work->op);
+      if (!meaning.keeps_values() && std::ranges::count(detour.work, work) == 0) detour.work.push_back(work);
+      detour.amplifies |= meaning.has(kAmplifies);
+      detour.has_attention |= meaning.has(kHasSoftmax);
       run.inputs(*work, parents);
     } else if (work != nullptr || current.sources.empty()) {
       detour.starts.push_back(&current);

@@ -44,9 +44,7 @@ ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const
       reference_noise_(reference.trace().values.size()) {
   for (const Frame& frame : reference.trace().frames) reference_sources_.insert(reference.trace().text(frame.source));
   const auto normalises = [&](const Work& work) {
-    const std::string_view name = candidate.traits(*work.op).name;
-    return work.in_optimizer &&
-           (name.ends_with("sqrt") || name.ends_with("div") || name == "sign" || name.starts_with("_fused_ada"));
+    return work.in_optimizer && candidate.meaning(*work.op).has(kNormalizes);
   };
   is_adaptive_ = std::ranges::any_of(candidate.work(), normalises);
   optimizers_differ_ = std::ranges::any_of(result.settings, [](const Contrast& setting) {
@@ -220,7 +218,7 @@ void ErrorFlow::follow_cast(const Work& work, const State& inflow, const Value& 
 
 void ErrorFlow::follow_unpaired(const Work& work) {
   const Trace& trace = candidate_.trace();
-  const OpTraits& traits = candidate_.traits(*work.op);
+  const OpMeaning& meaning = candidate_.meaning(*work.op);
   candidate_.inputs(work, inputs_);
   candidate_.outputs(work, outputs_);
   State inflow{.is_known = true};
@@ -229,7 +227,7 @@ void ErrorFlow::follow_unpaired(const Work& work) {
     State& own = states_[candidate_.position(*output)] = inflow;
     const DType dtype = trace.layout(*output).dtype;
     const auto rounding = static_cast<float>(rounding_of(dtype));
-    const bool may_jump = (!is_floating(dtype) || traits.is_discontinuous) && inflow.noise > 0;
+    const bool may_jump = (!is_floating(dtype) || meaning.has(kDiscontinuous)) && inflow.noise > 0;
     own.error = may_jump ? 1 : std::hypot(own.error, rounding);
     own.noise = may_jump && own.suspect == 0 ? 1 : std::hypot(own.noise, rounding);
     if (work.op->phase == Phase::kBackward) {
@@ -237,24 +235,24 @@ void ErrorFlow::follow_unpaired(const Work& work) {
       const auto twin = forward_values_.find(trace.digest(*output).value_or(Digest{}).checksum);
       if (twin != forward_values_.end() && twin->second->layout == output->layout) own = state(*twin->second);
     }
-    if (traits.is_cast && inputs_.size() == 1) follow_cast(work, inflow, *output);
+    if (meaning.keeps_values() && inputs_.size() == 1) follow_cast(work, inflow, *output);
     if (work.partner == kNoWork) add_row(nullptr, nullptr, &work, output, std::nullopt, 0);
   }
 }
 
 ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Work& work) {
-  const OpTraits& traits = candidate_.traits(*work.op);
+  const OpMeaning& meaning = candidate_.meaning(*work.op);
   reference_.inputs(reference_work, reference_inputs_);
   candidate_.inputs(work, inputs_);
   const auto error_between = [&](std::size_t a, std::size_t b) {
     return measure(*reference_inputs_[a], *inputs_[b]).value_or(Gap{.error = 2}).error;
   };
   const bool is_same_count = inputs_.size() == reference_inputs_.size();
-  if (traits.is_commutative && is_same_count && inputs_.size() == 2 && error_between(0, 0) > 0.1 &&
+  if (meaning.has(kCommutative) && is_same_count && inputs_.size() == 2 && error_between(0, 0) > 0.1 &&
       error_between(0, 1) + error_between(1, 0) < error_between(0, 0) + error_between(1, 1)) {
     std::swap(reference_inputs_[0], reference_inputs_[1]);
   }
-  const double output_rms = (traits.is_sum || traits.bias_input >= 0) && !outputs_.empty()
+  const double output_rms = (meaning.is_sum() || meaning.bias_input >= 0) && !outputs_.empty()
                                 ? rms_of(candidate_.trace(), *outputs_.front())
                                 : 0;
 
@@ -270,7 +268,7 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Wor
       inflow.unseen = &input;
     }
     const State& own = state(input);
-    const bool is_term = traits.is_sum || static_cast<int>(i) == traits.bias_input;
+    const bool is_term = meaning.is_sum() || static_cast<int>(i) == meaning.bias_input;
     const double weight = is_term && output_rms > 0 ? rms_of(candidate_.trace(), input) / output_rms : 1;
     absorb(inflow, own, std::min(1.0, weight));
     const DType dtype = candidate_.trace().layout(input).dtype;
@@ -279,12 +277,12 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Wor
     inflow.is_identical &= is_seen && own.error == 0;
     inflow.additions = std::max(inflow.additions, own.additions);
     inflow.terms_error += static_cast<float>(weight * (own.additions != 0 ? own.terms_error : own.error));
-    if (traits.reads_number) {
+    if (meaning.reads_number()) {
       host_noise_ = std::max<double>(host_noise_, own.noise);
       reach(own, "a number that the program read", false);
     }
     // For a pipeline's stage, this is what the loss is for a whole model.
-    if (traits.sends) reach(own, "a tensor that is sent to another rank", true);
+    if (meaning.role == OpRole::kSend) reach(own, "a tensor that is sent to another rank", true);
   }
   return inflow;
 }
@@ -331,7 +329,7 @@ void ErrorFlow::follow_pair(const Work& reference_work, const Work& work) {
     // The other ranks' errors show only when a part of it is read.
     if (!gap && candidate_.trace().kind(*work.op) == OpKind::kCollective && own.suspect == 0) own.error = own.noise = 1;
     const double expected = own.noise;
-    if (candidate_.traits(*work.op).is_sum && gap && gap->rounding > kLowPrecision) {
+    if (candidate_.meaning(*work.op).is_sum() && gap && gap->rounding > kLowPrecision) {
       own.additions = inflow.additions + 1;
       own.terms_error = inflow.terms_error;
     }

@@ -12,7 +12,7 @@ namespace {
 std::vector<std::string_view> op_names(const RunIndex& run, std::vector<const Work*> work) {
   std::ranges::sort(work);
   std::vector<std::string_view> names(work.size());
-  std::ranges::transform(work, names.begin(), [&](const Work* entry) { return run.traits(*entry->op).name; });
+  std::ranges::transform(work, names.begin(), [&](const Work* entry) { return run.meaning(*entry->op).name; });
   return names;
 }
 
@@ -180,7 +180,7 @@ void ErrorFlow::blame_other_ops(const Detour& theirs, const Detour& ours, Suspec
   if (theirs.work.empty() == ours.work.empty()) return;
   const Work& lone = *(ours.work.empty() ? theirs : ours).work.front();
   const Node* const node = ours.work.size() == 1 ? trace.find_node(lone.op->node) : nullptr;
-  if (node != nullptr && node->key.leaf != 0 && candidate_.traits(*lone.op).is_sum) {
+  if (node != nullptr && node->key.leaf != 0 && candidate_.meaning(*lone.op).is_sum()) {
     suspect.misstep = Misstep::kGradientKept;
   } else if (lone.in_optimizer && !suspect.work.in_optimizer) {
     suspect.misstep = Misstep::kNotUpdated;

@@ -9,7 +9,7 @@ namespace {
 
 const Op* find_detach(const Trace& trace, const Detour& detour) {
   const auto found =
-      std::ranges::find_if(detour.views, [&](const Op* view) { return trace.name(*view) == "aten::detach"; });
+      std::ranges::find_if(detour.views, [&](const Op* view) { return trace.meaning(*view).role == OpRole::kDetach; });
   return found == detour.views.end() ? nullptr : *found;
 }
 
@@ -56,15 +56,15 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
 
 // Whether two correct kernels could not be this far apart on the same bits.
 bool ErrorFlow::is_beyond_kernels(const Work& work, const Gap& gap) const {
-  const bool has_cancelled = candidate_.traits(*work.op).may_cancel && gap.count < 16;
+  const bool has_cancelled = candidate_.meaning(*work.op).has(kCancels) && gap.count < 16;
   return !has_cancelled && !gap.is_discrete && gap.error > std::max(1e-3, 30 * gap.rounding);
 }
 
 std::optional<Misstep> ErrorFlow::judge_precision(const Work& work, const Inflow& inflow, const Value& output,
                                                   const Gap& gap) {
-  const OpTraits& traits = candidate_.traits(*work.op);
+  const OpMeaning& meaning = candidate_.meaning(*work.op);
   const Phase phase = work.op->phase;
-  if (gap.is_discrete || traits.is_discontinuous) return std::nullopt;
+  if (gap.is_discrete || meaning.has(kDiscontinuous)) return std::nullopt;
   if (gap.differs_in_flaws) return inflow.error < 1 ? std::optional(Misstep::kNonFinite) : std::nullopt;
   if (gap.error < kRuined) return std::nullopt;
   if (phase == Phase::kOptimizer && inflow.is_scaled && inflow.error < kRuined && gap.shift > 0.5)
@@ -79,14 +79,14 @@ std::optional<Misstep> ErrorFlow::judge_precision(const Work& work, const Inflow
     return Misstep::kUnderflow;
 
   constexpr std::uint32_t kFewestAdditions = 16;
-  if (traits.is_sum && inflow.additions >= kFewestAdditions &&
+  if (meaning.is_sum() && inflow.additions >= kFewestAdditions &&
       gap.error > kTameMargin * (inflow.terms_error + gap.rounding)) {
     return Misstep::kAccumulation;
   }
   const bool is_magnified = inflow.error < kAgreeing && gap.error > kWildMargin * inflow.error && !inflow.is_identical;
-  if (is_magnified && traits.scatters && gap.rounding > kLowPrecision) return Misstep::kAccumulation;
+  if (is_magnified && meaning.has(kScatters) && gap.rounding > kLowPrecision) return Misstep::kAccumulation;
   const bool is_excused =
-      phase != Phase::kForward || traits.may_cancel || (traits.is_softmax && gap.error < 3 * kRuined);
+      phase != Phase::kForward || meaning.has(kCancels) || (meaning.has(kHasSoftmax) && gap.error < 3 * kRuined);
   return is_magnified && !is_excused ? std::optional(Misstep::kAmplified) : std::nullopt;
 }
 
@@ -94,7 +94,7 @@ std::optional<Misstep> ErrorFlow::judge_precision(const Work& work, const Inflow
 bool ErrorFlow::is_draw(const Work& work, const Inflow& inflow) const {
   const Trace& trace = candidate_.trace();
   return trace.kind(*work.op) == OpKind::kRandom &&
-         (!inflow.has_floats || !candidate_.traits(*work.op).amplifies ||
+         (!inflow.has_floats || !candidate_.meaning(*work.op).has(kAmplifies) ||
           std::ranges::any_of(work.op->scalars, [&](const Scalar& scalar) {
             return trace.slot_name(*work.op, scalar.slot).starts_with("dropout") && scalar.number() > 0;
           }));

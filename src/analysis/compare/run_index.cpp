@@ -10,6 +10,12 @@ bool belongs_to(const Port& port, const Work& work) {
   return work.item == 0 || port.item == 0 || port.item == work.item;
 }
 
+bool is_opaque(const Trace& trace, const Op& op, const Value& output) {
+  return !trace.meaning(op).opaque_outputs.empty() && std::ranges::any_of(op.outputs, [&](const Port& port) {
+    return port.value == output.id && trace.meaning(op).is_opaque(trace.slot_name(op, port.slot));
+  });
+}
+
 std::vector<bool> stacks_in_optimizer(const Trace& trace) {
   std::vector<bool> result(trace.stacks.size());
   for (std::size_t id = 1; id < result.size(); ++id) {
@@ -49,7 +55,6 @@ std::string unwrapped_path(std::string_view path) {
 }
 
 RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.size(), kNoWork) {
-  for (const OpType& type : trace.op_types) traits_.push_back(traits_for(trace.text(type.name)));
   const std::vector<bool> in_optimizer = stacks_in_optimizer(trace);
   work_.reserve(trace.ops.size());
   for (const Op& op : trace.ops) {
@@ -89,7 +94,7 @@ void RunIndex::outputs(const Work& work, std::vector<const Value*>& values) cons
 
 void RunIndex::add_work(const Op& op, bool in_optimizer) {
   std::uint32_t items = 0;
-  for (const Port& port : traits(op).has_items ? op.outputs : std::span<const Port>())
+  for (const Port& port : meaning(op).has(kPairsItems) ? op.outputs : std::span<const Port>())
     items = std::max(items, port.item);
   items = std::min(items, static_cast<std::uint32_t>(op.outputs.size()));
   const auto first = static_cast<std::uint32_t>(work_.size());
@@ -190,11 +195,11 @@ void RunIndex::find_junk() {
   for (const Value& value : trace_.values) {
     const Work* const work = producer(value);
     const auto keeps_junk = [&](const Port& port) {
-      const bool is_copied = traits(*work->op).is_cast && reads(port.access);
+      const bool is_copied = meaning(*work->op).keeps_values() && reads(port.access);
       return (is_copied || (port.access == Access::kUpdate && belongs_to(port, *work))) && is_junk(port.value);
     };
     may_hold_junk_[position(value)] =
-        value.origin == Origin::kUninitialized ||
+        value.origin == Origin::kUninitialized || (work != nullptr && is_opaque(trace_, *work->op, value)) ||
         (value.origin == Origin::kView && std::ranges::any_of(value.sources, is_junk)) ||
         (work != nullptr && work->op->phase != Phase::kOptimizer && std::ranges::any_of(work->op->inputs, keeps_junk));
   }

@@ -5,7 +5,6 @@
 #include <span>
 #include <vector>
 
-#include "analysis/compare/op_traits.h"
 #include "trace/trace.h"
 
 namespace opscope {
@@ -67,7 +66,7 @@ class RunIndex {
   }
   const std::map<std::uint64_t, StepIndex>& steps() const { return steps_; }
   const std::vector<Tracked>& tracked() const { return tracked_; }
-  const OpTraits& traits(const Op& op) const { return traits_[op.type]; }
+  const OpMeaning& meaning(const Op& op) const { return trace_.meaning(op); }
 
   std::size_t position(const Value& value) const { return static_cast<std::size_t>(&value - trace_.values.data()); }
   const Work* producer(const Value& value) const;
@@ -76,6 +75,7 @@ class RunIndex {
   bool is_final(const Value& value) const { return is_final_[position(value)]; }
 
   // Whether some of it may be uninitialised memory: it is allocated, and at most copied or written in parts since.
+  // A kernel's private state counts too.
   bool may_hold_junk(const Value& value) const { return may_hold_junk_[position(value)]; }
 
   // These replace the vector's contents.
@@ -92,7 +92,6 @@ class RunIndex {
   void find_junk();
 
   const Trace& trace_;
-  std::vector<OpTraits> traits_;
   std::vector<Work> work_;
   std::vector<std::uint32_t> producers_;
   std::vector<bool> is_final_;

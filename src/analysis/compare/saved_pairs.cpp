@@ -15,7 +15,8 @@ namespace {
 
 std::string pattern_for(const Trace& trace, const Op& op) {
   std::string pattern = literal_term(short_op_name(trace.name(op)));
-  if (const auto path = trace.text(trace.modules[op.module].path); !path.empty()) pattern += "@" + literal_term(path);
+  if (const auto path = trace.text(trace.modules[op.module].path); !path.empty())
+    pattern += fmt::format("@{}", literal_term(path));
   if (const FrameId line = line_of(trace, op); line != 0) {
     const std::filesystem::path file = trace.text(trace.frames[line].file);
     pattern += fmt::format("@{}:{}", literal_term(file.filename().string()), trace.frames[line].line);
@@ -80,7 +81,7 @@ void SavedPairs::add_to(std::span<TensorRow> rows) {
 void SavedPairs::add_to(Divergence& finding, const Suspect& suspect) {
   const Op& op = *suspect.work.op;
   const Op* const reference_op = suspect.reference_work.op;
-  if (reference_op != nullptr && reference_.traits(*reference_op).name == candidate_.traits(op).name)
+  if (reference_op != nullptr && reference_.meaning(*reference_op).name == candidate_.meaning(op).name)
     add_ports(suspect.reference_work, suspect.work, finding.saved_pairs);
   if (suspect.value != nullptr && suspect.reference_value != nullptr) {
     const auto gap = measure(*suspect.reference_value, *suspect.value, op.step);

@@ -26,7 +26,7 @@ std::vector<const Work*> outputs_of(const RunIndex& run, const StepIndex& step) 
   const Work* last_of_all = nullptr;
   const auto has_many = [&](const Work* work) { return run.trace().element_count(*floating_result(run, *work)) > 1; };
   for (const Work& work : run.work_of(step)) {
-    if (work.op->phase != Phase::kForward || run.traits(*work.op).is_cast) continue;
+    if (work.op->phase != Phase::kForward || run.meaning(*work.op).keeps_values()) continue;
     if (work.op->module == 0 && latest != nullptr) outputs.push_back(std::exchange(latest, nullptr));
     if (floating_result(run, work) == nullptr) continue;
     if (work.op->module != 0) latest = &work;
@@ -50,11 +50,11 @@ double share_of_terms(const RunIndex& run, const Value* value) {
     const Work* const work = run.producer(*value);
     if (work == nullptr) break;
     run.inputs(*work, inputs);
-    const OpTraits& traits = run.traits(*work->op);
-    if (inputs.empty() || (inputs.size() > 1 && !traits.is_sum)) break;
+    const OpMeaning& meaning = run.meaning(*work->op);
+    if (inputs.empty() || (inputs.size() > 1 && !meaning.is_sum())) break;
     const Value* const largest = std::ranges::max(inputs, {}, [&](const Value* input) { return digest_of(input).rms; });
     const Digest terms = digest_of(largest);
-    if (terms.rms > 0 && (traits.is_sum || (traits.is_total && terms.min < 0 && terms.max > 0)))
+    if (terms.rms > 0 && (meaning.is_sum() || (meaning.role == OpRole::kTotal && terms.min < 0 && terms.max > 0)))
       share *= std::min(1.0, digest_of(value).rms / terms.rms);
     value = largest;
   }

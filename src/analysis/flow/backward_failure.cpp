@@ -36,7 +36,7 @@ void find_write(const Trace& trace, const Node& node, const BackwardFailure& fai
   for (const Op* op = forward_ops.back() + 1; op != trace.ops.data() + trace.ops.size(); ++op) {
     if (op->id > failure.after_op) return;
     // Batch norm updates its statistics, and collectives their tensors, without autograd counting it.
-    if (mentions(trace.name(*op), "batch_norm") || trace.kind(*op) == OpKind::kCollective) continue;
+    if (trace.meaning(*op).role == OpRole::kBatchNorm || trace.kind(*op) == OpKind::kCollective) continue;
     for (const Port& port : op->inputs) {
       const Value* const written = writes(port.access) ? trace.find_value(port.value) : nullptr;
       if (written == nullptr || written->storage == 0) continue;

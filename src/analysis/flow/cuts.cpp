@@ -4,8 +4,6 @@
 #include <cmath>
 #include <ranges>
 
-#include "analysis/compare/op_traits.h"
-
 namespace opscope {
 namespace {
 
@@ -20,15 +18,17 @@ bool has_negative_number(const Op& op) {
 
 // Whether its terms have one sign, as branches of a model do, where a target is subtracted. `a - -b` adds up too.
 bool adds_up(const Trace& trace, const Op& op) {
-  const OpTraits traits = traits_for(trace.name(op));
-  bool is_difference = (traits.name != "add") != has_negative_number(op);
+  const OpMeaning& meaning = trace.meaning(op);
+  bool is_difference = (meaning.role != OpRole::kAdd) != has_negative_number(op);
   for (const Port& port : op.inputs) {
     const Value* const term = trace.find_value(port.value);
     const Op* const maker = term != nullptr ? trace.find_op(term->op) : nullptr;
-    const std::string_view name = maker != nullptr ? traits_for(trace.name(*maker)).name : "";
-    is_difference ^= name == "neg" || ((name == "mul" || name == "div") && has_negative_number(*maker));
+    if (maker == nullptr) continue;
+    const OpRole role = trace.meaning(*maker).role;
+    const bool is_product = role == OpRole::kMultiply || role == OpRole::kDivide;
+    is_difference ^= role == OpRole::kNegate || (is_product && has_negative_number(*maker));
   }
-  return traits.is_sum && !is_difference;
+  return meaning.is_sum() && !is_difference;
 }
 
 bool is_better(const Cut& a, const Cut& b) {
@@ -82,7 +82,7 @@ Cuts::State Cuts::state_after(const Op& op) const {
 }
 
 Cuts::State Cuts::state_before(const Op& op, const Value& input, State after) const {
-  const std::string_view name = short_op_name(trace_.name(op));
+  const OpRole role = trace_.meaning(op).role;
   Cut& cut = after.cut;
   if (op.created_node != 0) {
     cut.is_sure = cut.kind != CutKind::kNone;
@@ -100,10 +100,10 @@ Cuts::State Cuts::state_before(const Op& op, const Value& input, State after) co
   const Value* const output = op.outputs.empty() ? nullptr : trace_.find_value(op.outputs.front().value);
   const bool drops_fractions =
       output != nullptr && is_floating(trace_.layout(input).dtype) && !is_floating(trace_.layout(*output).dtype);
-  const CutKind own = name == "detach" || name == "detach_" ? CutKind::kDetach
-                      : name == "_local_scalar_dense"       ? CutKind::kItem
-                      : drops_fractions                     ? CutKind::kNotDifferentiable
-                                                            : CutKind::kNoGrad;
+  const CutKind own = role == OpRole::kDetach       ? CutKind::kDetach
+                      : role == OpRole::kReadNumber ? CutKind::kItem
+                      : drops_fractions             ? CutKind::kNotDifferentiable
+                                                    : CutKind::kNoGrad;
   // Gradients are also off within a custom function, which cuts nothing.
   const bool keeps_later =
       own == CutKind::kNoGrad && (cut.is_sure || is_explicit(cut.kind) || cut.kind == CutKind::kNotDifferentiable);
@@ -114,10 +114,10 @@ Cuts::State Cuts::state_before(const Op& op, const Value& input, State after) co
 // The data flow ends where a tensor becomes a Python number or a NumPy array. It goes on where the same number or
 // the same bits come back, or else where that same line feeds the loss.
 bool Cuts::is_carried_by_number(const Op& op) const {
-  const std::string_view name = short_op_name(trace_.name(op));
+  const OpRole role = trace_.meaning(op).role;
   const Value* const input = op.inputs.empty() ? nullptr : trace_.find_value(op.inputs.front().value);
-  if (input == nullptr || (name != "_local_scalar_dense" && name != "detach")) return false;
-  if (op.stack != 0 && (name == "detach" ? import_lines_ : lines_).contains(line_of(trace_, op))) return true;
+  if (input == nullptr || (role != OpRole::kReadNumber && role != OpRole::kDetach)) return false;
+  if (op.stack != 0 && (role == OpRole::kDetach ? import_lines_ : lines_).contains(line_of(trace_, op))) return true;
   const auto digest = trace_.digest(*input);
   if (!digest || !is_distinctive(digest->max)) return false;
   return imports_.contains(digest->checksum) || (digest->count == 1 && numbers_.contains(digest->max));

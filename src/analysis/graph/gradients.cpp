@@ -132,8 +132,7 @@ void Gradients::hand_on(std::size_t index, Waiting& waiting) {
 
 std::size_t Gradients::count_additions(std::size_t index) const {
   const auto is_addition = [&](const Op* op) {
-    const std::string_view name = trace_.name(*op);
-    return (name == "aten::add.Tensor" || name == "aten::add_.Tensor") && op->stack == nodes_[index].forward_stack &&
+    return trace_.meaning(*op).role == OpRole::kAdd && op->stack == nodes_[index].forward_stack &&
            op->inputs.size() == 2 && op->outputs.size() == 1;
   };
   const auto& ops = runs_[index].ops;

@@ -18,7 +18,7 @@ struct Evidence {
       : trace(lineage.trace()),
         birth(born),
         op(*born.op),
-        rules(lineage.rules(op)),
+        meaning(trace.meaning(op)),
         dtype(trace.layout(*born.value).dtype),
         output(trace.digest(*born.value).value_or(Digest{})) {
     for (const Value* input : lineage.inputs_of(op, born.item)) {
@@ -26,6 +26,7 @@ struct Evidence {
     }
     if (const Node* found = trace.find_node(op.node)) {
       node = trace.text(found->name);
+      forward = trace.find_op(found->forward_op);
       is_derivative_formula = found->forward_stack == op.stack;
     }
   }
@@ -57,11 +58,12 @@ struct Evidence {
   const Trace& trace;
   const Birth& birth;
   const Op& op;
-  const OpRules& rules;
+  const OpMeaning& meaning;
   DType dtype;
   Digest output;
   std::vector<Digest> inputs;
   std::string_view node;
+  const Op* forward = nullptr;         // that made the node
   bool is_derivative_formula = false;  // torch's own, rather than the user's backward, hook or recomputation
 };
 
@@ -77,12 +79,12 @@ Fault fault_of(const Evidence& evidence) {
   if (evidence.inputs.empty()) return Fault::kNone;
   const Digest& last = evidence.inputs.back();
   const bool is_nan = evidence.birth.flaw == Flaw::kNan;
-  switch (evidence.rules.singularity) {
+  switch (evidence.meaning.singularity) {
     case Singularity::kDivision: {
       auto number = evidence.scalar("other");
       if (!number) number = evidence.scalar("scalar");
       if (!number) number = evidence.scalar("scalars");
-      const bool divides_by_number = number && evidence.rules.name != "addcdiv";
+      const bool divides_by_number = number && evidence.meaning.role != OpRole::kAddQuotient;
       return (divides_by_number ? *number == 0 : last.zero != 0) ? Fault::kZeroDivisor : Fault::kNone;
     }
     case Singularity::kLogarithm:
@@ -117,7 +119,7 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
             "Record this step and the two before it with --steps."};
   }
   const bool is_copied =
-      birth.reader != nullptr && !birth.reader->outputs.empty() && trace.name(*birth.reader) == "aten::copy_";
+      birth.reader != nullptr && !birth.reader->outputs.empty() && trace.meaning(*birth.reader).role == OpRole::kCopy;
   const Value* const copy = is_copied ? trace.find_value(birth.reader->outputs.front().value) : nullptr;
   if (const Label* label = trace.label(copy != nullptr ? *copy : *birth.value)) {
     return {"bad_weights",
@@ -137,17 +139,17 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
 
 Cause explain_deliberate_inf(const Evidence& evidence) {
   const bool node_is_softmax =
-      evidence.node.find("oftmax") != std::string_view::npos || evidence.node.starts_with("Logsumexp");
+      evidence.forward != nullptr && evidence.trace.meaning(*evidence.forward).has(kHasSoftmax);
   const Birth* const inf = evidence.birth.deliberate_inf;
   const Birth& written = inf != nullptr ? *inf : evidence.birth;
-  if (written.op == &evidence.op && !evidence.rules.writes_constant) {
+  if (written.op == &evidence.op && !evidence.meaning.has(kWritesConstant)) {
     return {"infinite_argument", "A number that it is given is infinite.", "Check the code that computes that number."};
   }
   if (evidence.birth.flaw != Flaw::kNan && evidence.op.phase == Phase::kForward) {
     return {"masked_target", "A position that was masked with Inf takes part in the loss.",
             "Keep masked positions out of the targets and of label smoothing, or mask with a large finite number."};
   }
-  if (evidence.rules.is_softmax || (evidence.is_derivative_formula && node_is_softmax)) {
+  if (evidence.meaning.has(kHasSoftmax) || (evidence.is_derivative_formula && node_is_softmax)) {
     return {"masked_row", "A whole row is masked with -Inf, so there is nothing left to normalise: 0/0.",
             "Leave each row one visible position (left padding under a causal mask does not), or mask with "
             "torch.finfo(dtype).min."};
@@ -164,13 +166,11 @@ Cause explain_deliberate_inf(const Evidence& evidence) {
 }
 
 Cause explain_singular_gradient(const Evidence& evidence) {
-  std::string_view function = evidence.node.substr(0, evidence.node.find("Backward"));
-  const Node* const node = evidence.trace.find_node(evidence.op.node);
-  if (const Op* forward = node != nullptr ? evidence.trace.find_op(node->forward_op) : nullptr) {
-    function = short_op_name(evidence.trace.name(*forward));
-  }
+  const std::string_view function = evidence.forward != nullptr
+                                        ? short_op_name(evidence.trace.name(*evidence.forward))
+                                        : evidence.node.substr(0, evidence.node.find("Backward"));
   const bool is_zero_by_zero =
-      evidence.birth.flaw == Flaw::kNan && evidence.rules.singularity == Singularity::kDivision;
+      evidence.birth.flaw == Flaw::kNan && evidence.meaning.singularity == Singularity::kDivision;
   return {
       "singular_gradient",
       fmt::format(
@@ -200,10 +200,10 @@ Cause explain_fault(const Evidence& evidence, Fault fault) {
             "in rounding."};
   }
   const Digest& input =
-      evidence.rules.singularity == Singularity::kPower ? evidence.inputs.front() : evidence.inputs.back();
+      evidence.meaning.singularity == Singularity::kPower ? evidence.inputs.front() : evidence.inputs.back();
   return {"out_of_domain",
-          fmt::format("{} is not finite for some of its inputs, which run from {:.9g} to {:.9g}.", evidence.rules.name,
-                      input.min, input.max),
+          fmt::format("{} is not finite for some of its inputs, which run from {:.9g} to {:.9g}.",
+                      evidence.meaning.name, input.min, input.max),
           "Clamp the input to the inside of the function's domain, or find out why it has left it."};
 }
 
@@ -241,7 +241,7 @@ Cause explain_overflow(const Evidence& evidence) {
   }
   const std::string explanation =
       fmt::format("The result does not fit {}, whose largest value is {:.5g}.", type.name, type.largest);
-  if (evidence.rules.name.starts_with("exp")) {
+  if (evidence.meaning.role == OpRole::kExponential) {
     return {evidence.dtype == DType::kFloat16 ? "fp16_overflow" : "overflow",
             fmt::format("{} exp overflows above {:.3g}.", explanation, std::log(type.largest)),
             "Subtract the maximum first, clamp the exponent, or use sigmoid, softplus or logsumexp."};
@@ -255,12 +255,12 @@ Cause explain_overflow(const Evidence& evidence) {
 }
 
 std::optional<Cause> explain_loss_function(const Evidence& evidence) {
-  const std::string_view name = evidence.rules.name;
-  if (name.starts_with("nll_loss") && evidence.birth.flaw == Flaw::kNan) {
+  const OpRole role = evidence.meaning.role;
+  if (role == OpRole::kNllLoss && evidence.birth.flaw == Flaw::kNan) {
     return Cause{"no_labels", "Every label in the batch is ignored or has weight zero, so the mean is 0/0.",
                  "Skip such batches, check truncation and masking, or sum the loss and divide by a clamped count."};
   }
-  if (name == "_ctc_loss") {
+  if (role == OpRole::kCtcLoss) {
     return Cause{"impossible_alignment", "An input is too short to be aligned with its target.",
                  "Drop such samples, or pass zero_infinity=True."};
   }
@@ -268,8 +268,8 @@ std::optional<Cause> explain_loss_function(const Evidence& evidence) {
     return Cause{"empty_reduction", "It reduces an empty tensor: 0/0.",
                  "Skip the term when nothing is selected, or sum and divide by a clamped count."};
   }
-  if ((name.starts_with("var") || name.starts_with("std")) && evidence.birth.flaw == Flaw::kNan &&
-      !evidence.inputs.empty() && evidence.inputs.front().count == evidence.output.count) {
+  if (role == OpRole::kVariance && evidence.birth.flaw == Flaw::kNan && !evidence.inputs.empty() &&
+      evidence.inputs.front().count == evidence.output.count) {
     return Cause{"single_sample", "The unbiased variance of one element is 0/0.",
                  "Pass correction=0, or drop batches of one."};
   }
@@ -281,7 +281,7 @@ std::optional<Cause> explain_loss_function(const Evidence& evidence) {
 bool is_overflow(const Lineage& lineage, const Birth& birth) {
   // What happens inside compiled code cannot be seen, so it gets the benefit of the doubt.
   return birth.nature == Nature::kComputed && birth.deliberate_inf == nullptr &&
-         (lineage.rules(*birth.op).is_compiled || overflowed({lineage, birth}));
+         (lineage.trace().meaning(*birth.op).is_compiled() || overflowed({lineage, birth}));
 }
 
 Cause explain(const Lineage& lineage, const Birth& birth) {
@@ -298,7 +298,7 @@ Cause explain(const Lineage& lineage, const Birth& birth) {
   if (evidence.trace.kind(evidence.op) == OpKind::kCollective) {
     return {"other_rank", "It arrived from another process.", "Diagnose the recordings of all ranks together."};
   }
-  if (lineage.rules(*birth.op).is_compiled) {
+  if (lineage.trace().meaning(*birth.op).is_compiled()) {
     return {"compiled_region", "It was born inside code that torch.compile generated, which is recorded as one op.",
             "Record again with --eager to see the line."};
   }
@@ -313,7 +313,7 @@ Cause explain(const Lineage& lineage, const Birth& birth) {
   }
   if (const auto cause = explain_loss_function(evidence)) return *cause;
   if (const Fault fault = fault_of(evidence); fault != Fault::kNone) return explain_fault(evidence, fault);
-  if (evidence.rules.name.starts_with("_fused_") && evidence.scalar("eps") && birth.flaw == Flaw::kNan) {
+  if (evidence.meaning.role == OpRole::kOptimizerUpdate && evidence.scalar("eps") && birth.flaw == Flaw::kNan) {
     return explain_fault(evidence, Fault::kZeroDivisor);
   }
   if (overflowed(evidence)) return explain_overflow(evidence);

@@ -43,7 +43,7 @@ std::optional<DamageKind> kind_of_state(const Lineage& lineage, const Op& op, co
   if (label == nullptr || value.origin != Origin::kComputed) return std::nullopt;
   if (label->role == Role::kBuffer) {
     // Other buffers may be scratch space, but running statistics never recover.
-    const bool is_statistic = lineage.rules(op).name.find("batch_norm") != std::string_view::npos;
+    const bool is_statistic = lineage.trace().meaning(op).role == OpRole::kBatchNorm;
     return is_statistic ? std::optional(DamageKind::kBuffer) : std::nullopt;
   }
   // Initialisation passes through all sorts of values.

@@ -80,7 +80,7 @@ std::vector<const Birth*> unfollowed_nans(const Lineage& lineage) {
   for (const Op& op : lineage.births().empty() ? std::span<const Op>() : trace.ops) {
     for (const Value* input : lineage.inputs_of(op, 0)) {
       unread.erase(input->storage);
-      if (lineage.rules(op).reads_number && nan_in(input) != nullptr) births.push_back(nan_in(input));
+      if (lineage.trace().meaning(op).reads_number() && nan_in(input) != nullptr) births.push_back(nan_in(input));
     }
     const Value* const result = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
     if (result == nullptr || result->origin != Origin::kComputed) continue;

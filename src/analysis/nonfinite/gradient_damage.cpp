@@ -73,12 +73,12 @@ class TrainingHistory {
   bool is_scaling(const Value& value) const {
     const Op* const op = value.origin == Origin::kComputed ? trace_.find_op(value.op) : nullptr;
     if (op == nullptr) return value.origin == Origin::kView;
-    const OpRules& rules = lineage_.rules(*op);
+    const OpMeaning& meaning = trace_.meaning(*op);
     const auto inputs = lineage_.inputs_of(*op, 0);
     const auto is_number = [&](const Value* input) { return trace_.element_count(*input) == 1; };
-    return rules.is_linear && std::ranges::all_of(inputs, is_number) &&
+    return meaning.has(kLinear) && std::ranges::all_of(inputs, is_number) &&
            std::ranges::count(inputs, true, &Value::requires_grad) <= 1 &&
-           (rules.singularity == Singularity::kNone || inputs.size() == 1 || !inputs.back()->requires_grad);
+           (meaning.singularity == Singularity::kNone || inputs.size() == 1 || !inputs.back()->requires_grad);
   }
 
   bool is_scaled_overflow(const Birth& birth) const {
@@ -97,8 +97,8 @@ class TrainingHistory {
   // By how much the result exceeded its type. Only a cast shows that; for other ops, barely is assumed.
   double overflow_factor(const Birth& birth) const {
     const auto inputs = lineage_.inputs_of(*birth.op, birth.item);
-    const std::string_view name = lineage_.rules(*birth.op).name;
-    if (inputs.size() != 1 || (name != "_to_copy" && name != "copy")) return 1;
+    const OpRole role = trace_.meaning(*birth.op).role;
+    if (inputs.size() != 1 || (role != OpRole::kCast && role != OpRole::kCopy)) return 1;
     const Digest input = trace_.digest(*inputs.front()).value_or(Digest{});
     return std::max(1.0, std::max(-input.min, input.max) / traits(trace_.layout(*birth.value).dtype).largest);
   }

@@ -31,9 +31,9 @@ bool is_nan(double number) { return std::isnan(number); }
 bool is_inf(double number) { return std::isinf(number); }
 
 // By a negative factor, or a base below one.
-bool turns_sign(const Trace& trace, const Op& op, const OpRules& rules) {
+bool turns_sign(const Trace& trace, const Op& op, const OpMeaning& meaning) {
   return std::ranges::any_of(op.scalars, [&](const Scalar& scalar) {
-    if (rules.is_exponential) return scalar.number() < 1;
+    if (meaning.is_exponential()) return scalar.number() < 1;
     return scalar.number() < 0 && trace.slot_name(op, scalar.slot) == "alpha";
   });
 }
@@ -83,7 +83,6 @@ bool is_more_suspect(const Birth& a, const Birth& b) {
 }
 
 Lineage::Lineage(const Trace& trace) : trace_(trace), states_(trace.values.size()) {
-  for (const OpType& type : trace.op_types) rules_.push_back(rules_for(trace.text(type.name)));
   seed_states();
   for (const Value& value : trace.values) visit(value);
 }
@@ -115,7 +114,7 @@ std::vector<const Value*> Lineage::inputs_of(const Op& op, std::uint32_t item) c
 }
 
 std::uint32_t Lineage::item_of(const Op& op, const Value& value) const {
-  if (!rules(op).pairs_items) return 0;
+  if (!trace_.meaning(op).has(kPairsItems)) return 0;
   const auto port = std::ranges::find(op.outputs, value.id, &Port::value);
   return port == op.outputs.end() ? 0 : port->item;
 }
@@ -128,7 +127,7 @@ void Lineage::seed_states() {
     }
   }
   for (const Op& op : trace_.ops) {
-    if (rules(op).reads_number) number_reads_.push_back(&op);
+    if (trace_.meaning(op).reads_number()) number_reads_.push_back(&op);
     for (const Port& port : op.inputs) {
       const Value* value = reads(port.access) ? trace_.find_value(port.value) : nullptr;
       if (value != nullptr && state(*value).first_reader == nullptr) state(*value).first_reader = &op;
@@ -197,23 +196,23 @@ Link Lineage::trace_view(const Value& value, Flaw flaw, const std::vector<const 
 }
 
 Link Lineage::trace_computed(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
-  const OpRules& op_rules = rules(op);
-  const bool keeps_sign = op_rules.keeps_inf_sign && !turns_sign(trace_, op, op_rules);
+  const OpMeaning& meaning = trace_.meaning(op);
+  const bool keeps_sign = meaning.has(kKeepsInfSign) && !turns_sign(trace_, op, meaning);
   const auto inherit_same = [&](const std::vector<const Value*>& from) {
     return flaw == Flaw::kNan || keeps_sign ? inherit(from, {flaw}) : inherit(from, {Flaw::kPosInf, Flaw::kNegInf});
   };
   Link inherited = inherit_same(parents);
-  if (inherited.birth == nullptr || (op_rules.is_compiled && is_meant(*inherited.birth)))
+  if (inherited.birth == nullptr || (meaning.is_compiled() && is_meant(*inherited.birth)))
     return trace_new(value, flaw, op, parents);
 
-  if (op_rules.selects) {
+  if (meaning.has(kSelects)) {
     // A branch that was not taken may hold flaws too. One with exactly as many as the result is the one taken.
     const auto amount = [&](const Value* v) { return count_of(trace_.digest_counts(*v).value_or(Digest{}), flaw); };
     auto matching = parents;
     std::erase_if(matching, [&](const Value* parent) { return amount(parent) != amount(&value); });
     if (const Link exact = inherit_same(matching); exact.birth != nullptr) inherited = exact;
   }
-  if (op_rules.is_elementwise && has_more_than_its_inputs(trace_, value, flaw, parents)) {
+  if (meaning.has(kElementwise) && has_more_than_its_inputs(trace_, value, flaw, parents)) {
     return likelier(inherited, trace_new(value, flaw, op, parents));
   }
   return inherited;
@@ -221,21 +220,22 @@ Link Lineage::trace_computed(const Value& value, Flaw flaw, const Op& op, const 
 
 // For a flaw that no input had as such.
 Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
-  const OpRules& op_rules = rules(op);
+  const OpMeaning& meaning = trace_.meaning(op);
   if (const Link number = trace_number(op, flaw); number.birth != nullptr) return number;
   if (const Link original = trace_recomputed(value, flaw, op); original.birth != nullptr) return original;
   Birth birth{.value = &value, .op = &op, .item = item_of(op, value), .step = op.step, .flaw = flaw};
 
-  if (op_rules.is_compiled) return trace_compiled(birth, parents);
+  if (meaning.is_compiled()) return trace_compiled(birth, parents);
   if (flaw != Flaw::kNan) {
     const bool varies = trace_.kind(op) == OpKind::kRandom || trace_.kind(op) == OpKind::kCollective ||
                         std::ranges::any_of(parents, [&](const Value* parent) { return state(*parent).varies; });
     // An update may mask parameters, but no setting of an optimizer is meant to be infinite.
-    if (op.phase == Phase::kOptimizer && has_scalar(op, is_inf) && !op_rules.writes_constant) return give_birth(birth);
+    if (op.phase == Phase::kOptimizer && has_scalar(op, is_inf) && !meaning.has(kWritesConstant))
+      return give_birth(birth);
     if (!varies || has_scalar(op, is_inf)) {
       birth.nature = Nature::kDeliberate;
       birth.is_constant = has_scalar(op, is_inf);
-    } else if (op.phase == Phase::kForward && op_rules.singularity != Singularity::kNone &&
+    } else if (op.phase == Phase::kForward && meaning.singularity != Singularity::kNone &&
                looks_like_mask(trace_, value, parents)) {
       birth.nature = Nature::kLikelyMask;
     }
@@ -244,12 +244,12 @@ Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::
 
   // Softmax takes -Inf in its stride unless a whole row has it, but never +Inf.
   Link inf = inherit(parents, {Flaw::kPosInf});
-  if (!op_rules.is_softmax || inf.birth == nullptr) inf = likelier(inf, inherit(parents, {Flaw::kNegInf}));
+  if (!meaning.has(kHasSoftmax) || inf.birth == nullptr) inf = likelier(inf, inherit(parents, {Flaw::kNegInf}));
   if (inf.birth != nullptr) {
-    const Nature least_deliberate = op_rules.is_softmax ? Nature::kLikelyMask : Nature::kDeliberate;
+    const Nature least_deliberate = meaning.has(kHasSoftmax) ? Nature::kLikelyMask : Nature::kDeliberate;
     if (inf.birth->nature < least_deliberate) return inf;
     birth.deliberate_inf = inf.birth;
-  } else if (op_rules.writes_constant && has_scalar(op, is_nan)) {
+  } else if (meaning.has(kWritesConstant) && has_scalar(op, is_nan)) {
     birth.nature = Nature::kNanConstant;
   }
   return give_birth(birth);
@@ -266,7 +266,7 @@ Link Lineage::trace_compiled(Birth birth, const std::vector<const Value*>& paren
 // A non-finite number among an op's arguments has most likely come out of a tensor through item().
 Link Lineage::trace_number(const Op& op, Flaw flaw) const {
   const bool has_nan = flaw == Flaw::kNan && has_scalar(op, is_nan);
-  if (!has_nan && (rules(op).writes_constant || !has_scalar(op, is_inf))) return {};
+  if (!has_nan && (trace_.meaning(op).has(kWritesConstant) || !has_scalar(op, is_inf))) return {};
   constexpr int kMostReadsTried = 1000;
   auto read = std::ranges::lower_bound(number_reads_, op.id, {}, &Op::id);
   for (int tried = 0; read != number_reads_.begin() && tried < kMostReadsTried; ++tried) {

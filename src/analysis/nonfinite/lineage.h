@@ -6,7 +6,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "analysis/nonfinite/op_rules.h"
 #include "trace/trace.h"
 
 namespace opscope {
@@ -60,7 +59,6 @@ class Lineage {
 
   const Trace& trace() const { return trace_; }
   const std::deque<Birth>& births() const { return births_; }
-  const OpRules& rules(const Op& op) const { return rules_[op.type]; }
 
   const Link* link(const Value& value, Flaw flaw) const;
 
@@ -108,7 +106,6 @@ class Lineage {
   void note_passage(Link& found, const Value& value, const Op& op) const;
 
   const Trace& trace_;
-  std::vector<OpRules> rules_;
   std::vector<State> states_;
   std::deque<Links> links_;
   std::deque<Birth> births_;

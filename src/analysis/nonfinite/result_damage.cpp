@@ -16,7 +16,7 @@ bool reads_parameter(const Lineage& lineage, const Op& op) {
 }
 
 bool is_perplexity(const Lineage& lineage, const Birth& birth) {
-  return birth.op != nullptr && birth.flaw == Flaw::kPosInf && lineage.rules(*birth.op).is_exponential &&
+  return birth.op != nullptr && birth.flaw == Flaw::kPosInf && lineage.trace().meaning(*birth.op).is_exponential() &&
          lineage.trace().layout(*birth.value).shape.empty();
 }
 
@@ -92,7 +92,7 @@ bool tests_values(const Trace& trace, const Op& op) {
 
 bool reads_truth(const Lineage& lineage, const Op& op) {
   const auto is_truth = [&](const Value* input) { return !is_floating(lineage.trace().layout(*input).dtype); };
-  return lineage.rules(op).reads_number && std::ranges::all_of(lineage.inputs_of(op, 0), is_truth);
+  return lineage.trace().meaning(op).reads_number() && std::ranges::all_of(lineage.inputs_of(op, 0), is_truth);
 }
 
 // Looks at the ops of the last few source lines before an uncaught exception.
@@ -113,7 +113,7 @@ void find_exception_damage(const Lineage& lineage, DamageReport& report) {
     // An older recording does not say where the exception was raised.
     const bool is_test = has_branched && tests_values(trace, *op) &&
                          (exception == 0 || leads_to_exception(trace, *op, exception, kLinesOfHandling));
-    const bool is_read = lineage.rules(*op).reads_number && leads_to_exception(trace, *op, exception, 1);
+    const bool is_read = lineage.trace().meaning(*op).reads_number() && leads_to_exception(trace, *op, exception, 1);
     if (!has_refused && !is_test && !is_read) continue;
     for (const Value* input : lineage.inputs_of(*op, 0)) {
       if (const auto damage = as_damage(lineage, DamageKind::kException, op->step, input)) {

@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "analysis/precision/autocast.h"
 #include "analysis/unchecked.h"
 #include "trace/trace.h"
 
@@ -69,7 +68,6 @@ class Adviser {
  public:
   Adviser(const Trace& trace, PrecisionAdvice& advice)
       : trace_(trace), advice_(advice), autocast_(trace, advice.autocast), half_(trace, advice.half) {
-    for (const OpType& type : trace.op_types) rules_.push_back(autocast_rule(trace.text(type.name)));
     for (const Mark& mark : trace.marks) {
       const Value* const value = trace.find_value(mark.value);
       if (value != nullptr && mark.kind == MarkKind::kSeed) traits_[position(*value)].is_gradient = true;
@@ -168,7 +166,7 @@ class Adviser {
     }
     const auto is_half = [&](const Value* input) { return traits_of(*input).is_half; };
     const auto yields = [&](const Value* input) { return is_half(input) || trace_.layout(*input).shape.empty(); };
-    switch (rules_[op.type]) {
+    switch (trace_.meaning(op).autocast) {
       case AutocastRule::kNarrows: return true;
       case AutocastRule::kWidens: return false;
       case AutocastRule::kFollowsFirst: return !inputs_.empty() && is_half(inputs_.front());
@@ -179,7 +177,8 @@ class Adviser {
   // Autocast casts what a float16 op reads.
   void note_cast(const Op& op, const Value& input) {
     const Traits own = traits_of(input);
-    const bool is_cast = own.is_gradient || (op.phase == Phase::kForward && rules_[op.type] == AutocastRule::kNarrows);
+    const bool is_cast =
+        own.is_gradient || (op.phase == Phase::kForward && trace_.meaning(op).autocast == AutocastRule::kNarrows);
     if (is_cast && !own.is_half && !own.is_noise) autocast_.add(op, unscaled_sizes(op, input), {}, own.is_gradient);
   }
 
@@ -187,7 +186,6 @@ class Adviser {
   PrecisionAdvice& advice_;
   Tally autocast_;
   Tally half_;
-  std::vector<AutocastRule> rules_;
   std::vector<Traits> traits_ = std::vector<Traits>(trace_.values.size());
   std::vector<bool> half_ops_ = std::vector<bool>(trace_.ops.size());
   std::map<std::uint64_t, double> scales_;

@@ -36,7 +36,7 @@ std::string module_of(const Trace& trace, const Op& op) {
 bool is_model_work(const Trace& trace, const Op& op) {
   const OpKind kind = trace.kind(op);
   return op.phase == Phase::kForward && (kind == OpKind::kCompute || kind == OpKind::kRandom) && op.module != 0 &&
-         !traits_for(trace.name(op)).is_cast;
+         !trace.meaning(op).keeps_values();
 }
 
 void add_activation(Holdings& holdings, const Trace& trace, const Op& op) {

@@ -59,12 +59,9 @@ std::string hang_blind_spot(const Trace& trace, const ProcessVitals& process) {
   const std::string_view state = process.value("Run.state");
   if (state == "finished" || state == "exited" || state == "stopped_on_nan") return "";
   if (trace.skips_steps()) return "not all steps were recorded";
-  const auto has_op = [&](auto is_wanted) {
-    return std::ranges::any_of(trace.ops, [&](const Op& op) { return is_wanted(trace.name(op)); });
-  };
-  if (has_op([](std::string_view name) { return name.starts_with("c10d::send") || name.starts_with("c10d::recv"); }))
-    return "sends and receives are not matched";
-  return has_op([](std::string_view name) { return name == "compiled::region"; }) ? "compiled code is not seen" : "";
+  const auto has = [&](OpRole role) { return std::ranges::count(trace.op_meanings, role, &OpMeaning::role) != 0; };
+  if (has(OpRole::kSend) || has(OpRole::kReceive)) return "sends and receives are not matched";
+  return has(OpRole::kCompiled) ? "compiled code is not seen" : "";
 }
 
 }  // namespace opscope

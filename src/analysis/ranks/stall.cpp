@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/selection.h"
+#include "ops/op_meaning.h"
 
 namespace opscope {
 namespace {
@@ -65,17 +66,12 @@ std::vector<Group> groups_of(std::span<const RankTail> tails) {
   return groups;
 }
 
-// "allreduce" for both "c10d::allreduce_" and "_c10d_functional::all_reduce".
-std::string plain_name(const Call& call) {
-  std::string name(short_op_name(call.place->name));
-  std::erase(name, '_');
-  return name;
-}
-
 bool is_incompatible(const Call& a, const Call& b) {
-  const std::string name = plain_name(a);
-  if (name != plain_name(b)) return a.place->name.starts_with("c10d") == b.place->name.starts_with("c10d");
-  return (name == "allreduce" || name == "broadcast") && a.elements != b.elements;
+  if (a.place->name == b.place->name && a.elements == b.elements) return false;
+  const OpMeaning one = meaning_of(a.place->name);
+  const OpMeaning other = meaning_of(b.place->name);
+  if (one.name != other.name) return one.has(kFunctional) == other.has(kFunctional);
+  return one.has(kSameSizeOnAllRanks) && a.elements != b.elements;
 }
 
 bool is_on_other_line(const Call& a, const Call& b) {

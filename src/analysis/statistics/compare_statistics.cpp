@@ -105,7 +105,7 @@ class StatisticsComparison {
     return tensor.op->phase == Phase::kBackward && tensor.is_flawed() &&
            candidate_.tensors[first_of_flaw(i)].dtype == DType::kFloat16 &&
            std::ranges::any_of(rest_of_step(i), [&](const LoggedTensor& later) {
-             return is_scaler_op(candidate_.trace.name(*later.op));
+             return candidate_.trace.meaning(*later.op).role == OpRole::kLossScaling;
            });
   }
 

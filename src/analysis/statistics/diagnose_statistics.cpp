@@ -44,7 +44,7 @@ class StatisticsDiagnosis {
     if (episodes.empty()) return;
     const auto in_optimizer = [&](bool of_scaler) {
       return std::ranges::any_of(step, [&](const LoggedTensor& tensor) {
-        const bool is_scalers = is_scaler_op(trace_.name(*tensor.op));
+        const bool is_scalers = is_of_scaler(tensor);
         return of_scaler ? is_scalers : tensor.op->phase == Phase::kOptimizer && !is_scalers;
       });
     };
@@ -79,17 +79,21 @@ class StatisticsDiagnosis {
            (first.has_pos_inf || first.has_neg_inf);
   }
 
+  bool is_of_scaler(const LoggedTensor& tensor) const {
+    return trace_.meaning(*tensor.op).role == OpRole::kLossScaling;
+  }
+
   bool is_mask(const LoggedTensor& tensor) const {
-    const std::string name = plain_op_name(trace_.name(*tensor.op));
-    return is_only_neg_inf(tensor) && tensor.op->phase == Phase::kForward && !name.starts_with("log") &&
-           name.find("div") == std::string::npos;
+    const OpMeaning& meaning = trace_.meaning(*tensor.op);
+    return is_only_neg_inf(tensor) && tensor.op->phase == Phase::kForward && !meaning.has(kLogarithmic) &&
+           meaning.role != OpRole::kDivide;
   }
 
   std::optional<DamageKind> damage_of(const LoggedTensor& tensor, const Episode& episode,
                                       const StepFacts& facts) const {
     const bool is_last = &tensor == &facts.tensors.back();
     if (is_last && facts.ends_in_exception) return DamageKind::kException;
-    if (is_scaler_op(trace_.name(*tensor.op)) || is_scaled_overflow(*episode.front(), facts)) return std::nullopt;
+    if (is_of_scaler(tensor) || is_scaled_overflow(*episode.front(), facts)) return std::nullopt;
     if (tensor.op->phase == Phase::kOptimizer) return DamageKind::kParameter;
     if (tensor.op->phase == Phase::kBackward) {
       return facts.has_update ? std::nullopt : std::optional(DamageKind::kGradient);
@@ -99,8 +103,8 @@ class StatisticsDiagnosis {
     return starts_backward && tensor.count == 1 ? std::optional(DamageKind::kLoss) : std::nullopt;
   }
 
-  static Cause cause_of(const OpSummary& op, const LoggedTensor& birth, bool follows_mask) {
-    const std::string name = plain_op_name(op.name);
+  Cause cause_of(const OpSummary& op, const LoggedTensor& birth, bool follows_mask) const {
+    const OpMeaning& meaning = trace_.meaning(*birth.op);
     const auto is_flawed = [](const TensorSummary& input) { return input.digest && input.digest->nonfinite() != 0; };
     if (follows_mask) {
       return {"masked_row", "It turned the -Inf of an earlier op into NaN, as a softmax does with a fully masked row.",
@@ -110,10 +114,10 @@ class StatisticsDiagnosis {
       return {"not_recorded", "An input is already non-finite, and no op in the dump made it so.",
               "Check the data and the weights, or dump more of the run."};
     }
-    if (!birth.has_nan && (name == "log" || name == "log2" || name == "log10")) {
+    if (!birth.has_nan && meaning.role == OpRole::kLogarithm && !meaning.has(kGradientOf)) {
       return {"log_of_zero", "The logarithm of zero is -Inf.", "Clamp its argument, or add a small number to it."};
     }
-    if (!birth.has_nan && birth.dtype == DType::kFloat16 && name.find("div") == std::string::npos) {
+    if (!birth.has_nan && birth.dtype == DType::kFloat16 && meaning.role != OpRole::kDivide) {
       return {"fp16_overflow", "It is the first op with Inf, most likely because float16 ends at 65504.",
               "Run this op in float32, or use bfloat16."};
     }

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/selection.h"
-
 namespace opscope {
 
 double LoggedTensor::magnitude() const {
@@ -28,18 +26,6 @@ std::vector<LoggedTensor> list_logged_tensors(const Trace& trace) {
   const auto step_of = [](const LoggedTensor& tensor) { return tensor.op->step; };
   if (!std::ranges::is_sorted(tensors, {}, step_of)) std::ranges::stable_sort(tensors, {}, step_of);
   return tensors;
-}
-
-std::string plain_op_name(std::string_view name) {
-  name = short_op_name(name);
-  while (name.starts_with('_')) name.remove_prefix(1);
-  while (name.ends_with('_')) name.remove_suffix(1);
-  return std::string(name);
-}
-
-bool is_scaler_op(std::string_view name) {
-  return std::ranges::any_of(std::initializer_list<std::string_view>{"unscale", "update_loss_scaling", "update_scale"},
-                             [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
 }
 
 }  // namespace opscope

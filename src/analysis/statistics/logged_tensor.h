@@ -33,10 +33,4 @@ struct LoggedTensor {
 // The outputs that hold computed values and have statistics, in order of step and then of op.
 std::vector<LoggedTensor> list_logged_tensors(const Trace& trace);
 
-// The same for "add_", "Tensor::__add__" and "aten::add.Tensor".
-std::string plain_op_name(std::string_view name);
-
-// An op that loss scalers run.
-bool is_scaler_op(std::string_view name);
-
 }  // namespace opscope

@@ -4,25 +4,12 @@
 #include <cmath>
 #include <optional>
 #include <ranges>
-#include <set>
 #include <unordered_map>
 
 #include "base/hashing.h"
 
 namespace opscope {
 namespace {
-
-std::string plain_forward_name(std::string_view name) {
-  std::string plain = plain_op_name(name);
-  if (plain.ends_with("_grad")) plain.resize(plain.size() - 5);
-  return plain;
-}
-
-bool is_cast(const std::string& name) {
-  static const std::set<std::string_view> casts = {"bfloat16", "cast", "float",   "half",          "to",
-                                                   "to_copy",  "type", "type_as", "transfer_dtype"};
-  return casts.contains(name);
-}
 
 // Without the suffixes that Paddle's mixed precision adds.
 std::string plain_tensor_name(const Trace& trace, const Label& label) {
@@ -46,8 +33,8 @@ std::vector<Item> items_of(const LoggedRun& run) {
   std::vector<Item> types;
   types.reserve(run.trace.op_types.size());
   for (const OpType& type : run.trace.op_types) {
-    const std::string_view name = run.trace.text(type.name);
-    types.push_back({0, hash_text(plain_op_name(name)), run.is_glue[types.size()], is_cast(plain_forward_name(name))});
+    const OpMeaning meaning = meaning_of_foreign(run.trace.text(type.name));
+    types.push_back({0, hash_text(meaning.name), run.is_glue[types.size()], meaning.role == OpRole::kCast});
   }
   std::vector<Item> items;
   items.reserve(run.tensors.size());
@@ -206,8 +193,9 @@ class Pairing {
 
 LoggedRun::LoggedRun(const Trace& source) : trace(source), tensors(list_logged_tensors(source)) {
   for (const OpType& type : trace.op_types) {
-    const std::string name = plain_forward_name(trace.text(type.name));
-    is_glue.push_back(is_cast(name) || name == "scale" || is_scaler_op(name));
+    // A recording too is named as dumps are, since it may be held against one.
+    const OpRole role = meaning_of_foreign(trace.text(type.name)).role;
+    is_glue.push_back(role == OpRole::kCast || role == OpRole::kScale || role == OpRole::kLossScaling);
   }
 }
 
