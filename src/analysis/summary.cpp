@@ -1,6 +1,6 @@
 #include "analysis/summary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -58,11 +58,23 @@ std::vector<OpId> producers_of(const Trace& trace, const Value& value) {
 
 }  // namespace
 
+std::string ScalarSummary::items_text() const {
+  std::vector<std::string> texts;
+  texts.reserve(items.size());
+  for (const Item& item : items)
+    texts.push_back(std::visit([](const auto& value) { return fmt::to_string(value); }, item));
+  return fmt::to_string(fmt::join(texts, ", "));
+}
+
 const SourceFrame* OpPlace::line() const {
   const auto found =
       std::ranges::find_if(stack, [](const SourceFrame& frame) { return frame.owner != CodeOwner::kFramework; });
   if (found != stack.end()) return &*found;
   return stack.empty() ? nullptr : &stack.front();
+}
+
+bool is_same_line(const OpPlace& a, const OpPlace& b) {
+  return a.line() != nullptr && b.line() != nullptr && *a.line() == *b.line();
 }
 
 FrameId line_of(const Trace& trace, const Op& op) {
@@ -84,6 +96,7 @@ OpPlace locate(const Trace& trace, const Op& op) {
                 .root_type = std::string(trace.text(module.root_type))};
   if (const Node* node = trace.find_node(op.node)) {
     place.node = trace.text(node->name);
+    place.accumulates_gradient = node->key.leaf != 0;
     if (const Op* forward = trace.find_op(node->forward_op)) place.forward_op = trace.name(*forward);
   }
   for (StackId id = op.stack; id != 0; id = trace.stacks[id].caller) {

@@ -43,6 +43,8 @@ struct ScalarSummary {
   std::string slot;
   std::vector<Item> items;
   bool is_list = false;
+
+  std::string items_text() const;  // "2, 16"
 };
 
 // Where and when an op ran.
@@ -52,8 +54,9 @@ struct OpPlace {
   std::uint64_t step = 0;
   Phase phase = Phase::kForward;
   std::string name;
-  std::string node;        // the autograd node that it ran in
-  std::string forward_op;  // the op that made that node
+  std::string node;                   // the autograd node that it ran in
+  std::string forward_op;             // the op that made that node
+  bool accumulates_gradient = false;  // that node is a leaf's
   std::string module;
   std::string module_type;
   std::string root_type;
@@ -71,6 +74,9 @@ struct CollectiveKey {
 
   auto operator<=>(const CollectiveKey&) const = default;
 };
+
+// Whether both have a source line, and it is the same.
+bool is_same_line(const OpPlace& a, const OpPlace& b);
 
 struct OpSummary : OpPlace {
   std::uint32_t thread = 0;

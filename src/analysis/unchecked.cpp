@@ -1,7 +1,5 @@
 #include "analysis/unchecked.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -26,12 +24,15 @@ bool has_no_values(const Trace& trace, const Layout& layout) {
   return trace.text(layout.device) == "meta" || trace.text(layout.special) == "fake";
 }
 
-// Empty for those that need no statistics: zeros that take no memory, and a storage that has been freed.
-std::string kind_without_statistics(const Trace& trace, const Layout& layout) {
+using UncheckedKind = std::pair<WarningKind, std::string_view>;
+
+// Nothing for those that need no statistics: zeros that take no memory, and a storage that has been freed.
+std::optional<UncheckedKind> kind_without_statistics(const Trace& trace, const Layout& layout) {
   const std::string_view special = trace.text(layout.special);
   const std::string_view device = trace.text(layout.device);
-  if (special.empty()) return device == "cpu" || device.empty() ? "" : fmt::format("on {}", device);
-  return special == "lazy" ? "" : fmt::format("of the kind '{}'", special);
+  if (special == "lazy" || (special.empty() && (device == "cpu" || device.empty()))) return std::nullopt;
+  return special.empty() ? UncheckedKind{WarningKind::kUncheckedDevice, device}
+                         : UncheckedKind{WarningKind::kUncheckedKind, special};
 }
 
 class UncheckedFinder {
@@ -45,12 +46,10 @@ class UncheckedFinder {
       // A collective's result is digested when it is read.
       if (op != nullptr && trace_.kind(*op) != OpKind::kCollective) visit(*op, value);
     }
-    if (all_.are_all_unchecked() && counts_.empty()) counts_["without values"] = all_.unchecked;
+    if (all_.are_all_unchecked() && counts_.empty()) counts_[{WarningKind::kUncheckedValueless, ""}] = all_.unchecked;
     UncheckedTensors result{.hides_result = all_.are_all_unchecked() || of_model_.are_all_unchecked() || hides_end()};
     for (const auto& [kind, count] : counts_) {
-      result.warnings.push_back(
-          count == 1 ? fmt::format("1 tensor {} has no statistics and was not checked", kind)
-                     : fmt::format("{} tensors {} have no statistics and were not checked", count, kind));
+      result.warnings.push_back({.kind = kind.first, .counts = {count}, .text = std::string(kind.second)});
     }
     return result;
   }
@@ -59,15 +58,15 @@ class UncheckedFinder {
   void visit(const Op& op, const Value& value) {
     const Layout& layout = trace_.layout(value);
     const bool is_model_work = op.module != 0 || op.phase != Phase::kForward;
-    const std::string kind = value.digest.is_known() ? "" : kind_without_statistics(trace_, layout);
-    const auto tally = kind.empty() ? &ResultCounts::checked : &ResultCounts::unchecked;
+    const auto kind = value.digest.is_known() ? std::nullopt : kind_without_statistics(trace_, layout);
+    const auto tally = !kind ? &ResultCounts::checked : &ResultCounts::unchecked;
     ++(all_.*tally);
     if (op.module != 0) last_of_model_ = &value;
     // An optimizer's step count is real even if nothing else is.
     if (op.module != 0 || op.phase == Phase::kBackward) ++(of_model_.*tally);
     // A model is often built on the meta device before its weights are loaded.
-    if (kind.empty() || (has_no_values(trace_, layout) && !is_model_work)) return;
-    ++counts_[kind];
+    if (!kind || (has_no_values(trace_, layout) && !is_model_work)) return;
+    ++counts_[*kind];
     if (!has_no_values(trace_, layout) && !may_yet_arrive(op, layout)) hidden_.insert(value.id);
   }
 
@@ -96,7 +95,7 @@ class UncheckedFinder {
   }
 
   const Trace& trace_;
-  std::map<std::string, std::uint64_t> counts_;
+  std::map<UncheckedKind, std::uint64_t> counts_;
   std::unordered_set<ValueId> hidden_;  // those that do have values
   ResultCounts all_;
   ResultCounts of_model_;
@@ -106,12 +105,10 @@ class UncheckedFinder {
 }  // namespace
 
 UncheckedTensors find_unchecked(const Trace& trace) {
-  if (trace.is_dry_run()) return {{"this is a dry run, whose tensors have no values"}, true};
+  if (trace.is_dry_run()) return {{Warning{WarningKind::kDryRun}}, true};
   UncheckedTensors unchecked = UncheckedFinder(trace).run();
   if (std::error_code ignored; std::filesystem::exists(unrecorded_training_path(trace.folder.parent_path()), ignored)) {
-    unchecked.warnings.emplace_back(
-        "a child process has trained without being recorded; under `opscope run`, ranks from torchrun or "
-        "torch.multiprocessing.spawn are");
+    unchecked.warnings.push_back({WarningKind::kUnrecordedChild});
     unchecked.hides_result |= trace.marks.empty();
   }
   return unchecked;

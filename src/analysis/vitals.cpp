@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cstring>
-#include <set>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/process.h"
 #include "trace/trace.h"
 
@@ -39,16 +37,6 @@ void apply_exit(const ProcessExit& exit, ProcessVitals& process) {
   if (state == "running" || (state == "finished" && exit.number != 0)) state = "exited";
 }
 
-bool is_setting(std::string_view key) {
-  constexpr std::string_view kIncidental[] = {"Environment.SLURM_JOB_ID", "Environment.TORCHELASTIC_RESTART_COUNT"};
-  constexpr std::string_view kPrefixes[] = {"Version.",           "Settings.",         "Optimizer.",
-                                            "Environment.",       "CUDA.used",         "CUDA.device",
-                                            "Host.cpu",           "Run.git_commit",    "Dataloader.batch_size",
-                                            "Dataloader.workers", "Dataloader.sampler"};
-  return std::ranges::count(kIncidental, key) == 0 &&
-         std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
-}
-
 }  // namespace
 
 std::string_view ProcessVitals::value(std::string_view key) const {
@@ -56,12 +44,33 @@ std::string_view ProcessVitals::value(std::string_view key) const {
   return found == vitals.end() ? std::string_view() : found->second;
 }
 
-std::optional<std::uint64_t> ProcessVitals::count(std::string_view key) const { return as_count(value(key)); }
+std::optional<std::uint64_t> ProcessVitals::count(std::string_view key) const {
+  return parse_number<std::uint64_t>(value(key));
+}
 
-std::optional<std::uint64_t> as_count(std::string_view text) {
-  std::uint64_t number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && stop == text.data() + text.size() ? std::optional(number) : std::nullopt;
+RunState ProcessVitals::state() const {
+  using Named = std::pair<std::string_view, RunState>;
+  constexpr Named kStates[] = {{"unknown", RunState::kUnknown},
+                               {"running", RunState::kRunning},
+                               {"finished", RunState::kFinished},
+                               {"exception", RunState::kException},
+                               {"signal", RunState::kSignal},
+                               {"exited", RunState::kExited},
+                               {"killed", RunState::kKilled},
+                               {"stopped_on_nan", RunState::kStoppedOnNan},
+                               {"recorder_failed", RunState::kRecorderFailed}};
+  const auto* const found = std::ranges::find(kStates, value("Run.state"), &Named::first);
+  return found == std::end(kStates) ? RunState::kNotStated : found->second;
+}
+
+ProcessEnd ProcessVitals::end() const {
+  return {.state = state(),
+          .steps = count("Training.steps").value_or(0),
+          .error = std::string(value("Run.error")),
+          .signal = std::string(value("Run.signal")),
+          .exit_status = count("Run.exit_status").value_or(0),
+          .host = std::string(value("Host.name")),
+          .is_damaged = !damage.empty()};
 }
 
 ProcessVitals read_process_vitals(const ProcessFolder& folder) {
@@ -79,10 +88,10 @@ ProcessVitals read_process_vitals(const ProcessFolder& folder) {
       !exit && present_state != "running" && std::filesystem::exists(exit_file_path(folder.path), ignored))
     process.damage += (process.damage.empty() ? "" : "; ") + exit_file_path(folder.path).string() + " is damaged";
   // The ending may be among what is lost.
-  if (!process.damage.empty() && present_state != "running" && process.value("Run.state") == "running")
+  if (!process.damage.empty() && present_state != "running" && process.state() == RunState::kRunning)
     process.vitals["Run.state"] = "unknown";
   if (exit) apply_exit(*exit, process);
-  if (process.value("Run.state") == "running") process.vitals["Run.state"] = present_state;
+  if (process.state() == RunState::kRunning) process.vitals["Run.state"] = present_state;
   return process;
 }
 
@@ -94,25 +103,19 @@ ProcessVitals vitals_of(const Trace& trace) {
   }
 }
 
-std::vector<Contrast> differing_settings(const Trace& reference, const Trace& candidate) {
-  const auto [theirs, their_damage] = read_vitals_file(reference.folder);
-  const auto [ours, our_damage] = read_vitals_file(candidate.folder);
-  // What a damaged file has lost would look like a difference.
-  if (theirs.empty() || ours.empty() || !their_damage.empty() || !our_damage.empty()) return {};
-  std::set<std::string_view> keys;
-  for (const Vitals* vitals : {&theirs, &ours}) {
-    for (const auto& [key, value] : *vitals) keys.insert(key);
+std::optional<std::uint64_t> stated_world_size(const std::filesystem::path& recording) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(recording, ignored) || std::filesystem::exists(index_path(recording), ignored))
+    return std::nullopt;
+  const auto folders = list_process_folders(recording);
+  try {
+    if (folders.empty()) return std::nullopt;
+    const ProcessVitals process = read_process_vitals(folders.front());
+    const auto size = process.count("Run.world_size");
+    return size ? size : process.count("Environment.WORLD_SIZE");
+  } catch (const Error&) {
+    return std::nullopt;
   }
-  const auto value_in = [](const Vitals& vitals, std::string_view key) {
-    const auto found = vitals.find(key);
-    return found == vitals.end() ? "not set" : found->second;
-  };
-  std::vector<Contrast> contrasts;
-  for (const std::string_view key : keys) {
-    Contrast contrast{std::string(key), value_in(theirs, key), value_in(ours, key)};
-    if (is_setting(key) && contrast.reference != contrast.candidate) contrasts.push_back(std::move(contrast));
-  }
-  return contrasts;
 }
 
 }  // namespace opscope

@@ -56,7 +56,7 @@ std::uint64_t generation_of(const Launch& own, const std::vector<Claimant>& peer
 // A job's ranks may outlive the process that launched them.
 bool is_running(const ProcessFolder& folder) {
   try {
-    return read_process_vitals(folder).value("Run.state") == "running";
+    return read_process_vitals(folder).state() == RunState::kRunning;
   } catch (const Error&) {
     return false;
   }

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "analysis/nonfinite/diagnosis.h"
+#include "analysis/findings/diagnosis.h"
 #include "base/selection.h"
 
 namespace opscope {

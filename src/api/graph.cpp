@@ -51,9 +51,10 @@ void write_picture(const Graph& graph, const fs::path& file) {
 
 std::optional<std::uint64_t> rank_of_first_finding(const fs::path& recording, StepRange steps) {
   const Diagnosis diagnosis = diagnose(recording, steps);
-  if (!diagnosis.findings.empty()) return diagnosis.findings.front().op.rank;
-  if (diagnosis.stall) return diagnosis.stall->place.rank;
-  return diagnosis.flow.findings.empty() ? std::nullopt : std::optional(diagnosis.flow.findings.front().place.rank);
+  // Where a process crashed is no mark in a graph.
+  const auto first = std::ranges::find_if(diagnosis.findings,
+                                          [](const Finding& finding) { return finding.kind() != FindingKind::kCrash; });
+  return first == diagnosis.findings.end() ? std::nullopt : std::optional(first->op.rank);
 }
 
 }  // namespace

@@ -2,13 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "analysis/memory/memory.h"
 #include "api/output_file.h"
 #include "api/runs.h"
 #include "base/error.h"
-#include "report/memory_report.h"
+#include "report/results/memory_report.h"
+#include "report/warning_text.h"
 
 namespace opscope {
 
@@ -20,17 +19,14 @@ MemoryUse measure_memory(const std::filesystem::path& recording, StepRange steps
       use = analyze_memory(part.read({.steps = steps, .with_memory = true}), steps);
     } catch (const Error& error) {
       // One rank's loss must not hide what the others say.
-      use.warnings = {error.what()};
+      use.warnings = {reader_warning(error.what())};
     }
     for (DeviceMemory& device : use.devices) whole.devices.emplace_back(std::move(device)).process = part.name;
-    for (std::string& warning : use.warnings) {
-      if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));
-    }
+    merge_into(whole.warnings, use.warnings);
   }
   if (!whole.devices.empty()) return whole;
   throw Error(fmt::format("{} holds no allocation{}{}", recording.string(),
-                          steps.is_everything() ? "" : " of steps " + steps.text(),
-                          whole.warnings.empty() ? "" : ": " + whole.warnings.front()));
+                          steps.is_everything() ? "" : " of steps " + steps.text(), first_reason(whole.warnings)));
 }
 
 void check_timeline_file(const std::filesystem::path& file) {

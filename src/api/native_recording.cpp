@@ -8,7 +8,7 @@
 #include "opscope/recording.h"
 #include "record/core_table.h"
 #include "record/native_stacks.h"
-#include "report/diagnosis_report.h"
+#include "report/results/diagnosis_report.h"
 #include "vitals/registry.h"
 
 namespace opscope::native {

@@ -2,6 +2,7 @@
 
 #include "api/runs.h"
 #include "base/error.h"
+#include "report/warning_text.h"
 
 namespace opscope {
 
@@ -20,10 +21,10 @@ PrecisionAdvice precision(const std::filesystem::path& recording, StepRange step
   }
   if (whole.tensors == 0) {
     throw Error(recording.string() + " holds no statistics of a floating-point tensor" +
-                (steps.is_everything() ? "" : " in steps " + steps.text()) +
-                (whole.warnings.empty() ? "" : ": " + whole.warnings.front()));
+                (steps.is_everything() ? "" : " in steps " + steps.text()) + first_reason(whole.warnings));
   }
-  if (whole.is_blind) throw Error(recording.string() + " has too few statistics for advice: " + whole.warnings.front());
+  if (whole.is_blind)
+    throw Error(recording.string() + " has too few statistics for advice" + first_reason(whole.warnings));
   return whole;
 }
 

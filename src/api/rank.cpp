@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "analysis/vitals.h"
+#include "base/numbers.h"
 
 namespace opscope {
 namespace {
@@ -17,7 +17,7 @@ std::atomic<pid_t> ranked_process = 0;  // a forked child is another rank, or no
 
 std::optional<std::uint32_t> number_from_environment(const char* name) {
   const char* const text = std::getenv(name);
-  const auto number = as_count(text == nullptr ? "" : text);
+  const auto number = parse_number<std::uint64_t>(text == nullptr ? "" : text);
   return number && *number <= UINT32_MAX ? std::optional(static_cast<std::uint32_t>(*number)) : std::nullopt;
 }
 

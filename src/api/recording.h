@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "analysis/nonfinite/diagnosis.h"
+#include "analysis/findings/diagnosis.h"
 #include "api/record_settings.h"
 #include "record/recorder.h"
 

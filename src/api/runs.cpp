@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "analysis/vitals.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "import/dumps.h"
@@ -57,20 +56,6 @@ std::vector<RunPart> open_run(const fs::path& recording) {
          }});
   }
   return parts;
-}
-
-std::optional<std::uint64_t> stated_world_size(const fs::path& recording) {
-  std::error_code ignored;
-  if (!fs::is_directory(recording, ignored) || fs::exists(index_path(recording), ignored)) return std::nullopt;
-  const auto folders = list_process_folders(recording);
-  try {
-    if (folders.empty()) return std::nullopt;
-    const ProcessVitals process = read_process_vitals(folders.front());
-    const auto size = process.count("Run.world_size");
-    return size ? size : process.count("Environment.WORLD_SIZE");
-  } catch (const Error&) {
-    return std::nullopt;
-  }
 }
 
 std::uint64_t run_bytes(const fs::path& recording) {

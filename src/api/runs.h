@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <vector>
 
 #include "trace/run_part.h"
@@ -11,10 +10,6 @@ namespace opscope {
 
 // A recording, Paddle's logs or an msprobe dump. In order of rank. Throws Error if there is none.
 std::vector<RunPart> open_run(const std::filesystem::path& recording);
-
-// How many ranks the job had, by torch.distributed or else its launcher. Nothing for a dump, or for the folder of one
-// process.
-std::optional<std::uint64_t> stated_world_size(const std::filesystem::path& recording);
 
 // The size of all its step files; 0 if there is no run there.
 std::uint64_t run_bytes(const std::filesystem::path& recording);

@@ -5,7 +5,7 @@
 #include "api/report.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "report/comparison_report.h"
+#include "report/results/comparison_report.h"
 
 namespace opscope::cli {
 

@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "report/diagnosis_report.h"
+#include "report/results/diagnosis_report.h"
 
 namespace opscope::cli {
 

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "report/graph/graph_report.h"
 #include "report/text.h"
+#include "report/warning_text.h"
 
 namespace opscope::cli {
 
@@ -59,7 +60,7 @@ int graph_command(const Arguments& arguments) {
   write_graph(graph, *output);
   std::cerr << fmt::format("opscope: wrote {}: step {}, {}\n", output->string(), graph.step,
                            counted(graph.nodes.size(), "node"));
-  for (const std::string& note : graph.notes) std::cerr << paragraph("Note: ", note + ".");
+  for (const std::string& note : warning_texts(graph.notes)) std::cerr << paragraph("Note: ", note + ".");
   return 0;
 }
 

@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "report/memory_report.h"
+#include "report/results/memory_report.h"
 
 namespace opscope::cli {
 

@@ -21,8 +21,8 @@
 #include "cli/child_process.h"
 #include "cli/commands.h"
 #include "cli/python.h"
-#include "report/diagnosis_report.h"
-#include "report/memory_report.h"
+#include "report/results/diagnosis_report.h"
+#include "report/results/memory_report.h"
 #include "report/text.h"
 #include "trace/folder.h"
 

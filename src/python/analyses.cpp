@@ -6,9 +6,9 @@
 #include "api/diagnose.h"
 #include "api/precision.h"
 #include "python/bindings.h"
-#include "report/comparison_report.h"
-#include "report/diagnosis_report.h"
 #include "report/precision_report.h"
+#include "report/results/comparison_report.h"
+#include "report/results/diagnosis_report.h"
 
 namespace opscope::python {
 namespace nb = nanobind;

@@ -4,7 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "python/bindings.h"
-#include "report/memory_report.h"
+#include "report/results/memory_report.h"
 
 namespace opscope::python {
 namespace nb = nanobind;

@@ -92,6 +92,17 @@ std::string statistics_text(const TensorSummary& tensor) {
   return fmt::format("{}{:.4g} to {:.4g}, mean {:.3g}{}", flaws, digest.min, digest.max, digest.mean, zeros);
 }
 
+std::string_view parameter_name(std::string_view name) { return name.empty() ? "a tensor outside any module" : name; }
+
+std::string parameter_list(std::span<const std::string> names) {
+  constexpr std::size_t kMostNames = 6;
+  std::string text;
+  for (const std::string& name : names.first(std::min(kMostNames, names.size())))
+    text.append(text.empty() ? "" : ", ").append(parameter_name(name));
+  return names.size() <= kMostNames ? text
+                                    : fmt::format("{} and {} more", text, with_commas(names.size() - kMostNames));
+}
+
 std::string value_text(const ScalarSummary& scalar) {
   std::vector<std::string> items(scalar.items.size());
   std::ranges::transform(scalar.items, items.begin(), item_text);

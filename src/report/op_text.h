@@ -1,6 +1,7 @@
 // Ops, tensors and places as every text report writes them. All results are printable.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "analysis/summary.h"
@@ -17,11 +18,19 @@ std::string module_text(const OpPlace& place);
 // "float32[2, 16]"
 std::string type_text(const TensorSummary& tensor);
 
+inline std::string_view nan_or_inf(bool is_nan) { return is_nan ? "NaN" : "Inf"; }
+
 // "NaN 12, +Inf 3 of 64"; empty if all are finite.
 std::string flaws_text(const Digest& digest);
 
 // The flaws, then the range of the rest.
 std::string statistics_text(const TensorSummary& tensor);
+
+// The first few, and how many more. Not yet printable.
+std::string parameter_list(std::span<const std::string> names);
+
+// As JSON has it too.
+std::string_view parameter_name(std::string_view name);
 
 // "1e-05", "[2, 16]"
 std::string value_text(const ScalarSummary& scalar);

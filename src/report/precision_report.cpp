@@ -9,6 +9,7 @@
 #include "report/op_text.h"
 #include "report/summary_json.h"
 #include "report/text.h"
+#include "report/warning_text.h"
 
 namespace opscope {
 namespace {
@@ -86,7 +87,7 @@ std::string precision_text(const PrecisionAdvice& advice) {
                       outlook_text(advice.autocast), outlook_text(advice.half));
   text += fmt::format("Judged by {} in {}; later steps may go further.\n", counted(advice.tensors, "tensor"),
                       counted(advice.steps, "step"));
-  for (const std::string& warning : advice.warnings) text += paragraph("Note: ", warning + ".");
+  for (const std::string& warning : warning_texts(advice.warnings)) text += paragraph("Note: ", warning + ".");
   return text;
 }
 
@@ -96,7 +97,7 @@ std::string precision_json(const PrecisionAdvice& advice) {
                   {"steps", advice.steps},
                   {"tensors", advice.tensors},
                   {"partial", advice.is_partial},
-                  {"warnings", advice.warnings}};
+                  {"warnings", warning_texts(advice.warnings)}};
   return serialize(json, 2) + "\n";
 }
 

@@ -9,7 +9,10 @@
 namespace opscope {
 
 // What follows the process's name: "was ended by SIGTERM after 6 steps."
-std::string ending_text(const ProcessVitals& process);
+std::string ending_text(const ProcessEnd& end);
+
+// Likewise: "raised ValueError: too long"
+std::string crash_text(CrashCause cause, const ProcessEnd& end);
 
 // The value as people read it. Nothing for a vital that only opscope has a use for.
 std::optional<std::string> shown_vital(std::string_view key, std::string_view value);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/numbers.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "report/text.h"
 #include "report/vitals_report.h"
 
@@ -40,32 +42,45 @@ std::string table(const ProcessVitals& process, const ProcessVitals* known) {
 
 }  // namespace
 
-std::string ending_text(const ProcessVitals& process) {
-  const std::string_view state = process.value("Run.state");
-  const std::string steps = counted(process.count("Training.steps").value_or(0), "step");
-  const std::string_view error = process.value("Run.error").substr(0, process.value("Run.error").find('\n'));
-  if (state == "running") return fmt::format("is running, and has done {}.", steps);
-  if (state == "finished") return fmt::format("finished after {}.", steps);
-  if (state == "exception") return fmt::format("raised an exception after {}: {}", steps, error);
-  if (state == "signal") return fmt::format("was ended by {} after {}.", process.value("Run.signal"), steps);
-  if (state == "exited") return fmt::format("exited with status {} after {}.", process.value("Run.exit_status"), steps);
-  if (state == "stopped_on_nan") return fmt::format("was stopped at a harmful NaN or Inf after {}.", steps);
-  if (state == "recorder_failed") return fmt::format("was recorded for only {}: {}", steps, error);
-  if (state == "killed") return fmt::format("died without a word after {}, as by SIGKILL or lack of memory.", steps);
-  if (!process.damage.empty()) return fmt::format("had done {} where its record breaks off.", steps);
+std::string ending_text(const ProcessEnd& end) {
+  const std::string steps = counted(end.steps, "step");
+  switch (end.state) {
+    case RunState::kRunning: return fmt::format("is running, and has done {}.", steps);
+    case RunState::kFinished: return fmt::format("finished after {}.", steps);
+    case RunState::kException: return fmt::format("raised an exception after {}: {}", steps, first_line(end.error));
+    case RunState::kSignal: return fmt::format("was ended by {} after {}.", end.signal, steps);
+    case RunState::kExited: return fmt::format("exited with status {} after {}.", end.exit_status, steps);
+    case RunState::kStoppedOnNan: return fmt::format("was stopped at a harmful NaN or Inf after {}.", steps);
+    case RunState::kRecorderFailed: return fmt::format("was recorded for only {}: {}", steps, first_line(end.error));
+    case RunState::kKilled: return fmt::format("died without a word after {}, as by SIGKILL or lack of memory.", steps);
+    case RunState::kNotStated:
+    case RunState::kUnknown: break;
+  }
+  if (end.is_damaged) return fmt::format("had done {} where its record breaks off.", steps);
   return fmt::format("had done {} when last seen on {}; from here one cannot tell whether it still runs.", steps,
-                     process.value("Host.name"));
+                     end.host);
+}
+
+std::string crash_text(CrashCause cause, const ProcessEnd& end) {
+  switch (cause) {
+    case CrashCause::kException: return "raised " + (end.error.empty() ? "an exception" : end.error);
+    case CrashCause::kSignal: return "was ended by " + end.signal;
+    case CrashCause::kExitStatus: return fmt::format("exited with status {}", end.exit_status);
+    case CrashCause::kVanished: break;
+  }
+  return "died without a word, as by SIGKILL or for lack of memory";
 }
 
 std::optional<std::string> shown_vital(std::string_view key, std::string_view value) {
   if (key.starts_with("Process.") && key.ends_with("birth")) return std::nullopt;
-  const auto bytes = key.find("_bytes") != std::string_view::npos ? as_count(value) : std::nullopt;
+  const auto bytes = key.find("_bytes") != std::string_view::npos ? parse_number<std::uint64_t>(value) : std::nullopt;
   return bytes ? size_text(*bytes) : std::string(value);
 }
 
 std::string vitals_text(std::span<const ProcessVitals> processes) {
   std::string text;
-  for (const ProcessVitals& process : processes) text += printable(process.name + " " + ending_text(process)) + "\n";
+  for (const ProcessVitals& process : processes)
+    text += printable(process.name + " " + ending_text(process.end())) + "\n";
   const ProcessVitals& first = processes.front();
   text += (processes.size() > 1 ? "\n" + first.name + ":\n" : "\n") + table(first, nullptr);
   for (const ProcessVitals& other : processes.subspan(1)) {

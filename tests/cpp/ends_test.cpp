@@ -13,7 +13,7 @@ constexpr double kBFloat16Rounding = 4e-3;
 EndSeries gradients_off_by(std::initializer_list<double> errors, double rounding) {
   EndSeries series{.rounding = rounding, .trains = true};
   for (const double error : errors) {
-    series.steps.emplace(series.steps.size(), StepEnds{{{EndKind::kGradients, "the gradients", error}}, true});
+    series.steps.emplace(series.steps.size(), StepEnds{{{EndKind::kGradients, {Subject::kAllGradients}, error}}, true});
   }
   return series;
 }

@@ -145,7 +145,7 @@ TEST_F(Recording, AWriteBehindItsBackIsBadInput) {
   root_of_sum(2, data, loss);
   const Diagnosis diagnosis = diagnose_loss(loss);
   ASSERT_EQ(diagnosis.findings.size(), 1U);
-  EXPECT_EQ(diagnosis.findings[0].cause.id, "bad_input");
+  EXPECT_EQ(diagnosis.findings[0].as<HarmfulNonFinite>().cause.kind, NonFiniteCause::kBadInput);
 }
 
 TEST_F(Recording, LetsGoOfFreedStorages) {

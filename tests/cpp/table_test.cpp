@@ -36,7 +36,7 @@ std::shared_ptr<const Trace> run_with(const std::vector<double>& maxima) {
 
 TEST(Table, ARecordedRowHasItsPlaceErrorAndExpectation) {
   const ScratchFolder folder;
-  Comparison comparison = compare_statistics(run_with({2}), run_with({4}), "rank 0", {.keep_rows = true});
+  Comparison comparison = compare_statistics(run_with({2}), run_with({4}), "rank 0", {.rows = RowDetail::kEverything});
   comparison.ranks[0].rows[0].expected = 1e-3F;
   write_comparison_table(folder.path() / "rows.csv", comparison, "");
   EXPECT_THAT(file_bytes(folder.path() / "rows.csv"),
@@ -47,7 +47,7 @@ TEST(Table, ARecordedRowHasItsPlaceErrorAndExpectation) {
 TEST(Table, RowsBeyondTheLimitGoOnToFurtherSheets) {
   const ScratchFolder folder;
   const auto run = run_with({1, 2, 3, 4, 5});
-  Comparison comparison = compare_statistics(run, run, "summary", {.keep_rows = true});
+  Comparison comparison = compare_statistics(run, run, "summary", {.rows = RowDetail::kEverything});
   write_workbook(folder.path() / "rows.xlsx", comparison, "verdict", 2);
   // A zip file lists its members' names uncompressed. The first sheet is the summary.
   const std::string bytes = file_bytes(folder.path() / "rows.xlsx");
@@ -78,7 +78,7 @@ TEST(Statistics, EqualRunsAreNeverIdenticalAndExactFindsAnyDifference) {
   const Comparison exact = compare_statistics(run, close, "", {.exact = true});
   ASSERT_EQ(exact.findings.size(), 1U);
   EXPECT_EQ(exact.findings[0].op.id, 2U);
-  EXPECT_EQ(exact.findings[0].consequence_count, 1U);
+  EXPECT_EQ(exact.findings[0].as<Divergence>().consequence_count, 1U);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "analysis/nonfinite/diagnose.h"
 #include "base/error.h"
-#include "report/diagnosis_report.h"
+#include "report/results/diagnosis_report.h"
 #include "scratch_folder.h"
 #include "trace/block_format.h"
 #include "trace/block_reader.h"

@@ -5,75 +5,31 @@
 #include <string>
 #include <vector>
 
-#include "analysis/summary.h"
+#include "analysis/findings/finding.h"
+#include "analysis/warning.h"
 
 namespace opscope {
+
+// What a comparison keeps of each output tensor.
+enum class RowDetail : std::uint8_t {
+  kNone,
+  kErrors,      // small enough to keep for every rank
+  kEverything,  // which keeps the traces alive
+};
 
 struct CompareOptions {
   std::optional<double> loss_scale;  // of the candidate's gradients against the reference's; found if absent
   bool exact = false;                // any differing bit is a finding
-  bool keep_rows = false;
+  RowDetail rows = RowDetail::kNone;
+
+  bool keeps_rows() const { return rows != RowDetail::kNone; }
 };
 
 enum class Verdict : std::uint8_t { kIdentical, kWithinRounding, kInconclusive, kDiverges };
 
-// "approximate": "tanh" against "none". Also for dtypes and inputs.
-struct Contrast {
-  std::string what;
-  std::string reference;
-  std::string candidate;
-};
-
-// Where a divergence shows. Errors are L2 distances relative to the tensor's norm.
-struct Consequence {
-  std::string what;  // "the loss", "the gradient of head.weight"
-  std::uint64_t step = 0;
-  double error = 0;
-};
-
-// Two saved tensors, held against each other element by element.
-struct ExactGap {
-  double error = 0;  // the L2 distance, relative to the larger norm
-  double cosine = 1;
-  std::uint64_t differing = 0;  // elements
-  std::vector<std::int64_t> worst_index;
-  double worst_reference = 0;
-  double worst_candidate = 0;
-};
-
-struct SavedPair {
-  OpPlace op;  // the candidate's
-  std::string slot;
-  std::shared_ptr<const ExactGap> gap;
-};
-
-// How to record a run again so that it saves a finding's tensors.
-struct Capture {
-  std::vector<std::string> patterns;
-  std::uint64_t step = 0;
-  std::string folder;   // of the present recording
-  std::string program;  // empty unless `opscope run` started it
-};
-
-// A place where the candidate leaves the reference by more than its inputs and its precision explain.
-struct Divergence {
-  std::string kind;  // docs/compare.md lists them
-  std::string explanation;
-  OpSummary op;  // the candidate's
-  std::optional<OpSummary> reference_op;
-  double error = 0;
-  double expected = 0;
-  std::vector<Contrast> contrasts;
-  std::vector<Consequence> consequences;  // the first few
-  std::uint64_t consequence_count = 0;
-  std::vector<SavedPair> saved_pairs;
-  std::vector<Capture> captures;  // for the reference and the candidate, if their tensors were not saved
-  bool is_in_reference = false;   // and then `op` is that run's
-};
-
 // What the losses, outputs, gradients and parameters say, and how much of the runs they say it of.
 struct Ends {
-  std::optional<Divergence> finding;     // until the verdict is given
+  std::optional<Finding> finding;        // until the verdict is given
   std::optional<std::uint64_t> drift;    // the step from which the runs are too far apart to compare their tensors
   std::optional<Consequence> far_apart;  // where drift has taken the loss or the result to another value
   std::optional<std::uint64_t> common_damage;  // the step in which both runs have their first harmful NaN or Inf
@@ -112,20 +68,29 @@ struct TensorRow {
   std::shared_ptr<const ExactGap> exact;
 };
 
+// How far one of the candidate's output tensors is off.
+struct TensorError {
+  OpId op = 0;
+  float error = 0;
+  std::optional<float> expected;
+  bool is_finding = false;
+};
+
 // The rows of one rank, in the candidate's order. They point into the traces.
 struct RankRows {
   std::string name;  // "rank 0", "worker_gpu.0"
   std::shared_ptr<const Trace> reference;
   std::shared_ptr<const Trace> candidate;
   std::vector<TensorRow> rows;
+  std::vector<TensorError> errors;  // in place of the traces and rows, with RowDetail::kErrors
 };
 
 struct Comparison {
   Verdict verdict = Verdict::kIdentical;
-  std::vector<Divergence> findings;  // root cause first
-  std::vector<Divergence> harmless;  // differences that died out
-  std::vector<Contrast> settings;    // the vitals that differ
-  std::vector<std::string> warnings;
+  std::vector<Finding> findings;   // root cause first
+  std::vector<Finding> harmless;   // differences that died out
+  std::vector<Contrast> settings;  // the vitals that differ
+  Warnings warnings;
   std::uint64_t steps = 0;          // that both runs have
   std::uint64_t reference_ops = 0;  // that compute something, in those steps
   std::uint64_t candidate_ops = 0;
@@ -139,7 +104,7 @@ struct Comparison {
   std::optional<Consequence> largest;  // among losses and gradients
   std::vector<double> loss_scales;     // each that was taken out
   std::vector<SavedPair> saved_pairs;  // in the candidate's order
-  std::vector<RankRows> ranks;         // only with keep_rows
+  std::vector<RankRows> ranks;         // only if rows were asked for
 
   bool is_partial() const { return is_damaged || ends.is_narrowed(); }
 };

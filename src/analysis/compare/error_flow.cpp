@@ -1,14 +1,12 @@
 #include "analysis/compare/error_flow.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "analysis/compare/alignment.h"
 #include "analysis/compare/loss_scale.h"
-#include "analysis/graph/links.h"
+#include "analysis/links.h"
 
 namespace opscope {
 namespace {
@@ -64,10 +62,7 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   scale_left_in_ = 0;
   const bool is_skipped = scale_ != 1 && was_skipped(reference_, reference) != was_skipped(candidate_, candidate);
   if (is_skipped && !std::exchange(has_skipped_, true)) {
-    result_.warnings.push_back(
-        fmt::format("one run skipped step {} to lower its loss scale, so from there on updates "
-                    "are not compared and differences are larger; a lower init_scale avoids that",
-                    number));
+    result_.warnings.push_back({.kind = WarningKind::kSkippedInOneRun, .step = number});
   }
 
   if (!is_skipped) judge_micro_batches(reference, candidate);
@@ -211,8 +206,8 @@ void ErrorFlow::follow_cast(const Work& work, const State& inflow, const Value& 
   State& own = states_[candidate_.position(output)];
   Inflow cast_input;
   absorb(cast_input, inflow);
-  const auto misstep = own.suspect == 0 ? judge_precision(work, cast_input, output, *gap) : std::nullopt;
-  if (misstep) accuse(own, {*misstep, work, {}, gap->error, own.noise, &reference, &output});
+  const auto cause = own.suspect == 0 ? judge_precision(work, cast_input, output, *gap) : std::nullopt;
+  if (cause) accuse(own, {*cause, work, {}, gap->error, own.noise, &reference, &output});
   settle(own, reference, *gap, kSurvivalMargin);
 }
 
@@ -279,10 +274,10 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Wor
     inflow.terms_error += static_cast<float>(weight * (own.additions != 0 ? own.terms_error : own.error));
     if (meaning.reads_number()) {
       host_noise_ = std::max<double>(host_noise_, own.noise);
-      reach(own, "a number that the program read", false);
+      reach(own, {Subject::kNumberRead}, false);
     }
     // For a pipeline's stage, this is what the loss is for a whole model.
-    if (meaning.role == OpRole::kSend) reach(own, "a tensor that is sent to another rank", true);
+    if (meaning.role == OpRole::kSend) reach(own, {Subject::kSentTensor}, true);
   }
   return inflow;
 }
@@ -298,7 +293,7 @@ void ErrorFlow::judge_output(const Work& reference_work, const Work& work, const
     own.suspect = accused;
   } else if (auto suspect = judge_pair(reference_work, work, inflow, output, gap)) {
     suspect->error = gap.error;
-    if (suspect->misstep == Misstep::kAccumulation && own.additions != 0)
+    if (suspect->cause == DivergenceCause::kAccumulation && own.additions != 0)
       own.noise = static_cast<float>(own.terms_error + std::max(inflow.rounding, gap.rounding));
     suspect->expected = own.noise;
     if (suspect->value == nullptr) std::tie(suspect->reference_value, suspect->value) = std::pair(&reference, &output);
@@ -340,7 +335,8 @@ void ErrorFlow::follow_pair(const Work& reference_work, const Work& work) {
       settle(own, *reference, *gap, kSurvivalMargin);
     if (work.op->phase == Phase::kForward) {
       forward_values_[candidate_.trace().digest(output).value_or(Digest{}).checksum] = &output;
-      if (gap && candidate_.is_final(output) && reference_.is_final(*reference)) reach(own, "a result", false);
+      if (gap && candidate_.is_final(output) && reference_.is_final(*reference))
+        reach(own, {Subject::kAnyResult}, false);
     }
     add_row(&reference_work, reference, &work, &output, gap, expected);
   }
@@ -362,22 +358,23 @@ void ErrorFlow::settle(State& own, const Value& reference, const Gap& gap, doubl
 void ErrorFlow::accuse(State& own, Suspect suspect) {
   const auto number = static_cast<std::uint32_t>(suspects_.size() + 1);
   if (suspect.is_setting && own.setting == 0) own.setting = number;
-  if (suspect.misstep == Misstep::kScaleLeftIn && scale_left_in_ == 0) scale_left_in_ = number;
+  if (suspect.cause == DivergenceCause::kScaleLeftIn && scale_left_in_ == 0) scale_left_in_ = number;
   suspect.is_confirmed |= options_.exact;
   suspects_.push_back(std::move(suspect));
   own.suspect = number;
 }
 
-void ErrorFlow::reach(const State& own, const std::string& what, bool is_trained) {
+void ErrorFlow::reach(const State& own, const Subject& subject, bool is_trained) {
   if (is_trained && own.setting != 0) suspects_[own.setting - 1].is_confirmed = true;
   if (own.suspect == 0) return;
   Suspect& suspect = suspects_[own.suspect - 1];
   // Low precision is at fault only if it ruins something, and a metric or a difference of equals is easily ruined.
-  const bool is_precision = suspect.misstep == Misstep::kAmplified || suspect.misstep == Misstep::kUnderflow ||
-                            suspect.misstep == Misstep::kAccumulation;
+  const bool is_precision = suspect.cause == DivergenceCause::kAmplified ||
+                            suspect.cause == DivergenceCause::kUnderflow ||
+                            suspect.cause == DivergenceCause::kAccumulation;
   if (is_precision && (own.error < 0.05 || (!is_trained && gradients_ != 0))) return;
   suspect.is_confirmed = true;
-  if (++suspect.consequence_count <= kMostConsequences) suspect.consequences.push_back({what, step_, own.error});
+  if (++suspect.consequence_count <= kMostConsequences) suspect.consequences.push_back({subject, step_, own.error});
 }
 
 void ErrorFlow::add_row(const Work* reference_work, const Value* reference, const Work* work, const Value* value,

@@ -83,7 +83,7 @@ class ErrorFlow {
   Inflow gather_inputs(const Work& reference_work, const Work& work);
   void settle(State& own, const Value& reference, const Gap& gap, double margin);
   void accuse(State& own, Suspect suspect);
-  void reach(const State& own, const std::string& what, bool is_trained);
+  void reach(const State& own, const Subject& subject, bool is_trained);
   void add_row(const Work* reference_work, const Value* reference, const Work* work, const Value* value,
                const std::optional<Gap>& gap, double expected);
 
@@ -102,7 +102,8 @@ class ErrorFlow {
   // judge_ops.cpp: where a pair of ops goes wrong.
   std::optional<Suspect> judge_pair(const Work& reference_work, const Work& work, const Inflow& inflow,
                                     const Value& output, const Gap& gap);
-  std::optional<Misstep> judge_precision(const Work& work, const Inflow& inflow, const Value& output, const Gap& gap);
+  std::optional<DivergenceCause> judge_precision(const Work& work, const Inflow& inflow, const Value& output,
+                                                 const Gap& gap);
   bool is_beyond_kernels(const Work& work, const Gap& gap) const;
   bool is_draw(const Work& work, const Inflow& inflow) const;
   void note_gradient_flow(const Value& reference, const Value& value, const Work& reader);
@@ -119,7 +120,7 @@ class ErrorFlow {
   void find_missing_gradients(const StepIndex& reference, const StepIndex& candidate);
   void join_final_values(const StepIndex& reference, const StepIndex& candidate);
   void check_for_drift(const StepIndex& step);
-  void note_largest(const std::string& what, double error);
+  void note_largest(const Subject& subject, double error);
   const Work* writer_of(const Value& value) const;
 
   const RunIndex& reference_;

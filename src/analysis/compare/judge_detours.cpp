@@ -90,7 +90,7 @@ double ErrorFlow::judge_detour(const Value& reference, const Value& value, const
   const bool is_plain =
       theirs.has_attention || ours.has_attention ? has_agreed(value, reader) : gap.shift > own.noise / 2;
   suspect.counts_at_module_output =
-      is_plain && rounding > kLowPrecision && reader.has_same_source && suspect.misstep == Misstep::kComputation;
+      is_plain && rounding > kLowPrecision && reader.has_same_source && suspect.cause == DivergenceCause::kComputation;
   accuse(own, std::move(suspect));
   return margin;
 }
@@ -142,7 +142,7 @@ Suspect ErrorFlow::blame_detour(const Value& reference, const Value& value, cons
   const auto our_scale = attention_scale(candidate_, ours);
   if (their_scale && our_scale && differ(their_scale, our_scale)) {
     std::tie(suspect.reference_work, suspect.work) = std::pair(*their_scale->work, *our_scale->work);
-    suspect.misstep = Misstep::kArgument;
+    suspect.cause = DivergenceCause::kArgument;
     suspect.contrasts.push_back(
         {"attention scale", fmt::format("{:.4g}", their_scale->factor), fmt::format("{:.4g}", our_scale->factor)});
     suspect.is_setting = true;
@@ -175,15 +175,15 @@ void ErrorFlow::blame_other_ops(const Detour& theirs, const Detour& ours, Suspec
   if (ops.reference != ops.candidate) suspect.contrasts.push_back(std::move(ops));
   if (trace.kind(*suspect.work.op) == OpKind::kRandom && !ours.has_attention &&
       ours.work.size() == theirs.work.size()) {
-    suspect.misstep = Misstep::kRandom;
+    suspect.cause = DivergenceCause::kRandom;
   }
   if (theirs.work.empty() == ours.work.empty()) return;
   const Work& lone = *(ours.work.empty() ? theirs : ours).work.front();
   const Node* const node = ours.work.size() == 1 ? trace.find_node(lone.op->node) : nullptr;
   if (node != nullptr && node->key.leaf != 0 && candidate_.meaning(*lone.op).is_sum()) {
-    suspect.misstep = Misstep::kGradientKept;
+    suspect.cause = DivergenceCause::kGradientKept;
   } else if (lone.in_optimizer && !suspect.work.in_optimizer) {
-    suspect.misstep = Misstep::kNotUpdated;
+    suspect.cause = DivergenceCause::kNotUpdated;
     suspect.contrasts.clear();
   }
 }
@@ -194,7 +194,7 @@ void ErrorFlow::blame_other_views(const Detour& theirs, const Detour& ours, cons
   if (reader.partner != kNoWork) suspect.reference_work = reference_.work()[reader.partner];
   const Op* const view = first_other_view(reference_.trace(), theirs, trace, ours);
   if (view != nullptr || theirs.views.size() != ours.views.size()) {
-    suspect.misstep = Misstep::kLayout;
+    suspect.cause = DivergenceCause::kLayout;
     // A view that is missing has no line, and belongs with the last one that is there.
     const Op* const last =
         !ours.views.empty() && ours.views.front()->module == reader.op->module ? ours.views.front() : nullptr;
@@ -202,7 +202,8 @@ void ErrorFlow::blame_other_views(const Detour& theirs, const Detour& ours, cons
       std::tie(suspect.work, suspect.reference_work) = std::pair(Work{view != nullptr ? view : last}, Work{});
   } else if (ours.starts.size() == 1 && ours.starts.front()->origin == Origin::kOutside) {
     const Label* const label = trace.label(*ours.starts.front());
-    suspect.misstep = label != nullptr || ours.starts.front()->requires_grad ? Misstep::kWeights : Misstep::kData;
+    suspect.cause =
+        label != nullptr || ours.starts.front()->requires_grad ? DivergenceCause::kWeights : DivergenceCause::kData;
     if (const Op* importer = trace.find_op(ours.starts.front()->op);
         importer != nullptr && trace.kind(*importer) == OpKind::kImport) {
       std::tie(suspect.work, suspect.reference_work) = std::pair(Work{importer}, Work{});

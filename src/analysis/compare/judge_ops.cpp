@@ -19,12 +19,14 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
                                              const Value& output, const Gap& gap) {
   if (gap.is_identical) return std::nullopt;
   Suspect suspect{.work = work, .reference_work = reference_work};
-  const auto as = [&](Misstep misstep) {
-    suspect.misstep = misstep;
+  const auto as = [&](DivergenceCause cause) {
+    suspect.cause = cause;
     return std::optional(suspect);
   };
-  const Misstep draw = candidate_.trace().label(output) != nullptr ? Misstep::kWeights : Misstep::kRandom;
-  if (options_.exact) return suspects_.empty() ? as(is_draw(work, inflow) ? draw : Misstep::kBits) : std::nullopt;
+  const DivergenceCause draw =
+      candidate_.trace().label(output) != nullptr ? DivergenceCause::kWeights : DivergenceCause::kRandom;
+  if (options_.exact)
+    return suspects_.empty() ? as(is_draw(work, inflow) ? draw : DivergenceCause::kBits) : std::nullopt;
   // What other ranks put into a collective is judged on those ranks.
   if (inflow.suspect != 0 || candidate_.trace().kind(*work.op) == OpKind::kCollective) return std::nullopt;
 
@@ -36,9 +38,9 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
   const bool is_like_for_like = work.has_same_source || (!is_beyond && inflow.unseen == nullptr && noise < kAgreeing);
   suspect.is_setting =
       is_like_for_like && std::ranges::any_of(arguments, &ArgumentDifference::is_setting) && inflow.setting == 0;
-  if (suspect.is_setting) return as(Misstep::kArgument);
+  if (suspect.is_setting) return as(DivergenceCause::kArgument);
   const bool may_be_from_tensor = gap.error < 8 * host_noise_;
-  if (!arguments.empty() && is_beyond && !may_be_from_tensor) return as(Misstep::kArgument);
+  if (!arguments.empty() && is_beyond && !may_be_from_tensor) return as(DivergenceCause::kArgument);
   if (is_draw(work, inflow)) return gap.error > kRuined && inflow.noise < kAgreeing ? as(draw) : std::nullopt;
 
   if (inflow.unseen != nullptr && !gap.is_discrete) {
@@ -47,10 +49,10 @@ std::optional<Suspect> ErrorFlow::judge_pair(const Work& reference_work, const W
   if (inputs_.size() != reference_inputs_.size() && is_beyond && gap.error > kWildFloor) {
     suspect.contrasts.push_back(
         {"tensor arguments", std::to_string(reference_inputs_.size()), std::to_string(inputs_.size())});
-    return as(Misstep::kArgument);
+    return as(DivergenceCause::kArgument);
   }
-  if (const auto misstep = judge_precision(work, inflow, output, gap)) return as(*misstep);
-  if (inflow.is_identical && arguments.empty() && is_beyond_kernels(work, gap)) return as(Misstep::kKernel);
+  if (const auto cause = judge_precision(work, inflow, output, gap)) return as(*cause);
+  if (inflow.is_identical && arguments.empty() && is_beyond_kernels(work, gap)) return as(DivergenceCause::kKernel);
   return std::nullopt;
 }
 
@@ -60,15 +62,15 @@ bool ErrorFlow::is_beyond_kernels(const Work& work, const Gap& gap) const {
   return !has_cancelled && !gap.is_discrete && gap.error > std::max(1e-3, 30 * gap.rounding);
 }
 
-std::optional<Misstep> ErrorFlow::judge_precision(const Work& work, const Inflow& inflow, const Value& output,
-                                                  const Gap& gap) {
+std::optional<DivergenceCause> ErrorFlow::judge_precision(const Work& work, const Inflow& inflow, const Value& output,
+                                                          const Gap& gap) {
   const OpMeaning& meaning = candidate_.meaning(*work.op);
   const Phase phase = work.op->phase;
   if (gap.is_discrete || meaning.has(kDiscontinuous)) return std::nullopt;
-  if (gap.differs_in_flaws) return inflow.error < 1 ? std::optional(Misstep::kNonFinite) : std::nullopt;
+  if (gap.differs_in_flaws) return inflow.error < 1 ? std::optional(DivergenceCause::kNonFinite) : std::nullopt;
   if (gap.error < kRuined) return std::nullopt;
   if (phase == Phase::kOptimizer && inflow.is_scaled && inflow.error < kRuined && gap.shift > 0.5)
-    return Misstep::kScaleLeftIn;
+    return DivergenceCause::kScaleLeftIn;
 
   // Where the type runs out of exponent, rounding is absolute.
   const DType dtype = candidate_.trace().layout(output).dtype;
@@ -76,18 +78,18 @@ std::optional<Misstep> ErrorFlow::judge_precision(const Work& work, const Inflow
                               : dtype == DType::kFloat16 || dtype == DType::kFloat8E5M2 ? 0x1p-14
                                                                                         : 0;
   if (gap.rms * gap.scale < least_normal && gap.lost_share > 0.02 && inflow.error < gap.error / 3)
-    return Misstep::kUnderflow;
+    return DivergenceCause::kUnderflow;
 
   constexpr std::uint32_t kFewestAdditions = 16;
   if (meaning.is_sum() && inflow.additions >= kFewestAdditions &&
       gap.error > kTameMargin * (inflow.terms_error + gap.rounding)) {
-    return Misstep::kAccumulation;
+    return DivergenceCause::kAccumulation;
   }
   const bool is_magnified = inflow.error < kAgreeing && gap.error > kWildMargin * inflow.error && !inflow.is_identical;
-  if (is_magnified && meaning.has(kScatters) && gap.rounding > kLowPrecision) return Misstep::kAccumulation;
+  if (is_magnified && meaning.has(kScatters) && gap.rounding > kLowPrecision) return DivergenceCause::kAccumulation;
   const bool is_excused =
       phase != Phase::kForward || meaning.has(kCancels) || (meaning.has(kHasSoftmax) && gap.error < 3 * kRuined);
-  return is_magnified && !is_excused ? std::optional(Misstep::kAmplified) : std::nullopt;
+  return is_magnified && !is_excused ? std::optional(DivergenceCause::kAmplified) : std::nullopt;
 }
 
 // Attention counts as random even without dropout.
@@ -107,7 +109,7 @@ void ErrorFlow::note_gradient_flow(const Value& reference, const Value& value, c
   const bool theirs_flows = reference_.work()[reader.partner].op->created_node != 0;
   if (!ours_flows && !theirs_flows) return;
   const auto cut = [&](Work work, bool in_candidate) {
-    gradient_cut_ = {.misstep = Misstep::kGradientCut, .work = work};
+    gradient_cut_ = {.cause = DivergenceCause::kGradientCut, .work = work};
     gradient_cut_->contrasts.push_back(
         {"requires_grad", in_candidate ? "True" : "False", in_candidate ? "False" : "True"});
   };
@@ -140,7 +142,7 @@ void ErrorFlow::judge_optimizer_pair(const Work& reference_work, const Work& wor
   const auto arguments =
       differing_arguments(reference_, reference_work, candidate_, work, scale_, 1e-6 + 8 * host_noise_);
   if (!is_same_tensor || std::ranges::none_of(arguments, &ArgumentDifference::is_setting)) return;
-  accuse(own, {.misstep = Misstep::kArgument,
+  accuse(own, {.cause = DivergenceCause::kArgument,
                .work = work,
                .reference_work = reference_work,
                .error = gap->error,

@@ -44,9 +44,9 @@ void ErrorFlow::check_for_drift(const StepIndex& step) {
   result_.ends.drift = step_;
 }
 
-void ErrorFlow::note_largest(const std::string& what, double error) {
+void ErrorFlow::note_largest(const Subject& subject, double error) {
   if (has_drifted_) return;
-  if (!result_.largest || error > result_.largest->error) result_.largest = {what, step_, error};
+  if (!result_.largest || error > result_.largest->error) result_.largest = {subject, step_, error};
 }
 
 void ErrorFlow::join_loss(const Mark& reference, const Mark& candidate) {
@@ -54,8 +54,8 @@ void ErrorFlow::join_loss(const Mark& reference, const Mark& candidate) {
   const Value& ours = *candidate_.trace().find_value(candidate.value);
   const Work* const writer = writer_of(ours);
   if (writer == nullptr || !meet(theirs, ours, *writer)) return;
-  reach(state(ours), "the loss", true);
-  note_largest("the loss", state(ours).error);
+  reach(state(ours), {Subject::kLoss}, true);
+  note_largest({Subject::kLoss}, state(ours).error);
 }
 
 void ErrorFlow::join_gradient(std::size_t tracked, const Mark& reference, const Mark& candidate, double typical_rms) {
@@ -73,9 +73,9 @@ void ErrorFlow::join_gradient(std::size_t tracked, const Mark& reference, const 
   State weighed = own;
   weighed.error = static_cast<float>(gap->error * weight);
   if (weighed.error < 3 * own.noise) weighed.suspect = 0;
-  const std::string what = "the gradient of " + name_of(candidate_.tracked()[tracked]);
-  reach(weighed, what, true);
-  note_largest(what, weighed.error);
+  const Subject subject = subject_of(candidate_.tracked()[tracked], Subject::kGradient);
+  reach(weighed, subject, true);
+  note_largest(subject, weighed.error);
   own.error = static_cast<float>(gap->error);
   if (weighed.suspect == 0) std::tie(own.suspect, own.noise) = std::pair(0, own.error);
 }
@@ -99,13 +99,13 @@ void ErrorFlow::judge_micro_batches(const StepIndex& reference, const StepIndex&
   const Work* const writer = writer_of(*candidate_.trace().find_value(candidate.losses.front()->value));
   if (writer == nullptr || 2 * multiples.size() <= candidate.gradients.size()) return;
   State own;
-  accuse(own, {.misstep = Misstep::kGradientScale,
+  accuse(own, {.cause = DivergenceCause::kGradientScale,
                .work = *writer,
                .contrasts = {{"micro-batches", std::to_string(reference.losses.size()),
                               std::to_string(candidate.losses.size())}}});
   for (const auto& [tracked, error] : multiples) {
     own.error = static_cast<float>(error);
-    reach(own, "the gradient of " + name_of(candidate_.tracked()[tracked]), true);
+    reach(own, subject_of(candidate_.tracked()[tracked], Subject::kGradient), true);
   }
 }
 
@@ -123,7 +123,7 @@ void ErrorFlow::find_missing_gradients(const StepIndex& reference, const StepInd
     suspect.error = 1;
     State own{.error = 1};
     accuse(own, std::move(suspect));
-    reach(own, "the gradient of " + name_of(tracked), true);
+    reach(own, subject_of(tracked, Subject::kGradient), true);
     return;
   }
 }
@@ -146,8 +146,8 @@ void ErrorFlow::join_updates(const StepIndex& reference, const StepIndex& candid
   if (has_skipped_ || coarse_parameter == nullptr || our_squares >= their_squares / 4) return;
   const double lost = 1 - std::sqrt(our_squares / their_squares);
   State own{.error = static_cast<float>(lost)};
-  accuse(own, {.misstep = Misstep::kUpdateLost, .work = *candidate_.producer(*coarse_parameter), .error = lost});
-  reach(own, "the update of all parameters", true);
+  accuse(own, {.cause = DivergenceCause::kUpdateLost, .work = *candidate_.producer(*coarse_parameter), .error = lost});
+  reach(own, {Subject::kAllUpdates}, true);
 }
 
 double ErrorFlow::noise_of_update(const Tracked& tensor, const StepIndex::Update& reference,
@@ -188,7 +188,7 @@ void ErrorFlow::join_update(std::size_t tracked, const StepIndex::Update& refere
     } else if (is_beyond) {
       Suspect suspect = blame_detour(*reference.after, *candidate.after, *writer);
       if (suspect.work.in_optimizer)
-        suspect.misstep = own.is_scaled && gap->shift > 0.9 ? Misstep::kScaleLeftIn : Misstep::kUpdate;
+        suspect.cause = own.is_scaled && gap->shift > 0.9 ? DivergenceCause::kScaleLeftIn : DivergenceCause::kUpdate;
       std::tie(suspect.error, suspect.expected) = std::pair(gap->error, own.noise);
       accuse(own, std::move(suspect));
     }
@@ -196,7 +196,7 @@ void ErrorFlow::join_update(std::size_t tracked, const StepIndex::Update& refere
     meet(*reference.after, *candidate.after, *writer);
   }
   settle(own, *reference.after, *gap, 4);
-  reach(own, name_of(tensor), true);
+  reach(own, subject_of(tensor, Subject::kTensor), true);
 }
 
 // Without training, the last tensor is what the program was run for, by whichever ops it was made.
@@ -209,7 +209,7 @@ void ErrorFlow::join_final_values(const StepIndex& reference, const StepIndex& c
     const Value& value = *candidate_.trace().find_value(ours[i]->op->outputs.front().value);
     if (ours[i]->partner != kNoWork && theirs[i]->partner != kNoWork) continue;
     if (meet(*reference_.trace().find_value(theirs[i]->op->outputs.front().value), value, *ours[i]))
-      reach(state(value), "a result", false);
+      reach(state(value), {Subject::kAnyResult}, false);
   }
 }
 

@@ -31,14 +31,6 @@ std::vector<bool> stacks_in_optimizer(const Trace& trace) {
 
 }  // namespace
 
-std::string name_of(const Tracked& tracked) {
-  if (tracked.name.empty()) return tracked.role == Role::kParameter ? "a parameter" : "a buffer";
-  return (tracked.role == Role::kParameter ? "parameter "
-          : tracked.role == Role::kBuffer  ? "buffer "
-                                           : "") +
-         tracked.name;
-}
-
 std::string unwrapped_path(std::string_view path) {
   std::string result(path);
   for (const std::string_view wrapper :

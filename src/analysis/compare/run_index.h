@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "analysis/findings/divergence.h"
 #include "trace/trace.h"
 
 namespace opscope {
@@ -29,7 +30,7 @@ struct Tracked {
   const Op* first_reader = nullptr;
 };
 
-std::string name_of(const Tracked& tracked);  // "parameter head.weight"
+inline Subject subject_of(const Tracked& tensor, Subject::Kind kind) { return {kind, tensor.name, tensor.role}; }
 
 struct StepIndex {
   struct Update {

@@ -50,16 +50,16 @@ std::string slot_of(const Trace& trace, const Op& op, std::span<const Port> port
 }  // namespace
 
 SavedPairs::SavedPairs(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options,
-                       std::vector<std::string>& warnings)
+                       Warnings& warnings)
     : reference_(reference),
       candidate_(candidate),
       options_(options),
-      reference_tensors_(reference.trace().folder, warnings),
-      candidate_tensors_(candidate.trace().folder, warnings) {
-  if (reference_tensors_.empty() != candidate_tensors_.empty()) {
-    warnings.push_back(fmt::format("only the {} has saved tensors, so none are compared exactly",
-                                   candidate_tensors_.empty() ? "reference" : "candidate"));
-  }
+      reference_tensors_(reference.trace().folder, damage_),
+      candidate_tensors_(candidate.trace().folder, damage_) {
+  merge_into(warnings, reader_warnings(damage_));
+  if (reference_tensors_.empty() != candidate_tensors_.empty())
+    warnings.push_back(
+        {candidate_tensors_.empty() ? WarningKind::kOnlyReferenceSaved : WarningKind::kOnlyCandidateSaved});
 }
 
 std::vector<SavedPair> SavedPairs::all() {

@@ -10,8 +10,7 @@ namespace opscope {
 // Holds the tensors that both of two aligned runs have saved against each other.
 class SavedPairs {
  public:
-  SavedPairs(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options,
-             std::vector<std::string>& warnings);
+  SavedPairs(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options, Warnings& warnings);
 
   // Those of all paired ops.
   std::vector<SavedPair> all();
@@ -27,6 +26,7 @@ class SavedPairs {
   const RunIndex& reference_;
   const RunIndex& candidate_;
   const CompareOptions& options_;
+  std::vector<std::string> damage_;
   SavedTensors reference_tensors_;
   SavedTensors candidate_tensors_;
   std::map<std::pair<ValueId, ValueId>, std::shared_ptr<const ExactGap>> gaps_;

@@ -7,31 +7,9 @@
 
 namespace opscope {
 
-enum class Misstep : std::uint8_t {
-  kArgument,
-  kComputation,  // other ops
-  kLayout,       // other views of the same tensor
-  kKernel,       // the same op on the same bits
-  kData,
-  kWeights,
-  kRandom,
-  kAmplified,
-  kAccumulation,
-  kUnderflow,
-  kNonFinite,
-  kScaleLeftIn,
-  kGradientCut,
-  kGradientScale,  // micro-batches are summed where a mean is meant
-  kGradientKept,
-  kUpdate,
-  kNotUpdated,
-  kUpdateLost,
-  kBits,
-};
-
 // A place where an error arose. It becomes a finding if the error reaches something that matters.
 struct Suspect {
-  Misstep misstep = Misstep::kComputation;
+  DivergenceCause cause = DivergenceCause::kComputation;
   Work work;  // the candidate's; it may be a view op
   Work reference_work;
   double error = 0;
@@ -46,7 +24,7 @@ struct Suspect {
   std::uint64_t consequence_count = 0;
 };
 
-// With its words and its evidence.
-Divergence describe(const RunIndex& reference, const RunIndex& candidate, const Suspect& suspect);
+// With its evidence.
+Finding make_finding(const RunIndex& reference, const RunIndex& candidate, const Suspect& suspect);
 
 }  // namespace opscope

@@ -4,8 +4,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <string>
 #include <vector>
+
+#include "analysis/findings/divergence.h"
 
 namespace opscope {
 
@@ -20,7 +21,7 @@ enum class EndKind : std::uint8_t {
 
 struct EndGap {
   EndKind kind = EndKind::kLoss;
-  std::string what;  // "the loss"
+  Subject subject;
   double error = 0;
   bool is_judged = true;  // otherwise another end stands for it, and it only says how much rounding there is
 };

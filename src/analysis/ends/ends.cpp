@@ -1,7 +1,5 @@
 #include "analysis/ends/ends.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -12,25 +10,13 @@
 namespace opscope {
 namespace {
 
-Divergence leap_in(const EndExcess& leap, bool is_recorded) {
-  Divergence finding{.error = leap.gap.error,
+Finding leap_in(const EndExcess& leap, bool is_recorded) {
+  return {{{.step = leap.step}},
+          Divergence{.cause = is_recorded ? DivergenceCause::kUnexplained : DivergenceCause::kNotRecorded,
+                     .error = leap.gap.error,
                      .expected = leap.expected,
-                     .consequences = {{leap.gap.what, leap.step, leap.gap.error}},
-                     .consequence_count = 1};
-  finding.kind = is_recorded ? "unexplained" : "not_recorded";
-  finding.explanation =
-      is_recorded
-          ? fmt::format(
-                "The difference in {} is more than rounding explains, though no op could be shown to be at fault. "
-                "This is the first op whose result is as far off. Look at what it reads: the fault may lie in a "
-                "Triton kernel, an extension, NumPy, another rank or a choice such as argmax.",
-                leap.gap.what)
-          : fmt::format(
-                "The losses part in this step, whose ops are not in the recordings. To find the line, record both "
-                "runs with --steps {}:{}.",
-                leap.step - std::min<std::uint64_t>(leap.step, 2), leap.step + 1);
-  finding.op.step = leap.step;
-  return finding;
+                     .consequences = {{leap.gap.subject, leap.step, leap.gap.error}},
+                     .consequence_count = 1}};
 }
 
 const Work* first_far_off(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap, double scale) {
@@ -48,15 +34,15 @@ const Work* first_far_off(const RunIndex& reference, const RunIndex& candidate, 
 }
 
 void place_leap(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap, double scale,
-                Divergence& finding) {
-  const bool is_recorded = finding.kind == "unexplained";
+                Finding& finding) {
+  const bool is_recorded = finding.as<Divergence>().cause == DivergenceCause::kUnexplained;
   const auto& marks = candidate.trace().marks;
   const auto loss = std::ranges::find(marks, MarkKind::kLoss, &Mark::kind);
   const Value* const value = loss != marks.end() ? candidate.trace().find_value(loss->value) : nullptr;
   if (const Work* work = is_recorded ? first_far_off(reference, candidate, leap, scale) : nullptr) {
     finding.op = summarize(candidate.trace(), *work->op, work->item);
     const Work& other = reference.work()[work->partner];
-    finding.reference_op = summarize(reference.trace(), *other.op, other.item);
+    finding.as<Divergence>().reference_op = summarize(reference.trace(), *other.op, other.item);
   } else if (const Work* maker = value != nullptr ? candidate.producer(*value) : nullptr) {
     finding.op.stack = locate(candidate.trace(), *maker->op).stack;
   }
@@ -67,7 +53,7 @@ void place_leap(const RunIndex& reference, const RunIndex& candidate, const EndE
 std::optional<EndExcess> take_judgement(const EndSeries& series, Ends& ends) {
   const EndsJudgement judgement = judge_ends(series);
   Ends part{.drift = judgement.drift, .rounding = series.rounding};
-  if (const auto& far = judgement.far_apart) part.far_apart = {far->gap.what, far->step, far->gap.error};
+  if (const auto& far = judgement.far_apart) part.far_apart = {far->gap.subject, far->step, far->gap.error};
   for (const auto& [step, own] : series.steps) {
     if (own.is_recorded) part.steps.push_back(step);
     part.has_unrecorded_steps |= !own.is_recorded;
@@ -104,7 +90,7 @@ void compare_ends(const RunIndex& reference, const RunIndex& candidate, const Co
   ends.lengths_differ = lengths_differ(theirs, ours) || (!skips_steps && last_step(reference) != last_step(candidate));
   for (const std::string& damage : {their_damage, our_damage}) {
     if (damage.empty()) continue;
-    result.warnings.push_back(damage);
+    result.warnings.push_back(reader_warning(damage));
     result.is_damaged = true;
   }
 }

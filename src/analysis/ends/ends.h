@@ -5,7 +5,6 @@
 
 #include "analysis/compare/comparison.h"
 #include "analysis/compare/run_index.h"
-#include "analysis/nonfinite/diagnosis.h"
 #include "trace/summary_file.h"
 
 namespace opscope {
@@ -19,8 +18,5 @@ void compare_total_losses(std::span<const std::vector<StepSummary>> reference,
                           std::span<const std::vector<StepSummary>> candidate, Comparison& result);
 
 void merge_into(Ends& whole, Ends part);
-
-// Gives the verdict. A run whose diagnosis could find no NaN and no crash may have an empty one.
-void conclude(Comparison& comparison, const Diagnosis& reference, const Diagnosis& candidate);
 
 }  // namespace opscope

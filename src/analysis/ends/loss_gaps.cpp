@@ -62,7 +62,8 @@ void add_loss_gaps(std::span<const StepSummary> reference, std::span<const StepS
     largest = std::max(largest, std::abs(expected));
     has_differed |= error > 0;
     const auto place = std::ranges::upper_bound(ends.gaps, EndKind::kLoss, {}, &EndGap::kind);
-    ends.gaps.insert(place, {EndKind::kLoss, "the loss", error, !series.losses_are_rescaled || !ends.is_recorded});
+    ends.gaps.insert(place,
+                     {EndKind::kLoss, {Subject::kLoss}, error, !series.losses_are_rescaled || !ends.is_recorded});
   }
 }
 

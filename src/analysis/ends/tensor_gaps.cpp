@@ -145,8 +145,10 @@ class EndMeter {
       }
       const bool is_of_model = work->op->module != 0;
       const double weight = is_of_model || gap->differs_in_flaws ? 1 : share_of_terms(candidate_, &value);
-      ends.gaps.push_back(
-          {EndKind::kOutput, is_of_model ? "the model's output" : "the result", gap->error * weight, is_judged});
+      ends.gaps.push_back({EndKind::kOutput,
+                           {is_of_model ? Subject::kModelOutput : Subject::kFinalResult},
+                           gap->error * weight,
+                           is_judged});
     }
   }
 
@@ -186,9 +188,9 @@ class EndMeter {
       return entry.second.error * std::min(1.0, entry.second.rms / (kCancelled * all.rms() + 1e-300));
     };
     const auto worst = std::ranges::max(gaps, {}, weighted);
-    ends.gaps.push_back({EndKind::kGradients, "the gradients", all.error()});
+    ends.gaps.push_back({EndKind::kGradients, {Subject::kAllGradients}, all.error()});
     ends.gaps.push_back(
-        {EndKind::kOneGradient, "the gradient of " + name_of(candidate_.tracked()[worst.first]), weighted(worst)});
+        {EndKind::kOneGradient, subject_of(candidate_.tracked()[worst.first], Subject::kGradient), weighted(worst)});
   }
 
   void add_parameters(const StepIndex& theirs, const StepIndex& ours, StepEnds& ends) const {
@@ -205,7 +207,7 @@ class EndMeter {
       const auto gap = measure(other->second.after, update.after);
       if (gap && !gap->differs_in_flaws && !gap->is_discrete) all.add(*gap);
     }
-    if (!all.is_empty()) ends.gaps.push_back({EndKind::kParameters, "the parameters", all.error()});
+    if (!all.is_empty()) ends.gaps.push_back({EndKind::kParameters, {Subject::kAllParameters}, all.error()});
   }
 
   const RunIndex& reference_;

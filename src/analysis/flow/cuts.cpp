@@ -189,32 +189,15 @@ OpPlace Cuts::locate(const Cut& cut) const {
   return place;
 }
 
-Cause Cuts::explain(const Cut& cut) const {
-  const std::string if_meant = " If they are meant to stay fixed, call requires_grad_(False) on them.";
+FlowCause Cuts::explain(const Cut& cut) const {
   switch (cut.kind) {
-    case CutKind::kDetach:
-      return {"detach",
-              "The tensor is detached here, so backward stops at it. torch.tensor(x) and x.numpy() detach too.",
-              "Pass the tensor on as it is." + if_meant};
-    case CutKind::kItem:
-      return {"item", "The tensor becomes a Python number here, which has no gradient.",
-              "Keep it a tensor: drop .item() or float(), and collect tensors with torch.stack."};
-    case CutKind::kHistoryLost:
-      return {"history_lost", "This op is given the tensor without its history, as through .data.",
-              "Pass the tensor itself." + if_meant};
-    case CutKind::kNotDifferentiable:
-      return {"not_differentiable",
-              "The loss depends on them only through this op, whose result is whole numbers or truth values.",
-              "Use a differentiable form, such as a softmax or a straight-through estimator." + if_meant};
-    default: break;
+    case CutKind::kDetach: return FlowCause::kDetach;
+    case CutKind::kItem: return FlowCause::kItem;
+    case CutKind::kHistoryLost: return FlowCause::kHistoryLost;
+    case CutKind::kNotDifferentiable: return FlowCause::kNotDifferentiable;
+    default:
+      return has_frame_in(*cut.op, "/torch/utils/checkpoint.py") ? FlowCause::kReentrantCheckpoint : FlowCause::kNoGrad;
   }
-  if (has_frame_in(*cut.op, "/torch/utils/checkpoint.py")) {
-    return {"reentrant_checkpoint",
-            "A reentrant checkpoint builds no graph unless one of its inputs requires a gradient.",
-            "Pass use_reentrant=False."};
-  }
-  return {"no_grad", "They are used only while gradients are turned off.",
-          "Move this out of the no_grad block." + if_meant};
 }
 
 }  // namespace opscope

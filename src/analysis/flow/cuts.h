@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/flow/gradient_flow.h"
-#include "analysis/graph/links.h"
+#include "analysis/links.h"
 
 namespace opscope {
 
@@ -38,7 +38,7 @@ class Cuts {
 
   // A cut that is a no_grad block stands at the line that opens it.
   OpPlace locate(const Cut& cut) const;
-  Cause explain(const Cut& cut) const;
+  FlowCause explain(const Cut& cut) const;
 
  private:
   struct State {
@@ -69,6 +69,6 @@ class Cuts {
 };
 
 // backward_failure.cpp
-FlowFinding explain_failure(const Trace& trace, const BackwardFailure& failure);
+Finding explain_failure(const Trace& trace, const BackwardFailure& failure);
 
 }  // namespace opscope

@@ -1,7 +1,5 @@
 #include "analysis/flow/gradient_flow.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 #include <ranges>
@@ -50,13 +48,9 @@ std::vector<Parameter> list_parameters(const Trace& trace, OpId first_backward) 
   return parameters;
 }
 
-bool is_same_line(const OpPlace& a, const OpPlace& b) {
-  const SourceFrame* const line = a.line();
-  return line != nullptr && b.line() != nullptr && *line == *b.line();
-}
-
-bool has_same_cause(const FlowFinding& a, const FlowFinding& b) {
-  return a.kind == b.kind && a.cause.id == b.cause.id && is_same_line(a.place, b.place);
+FlowCause flow_cause(const Finding& finding) {
+  return finding.kind() == FindingKind::kNoGradient ? finding.as<NoGradient>().cause
+                                                    : finding.as<BackwardError>().cause;
 }
 
 void add_idle(GradientFlow& flow, IdleParameters one) {
@@ -71,13 +65,13 @@ void add_idle(GradientFlow& flow, IdleParameters one) {
   }
 }
 
-void add_finding(GradientFlow& flow, FlowFinding one) {
+void add_finding(GradientFlow& flow, Finding one) {
   const auto alike =
-      std::ranges::find_if(flow.findings, [&](const FlowFinding& other) { return has_same_cause(other, one); });
+      std::ranges::find_if(flow.findings, [&](const Finding& other) { return have_same_cut(other, one); });
   if (alike == flow.findings.end()) {
     flow.findings.push_back(std::move(one));
   } else {
-    alike->parameters.push_back(one.parameters.front());
+    alike->as<NoGradient>().parameters.push_back(one.as<NoGradient>().parameters.front());
   }
 }
 
@@ -88,8 +82,7 @@ void find_starved(const Trace& trace, StepRange steps, GradientFlow& flow) {
   if (first_loss == trace.marks.end() || trace.nodes.empty()) return;
   std::map<std::uint64_t, Cuts> cuts_by_step;
   for (const Parameter& parameter : list_parameters(trace, first_loss->after_op)) {
-    const std::string name(parameter.label->name == 0 ? "a tensor outside any module"
-                                                      : trace.text(parameter.label->name));
+    const std::string name(trace.text(parameter.label->name));
     if (!parameter.passed_over_in) {
       add_idle(flow, {Idleness::kNotTrained, trace.rank, {name}});
       continue;
@@ -102,7 +95,7 @@ void find_starved(const Trace& trace, StepRange steps, GradientFlow& flow) {
     } else if (cut.is_target || parameter.is_updated) {
       add_idle(flow, {Idleness::kTarget, trace.rank, {name}, cuts.locate(cut)});
     } else if (step < steps.end) {
-      add_finding(flow, {FlowKind::kNoGradient, cuts.locate(cut), cuts.explain(cut), {name}});
+      add_finding(flow, {{cuts.locate(cut)}, NoGradient{cuts.explain(cut), {name}}});
     }
   }
 }
@@ -127,14 +120,8 @@ GradientFlow check_gradient_flow(const Trace& trace, StepRange steps) {
   return flow;
 }
 
-void merge_into(GradientFlow& whole, GradientFlow part) {
-  for (FlowFinding& finding : part.findings) {
-    const auto says_the_same = [&](const FlowFinding& other) { return has_same_cause(other, finding); };
-    if (std::ranges::none_of(whole.findings, says_the_same)) whole.findings.push_back(std::move(finding));
-  }
-  for (IdleParameters& idle : part.idle) {
-    if (std::ranges::count(whole.idle, idle.names, &IdleParameters::names) == 0) whole.idle.push_back(std::move(idle));
-  }
+bool have_same_cut(const Finding& a, const Finding& b) {
+  return a.kind() == b.kind() && flow_cause(a) == flow_cause(b) && is_same_line(a.op, b.op);
 }
 
 }  // namespace opscope

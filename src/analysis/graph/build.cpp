@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "analysis/graph/draft.h"
 #include "analysis/nonfinite/damage.h"
 #include "base/error.h"
+#include "base/numbers.h"
 
 namespace opscope {
 namespace {
@@ -15,17 +15,15 @@ namespace {
 std::uint64_t step_of(const Damage& damage) { return damage.culprit.op != nullptr ? damage.culprit.step : damage.step; }
 
 std::uint64_t choose_step(const Trace& trace, const GraphRequest& request, const std::vector<Damage>& damage,
-                          const std::vector<FlowFinding>& flow) {
+                          const std::vector<Finding>& flow) {
   if (request.stretch) return request.stretch->second.step;
   if (request.step) return *request.step;
-  OpId id = 0;
-  const char* const end = request.around.data() + request.around.size();
-  if (std::from_chars(request.around.data(), end, id).ptr == end && id != 0) {
+  if (const OpId id = parse_number<OpId>(request.around).value_or(0); id != 0) {
     if (const Op* op = trace.find_op(id)) return op->step;
     throw Error(fmt::format("rank {} has no op {}; `opscope show` lists their ids", trace.rank, id));
   }
   if (!damage.empty()) return step_of(damage.front());
-  if (!flow.empty()) return flow.front().place.step;
+  if (!flow.empty()) return flow.front().op.step;
   if (!trace.nodes.empty()) return trace.nodes.front().step;
   return trace.ops.empty() ? 0 : trace.ops.front().step;
 }
@@ -90,20 +88,18 @@ void add_notes(Graph& graph, const Trace& trace) {
   const auto unplaced =
       std::ranges::count_if(graph.nodes, [&](const auto& node) { return is_op(node) && node.stack == 0; });
   if (unplaced != 0 && graph.view != GraphView::kForward && graph.view != GraphView::kJoined) {
-    graph.notes.push_back(
-        fmt::format("{} of {} nodes have no call stack, because stacks were not being collected during their forward "
-                    "pass; run that "
-                    "under opscope.collect_stacks(), opscope.record() or `opscope run`",
-                    unplaced, std::ranges::count_if(graph.nodes, is_op)));
+    const auto ops = std::ranges::count_if(graph.nodes, is_op);
+    graph.notes.push_back({.kind = WarningKind::kNodesWithoutStack,
+                           .counts = {static_cast<std::uint64_t>(unplaced), static_cast<std::uint64_t>(ops)}});
   }
   const auto scale = std::ranges::find_if(
       trace.marks, [&](const Mark& mark) { return mark.kind == MarkKind::kLossScale && mark.step == graph.step; });
   const Value* const value = scale == trace.marks.end() ? nullptr : trace.find_value(scale->value);
   if (const auto digest = value == nullptr ? std::nullopt : trace.digest(*value); digest && graph.has_gradients) {
-    graph.notes.push_back(fmt::format("gradients include the loss scale of {}", digest->max));
+    graph.notes.push_back({.kind = WarningKind::kLossScaleIncluded, .number = digest->max});
   }
   if (!trace.filters().empty()) {
-    graph.notes.push_back(fmt::format("only part of the run was recorded ({})", trace.filters()));
+    graph.notes.push_back({.kind = WarningKind::kFiltered, .text = std::string(trace.filters())});
   }
 }
 

@@ -17,7 +17,7 @@ struct GraphFindings {
   const Op* culprit = nullptr;  // null if it came from outside
   bool is_nan = true;
   std::vector<const Value*> path;  // from the damage back to it
-  std::vector<FlowFinding> flow;
+  std::vector<Finding> flow;
 };
 
 // A graph with a node for every op or autograd node, while it is being filled.

@@ -44,7 +44,7 @@ std::string spanning(std::string_view first, std::string_view last) {
 void join_copy(Graph& /*graph*/, GraphNode& kept, const GraphNode& copy) {
   kept.copies += copy.copies;
   kept.mark = std::max(kept.mark, copy.mark);
-  if (kept.remark.empty()) kept.remark = copy.remark;
+  if (!kept.remark) kept.remark = copy.remark;
   if (!kept.gradient || !copy.gradient) return;
   kept.gradient = {
       std::min(kept.gradient->low, copy.gradient->low),

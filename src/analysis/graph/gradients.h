@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/graph/graph.h"
-#include "analysis/graph/links.h"
+#include "analysis/links.h"
 
 namespace opscope {
 

@@ -2,13 +2,17 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "analysis/summary.h"
+#include "analysis/warning.h"
 
 namespace opscope {
+
+struct Finding;
 
 // An index into one of a graph's tables. In all but those of nodes and edges, entry 0 stands for none.
 using GraphIndex = std::uint32_t;
@@ -71,6 +75,24 @@ enum class NodeKind : std::uint8_t {
 // In order of importance.
 enum class NodeMark : std::uint8_t { kNone, kOnPath, kCulprit };
 
+// What a culprit is blamed for.
+struct Remark {
+  enum Kind : std::uint8_t {
+    kEnters,
+    kBorn,
+    kBornInBackward,  // by `op`
+    kGradientCut,
+    kBackwardRaised,
+    kOverwrites,
+    kFinding,  // of another analysis
+  };
+
+  Kind kind = kBorn;
+  bool is_nan = true;
+  std::string op;
+  std::shared_ptr<const Finding> finding;
+};
+
 struct GraphNode {
   NodeKind kind = NodeKind::kOp;
   std::string name;           // of a merged node, its ops' names
@@ -82,7 +104,7 @@ struct GraphNode {
   std::optional<GradientNorm> gradient;  // with respect to its result
   std::vector<GraphParameter> parameters;
   NodeMark mark = NodeMark::kNone;
-  std::string remark;        // what a culprit is blamed for
+  std::optional<Remark> remark;
   std::uint64_t ops = 1;     // merged into it
   std::uint64_t copies = 1;  // folded onto it
   bool is_view = false;
@@ -113,8 +135,8 @@ struct Graph {
   GraphView view = GraphView::kJoined;
   std::uint32_t rank = 0;
   std::uint64_t step = 0;
-  bool has_gradients = false;      // a backward pass ran, and the view shows it
-  std::vector<std::string> notes;  // what was left out or could not be known
+  bool has_gradients = false;  // a backward pass ran, and the view shows it
+  Warnings notes;              // what was left out or could not be known
 
   std::vector<GraphNode> nodes;  // the ops among them are in the order of the forward pass
   std::vector<GraphEdge> edges;

@@ -1,11 +1,8 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <ranges>
 #include <unordered_set>
 
 #include "analysis/graph/draft.h"
-#include "base/selection.h"
 
 namespace opscope {
 namespace {
@@ -48,29 +45,25 @@ class Marker {
     std::ranges::transform(graph_.nodes, parts.begin(), [&](const GraphNode& node) { return backward_part(node); });
     mark_path(graph_, parts, &GraphEdge::on_gradient_path);
 
-    const std::string_view flaw = findings_.is_nan ? "NaN" : "Inf";
+    const bool is_nan = findings_.is_nan;
     const Op* const op = findings_.culprit;
     const ValueId born = findings_.born->id;
     const bool is_marked =
-        blame([&](const GraphNode& node) { return node.value_id == born; }, fmt::format("{} enters here", flaw)) ||
-        (op != nullptr && op->node == 0 && blame_op(op->id, fmt::format("{} born here", flaw))) ||
-        (op != nullptr &&
-         blame_node(op->node, fmt::format("{} born in its backward ({})", flaw, short_op_name(trace_.name(*op)))));
-    if (!is_marked) {
-      graph_.notes.push_back(
-          fmt::format("the harmful {} was born outside this picture; `opscope diagnose` says where", flaw));
-    }
+        blame([&](const GraphNode& node) { return node.value_id == born; }, {Remark::kEnters, is_nan}) ||
+        (op != nullptr && op->node == 0 && blame_op(op->id, {Remark::kBorn, is_nan})) ||
+        (op != nullptr && blame_node(op->node, {Remark::kBornInBackward, is_nan, std::string(trace_.name(*op))}));
+    if (!is_marked)
+      graph_.notes.push_back({is_nan ? WarningKind::kNanBornOutsideGraph : WarningKind::kInfBornOutsideGraph});
   }
 
-  void mark_flow(const FlowFinding& finding) {
-    if (finding.kind == FlowKind::kNoGradient) {
-      blame_op(finding.place.id, "the gradient is cut off here");
+  void mark_flow(const Finding& finding) {
+    if (finding.kind() == FindingKind::kNoGradient) {
+      blame_op(finding.op.id, {Remark::kGradientCut});
       return;
     }
-    blame_node(finding.node, "its backward raised an exception");
-    if (finding.writer) {
-      blame_op(finding.writer->id, "overwrites a tensor that backward needs");
-    }
+    const auto& error = finding.as<BackwardError>();
+    blame_node(error.node, {Remark::kBackwardRaised});
+    if (error.writer) blame_op(error.writer->id, {Remark::kOverwrites});
   }
 
  private:
@@ -98,7 +91,7 @@ class Marker {
   }
 
   template <class Test>
-  bool blame(const Test& test, const std::string& remark) {
+  bool blame(const Test& test, const Remark& remark) {
     const auto found = std::ranges::find_if(graph_.nodes, test);
     if (found == graph_.nodes.end()) return false;
     found->mark = NodeMark::kCulprit;
@@ -106,12 +99,12 @@ class Marker {
     return true;
   }
 
-  bool blame_op(OpId id, const std::string& remark) {
+  bool blame_op(OpId id, const Remark& remark) {
     return id != 0 && blame([&](const GraphNode& node) { return node.op_id == id; }, remark);
   }
 
   // The nodes of a nested backward pass have no forward op of their own in the picture.
-  bool blame_node(NodeId id, const std::string& remark) {
+  bool blame_node(NodeId id, const Remark& remark) {
     for (const Node* node = trace_.find_node(id); node != nullptr;
          node = node->enclosing < node->id ? trace_.find_node(node->enclosing) : nullptr) {
       if (blame([&](const GraphNode& drawn) { return drawn.node_id == node->id; }, remark)) return true;
@@ -133,7 +126,7 @@ class Marker {
 void mark_findings(Graph& graph, const Trace& trace, const Gradients& gradients, const GraphFindings& findings) {
   Marker marker(graph, trace, gradients, findings);
   if (findings.born != nullptr) marker.mark_nonfinite();
-  for (const FlowFinding& finding : findings.flow) marker.mark_flow(finding);
+  for (const Finding& finding : findings.flow) marker.mark_flow(finding);
 }
 
 }  // namespace opscope

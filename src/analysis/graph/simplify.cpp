@@ -19,7 +19,7 @@ constexpr std::uint64_t kAnyDepth = std::numeric_limits<std::uint64_t>::max();
 void join_marks(GraphNode& kept, const GraphNode& other) {
   kept.mark = std::max(kept.mark, other.mark);
   kept.is_loss |= other.is_loss;
-  if (kept.remark.empty()) kept.remark = other.remark;
+  if (!kept.remark) kept.remark = other.remark;
 }
 
 bool has_word(std::string_view list, std::string_view word) {
@@ -182,11 +182,11 @@ std::vector<Level> levels_to_try(const Graph& graph, std::optional<GraphDetail> 
   return levels;
 }
 
-std::string describe(Level level) {
+Warning note_of(Level level) {
   constexpr std::string_view kDetails[] = {"ops", "lines", "modules"};
-  const std::string depth = level.depth == kAnyDepth ? "" : fmt::format(" --depth {}", level.depth);
-  return fmt::format("drawn with --detail {}{}; --module and --around show a part more closely",
-                     kDetails[static_cast<std::size_t>(level.detail)], depth);
+  Warning note{.kind = WarningKind::kSimplified, .text = std::string(kDetails[static_cast<std::size_t>(level.detail)])};
+  if (level.depth != kAnyDepth) note.counts = {level.depth};
+  return note;
 }
 
 }  // namespace
@@ -209,7 +209,7 @@ void simplify(Graph& graph, std::optional<GraphDetail> detail, std::optional<std
     if (best->nodes.size() <= kMostNodes && count_rows(*best) <= kMostRows) break;
   }
   graph = std::move(*best);  // NOLINT(bugprone-unchecked-optional-access): there is always a level
-  if (chosen.detail != GraphDetail::kOps) graph.notes.push_back(describe(chosen));
+  if (chosen.detail != GraphDetail::kOps) graph.notes.push_back(note_of(chosen));
 }
 
 }  // namespace opscope

@@ -40,8 +40,8 @@ bool feeds_on_itself(const Trace& trace, const Holding& holding) {
   });
 }
 
-std::optional<Leak> judge(const Trace& trace, const Holding& holding, std::span<const StepMemory> steps,
-                          bool is_training) {
+std::optional<Finding> judge(const Trace& trace, const Holding& holding, std::span<const StepMemory> steps,
+                             bool is_training) {
   // The first step holds the program's start, so growth counts from the second.
   constexpr std::size_t kBaseline = 1;
   Change growth;
@@ -63,19 +63,18 @@ std::optional<Leak> judge(const Trace& trace, const Holding& holding, std::span<
   for (std::size_t i = 1; i < rises.size(); ++i) longest_pause = std::max(longest_pause, rises[i] - rises[i - 1]);
   if (steps.size() - rises.back() > longest_pause) return std::nullopt;
 
-  const Leak leak{.place = locate(trace, op_of(trace, holding.newest->made)),
-                  .first_step = steps[std::max(kBaseline, rises.front() - std::min(rises.front(), longest_pause))].step,
+  const Leak leak{.first_step = steps[std::max(kBaseline, rises.front() - std::min(rises.front(), longest_pause))].step,
                   .last_step = steps[rises.back()].step,
                   .bytes = static_cast<std::uint64_t>(growth.bytes),
                   .tensors = static_cast<std::uint64_t>(growth.tensors)};
-  return leak.last_step > leak.first_step && leak.bytes_per_step() >= kFewestBytesPerStep ? std::optional(leak)
-                                                                                          : std::nullopt;
+  if (leak.last_step <= leak.first_step || leak.bytes_per_step() < kFewestBytesPerStep) return std::nullopt;
+  return Finding{{locate(trace, op_of(trace, holding.newest->made))}, leak};
 }
 
 }  // namespace
 
-std::vector<Leak> find_leaks(const Trace& trace, std::span<const MemoryBlock> blocks,
-                             std::span<const StepMemory> steps) {
+std::vector<Finding> find_leaks(const Trace& trace, std::span<const MemoryBlock> blocks,
+                                std::span<const StepMemory> steps) {
   const auto first_start_from = [&](std::uint64_t time_ns) {
     const auto start_of = [](const StepMemory& step) { return step.start.time_ns; };
     return static_cast<std::size_t>(std::ranges::lower_bound(steps, time_ns, {}, start_of) - steps.begin());
@@ -97,11 +96,11 @@ std::vector<Leak> find_leaks(const Trace& trace, std::span<const MemoryBlock> bl
   }
 
   const bool is_training = !trace.nodes.empty();
-  std::vector<Leak> leaks;
+  std::vector<Finding> leaks;
   for (const auto& [line, holding] : holdings) {
     if (auto leak = judge(trace, holding, steps, is_training)) leaks.push_back(std::move(*leak));
   }
-  std::ranges::stable_sort(leaks, std::greater(), &Leak::bytes_per_step);
+  std::ranges::stable_sort(leaks, std::greater(), [](const Finding& leak) { return leak.as<Leak>().bytes_per_step(); });
   return leaks;
 }
 

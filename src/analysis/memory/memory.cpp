@@ -1,7 +1,5 @@
 #include "analysis/memory/memory.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -86,7 +84,7 @@ class DeviceAnalysis {
     result_.device = device_ == kAnyDevice ? "meta" : trace_.text(device_);
     result_.peak = take_snapshot(trace_, blocks_, at_peak->made.time_ns, op_of(trace_, at_peak->made));
     result_.peak.place.step = at_peak->made.step;
-    result_.leaks = find_leaks(trace_, blocks_, result_.steps);
+    result_.findings = find_leaks(trace_, blocks_, result_.steps);
     draw_timeline(at_peak->made.step);
     count_kept_for_backward(at_peak->made.step);
     look_at_the_end();
@@ -154,12 +152,19 @@ class DeviceAnalysis {
     }
   }
 
+  void note_out_of_memory(std::optional<std::uint64_t> requested_bytes, std::uint64_t time_ns, const Op& op) {
+    // The exception that ended the program stands for an earlier refusal.
+    if (result_.out_of_memory) result_.findings.pop_back();
+    const MemorySnapshot& alive = result_.out_of_memory.emplace(take_snapshot(trace_, blocks_, time_ns, op));
+    result_.findings.push_back({{alive.place}, OutOfMemory{requested_bytes, alive.bytes.total()}});
+  }
+
   void look_at_the_end() {
     for (const Allocation& refused : trace_.allocations | std::views::reverse) {
       if (refused.kind != AllocationKind::kRefused || refused.device != device_ || !range_.contains(refused.step)) {
         continue;
       }
-      result_.out_of_memory = {refused.bytes, take_snapshot(trace_, blocks_, refused.time_ns, op_of(trace_, refused))};
+      note_out_of_memory(refused.bytes, refused.time_ns, op_of(trace_, refused));
       break;
     }
     const Allocation& newest = blocks_.back().made;
@@ -167,7 +172,7 @@ class DeviceAnalysis {
     if (!trace_.ending) {
       result_.last = take_snapshot(trace_, blocks_, newest.time_ns, op_of(trace_, newest));
     } else if (const Op* op = op_that_ran_out_of_device_memory()) {
-      result_.out_of_memory = {std::nullopt, take_snapshot(trace_, blocks_, op->start_ns, *op)};
+      note_out_of_memory(std::nullopt, op->start_ns, *op);
     }
   }
 
@@ -188,23 +193,16 @@ class DeviceAnalysis {
   DeviceMemory result_;
 };
 
-std::vector<std::string> warnings_of(const Trace& trace) {
-  std::vector<std::string> warnings = trace.warnings;
-  if (trace.ending && trace.ending->outcome == Outcome::kRecorderFailed) {
-    warnings.push_back(fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
-  }
-  if (trace.ending && trace.ending->outcome == Outcome::kException && trace.is_dry_run()) {
-    warnings.emplace_back("the dry run ended with an exception, so the real peak may be higher");
-  }
-  if (!trace.filters().empty()) {
+Warnings warnings_of(const Trace& trace) {
+  Warnings warnings = reader_warnings(trace.warnings);
+  if (trace.ending && trace.ending->outcome == Outcome::kRecorderFailed)
     warnings.push_back(
-        fmt::format("the recording is filtered ({}), so a tensor that no recorded op uses may be missing "
-                    "or in the wrong category",
-                    trace.filters()));
-  }
-  if (trace.properties.contains("dropped_steps")) {
-    warnings.emplace_back("steps were dropped to keep within --max-size, and the peak is of those that are left");
-  }
+        {.kind = WarningKind::kStoppedEarly, .rank = trace.rank, .text = std::string(trace.ending->message)});
+  if (trace.ending && trace.ending->outcome == Outcome::kException && trace.is_dry_run())
+    warnings.push_back({WarningKind::kDryRunRaised});
+  if (trace.skips_steps() || trace.skips_ops())
+    warnings.push_back({.kind = WarningKind::kMemoryFiltered, .text = std::string(trace.filters())});
+  if (trace.properties.contains("dropped_steps")) warnings.push_back({WarningKind::kPeakOfKeptSteps});
   return warnings;
 }
 
@@ -213,8 +211,7 @@ std::vector<std::string> warnings_of(const Trace& trace) {
 std::uint64_t CategoryBytes::total() const { return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0}); }
 
 bool MemoryUse::has_findings() const {
-  return std::ranges::any_of(devices,
-                             [](const DeviceMemory& device) { return !device.leaks.empty() || device.out_of_memory; });
+  return std::ranges::any_of(devices, [](const DeviceMemory& device) { return !device.findings.empty(); });
 }
 
 MemoryUse analyze_memory(const Trace& trace, StepRange steps) {

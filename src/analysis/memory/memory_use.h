@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/summary.h"
+#include "analysis/findings/finding.h"
+#include "analysis/warning.h"
 
 namespace opscope {
 
@@ -82,22 +83,6 @@ struct OpSpan {
   std::uint64_t duration_ns = 0;
 };
 
-// A line whose tensors pile up from step to step.
-struct Leak {
-  OpPlace place;
-  std::uint64_t first_step = 0;
-  std::uint64_t last_step = 0;
-  std::uint64_t bytes = 0;  // by which it grew between the starts of those two steps
-  std::uint64_t tensors = 0;
-
-  std::uint64_t bytes_per_step() const { return bytes / (last_step - first_step); }
-};
-
-struct OutOfMemory {
-  std::optional<std::uint64_t> requested_bytes;  // known for the host
-  MemorySnapshot alive;
-};
-
 // One device of one process.
 struct DeviceMemory {
   std::uint32_t rank = 0;
@@ -106,9 +91,9 @@ struct DeviceMemory {
   bool is_dry_run = false;
   MemorySnapshot peak;
   std::vector<StepMemory> steps;
-  std::vector<Leak> leaks;
-  std::optional<OutOfMemory> out_of_memory;
-  std::optional<MemorySnapshot> last;  // if the recording breaks off, or still goes on
+  std::vector<Finding> findings;                // the leaks, fastest first, and then the lack of memory
+  std::optional<MemorySnapshot> out_of_memory;  // what was alive then
+  std::optional<MemorySnapshot> last;           // if the recording breaks off, or still goes on
 
   // These three are of the step with the peak.
   std::vector<MemorySample> timeline;
@@ -119,7 +104,7 @@ struct DeviceMemory {
 
 struct MemoryUse {
   std::vector<DeviceMemory> devices;  // in order of rank, and within a process of peak
-  std::vector<std::string> warnings;
+  Warnings warnings;
 
   bool has_findings() const;
 };

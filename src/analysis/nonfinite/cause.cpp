@@ -1,7 +1,5 @@
 #include "analysis/nonfinite/cause.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -9,6 +7,8 @@
 
 namespace opscope {
 namespace {
+
+using Cause = NonFiniteCause;
 
 enum class Fault : std::uint8_t { kNone, kZeroDivisor, kLogOfZero, kOutOfDomain };
 
@@ -106,35 +106,16 @@ bool overflowed(const Evidence& evidence) {
 }
 
 Cause explain_outside(const Trace& trace, const Birth& birth) {
-  if (birth.nature == Nature::kUninitialized) {
-    return {"uninitialized", "Memory from this allocation was read before any recorded op had written it.",
-            "Initialise it (torch.zeros, nn.init). If a compiled kernel or an extension fills it, look there."};
-  }
-  if (trace.skips_steps() && birth.step != 0 && trace.label(*birth.value) != nullptr) {
-    return {"not_recorded", "The weights were spoilt in an earlier step, which was not recorded.",
-            "`opscope show --summary` has each step's loss. Record the steps before it turns non-finite with --steps."};
-  }
-  if (trace.skips_steps() && !trace.skips_ops() && (birth.op == nullptr || birth.op->phase != Phase::kForward)) {
-    return {"not_recorded", "It was born in or just before this step, whose ops were not recorded.",
-            "Record this step and the two before it with --steps."};
-  }
+  if (birth.nature == Nature::kUninitialized) return {Cause::kUninitialized};
+  if (trace.skips_steps() && birth.step != 0 && trace.label(*birth.value) != nullptr) return {Cause::kSpoiltEarlier};
+  if (trace.skips_steps() && !trace.skips_ops() && (birth.op == nullptr || birth.op->phase != Phase::kForward))
+    return {Cause::kUnrecordedStep};
   const bool is_copied =
       birth.reader != nullptr && !birth.reader->outputs.empty() && trace.meaning(*birth.reader).role == OpRole::kCopy;
   const Value* const copy = is_copied ? trace.find_value(birth.reader->outputs.front().value) : nullptr;
-  if (const Label* label = trace.label(copy != nullptr ? *copy : *birth.value)) {
-    return {"bad_weights",
-            fmt::format("{} was already non-finite when it was first read.",
-                        label->name != 0 ? trace.text(label->name) : "A parameter"),
-            "Check the checkpoint that it was loaded from, or record the steps before this one."};
-  }
-  if (!trace.filters().empty()) {
-    return {"not_recorded", "The tensor comes from the data, or from an op or step that the filters left out.",
-            "Record again with wider filters."};
-  }
-  return {"bad_input",
-          "No recorded op made it: it was in the data already, or was written through NumPy, a DataLoader worker or "
-          "a compiled kernel.",
-          "Check the source of this tensor with isfinite(), and drop or impute the bad samples."};
+  if (const Label* label = trace.label(copy != nullptr ? *copy : *birth.value))
+    return {Cause::kBadWeights, std::string(trace.text(label->name))};
+  return {trace.skips_steps() || trace.skips_ops() ? Cause::kFilteredOut : Cause::kBadInput};
 }
 
 Cause explain_deliberate_inf(const Evidence& evidence) {
@@ -142,27 +123,11 @@ Cause explain_deliberate_inf(const Evidence& evidence) {
       evidence.forward != nullptr && evidence.trace.meaning(*evidence.forward).has(kHasSoftmax);
   const Birth* const inf = evidence.birth.deliberate_inf;
   const Birth& written = inf != nullptr ? *inf : evidence.birth;
-  if (written.op == &evidence.op && !evidence.meaning.has(kWritesConstant)) {
-    return {"infinite_argument", "A number that it is given is infinite.", "Check the code that computes that number."};
-  }
-  if (evidence.birth.flaw != Flaw::kNan && evidence.op.phase == Phase::kForward) {
-    return {"masked_target", "A position that was masked with Inf takes part in the loss.",
-            "Keep masked positions out of the targets and of label smoothing, or mask with a large finite number."};
-  }
-  if (evidence.meaning.has(kHasSoftmax) || (evidence.is_derivative_formula && node_is_softmax)) {
-    return {"masked_row", "A whole row is masked with -Inf, so there is nothing left to normalise: 0/0.",
-            "Leave each row one visible position (left padding under a causal mask does not), or mask with "
-            "torch.finfo(dtype).min."};
-  }
-  if (!written.is_constant) {
-    return {"infinite_constant",
-            "An Inf that depends on no parameter met arithmetic that is undefined for it, such as 0 * Inf.",
-            "If that Inf is an accident, such as a division by zero or an overflow, fix it there. Otherwise replace it "
-            "before this op."};
-  }
-  return {"infinite_constant",
-          "A deliberate Inf met arithmetic that is undefined for it, such as 0 * Inf or Inf - Inf.",
-          "Replace the Inf with masked_fill or torch.where before this op, or use a large finite number."};
+  if (written.op == &evidence.op && !evidence.meaning.has(kWritesConstant)) return {Cause::kInfiniteArgument};
+  if (evidence.birth.flaw != Flaw::kNan && evidence.op.phase == Phase::kForward) return {Cause::kMaskedTarget};
+  if (evidence.meaning.has(kHasSoftmax) || (evidence.is_derivative_formula && node_is_softmax))
+    return {Cause::kMaskedRow};
+  return {written.is_constant ? Cause::kInfiniteConstant : Cause::kInfOfConstants};
 }
 
 Cause explain_singular_gradient(const Evidence& evidence) {
@@ -171,40 +136,19 @@ Cause explain_singular_gradient(const Evidence& evidence) {
                                         : evidence.node.substr(0, evidence.node.find("Backward"));
   const bool is_zero_by_zero =
       evidence.birth.flaw == Flaw::kNan && evidence.meaning.singularity == Singularity::kDivision;
-  return {
-      "singular_gradient",
-      fmt::format(
-          "The derivative of {} is infinite or undefined at some of its inputs.{}", function,
-          is_zero_by_zero ? " A zero gradient, as from a branch of torch.where not taken, does not save it: 0/0." : ""),
-      fmt::format("Keep the input of {} off the singular point: add an epsilon, clamp it, or mask it before the "
-                  "op rather than after.",
-                  function)};
+  return {is_zero_by_zero ? Cause::kZeroOverZeroGradient : Cause::kSingularGradient, std::string(function)};
 }
 
 Cause explain_fault(const Evidence& evidence, Fault fault) {
-  const bool is_half = evidence.dtype == DType::kFloat16;
   if (evidence.is_derivative_formula) return explain_singular_gradient(evidence);
-  if (fault == Fault::kZeroDivisor && evidence.op.phase == Phase::kOptimizer && is_half) {
-    return {"optimizer_epsilon",
-            "The update divides by zero: in float16, small squares and an eps below 6e-8 round to 0.",
-            "Keep the parameters in float32 and use autocast, or use bfloat16, or raise eps to about 1e-4."};
-  }
   if (fault == Fault::kZeroDivisor) {
-    return {"division_by_zero", "The divisor is zero in some elements.",
-            fmt::format("Clamp the divisor or add an epsilon{}, or leave out the empty or constant case.",
-                        is_half ? " (float16 rounds one below 6e-8 to zero)" : "")};
+    const bool is_epsilon = evidence.op.phase == Phase::kOptimizer && evidence.dtype == DType::kFloat16;
+    return {.kind = is_epsilon ? Cause::kOptimizerEpsilon : Cause::kDivisionByZero, .dtype = evidence.dtype};
   }
-  if (fault == Fault::kLogOfZero) {
-    return {"log_of_zero", "It takes the logarithm of zero.",
-            "Work from logits (log_softmax, logsigmoid), or clamp the argument. An epsilon added next to 1 is lost "
-            "in rounding."};
-  }
+  if (fault == Fault::kLogOfZero) return {Cause::kLogOfZero};
   const Digest& input =
       evidence.meaning.singularity == Singularity::kPower ? evidence.inputs.front() : evidence.inputs.back();
-  return {"out_of_domain",
-          fmt::format("{} is not finite for some of its inputs, which run from {:.9g} to {:.9g}.",
-                      evidence.meaning.name, input.min, input.max),
-          "Clamp the input to the inside of the function's domain, or find out why it has left it."};
+  return {.kind = Cause::kOutOfDomain, .subject = std::string(evidence.meaning.name), .range = {input.min, input.max}};
 }
 
 // The first and the last finite loss up to this op, if the loss has grown for more than one step.
@@ -224,55 +168,29 @@ std::optional<std::pair<double, double>> runaway_loss(const Evidence& evidence) 
 
 Cause explain_overflow(const Evidence& evidence) {
   const DTypeTraits& type = traits(evidence.dtype);
-  if (const auto trend = runaway_loss(evidence)) {
-    return {"divergence",
-            fmt::format("Training diverged until {} overflowed: the loss had grown from {:.3g} to {:.3g}.", type.name,
-                        trend->first, trend->second),
-            "Lower the learning rate or warm it up, clip the gradients, and normalise the inputs."};
-  }
+  if (const auto trend = runaway_loss(evidence))
+    return {.kind = Cause::kRunawayLoss, .dtype = evidence.dtype, .range = *trend};
   const auto is_mask_value = [&](double x) { return x < -std::min(1e8, type.largest * 0.99); };
   const bool has_mask_value =
       evidence.find_real(is_mask_value) != nullptr || std::ranges::any_of(evidence.inputs, [&](const Digest& input) {
         return is_mask_value(input.min) && input.max < -input.min / 100;
       });
-  if (has_mask_value && evidence.output.pos_inf == 0 && evidence.op.phase == Phase::kForward) {
-    return {"mask_overflow", fmt::format("A large negative mask value overflowed {} and became -Inf.", type.name),
-            "Apply one combined mask with masked_fill and torch.finfo(dtype).min, in the type of the scores."};
-  }
-  const std::string explanation =
-      fmt::format("The result does not fit {}, whose largest value is {:.5g}.", type.name, type.largest);
-  if (evidence.meaning.role == OpRole::kExponential) {
-    return {evidence.dtype == DType::kFloat16 ? "fp16_overflow" : "overflow",
-            fmt::format("{} exp overflows above {:.3g}.", explanation, std::log(type.largest)),
-            "Subtract the maximum first, clamp the exponent, or use sigmoid, softplus or logsumexp."};
-  }
-  if (evidence.dtype == DType::kFloat16) {
-    return {"fp16_overflow", explanation,
-            "Use bfloat16, or run this part in float32 (autocast(enabled=False)), or scale its inputs down."};
-  }
-  return {"overflow", explanation,
-          "Find out why its inputs are so large: check the learning rate and the data's scale."};
+  if (has_mask_value && evidence.output.pos_inf == 0 && evidence.op.phase == Phase::kForward)
+    return {.kind = Cause::kMaskOverflow, .dtype = evidence.dtype};
+  const bool is_exponential = evidence.meaning.role == OpRole::kExponential;
+  return {.kind = is_exponential ? Cause::kExponentialOverflow : Cause::kOverflow, .dtype = evidence.dtype};
 }
 
 std::optional<Cause> explain_loss_function(const Evidence& evidence) {
   const OpRole role = evidence.meaning.role;
-  if (role == OpRole::kNllLoss && evidence.birth.flaw == Flaw::kNan) {
-    return Cause{"no_labels", "Every label in the batch is ignored or has weight zero, so the mean is 0/0.",
-                 "Skip such batches, check truncation and masking, or sum the loss and divide by a clamped count."};
-  }
-  if (role == OpRole::kCtcLoss) {
-    return Cause{"impossible_alignment", "An input is too short to be aligned with its target.",
-                 "Drop such samples, or pass zero_infinity=True."};
-  }
-  if (std::ranges::any_of(evidence.inputs, [](const Digest& input) { return input.count == 0; })) {
-    return Cause{"empty_reduction", "It reduces an empty tensor: 0/0.",
-                 "Skip the term when nothing is selected, or sum and divide by a clamped count."};
-  }
-  if (role == OpRole::kVariance && evidence.birth.flaw == Flaw::kNan && !evidence.inputs.empty() &&
-      evidence.inputs.front().count == evidence.output.count) {
-    return Cause{"single_sample", "The unbiased variance of one element is 0/0.",
-                 "Pass correction=0, or drop batches of one."};
-  }
+  const bool is_nan = evidence.birth.flaw == Flaw::kNan;
+  if (role == OpRole::kNllLoss && is_nan) return Cause{Cause::kNoLabels};
+  if (role == OpRole::kCtcLoss) return Cause{Cause::kImpossibleAlignment};
+  if (std::ranges::any_of(evidence.inputs, [](const Digest& input) { return input.count == 0; }))
+    return Cause{Cause::kEmptyReduction};
+  if (role == OpRole::kVariance && is_nan && !evidence.inputs.empty() &&
+      evidence.inputs.front().count == evidence.output.count)
+    return Cause{Cause::kSingleSample};
   return std::nullopt;
 }
 
@@ -284,30 +202,19 @@ bool is_overflow(const Lineage& lineage, const Birth& birth) {
          (lineage.trace().meaning(*birth.op).is_compiled() || overflowed({lineage, birth}));
 }
 
-Cause explain(const Lineage& lineage, const Birth& birth) {
+NonFiniteCause explain(const Lineage& lineage, const Birth& birth) {
   if (birth.op == nullptr || birth.value->origin != Origin::kComputed || birth.op->id != birth.value->op) {
     return explain_outside(lineage.trace(), birth);
   }
   const Evidence evidence(lineage, birth);
   if (std::ranges::any_of(birth.op->inputs,
                           [&](const Port& port) { return evidence.trace.find_value(port.value) == nullptr; })) {
-    return {"not_recorded",
-            "An input comes from a step that was dropped or not read, and may have been non-finite already.",
-            "Widen --steps, or record with a larger --max-size or with --stop-on-nan."};
+    return {Cause::kDroppedInput};
   }
-  if (evidence.trace.kind(evidence.op) == OpKind::kCollective) {
-    return {"other_rank", "It arrived from another process.", "Diagnose the recordings of all ranks together."};
-  }
-  if (lineage.trace().meaning(*birth.op).is_compiled()) {
-    return {"compiled_region", "It was born inside code that torch.compile generated, which is recorded as one op.",
-            "Record again with --eager to see the line."};
-  }
-  if (const Scalar* nan = evidence.find_real([](double x) { return std::isnan(x); })) {
-    return {"nan_argument",
-            fmt::format("Its argument '{}' is the number NaN.", evidence.trace.slot_name(evidence.op, nan->slot)),
-            "Check the code that computes that number. If NaN marks missing values, mask them before the model and the "
-            "loss."};
-  }
+  if (evidence.trace.kind(evidence.op) == OpKind::kCollective) return {Cause::kOtherRank};
+  if (evidence.meaning.is_compiled()) return {Cause::kCompiledRegion};
+  if (const Scalar* nan = evidence.find_real([](double x) { return std::isnan(x); }))
+    return {Cause::kNanArgument, std::string(evidence.trace.slot_name(evidence.op, nan->slot))};
   if (birth.deliberate_inf != nullptr || evidence.find_real([](double x) { return std::isinf(x); }) != nullptr) {
     return explain_deliberate_inf(evidence);
   }
@@ -318,8 +225,7 @@ Cause explain(const Lineage& lineage, const Birth& birth) {
   }
   if (overflowed(evidence)) return explain_overflow(evidence);
   if (evidence.is_derivative_formula) return explain_singular_gradient(evidence);
-  return {"unknown", "The op made it from inputs that were finite, as far as they have statistics.",
-          "Look for zeros, extremes or a degenerate case among the inputs above."};
+  return {Cause::kUnknown};
 }
 
 }  // namespace opscope

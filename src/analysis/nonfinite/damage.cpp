@@ -123,7 +123,7 @@ std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::ui
   return Damage{.kind = kind, .step = step, .value = value, .subject = value, .flaw = *flaw, .culprit = culprit};
 }
 
-DamageReport find_damage(const Lineage& lineage, DiagnosisScope scope) {
+DamageReport find_damage(const Lineage& lineage, const DiagnosisScope& scope) {
   DamageReport report;
   if (lineage.births().empty()) return report;
   find_state_damage(lineage, report);

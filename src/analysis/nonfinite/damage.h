@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "analysis/nonfinite/diagnosis.h"
+#include "analysis/findings/diagnosis.h"
 #include "analysis/nonfinite/lineage.h"
 
 namespace opscope {
@@ -29,7 +29,7 @@ struct DamageReport {
   std::vector<Excused> excused;
 };
 
-DamageReport find_damage(const Lineage& lineage, DiagnosisScope scope);
+DamageReport find_damage(const Lineage& lineage, const DiagnosisScope& scope);
 
 // For the finders of each kind. Nothing if the value is finite, or holds only an Inf that is meant to be there.
 std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::uint64_t step, const Value* value);

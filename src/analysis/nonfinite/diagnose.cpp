@@ -1,12 +1,11 @@
 #include "analysis/nonfinite/diagnose.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <iterator>
 #include <map>
 #include <set>
 
+#include "analysis/flow/gradient_flow.h"
 #include "analysis/nonfinite/damage.h"
 #include "analysis/nonfinite/story.h"
 #include "analysis/unchecked.h"
@@ -29,12 +28,11 @@ void add_findings(const Lineage& lineage, const DamageReport& report, Diagnosis&
     if (is_new) {
       diagnosis.findings.push_back(tell_story(lineage, damage));
     } else {
-      diagnosis.findings[entry->second].steps.push_back(damage.step);
+      diagnosis.findings[entry->second].as<HarmfulNonFinite>().steps.push_back(damage.step);
     }
   }
   if (index.size() > kMostFindings) {
-    diagnosis.warnings.push_back(fmt::format("{} more lines did damage in later steps; --steps narrows the search",
-                                             index.size() - kMostFindings));
+    diagnosis.warnings.push_back({.kind = WarningKind::kMoreDamage, .counts = {index.size() - kMostFindings}});
   }
 }
 
@@ -128,23 +126,19 @@ void add_harmless(const Lineage& lineage, const DamageReport& report, StepRange 
 }
 
 void add_blind_spots(const Trace& trace, const DiagnosisScope& scope, Diagnosis& diagnosis) {
-  diagnosis.warnings = trace.warnings;
+  Warnings& warnings = diagnosis.warnings = reader_warnings(trace.warnings);
   if (!trace.ending && scope.progress == Progress::kOver) {
-    diagnosis.warnings.push_back(
-        fmt::format("the recording of rank {} has no end: the process {}", trace.rank, scope.fate));
+    warnings.push_back({.kind = WarningKind::kNoEnd, .rank = trace.rank, .end = scope.end});
   } else if (trace.ending && trace.ending->outcome == Outcome::kRecorderFailed) {
-    diagnosis.warnings.push_back(
-        fmt::format("the recording of rank {} stopped early: {}", trace.rank, trace.ending->message));
+    warnings.push_back(
+        {.kind = WarningKind::kStoppedEarly, .rank = trace.rank, .text = std::string(trace.ending->message)});
   }
-  if (!trace.filters().empty()) {
-    diagnosis.warnings.push_back(
-        fmt::format("only part of the run was recorded ({}){}", trace.filters(),
-                    trace.skips_ops() ? ", so gradients that never arrive were not looked for" : ""));
+  if (trace.skips_steps() || trace.skips_ops()) {
+    warnings.push_back({.kind = trace.skips_ops() ? WarningKind::kOpsFiltered : WarningKind::kFiltered,
+                        .text = std::string(trace.filters())});
   }
-  if (const auto limit = trace.property("dropped_steps"); !limit.empty()) {
-    diagnosis.warnings.push_back(fmt::format(
-        "to stay within {} (--max-size), only the first steps, the latest and those around damage were kept", limit));
-  }
+  if (const auto limit = trace.property("dropped_steps"); !limit.empty())
+    warnings.push_back({.kind = WarningKind::kStepsDropped, .text = std::string(limit)});
   const UncheckedTensors unchecked = find_unchecked(trace);
   std::ranges::copy(unchecked.warnings, std::back_inserter(diagnosis.warnings));
   diagnosis.is_blind = unchecked.hides_result;
@@ -153,7 +147,7 @@ void add_blind_spots(const Trace& trace, const DiagnosisScope& scope, Diagnosis&
 
 }  // namespace
 
-Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope) {
+Diagnosis diagnose_trace(const Trace& trace, const DiagnosisScope& scope) {
   std::set<std::uint64_t> finished_steps;
   for (const StepEnd& end : trace.step_ends) {
     if (scope.steps.contains(end.step)) finished_steps.insert(end.step);
@@ -167,11 +161,13 @@ Diagnosis diagnose_trace(const Trace& trace, DiagnosisScope scope) {
   add_sent_flaws(lineage, report, diagnosis);
   add_harmless(lineage, report, scope.steps, diagnosis);
   if (diagnosis.findings.empty() && may_hide_in_subclass(lineage)) {
-    diagnosis.warnings.emplace_back(
-        "a NaN or Inf may have reached the gradient of a tensor subclass, which cannot be seen");
+    diagnosis.warnings.push_back({WarningKind::kSubclassGradient});
     diagnosis.is_partial = diagnosis.is_blind = true;
   }
-  if (scope.progress == Progress::kOver) diagnosis.flow = check_gradient_flow(trace, scope.steps);
+  if (scope.progress == Progress::kRunning) return diagnosis;
+  GradientFlow flow = check_gradient_flow(trace, scope.steps);
+  std::ranges::move(flow.findings, std::back_inserter(diagnosis.findings));
+  diagnosis.idle = std::move(flow.idle);
   return diagnosis;
 }
 

@@ -35,15 +35,15 @@ std::vector<Run> runs_to(const Lineage& lineage, const Damage& damage) {
   return runs;
 }
 
-void add_path(Finding& finding, const Lineage& lineage, const Damage& damage) {
+void add_path(HarmfulNonFinite& harm, const Lineage& lineage, const Damage& damage) {
   constexpr std::size_t kHopsAtEachEnd = 50;
   const auto runs = runs_to(lineage, damage);
   for (std::size_t i = 0; i < runs.size(); ++i) {
     if (i >= kHopsAtEachEnd && i + kHopsAtEachEnd < runs.size()) {
-      finding.omitted_ops += runs[i].ops;
+      harm.omitted_ops += runs[i].ops;
       continue;
     }
-    finding.path.push_back(
+    harm.path.push_back(
         {locate(lineage.trace(), *runs[i].op), summarize(lineage.trace(), *runs[i].value), runs[i].ops});
   }
 }
@@ -68,30 +68,27 @@ OpPlace locate(const Trace& trace, const Birth& birth) {
 Finding tell_story(const Lineage& lineage, const Damage& damage) {
   const Trace& trace = lineage.trace();
   const Birth& culprit = damage.culprit;
-  Finding finding{.is_nan = culprit.flaw == Flaw::kNan,
-                  .tensor = summarize(trace, *culprit.value),
-                  .cause = explain(lineage, culprit),
-                  .damage = damage.kind,
-                  .damage_step = damage.step,
-                  .damaged = summarize(trace, *damage.value),
-                  .damaged_parameters = damage.damaged_parameters,
-                  .step_was_skipped = damage.step_was_skipped,
-                  .steps = {damage.step},
-                  .damage_rank = trace.rank};
-  if (culprit.op != nullptr) finding.op = summarize(trace, *culprit.op, culprit.item);
-  static_cast<OpPlace&>(finding.op) = locate(trace, culprit);
-  if (culprit.op == nullptr) finding.op.step = damage.step;
-  if (culprit.deliberate_inf != nullptr) finding.deliberate_inf = locate(trace, *culprit.deliberate_inf);
+  HarmfulNonFinite harm{.is_nan = culprit.flaw == Flaw::kNan,
+                        .tensor = summarize(trace, *culprit.value),
+                        .cause = explain(lineage, culprit),
+                        .damage = damage.kind,
+                        .damage_step = damage.step,
+                        .damaged = summarize(trace, *damage.value),
+                        .damaged_parameters = damage.damaged_parameters,
+                        .step_was_skipped = damage.step_was_skipped,
+                        .steps = {damage.step},
+                        .damage_rank = trace.rank};
+  OpSummary op = culprit.op != nullptr ? summarize(trace, *culprit.op, culprit.item) : OpSummary{};
+  static_cast<OpPlace&>(op) = locate(trace, culprit);
+  if (culprit.op == nullptr) op.step = damage.step;
+  if (culprit.deliberate_inf != nullptr) harm.deliberate_inf = locate(trace, *culprit.deliberate_inf);
   const Birth* const rival = lineage.link(*damage.value, damage.flaw)->rival;
   if (rival != nullptr && culprit.op != nullptr && line_of(trace, *rival->op) != line_of(trace, *culprit.op))
-    finding.rival = locate(trace, *rival);
-  if (scaler_was_bypassed(lineage, damage)) {
-    finding.cause = {"scaler_bypassed", "The scaled gradients overflowed, as they may, but the update was not skipped.",
-                     "Call scaler.step(optimizer) in place of optimizer.step()."};
-  }
-  finding.damaged.name = summarize(trace, *damage.subject).name;
-  add_path(finding, lineage, damage);
-  return finding;
+    harm.rival = locate(trace, *rival);
+  if (scaler_was_bypassed(lineage, damage)) harm.cause = {NonFiniteCause::kScalerBypassed};
+  harm.damaged.name = summarize(trace, *damage.subject).name;
+  add_path(harm, lineage, damage);
+  return {std::move(op), std::move(harm)};
 }
 
 }  // namespace opscope

@@ -220,9 +220,9 @@ void merge_outlook(Float16Outlook& whole, Float16Outlook part) {
 PrecisionAdvice advise_on_precision(const Trace& trace) {
   const UncheckedTensors unchecked = find_unchecked(trace);
   PrecisionAdvice advice{.warnings = unchecked.warnings, .is_blind = unchecked.hides_result};
-  std::ranges::copy(trace.warnings, std::back_inserter(advice.warnings));
+  merge_into(advice.warnings, reader_warnings(trace.warnings));
   if (trace.skips_ops())
-    advice.warnings.push_back("only part of the run was recorded (" + std::string(trace.filters()) + ")");
+    advice.warnings.push_back({.kind = WarningKind::kFiltered, .text = std::string(trace.filters())});
   advice.is_partial = !advice.warnings.empty();
   Adviser adviser(trace, advice);
   std::set<std::uint64_t> steps;
@@ -232,8 +232,7 @@ PrecisionAdvice advise_on_precision(const Trace& trace) {
   }
   advice.steps = steps.size();
   if (std::ranges::count(trace.layouts, DType::kFloat16, &Layout::dtype) != 0) {
-    advice.warnings.emplace_back(
-        "this run uses float16 already, which hides what it has lost; record one in float32 or bfloat16");
+    advice.warnings.push_back({WarningKind::kFloat16Already});
   }
   return advice;
 }
@@ -245,9 +244,7 @@ void merge_into(PrecisionAdvice& whole, PrecisionAdvice part) {
   whole.tensors += part.tensors;
   whole.is_partial |= part.is_partial;
   whole.is_blind |= part.is_blind;
-  for (std::string& warning : part.warnings) {
-    if (std::ranges::count(whole.warnings, warning) == 0) whole.warnings.push_back(std::move(warning));
-  }
+  merge_into(whole.warnings, part.warnings);
 }
 
 }  // namespace opscope

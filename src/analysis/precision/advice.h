@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/summary.h"
+#include "analysis/warning.h"
 
 namespace opscope {
 
@@ -34,7 +35,7 @@ struct PrecisionAdvice {
   Float16Outlook half;  // everything in float16, as after model.half()
   std::uint64_t steps = 0;
   std::uint64_t tensors = 0;  // floating ones with statistics
-  std::vector<std::string> warnings;
+  Warnings warnings;
   bool is_partial = false;  // the warnings say what could not be checked
   bool is_blind = false;    // to so much that there is no advice
 };

@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <set>
 
@@ -41,25 +39,27 @@ Split split_in(const Holdings& holdings, std::uint64_t step, bool with_plain,
 
 }  // namespace
 
-Divergence blame_parameters(std::vector<Culprit> culprits, std::uint64_t step, Phase phase) {
+Finding blame_parameters(std::vector<Culprit> culprits, std::uint64_t step, Phase phase, Divergence divergence) {
   constexpr std::size_t kMostConsequences = 4;
   // Backward comes to the last of them first.
   std::ranges::stable_sort(culprits, [&](const Culprit& a, const Culprit& b) {
     return phase == Phase::kBackward ? a.parameter->user.id > b.parameter->user.id
                                      : a.parameter->user.id < b.parameter->user.id;
   });
-  Divergence finding{
-      .op = culprits.front().parameter->user, .error = culprits.front().error, .consequence_count = culprits.size()};
-  finding.op.step = step;
-  finding.op.phase = phase;
+  OpSummary op = culprits.front().parameter->user;
+  op.step = step;
+  op.phase = phase;
+  divergence.error = culprits.front().error;
+  divergence.consequence_count = culprits.size();
   for (const auto& [parameter, error] : std::span(culprits).first(std::min(culprits.size(), kMostConsequences))) {
-    finding.consequences.push_back(
-        {(phase == Phase::kBackward ? "the gradient of " : "parameter ") + parameter->name, step, error});
+    const Subject subject = phase == Phase::kBackward ? Subject{Subject::kGradient, parameter->name}
+                                                      : Subject{Subject::kTensor, parameter->name, Role::kParameter};
+    divergence.consequences.push_back({subject, step, error});
   }
-  return finding;
+  return {std::move(op), std::move(divergence)};
 }
 
-std::optional<Divergence> find_drift(const Holdings& holdings) {
+std::optional<Finding> find_drift(const Holdings& holdings) {
   const bool with_plain = starts_replicated(holdings);
   std::set<std::uint64_t> steps;
   for (const auto& [name, parameter] : holdings.parameters) {
@@ -71,17 +71,12 @@ std::optional<Divergence> find_drift(const Holdings& holdings) {
     const Split gradients = split_in(holdings, step, with_plain, &ParameterStep::gradient);
     const bool is_unreduced = !gradients.culprits.empty();
     const Split& split = is_unreduced ? gradients : updates;
-    Divergence finding = blame_parameters(split.culprits, step, is_unreduced ? Phase::kBackward : Phase::kOptimizer);
+    const auto cause = is_unreduced ? DivergenceCause::kReplicaGradients : DivergenceCause::kReplicaParameters;
+    Finding finding = blame_parameters(split.culprits, step, is_unreduced ? Phase::kBackward : Phase::kOptimizer,
+                                       {.cause = cause, .usual_rank = split.usual_rank});
     if (!is_unreduced && holdings.update) finding.op = *holdings.update;
     finding.op.step = step;
     finding.op.rank = static_cast<std::uint32_t>(split.odd_rank);
-    finding.kind = is_unreduced ? "unreduced" : "replicas";
-    finding.explanation = fmt::format(
-        "The replicas on ranks {} and {} drift apart: {}", split.usual_rank, split.odd_rank,
-        is_unreduced ? "they update with different gradients. An all-reduce is missing or bypassed, or a rank changes "
-                       "them after it, as by clipping."
-                     : "the same gradients leave them with different parameters, as with another learning rate or a "
-                       "write on one rank.");
     return finding;
   }
   return std::nullopt;

@@ -7,7 +7,7 @@
 
 #include "analysis/compare/gap.h"
 #include "analysis/compare/run_index.h"
-#include "analysis/graph/links.h"
+#include "analysis/links.h"
 
 namespace opscope {
 namespace {
@@ -97,7 +97,7 @@ void add_skipped_steps(Holdings& holdings, const Trace& trace) {
 }  // namespace
 
 void add_rank(Holdings& holdings, const Trace& trace) {
-  holdings.warnings.insert(holdings.warnings.end(), trace.warnings.begin(), trace.warnings.end());
+  merge_into(holdings.warnings, reader_warnings(trace.warnings));
   if (trace.parameter_states.empty()) return;
   ++holdings.ranks;
   add_skipped_steps(holdings, trace);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/summary.h"
+#include "analysis/warning.h"
 
 namespace opscope {
 
@@ -45,7 +46,7 @@ struct Holdings {
   double rounding = 0;                             // of the coarsest type in use
   std::uint64_t ranks = 0;
   std::set<std::uint64_t> skipped_steps;  // by GradScaler
-  std::vector<std::string> warnings;      // of the traces
+  Warnings warnings;                      // of the traces
 };
 
 void add_rank(Holdings& holdings, const Trace& trace);

@@ -1,7 +1,5 @@
 #include "analysis/ranks/layouts.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -81,10 +79,7 @@ class LayoutComparer {
                                           std::back_inserter(skipped));
     for (const std::uint64_t step : steps) {
       if (!skipped.empty() && step >= skipped.front()) {
-        result_.warnings.push_back(
-            fmt::format("one run skipped step {} to lower its loss scale, so the comparison ends there; a lower "
-                        "init_scale avoids that",
-                        skipped.front()));
+        result_.warnings.push_back({.kind = WarningKind::kEndsAtSkippedStep, .step = skipped.front()});
         result_.ends.drift = step;
         break;
       }
@@ -114,7 +109,7 @@ class LayoutComparer {
     result_.ends.unmeasured = result_.gradients - std::min(result_.gradients, result_.paired_gradients);
     for (const Holdings* side : {&reference_, &candidate_}) {
       result_.is_damaged |= !side->warnings.empty();
-      std::ranges::copy(side->warnings, std::back_inserter(result_.warnings));
+      merge_into(result_.warnings, side->warnings);
     }
     return std::move(result_);
   }
@@ -138,25 +133,20 @@ class LayoutComparer {
   // Adding in another order moves a gradient by little at first. Later, ReLU and Adam magnify that by leaps.
   double tolerance() const { return std::max({result_.steps <= 1 ? 1e-3 : 0.05, 100 * rounding_, 10 * worst_so_far_}); }
 
-  std::optional<Divergence> judge_weights(std::uint64_t step) const {
+  std::optional<Finding> judge_weights(std::uint64_t step) const {
     const double expected = result_.steps <= 1 ? 4 * rounding_ + 1e-5 : tolerance();
     std::vector<Culprit> culprits;
     for (const Pair& pair : pairs_in(step, &ParameterStep::initial)) {
       if (pair.error() > expected) culprits.push_back({pair.parameter, pair.error()});
     }
     if (culprits.empty()) return std::nullopt;
-    Divergence finding = blame_parameters(std::move(culprits), step, Phase::kForward);
-    finding.kind = "weights";
-    finding.expected = expected;
-    finding.explanation =
-        "The runs start from different weights. Load the same ones, or seed every rank alike before the model is "
-        "divided.";
-    return finding;
+    return blame_parameters(std::move(culprits), step, Phase::kForward,
+                            {.cause = DivergenceCause::kInitialWeights, .expected = expected});
   }
 
   // The mean square of a line's results is the same however they are split into batches and shards. Partial sums are
   // an exception, so the fault is where the results part for good.
-  std::optional<Divergence> judge_forward() const {
+  std::optional<Finding> judge_forward() const {
     std::vector<std::pair<const Activations*, double>> lines;
     for (const auto& [key, ours] : candidate_.activations) {
       const auto theirs = reference_.activations.find(key);
@@ -175,19 +165,11 @@ class LayoutComparer {
       if ((--line)->second > expected) first = line;
     }
     if (first == lines.end() || lines.back().second <= expected) return std::nullopt;
-    return Divergence{
-        .kind = "computation",
-        .explanation = fmt::format(
-            "From here on, the results for the whole batch differ from the reference's. {}, or the "
-            "parts of the batch do not add up to the reference's, or it draws random numbers or takes batch "
-            "statistics.",
-            has_ranks() ? "An all-reduce after this op may be missing" : "This op or one just before it may differ"),
-        .op = first->first->op,
-        .error = first->second,
-        .expected = expected};
+    const auto cause = has_ranks() ? DivergenceCause::kBatchResultsOfRanks : DivergenceCause::kBatchResults;
+    return Finding{first->first->op, Divergence{.cause = cause, .error = first->second, .expected = expected}};
   }
 
-  std::optional<Divergence> judge_gradients(std::uint64_t step, const std::vector<Pair>& pairs) {
+  std::optional<Finding> judge_gradients(std::uint64_t step, const std::vector<Pair>& pairs) {
     constexpr double kHighestTolerance = 0.45;
     const double expected = tolerance();
     if (expected > kHighestTolerance) {
@@ -209,7 +191,7 @@ class LayoutComparer {
         wrong.push_back(&pair);
       } else if (error > worst_so_far_) {
         worst_so_far_ = error;
-        result_.largest = {"the gradient of " + pair.parameter->name, step, error};
+        result_.largest = {{Subject::kGradient, pair.parameter->name}, step, error};
       }
     }
     if (culprits.empty()) return std::nullopt;
@@ -217,51 +199,39 @@ class LayoutComparer {
     // in backward, and then the first trace of it counts.
     const double worst = std::ranges::max(culprits, {}, &Culprit::error).error;
     std::erase_if(culprits, [&](const Culprit& culprit) { return !has_ranks() && culprit.error < worst / 3; });
-    Divergence finding = blame_parameters(std::move(culprits), step, Phase::kBackward);
-    finding.consequence_count = wrong.size();
-    finding.expected = expected;
+    Finding finding = blame_parameters(std::move(culprits), step, Phase::kBackward, {.expected = expected});
+    finding.as<Divergence>().consequence_count = wrong.size();
     explain_gradients(finding, wrong);
     return finding;
   }
 
-  void explain_gradients(Divergence& finding, const std::vector<const Pair*>& wrong) const {
+  void explain_gradients(Finding& finding, const std::vector<const Pair*>& wrong) const {
+    auto& divergence = finding.as<Divergence>();
     const Pair& largest = **std::ranges::max_element(wrong, {}, [](const Pair* pair) { return pair->reference.rms; });
     const double factor = largest.candidates.front().rms / (largest.reference.rms + 1e-300);
-    const auto is_scaled = [&](const Pair* pair) { return factor > 0 && pair->error(factor) < finding.expected; };
+    const auto is_scaled = [&](const Pair* pair) { return factor > 0 && pair->error(factor) < divergence.expected; };
     const auto is_flawed = [](const Pair* pair) { return pair->candidates.front().nonfinite() != 0; };
     if (std::ranges::any_of(wrong, is_flawed)) {
-      finding.kind = "nonfinite";
-      finding.explanation =
-          "Only the candidate's gradients have a NaN or Inf. `opscope diagnose` says where it was born.";
+      divergence.cause = DivergenceCause::kNonFiniteGradients;
     } else if (auto forward = result_.steps == 1 ? judge_forward() : std::nullopt;
                forward && forward->op.id <= finding.op.id) {
       // Where the results part after the last module with a wrong gradient, that is only a consequence, and is passed
       // over.
-      forward->consequences = std::move(finding.consequences);
-      forward->consequence_count = finding.consequence_count;
+      forward->as<Divergence>().consequences = std::move(divergence.consequences);
+      forward->as<Divergence>().consequence_count = divergence.consequence_count;
       finding = std::move(*forward);
     } else if (largest.has_order && largest.candidates.size() > 1) {
-      finding.kind = "unreduced";
-      finding.explanation =
-          "The ranks update this module with different gradients: an all-reduce is missing or bypassed, or a rank "
-          "changes them after it.";
+      divergence.cause = DivergenceCause::kUnreduced;
     } else if (std::ranges::all_of(wrong, is_scaled)) {
-      finding.kind = "gradient_scale";
-      finding.explanation =
-          fmt::format("The gradients are {:.3g} times the reference's. {}", factor,
-                      2 * wrong.size() > result_.paired_gradients
-                          ? "A sum over ranks or micro-batches may stand for a mean, or the other way round."
-                          : "That holds for only some, so look for a factor or a reduction near this module.");
+      const bool are_most = 2 * wrong.size() > result_.paired_gradients;
+      divergence.cause = are_most ? DivergenceCause::kAllGradientsScaled : DivergenceCause::kSomeGradientsScaled;
+      divergence.number = factor;
     } else {
-      finding.kind = "gradient";
-      finding.explanation = fmt::format(
-          "Backward first gives another gradient here. {}, or the loss weighs the "
-          "samples otherwise, as a mean of means over unequal numbers of tokens does.",
-          has_ranks() ? "A reduction in backward may be missing" : "This module or one after it may differ");
+      divergence.cause = has_ranks() ? DivergenceCause::kGradientsOfRanks : DivergenceCause::kGradients;
     }
   }
 
-  std::optional<Divergence> judge_first_update(std::uint64_t step) const {
+  std::optional<Finding> judge_first_update(std::uint64_t step) const {
     constexpr double kExpected = 0.25;
     long double apart = 0;
     long double moved = 0;
@@ -281,12 +251,9 @@ class LayoutComparer {
     }
     // Adam turns the noise of a few gradients into whole steps.
     if (apart <= kExpected * kExpected * moved || 2 * culprits.size() <= result_.paired_gradients) return std::nullopt;
-    Divergence finding = blame_parameters(std::move(culprits), step, Phase::kOptimizer);
+    Finding finding = blame_parameters(std::move(culprits), step, Phase::kOptimizer,
+                                       {.cause = DivergenceCause::kFirstUpdate, .expected = kExpected});
     if (candidate_.update) finding.op = *candidate_.update;
-    finding.kind = "update";
-    finding.expected = kExpected;
-    finding.explanation =
-        "The gradients agree and the updates do not, as when the learning rate is scaled by the number of ranks.";
     return finding;
   }
 

@@ -9,7 +9,7 @@
 namespace opscope {
 
 // The first step in which copies of a parameter that began with the same bits no longer have them.
-std::optional<Divergence> find_drift(const Holdings& holdings);
+std::optional<Finding> find_drift(const Holdings& holdings);
 
 // For runs that divide the work differently, whose ops cannot be paired.
 Comparison compare_layouts(const Holdings& reference, const Holdings& candidate);
@@ -19,6 +19,6 @@ struct Culprit {
   const ParameterHistory* parameter;
   double error;
 };
-Divergence blame_parameters(std::vector<Culprit> culprits, std::uint64_t step, Phase phase);
+Finding blame_parameters(std::vector<Culprit> culprits, std::uint64_t step, Phase phase, Divergence divergence);
 
 }  // namespace opscope

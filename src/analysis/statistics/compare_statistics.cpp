@@ -1,7 +1,5 @@
 #include "analysis/statistics/compare_statistics.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -129,13 +127,13 @@ class StatisticsComparison {
     return first;
   }
 
-  Divergence describe(std::size_t i, const Judgement& judgement) const {
-    return describe_divergence(reference_.trace, partner_of(i), candidate_.trace, candidate_.tensors[i], judgement);
+  Finding describe(std::size_t i, const Judgement& judgement) const {
+    return make_finding(reference_.trace, partner_of(i), candidate_.trace, candidate_.tensors[i], judgement);
   }
 
   Consequence consequence(std::size_t i) const {
     const LoggedTensor& tensor = candidate_.tensors[i];
-    return {describe_tensor(candidate_.trace, tensor), tensor.op->step, judgements_[i].error};
+    return {subject_of(candidate_.trace, tensor), tensor.op->step, judgements_[i].error};
   }
 
   void find_divergence(bool is_exact) {
@@ -143,10 +141,7 @@ class StatisticsComparison {
       if (!differs(i)) continue;
       const Op& op = *candidate_.tensors[i].op;
       if (!is_exact && is_scaler_overflow(i)) {
-        result_.warnings.push_back(fmt::format(
-            "the candidate's gradients overflowed in step {}, so its loss scaler skipped an update that the reference "
-            "made; nothing after that was judged. Start from a lower loss scale",
-            op.step));
+        result_.warnings.push_back({.kind = WarningKind::kScalerOverflow, .step = op.step});
         is_cut_short_ = true;
         return;
       }
@@ -156,22 +151,18 @@ class StatisticsComparison {
         return;
       }
       if (result_.harmless.size() < kMostListed) {
-        Divergence& harmless = result_.harmless.emplace_back(describe(i, judgements_[i]));
-        harmless.explanation =
-            is_update ? "Few of this step's updates differ, as happens where a gradient is all rounding error."
-                      : "The difference is no larger than the rounding of the terms that sum to this gradient.";
+        result_.harmless.emplace_back(describe(i, judgements_[i])).as<Divergence>().excuse =
+            is_update ? DivergenceExcuse::kFewUpdates : DivergenceExcuse::kCancellation;
       }
     }
     if (drift_ == partners_.size()) return;
-    result_.warnings.push_back(
-        fmt::format("the runs drift apart by degrees, and from step {} on statistics cannot tell a fault from rounding",
-                    candidate_.tensors[drift_].op->step));
+    result_.warnings.push_back({.kind = WarningKind::kStatisticsDrifted, .step = candidate_.tensors[drift_].op->step});
     is_cut_short_ = true;
   }
 
   void add_finding(std::size_t i) {
     finding_ = first_of_flaw(i);
-    Divergence& finding = result_.findings.emplace_back(describe(finding_, judgements_[i]));
+    auto& finding = result_.findings.emplace_back(describe(finding_, judgements_[i])).as<Divergence>();
     for (std::size_t k = finding_ + 1; k < partners_.size(); ++k) {
       if (differs(k) && finding.consequence_count++ < kMostListed) finding.consequences.push_back(consequence(k));
     }
@@ -200,15 +191,11 @@ class StatisticsComparison {
         std::min(result_.reference_ops, count_ops(candidate_, [&](auto i) { return partners_[i].is_certain; }));
     find_largest();
     if (result_.steps != std::max(reference_steps.size(), candidate_steps.size())) {
-      result_.warnings.push_back(
-          fmt::format("steps in the reference: {}, in the candidate: {}, in both and compared: {}",
-                      reference_steps.size(), candidate_steps.size(), result_.steps));
+      result_.warnings.push_back({.kind = WarningKind::kDumpStepsDiffer,
+                                  .counts = {reference_steps.size(), candidate_steps.size(), result_.steps}});
     }
     const bool is_little = result_.paired_ops * 3 <= std::max(result_.reference_ops, result_.candidate_ops) * 2;
-    if (is_little) {
-      result_.warnings.emplace_back(
-          "few ops could be paired: the runs need the same model, batch size and level of logging");
-    }
+    if (is_little) result_.warnings.push_back({WarningKind::kFewOpsPaired});
     result_.verdict = is_little || is_cut_short_ ? Verdict::kInconclusive : Verdict::kWithinRounding;
     if (!result_.findings.empty()) result_.verdict = Verdict::kDiverges;
   }
@@ -230,15 +217,13 @@ Comparison compare_statistics(std::shared_ptr<const Trace> reference, std::share
                               const std::string& name, const CompareOptions& options) {
   StatisticsComparison comparison(*reference, *candidate, options);
   Comparison result = std::move(comparison.result());
-  std::vector<std::string> warnings{
-      "only statistics were compared, so a fault that leaves the extremes and the mean alone goes unseen"};
-  for (const auto* list : {&reference->warnings, &candidate->warnings, &std::as_const(result.warnings)}) {
-    for (const std::string& warning : *list) {
-      if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
-    }
-  }
+  Warnings warnings{Warning{WarningKind::kOnlyStatistics}};
+  merge_into(warnings, reader_warnings(reference->warnings));
+  merge_into(warnings, reader_warnings(candidate->warnings));
+  merge_into(warnings, result.warnings);
   result.warnings = std::move(warnings);
-  if (options.keep_rows) result.ranks.push_back({name, std::move(reference), std::move(candidate), comparison.rows()});
+  if (options.keeps_rows())
+    result.ranks.push_back({name, std::move(reference), std::move(candidate), comparison.rows()});
   return result;
 }
 

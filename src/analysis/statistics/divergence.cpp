@@ -8,28 +8,21 @@
 namespace opscope {
 namespace {
 
-std::string items_text(const ScalarSummary& scalar) {
-  std::vector<std::string> items;
-  items.reserve(scalar.items.size());
-  for (const auto& item : scalar.items)
-    items.push_back(std::visit([](const auto& value) { return fmt::to_string(value); }, item));
-  return fmt::to_string(fmt::join(items, ", "));
-}
-
 std::string range_text(double min, double max, double mean, double scale) {
   return fmt::format("{:.4g} to {:.4g}, mean {:.3g}", min / scale, max / scale, mean / scale);
 }
 
 // Returns whether an input tensor already differs.
-bool contrast_arguments(const OpSummary& reference, const Judgement& judgement, Divergence& divergence) {
-  for (const ScalarSummary& scalar : divergence.op.scalars) {
+bool contrast_arguments(const OpSummary& reference, const OpSummary& candidate, const Judgement& judgement,
+                        Divergence& divergence) {
+  for (const ScalarSummary& scalar : candidate.scalars) {
     const auto other = std::ranges::find(reference.scalars, scalar.slot, &ScalarSummary::slot);
     if (other != reference.scalars.end() && other->items != scalar.items) {
-      divergence.contrasts.push_back({scalar.slot, items_text(*other), items_text(scalar)});
+      divergence.contrasts.push_back({scalar.slot, other->items_text(), scalar.items_text()});
     }
   }
   bool input_differs = false;
-  for (const TensorSummary& input : divergence.op.inputs) {
+  for (const TensorSummary& input : candidate.inputs) {
     const auto other = std::ranges::find(reference.inputs, input.slot, &TensorSummary::slot);
     if (other == reference.inputs.end()) continue;
     const TensorSummary& their_input = *other;
@@ -47,35 +40,30 @@ bool contrast_arguments(const OpSummary& reference, const Judgement& judgement, 
   return input_differs;
 }
 
-std::pair<std::string, std::string> explain_flaw(const LoggedTensor& candidate) {
-  if (!candidate.is_flawed()) return {"nonfinite", "The reference has NaN or Inf here, and the candidate has none."};
-  if (candidate.dtype == DType::kFloat16 && !candidate.has_nan) {
-    return {"overflow", "The candidate has Inf here, where the reference is finite: float16 ends at 65504."};
-  }
-  return {"nonfinite", "The candidate has NaN or Inf here, where the reference is finite."};
+DivergenceCause cause_of_nonfinite(const LoggedTensor& candidate) {
+  if (!candidate.is_flawed()) return DivergenceCause::kNonFiniteInReference;
+  const bool is_overflow = candidate.dtype == DType::kFloat16 && !candidate.has_nan;
+  return is_overflow ? DivergenceCause::kFloat16Overflow : DivergenceCause::kNonFiniteInCandidate;
 }
 
 }  // namespace
 
-std::string describe_tensor(const Trace& trace, const LoggedTensor& tensor) {
+Subject subject_of(const Trace& trace, const LoggedTensor& tensor) {
   const Label* const label = trace.label(*tensor.value);
-  return label != nullptr ? std::string(trace.text(label->name))
-                          : fmt::format("the output of {}", trace.name(*tensor.op));
+  return label != nullptr ? Subject{Subject::kTensor, std::string(trace.text(label->name))}
+                          : Subject{Subject::kOutputOfOp, std::string(trace.name(*tensor.op))};
 }
 
-Divergence describe_divergence(const Trace& reference_trace, const LoggedTensor* reference,
-                               const Trace& candidate_trace, const LoggedTensor& candidate,
-                               const Judgement& judgement) {
+Finding make_finding(const Trace& reference_trace, const LoggedTensor* reference, const Trace& candidate_trace,
+                     const LoggedTensor& candidate, const Judgement& judgement) {
+  OpSummary op = summarize(candidate_trace, *candidate.op);
   Divergence divergence{
-      .op = summarize(candidate_trace, *candidate.op), .error = judgement.error, .expected = judgement.expected};
-  if (reference == nullptr || std::isinf(judgement.error)) {
-    std::tie(divergence.kind, divergence.explanation) = explain_flaw(candidate);
-  }
-  if (reference == nullptr) return divergence;
+      .cause = cause_of_nonfinite(candidate), .error = judgement.error, .expected = judgement.expected};
+  if (reference == nullptr) return {std::move(op), std::move(divergence)};
 
   const OpSummary reference_op = summarize(reference_trace, *reference->op);
   divergence.reference_op = reference_op;
-  const bool input_differs = contrast_arguments(reference_op, judgement, divergence);
+  const bool input_differs = contrast_arguments(reference_op, op, judgement, divergence);
   if (reference->dtype != candidate.dtype) {
     divergence.contrasts.push_back(
         {"dtype", std::string(traits(reference->dtype).name), std::string(traits(candidate.dtype).name)});
@@ -83,27 +71,19 @@ Divergence describe_divergence(const Trace& reference_trace, const LoggedTensor*
   divergence.contrasts.push_back({judgement.scale == 1 ? "output" : "output, unscaled",
                                   range_text(reference->min, reference->max, reference->mean, 1),
                                   range_text(candidate.min, candidate.max, candidate.mean, judgement.scale)});
-  if (!divergence.kind.empty()) return divergence;
+  if (std::isinf(judgement.error)) return {std::move(op), std::move(divergence)};
 
   constexpr double kSmallestNormalFloat16 = 0x1p-14;
   if (candidate.dtype == DType::kFloat16 && reference->magnitude() * judgement.scale < kSmallestNormalFloat16) {
-    divergence.kind = "underflow";
-    divergence.explanation = fmt::format(
-        "The values are too small for float16: the largest is {:.3g} in the reference.", reference->magnitude());
-  } else if (candidate_trace.kind(*candidate.op) == OpKind::kRandom && !input_differs) {
-    divergence.kind = "random";
-    divergence.explanation = "The op draws random numbers, and the runs drew different ones: check their seeds.";
+    divergence.cause = DivergenceCause::kFloat16Underflow;
+    divergence.number = reference->magnitude();
   } else if (input_differs) {
-    divergence.kind = "input";
-    divergence.explanation =
-        "An input already differs, and no op in the dump made it so: check the data and the weights.";
+    divergence.cause = DivergenceCause::kInput;
   } else {
-    divergence.kind = "values";
-    divergence.explanation =
-        "This is the first output whose statistics differ by more than rounding explains. The cause is this op, its "
-        "data or weights, or an earlier change that statistics do not show.";
+    const bool is_draw = candidate_trace.kind(*candidate.op) == OpKind::kRandom;
+    divergence.cause = is_draw ? DivergenceCause::kRandomDraws : DivergenceCause::kStatistics;
   }
-  return divergence;
+  return {std::move(op), std::move(divergence)};
 }
 
 }  // namespace opscope

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "analysis/statistics/logged_tensor.h"
+#include "analysis/logged_tensor.h"
 
 namespace opscope {
 

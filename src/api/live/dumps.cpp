@@ -10,6 +10,7 @@
 #include "base/file_descriptor.h"
 #include "base/log.h"
 #include "record/core_table.h"
+#include "report/warning_text.h"
 #include "trace/trace_reader.h"
 
 namespace opscope::live {
@@ -67,7 +68,7 @@ fs::path dump_backward(const Position& start, const std::optional<SequenceRange>
   write_graph(backward, prefix + "_call_stack.log");
   request.view = GraphView::kReference;
   write_graph(build_graph(trace, request), prefix + "_ref_forward_graph.dot");
-  for (const std::string& note : backward.notes) warn(note);
+  for (const std::string& note : warning_texts(backward.notes)) warn(note);
   return prefix;
 }
 

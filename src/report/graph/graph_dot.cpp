@@ -7,6 +7,7 @@
 #include "report/graph/graph_words.h"
 #include "report/table/table.h"
 #include "report/text.h"
+#include "report/warning_text.h"
 
 namespace opscope {
 namespace {
@@ -104,7 +105,8 @@ class DotWriter {
     const bool is_plain = graph_.view == GraphView::kJoined && !graph_.has_gradients;
     std::string html = bold(fmt::format("{}, step {}{}", kTitles[is_plain ? 1 : static_cast<std::size_t>(graph_.view)],
                                         graph_.step, graph_.rank == 0 ? "" : fmt::format(", rank {}", graph_.rank)));
-    for (const std::string& note : graph_.notes) html += "<br align=\"left\"/>" + styled(escaped(note, 240), kGrey, 10);
+    for (const std::string& note : warning_texts(graph_.notes))
+      html += "<br align=\"left\"/>" + styled(escaped(note, 240), kGrey, 10);
     return html + "<br align=\"left\"/>";
   }
 
@@ -193,7 +195,7 @@ class DotWriter {
     if (node.kind == NodeKind::kUnreached) append(html, "  ", styled("did not run", kGrey));
     append(html, "<br/>", parameter_rows(node));
     if (!node.is_source()) append(html, "<br/>", place(node.stack).label);
-    append(html, "<br/>", styled(bold(escaped(node.remark, 2 * kLongestName)), kRed, 12));
+    append(html, "<br/>", styled(bold(escaped(remark_text(node), 2 * kLongestName)), kRed, 12));
     return html.empty() ? " " : html;
   }
 

@@ -1,6 +1,7 @@
 #include "report/graph/graph_report.h"
 #include "report/graph/graph_words.h"
 #include "report/summary_json.h"
+#include "report/warning_text.h"
 
 namespace opscope {
 namespace {
@@ -71,7 +72,7 @@ Json node_json(const Graph& graph, const GraphNode& node, const std::string& id,
   json["loss"] = node.is_loss;
   json["outside"] = node.is_outside;
   json["mark"] = or_null(kMarks[static_cast<std::size_t>(node.mark)]);
-  json["remark"] = or_null(node.remark);
+  json["remark"] = or_null(remark_text(node));
   return json;
 }
 
@@ -102,8 +103,11 @@ void add_list(std::string& text, std::string_view key, const Items& items, const
 std::string graph_json(const Graph& graph) {
   const auto ids = node_ids(graph);
   StackList stacks(graph);
-  std::string text = serialize(
-      {{"view", view_name(graph.view)}, {"rank", graph.rank}, {"step", graph.step}, {"notes", graph.notes}}, -1);
+  std::string text = serialize({{"view", view_name(graph.view)},
+                                {"rank", graph.rank},
+                                {"step", graph.step},
+                                {"notes", warning_texts(graph.notes)}},
+                               -1);
   text.pop_back();
   add_list(text, "groups", std::span(graph.groups).subspan(1), [](const GraphGroup& group) {
     return Json{{"module", or_null(group.path)},

@@ -5,6 +5,7 @@
 #include "report/graph/graph_report.h"
 #include "report/graph/graph_words.h"
 #include "report/text.h"
+#include "report/warning_text.h"
 
 namespace opscope {
 
@@ -23,7 +24,7 @@ std::string traceback_text(const std::vector<SourceFrame>& frames, std::string_v
 std::string graph_stacks(const Graph& graph) {
   std::string text = fmt::format("Forward call stacks of the {} graph of step {}, most recent call last.\n",
                                  view_name(graph.view), graph.step);
-  for (const std::string& note : graph.notes) text += paragraph("Note: ", note + ".");
+  for (const std::string& note : warning_texts(graph.notes)) text += paragraph("Note: ", note + ".");
   const auto ids = node_ids(graph);
   std::vector<std::string> tracebacks(graph.stacks.size());
   tracebacks.front() = "  no stack was collected\n";

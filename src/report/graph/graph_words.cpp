@@ -5,6 +5,10 @@
 #include <cctype>
 #include <unordered_map>
 
+#include "base/selection.h"
+#include "report/findings/wording.h"
+#include "report/op_text.h"
+
 namespace opscope {
 
 const GraphGroup* module_around(const Graph& graph, GraphIndex group) {
@@ -42,6 +46,22 @@ std::string type_text(const Graph& graph, GraphIndex type) {
 }
 
 std::string flaws_text(Flaws flaws) { return flaws.nan ? (flaws.inf ? "NaN, Inf" : "NaN") : flaws.inf ? "Inf" : ""; }
+
+std::string remark_text(const GraphNode& node) {
+  if (!node.remark) return "";
+  const Remark& remark = *node.remark;
+  switch (remark.kind) {
+    case Remark::kEnters: return fmt::format("{} enters here", nan_or_inf(remark.is_nan));
+    case Remark::kBorn: return fmt::format("{} born here", nan_or_inf(remark.is_nan));
+    case Remark::kBornInBackward:
+      return fmt::format("{} born in its backward ({})", nan_or_inf(remark.is_nan), short_op_name(remark.op));
+    case Remark::kGradientCut: return "the gradient is cut off here";
+    case Remark::kBackwardRaised: return "its backward raised an exception";
+    case Remark::kOverwrites: return "overwrites a tensor that backward needs";
+    case Remark::kFinding: break;
+  }
+  return fmt::format("finding: {}", wording_of(*remark.finding).kind);
+}
 
 std::string norm_text(const GradientNorm& norm) {
   if (norm.flaws != Flaws{}) return flaws_text(norm.flaws);

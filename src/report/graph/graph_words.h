@@ -22,6 +22,9 @@ std::string type_text(const Graph& graph, GraphIndex type);
 // "NaN, Inf"
 std::string flaws_text(Flaws flaws);
 
+// What a culprit is blamed for; empty for another node. Not yet printable.
+std::string remark_text(const GraphNode& node);
+
 // "0.012", "0.01 to 0.3", "NaN"
 std::string norm_text(const GradientNorm& norm);
 

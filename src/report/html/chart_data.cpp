@@ -31,9 +31,9 @@ Json step_rows(const std::vector<StepSummary>& steps, std::size_t most) {
 }
 
 // How far an error exceeds what was expected.
-double surprise(const TensorRow& row) {
+double surprise(const TensorError& row) {
   if (row.is_finding) return std::nan("");
-  const double ratio = row.error.value_or(0) / (row.expected.value_or(0) + 1e-30);
+  const double ratio = row.error / (row.expected.value_or(0) + 1e-30);
   return std::isnan(ratio) ? HUGE_VAL : ratio;
 }
 
@@ -79,16 +79,17 @@ Json step_data(const ProcessView& view, const Room& room) {
 }
 
 Json error_data(const ProcessView& view, const Room& room, Pools& pools) {
-  std::vector<const TensorRow*> measured;
-  for (const TensorRow& row : view.compared.rows) {
-    if (row.error && row.candidate.op != nullptr && row.candidate.op->step == view.step) measured.push_back(&row);
-  }
+  std::vector<const TensorError*> measured;
   const Trace& trace = *view.trace;
+  for (const TensorError& row : view.errors) {
+    const Op* const op = trace.find_op(row.op);
+    if (op != nullptr && op->step == view.step) measured.push_back(&row);
+  }
   Json rows = Json::array();
   const auto score = [&](std::size_t i) { return surprise(*measured[i]); };
   for (const std::size_t i : highest_of_stretches(measured.size(), room.points, score)) {
-    const TensorRow& row = *measured[i];
-    const Op& op = *row.candidate.op;
+    const TensorError& row = *measured[i];
+    const Op& op = *trace.find_op(row.op);
     rows.push_back({i, op.id, pools.text(to_string(op.phase)), pools.text(short_op_name(trace.name(op))),
                     pools.text(trace.text(trace.modules[op.module].path)), brief(row.error), brief(row.expected),
                     row.is_finding});

@@ -5,6 +5,7 @@
 #include "report/graph/graph_words.h"
 #include "report/html/sections.h"
 #include "report/text.h"
+#include "report/warning_text.h"
 #include "trace/trace.h"
 
 namespace opscope::html {
@@ -22,7 +23,7 @@ Json node_row(const Trace& trace, const Graph& graph, const GraphNode& node, Poo
                       pools.stack(graph.frames_of(node.stack)), pools.frame(graph.line(node.stack)),
                       pools.text(node.autograd_node), pools.text(node.gradient ? norm_text(*node.gradient) : ""),
                       pools.text(kMarks[static_cast<std::size_t>(node.mark)]),
-                      pools.text(node.remark.empty() && node.is_loss ? "the loss" : node.remark), node.copies});
+                      pools.text(!node.remark && node.is_loss ? "the loss" : remark_text(node)), node.copies});
 }
 
 std::string_view edge_mark(const GraphEdge& edge) {
@@ -50,7 +51,7 @@ Json graph_data(const ProcessView& view, const Room& room, Pools& pools) {
     if (!edge.is_loop) edges.push_back({edge.from, edge.to, pools.text(edge_mark(edge))});
   }
   std::string note;
-  for (const std::string& each : graph.notes) note += fmt::format("Note: {}. ", printable(each));
+  for (const std::string& each : warning_texts(graph.notes)) note += fmt::format("Note: {}. ", printable(each));
   return {{"note", note},
           {"has_culprit", std::ranges::count(graph.nodes, NodeMark::kCulprit, &GraphNode::mark) != 0},
           {"groups", packed({"parent", "@path", "@type", "repeats"}, std::move(groups))},

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "report/html/process_view.h"
+#include "analysis/process_view/process_view.h"
 
 namespace opscope::html {
 

@@ -33,17 +33,18 @@ std::size_t ports_left_out(const Op& op) {
 }
 
 // For each op, its output with the largest error.
-std::unordered_map<const Op*, const TensorRow*> worst_rows(const ProcessView& view, std::span<const Op* const> ops) {
-  std::unordered_map<const Op*, const TensorRow*> worst;
-  for (const TensorRow& row : view.compared.rows) {
-    if (!row.error || !std::ranges::binary_search(ops, row.candidate.op)) continue;
-    const TensorRow*& known = worst[row.candidate.op];
+std::unordered_map<const Op*, const TensorError*> worst_rows(const ProcessView& view, std::span<const Op* const> ops) {
+  std::unordered_map<const Op*, const TensorError*> worst;
+  for (const TensorError& row : view.errors) {
+    const Op* const op = view.trace->find_op(row.op);
+    if (!std::ranges::binary_search(ops, op)) continue;
+    const TensorError*& known = worst[op];
     if (known == nullptr || row.error > known->error) known = &row;
   }
   return worst;
 }
 
-Json op_row(const Trace& trace, const Op& op, const TensorRow* compared, Pools& pools) {
+Json op_row(const Trace& trace, const Op& op, const TensorError* compared, Pools& pools) {
   const OpSummary summary = summarize(trace, op);
   Json row = Json::array({op.id, op.step, pools.text(to_string(op.phase)), pools.text(short_op_name(summary.name)),
                           pools.text(call_text(summary)), pools.text(summary.node), pools.text(summary.module),

@@ -58,7 +58,7 @@ Room room_for(std::size_t index, std::size_t processes) {
 
 void RunPage::add(const ProcessView& view, Room room) {
   lines_.add(*view.trace);
-  if (view.compared.reference) lines_.add(*view.compared.reference);
+  if (view.reference) lines_.add(*view.reference);
   std::string data = process_data(view, room);
   // Long names and deep stacks make ops larger than the counts allow for.
   while (escaped_size(data) > room.bytes && room.ops > 1) {
@@ -68,10 +68,10 @@ void RunPage::add(const ProcessView& view, Room room) {
   processes_.push_back(std::move(data));
 }
 
-std::string RunPage::finish(const RunHeading& heading, const std::vector<Judgement>& judgements) const {
+std::string RunPage::finish(const RunHeading& heading, const std::vector<CommandResult>& results) const {
   std::vector<std::string> verdicts;
-  verdicts.reserve(judgements.size());
-  for (const Judgement& judgement : judgements) verdicts.push_back(verdict_data(judgement, lines_));
+  verdicts.reserve(results.size());
+  for (const CommandResult& result : results) verdicts.push_back(verdict_data(result, lines_));
   const Json about{{"run", printable(heading.run)},
                    {"reference", printable(heading.reference)},
                    {"version", heading.version},
@@ -79,7 +79,7 @@ std::string RunPage::finish(const RunHeading& heading, const std::vector<Judgeme
   return page("run",
               fmt::format(R"({{"about":{},"verdicts":[{}],"processes":[{}]}})", serialize(about, -1),
                           fmt::join(verdicts, ","), fmt::join(processes_, ",")),
-              bounded_text(judgements.front()));
+              bounded_text(results.front()));
 }
 
 }  // namespace opscope::html

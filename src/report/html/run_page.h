@@ -4,10 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "report/html/process_view.h"
+#include "analysis/process_view/process_view.h"
 #include "report/html/verdict_data.h"
 
 namespace opscope::html {
+
+// One process's share of the page, which has to stay below 10 MB however long the run was.
+struct Room {
+  std::size_t bytes = 0;
+  std::size_t ops = 0;
+  std::size_t graph_nodes = 0;
+  std::size_t points = 0;  // of one chart
+};
 
 inline constexpr std::size_t kMostProcesses = 16;
 
@@ -25,7 +33,7 @@ struct RunHeading {
 class RunPage {
  public:
   void add(const ProcessView& view, Room room);
-  std::string finish(const RunHeading& heading, const std::vector<Judgement>& judgements) const;
+  std::string finish(const RunHeading& heading, const std::vector<CommandResult>& results) const;
 
  private:
   RecordedLines lines_;

@@ -1,8 +1,9 @@
 // The data of each section of one process. A section's "note" says what was left out of it.
 #pragma once
 
+#include "analysis/process_view/process_view.h"
 #include "report/html/packing.h"
-#include "report/html/process_view.h"
+#include "report/html/run_page.h"
 
 namespace opscope::html {
 

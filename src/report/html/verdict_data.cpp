@@ -1,7 +1,9 @@
 #include "report/html/verdict_data.h"
 
 #include <algorithm>
+#include <ranges>
 
+#include "report/findings/wording.h"
 #include "report/html/packing.h"
 #include "report/text.h"
 #include "trace/trace.h"
@@ -16,33 +18,15 @@ constexpr std::size_t kLongestSentence = 2000;
 constexpr std::size_t kLongestReport = 40'000;
 constexpr std::uint32_t kLinesAround = 3;
 
-// These two put up with a key that a kind of finding lacks.
-std::string text_at(const Json& json, const char* key) {
-  const auto found = json.find(key);
-  if (found == json.end() || !found->is_string()) return "";
-  return found->get<std::string>();
-}
-
-std::uint64_t number_at(const Json& json, const char* key) {
-  const auto found = json.find(key);
-  return found != json.end() && found->is_number_unsigned() ? found->get<std::uint64_t>() : 0;
-}
-
 std::string sentence(std::string_view text) { return shortened(printable(text), kLongestSentence); }
 
 // The stack, and the source around the line that is to blame.
-Json place_data(const Json& place, const RecordedLines& lines) {
-  OpPlace found;
-  for (const Json& frame : place.value("stack", Json())) {
-    const std::string file = text_at(frame, "file");
-    found.stack.push_back({file, static_cast<std::uint32_t>(number_at(frame, "line")), text_at(frame, "function"),
-                           text_at(frame, "source"), lines.owner_of(file)});
-  }
+Json place_data(const OpPlace& place, const RecordedLines& lines) {
   Json data{{"stack", Json::array()}, {"excerpt", Json::array()}};
-  for (const SourceFrame& frame : std::span(found.stack).first(std::min(found.stack.size(), kMostVerdictFrames))) {
+  for (const SourceFrame& frame : std::span(place.stack).first(std::min(place.stack.size(), kMostVerdictFrames))) {
     data["stack"].push_back(frame_row(frame));
   }
-  if (const SourceFrame* line = found.line()) {
+  if (const SourceFrame* line = place.line()) {
     data["line"] = frame_row(*line);
     for (const SourceFrame& near : lines.around(*line)) {
       data["excerpt"].push_back({{"number", near.line}, {"frame", frame_row(near)}, {"is_blamed", near == *line}});
@@ -51,37 +35,60 @@ Json place_data(const Json& place, const RecordedLines& lines) {
   return data;
 }
 
-Json finding_data(const Json& finding, const RecordedLines& lines) {
-  Json data = place_data(finding, lines);
-  for (const char* key : {"kind", "phase", "op", "node", "module", "explanation", "remedy"}) {
-    data[key] = sentence(text_at(finding, key));
+void add_related(Json& data, const char* key, const OpPlace& place) {
+  if (const SourceFrame* line = place.line()) data["related"][key] = frame_row(*line);
+}
+
+// What the page shows of each kind, beyond its place and its words.
+template <class Evidence>
+void add_facts(Json& /*data*/, const Evidence& /*evidence*/) {}
+
+void add_facts(Json& data, const HarmfulNonFinite& harm) {
+  if (harm.deliberate_inf) add_related(data, "deliberate_inf", *harm.deliberate_inf);
+}
+
+void add_facts(Json& data, const MissedCollective& missed) { add_related(data, "collective", missed.collective); }
+
+void add_facts(Json& data, const BackwardError& error) {
+  if (error.writer) add_related(data, "modified_by", *error.writer);
+}
+
+void add_facts(Json& data, const Divergence& divergence) {
+  data["error"] = json_number(divergence.error);
+  data["expected"] = json_number(divergence.expected);
+  for (const auto& [what, reference, candidate] : divergence.contrasts) {
+    data["differences"].push_back(
+        {{"what", sentence(what)}, {"reference", sentence(reference)}, {"candidate", sentence(candidate)}});
   }
-  for (const char* key : {"step", "rank", "op_id", "error", "expected", "bytes_per_step", "requested_bytes"}) {
-    if (finding.contains(key) && finding[key].is_primitive()) data[key] = finding[key];
-  }
-  data["differences"] = Json::array();
-  for (const Json& difference : finding.value("differences", Json())) {
-    Json& row = data["differences"].emplace_back();
-    for (const char* key : {"what", "reference", "candidate"}) row[key] = sentence(text_at(difference, key));
-  }
-  for (const char* key : {"reference", "deliberate_inf", "modified_by", "collective"}) {
-    if (finding.contains(key) && finding[key].is_object())
-      data["related"][key] = place_data(finding[key], lines)["line"];
-  }
+  if (divergence.reference_op) add_related(data, "reference", *divergence.reference_op);
+}
+
+void add_facts(Json& data, const Leak& leak) { data["bytes_per_step"] = leak.bytes_per_step(); }
+
+void add_facts(Json& data, const OutOfMemory& failure) {
+  if (failure.requested_bytes) data["requested_bytes"] = *failure.requested_bytes;
+}
+
+Json finding_data(const Finding& finding, const RecordedLines& lines) {
+  const OpPlace& op = finding.op;
+  const Wording words = wording_of(finding);
+  Json data = place_data(op, lines);
+  data.update({{"kind", words.kind},
+               {"phase", to_string(op.phase)},
+               {"op", sentence(op.name)},
+               {"node", sentence(op.node)},
+               {"module", sentence(op.module)},
+               {"explanation", sentence(words.explanation)},
+               {"remedy", sentence(words.remedy)},
+               {"step", op.step},
+               {"rank", op.rank},
+               {"op_id", op.id},
+               {"differences", Json::array()}});
+  std::visit([&](const auto& evidence) { add_facts(data, evidence); }, finding.evidence);
   return data;
 }
 
 }  // namespace
-
-std::vector<Blame> blames_of(const Judgement& judgement) {
-  std::vector<Blame> blames;
-  const Json json = Json::parse(judgement.json);
-  for (const Json& finding : json.at("findings")) {
-    blames.push_back({number_at(finding, "rank"), number_at(finding, "step"), number_at(finding, "op_id"),
-                      text_at(finding, "kind")});
-  }
-  return blames;
-}
 
 void RecordedLines::add(const Trace& trace) {
   for (const Frame& frame : std::span(trace.frames).subspan(1)) {
@@ -89,11 +96,6 @@ void RecordedLines::add(const Trace& trace) {
     files_[file].try_emplace(frame.line, SourceFrame{file, frame.line, std::string(trace.text(frame.function)),
                                                      std::string(trace.text(frame.source)), frame.owner});
   }
-}
-
-CodeOwner RecordedLines::owner_of(const std::string& file) const {
-  const auto found = files_.find(file);
-  return found == files_.end() ? CodeOwner::kUser : found->second.begin()->second.owner;
 }
 
 std::vector<SourceFrame> RecordedLines::around(const SourceFrame& frame) const {
@@ -111,32 +113,26 @@ std::vector<SourceFrame> RecordedLines::around(const SourceFrame& frame) const {
   return near;
 }
 
-std::string bounded_text(const Judgement& judgement) {
-  if (judgement.text.size() <= kLongestReport) return judgement.text;
-  return judgement.text.substr(0, judgement.text.rfind('\n', kLongestReport) + 1).substr(0, kLongestReport) +
-         "... `opscope " + judgement.command + "` has the rest.\n";
+std::string bounded_text(const CommandResult& result) {
+  if (result.text.size() <= kLongestReport) return result.text;
+  return result.text.substr(0, result.text.rfind('\n', kLongestReport) + 1).substr(0, kLongestReport) +
+         "... `opscope " + result.command + "` has the rest.\n";
 }
 
-std::string verdict_data(const Judgement& judgement, const RecordedLines& lines) {
-  const Json json = Json::parse(judgement.json);
-  const Json& findings = json.at("findings");
-  const bool is_unsure = text_at(json, "verdict") == "inconclusive" || json.value("partial", false);
-  const std::string first_line = judgement.text.substr(0, judgement.text.find('\n'));
-  Json data{{"command", judgement.command},
-            {"status", !findings.empty() ? "found"
-                       : is_unsure       ? "unsure"
-                                         : "clear"},
-            {"headline", shortened(judgement.headline.empty() ? first_line : judgement.headline, kLongestSentence)},
-            {"text", bounded_text(judgement)},
-            {"finding_count", findings.size()},
+std::string verdict_data(const CommandResult& result, const RecordedLines& lines) {
+  Json data{{"command", result.command},
+            {"status", !result.findings.empty() ? "found"
+                       : result.is_unsure       ? "unsure"
+                                                : "clear"},
+            {"headline", shortened(result.headline, kLongestSentence)},
+            {"text", bounded_text(result)},
+            {"finding_count", result.findings.size()},
             {"findings", Json::array()},
             {"warnings", Json::array()}};
-  for (const Json& finding : findings) {
-    if (data["findings"].size() < kMostFindings) data["findings"].push_back(finding_data(finding, lines));
-  }
-  for (const Json& warning : json.value("warnings", Json())) {
-    if (data["warnings"].size() < kMostWarnings) data["warnings"].push_back(sentence(warning.get<std::string>()));
-  }
+  for (const Finding& finding : result.findings | std::views::take(kMostFindings))
+    data["findings"].push_back(finding_data(finding, lines));
+  for (const std::string& warning : result.warnings | std::views::take(kMostWarnings))
+    data["warnings"].push_back(sentence(warning));
   return serialize(data, -1);
 }
 

@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "report/findings/wording.h"
 #include "report/op_text.h"
 #include "report/table/row_xml.h"
 #include "report/table/table_files.h"
@@ -53,18 +54,19 @@ class Workbook {
       if (!comparison.findings.empty()) write_text(sheet, row, column, title, headers_[0]);
       ++column;
     }
-    for (const Divergence& finding : comparison.findings) {
+    for (const Finding& finding : comparison.findings) {
+      const Wording words = wording_of(finding);
       const OpSummary& op = finding.op;
-      write_text(sheet, ++row, 0, finding.kind, tones_.back());
+      write_text(sheet, ++row, 0, words.kind, tones_.back());
       write_number(sheet, row, 1, op.rank, nullptr);
       write_number(sheet, row, 2, static_cast<double>(op.step), nullptr);
       write_text(sheet, row, 3, to_string(op.phase));
       write_text(sheet, row, 4, op.name);
       write_text(sheet, row, 5, op.module);
       write_text(sheet, row, 6, op.line() == nullptr ? "" : location_text(op));
-      write_number(sheet, row, 7, finding.error, nullptr);
-      write_number(sheet, row, 8, finding.expected, nullptr);
-      write_text(sheet, row, 9, finding.explanation);
+      write_number(sheet, row, 7, finding.as<Divergence>().error, nullptr);
+      write_number(sheet, row, 8, finding.as<Divergence>().expected, nullptr);
+      write_text(sheet, row, 9, words.explanation);
     }
   }
 

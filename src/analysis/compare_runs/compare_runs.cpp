@@ -1,0 +1,193 @@
+#include "analysis/compare_runs/compare_runs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <future>
+#include <map>
+#include <utility>
+
+#include "analysis/compare_runs/compare_traces.h"
+#include "analysis/compare_runs/verdict.h"
+#include "analysis/ends/ends.h"
+#include "analysis/ranks/layouts.h"
+#include "analysis/statistics/compare_statistics.h"
+#include "analysis/vitals.h"
+#include "base/error.h"
+
+namespace opscope {
+namespace {
+
+struct PartPair {
+  const RunPart* reference = nullptr;
+  const RunPart* candidate = nullptr;
+
+  bool is_whole() const { return reference != nullptr && candidate != nullptr; }
+  const RunPart& either() const { return candidate != nullptr ? *candidate : *reference; }
+};
+
+// The k-th process of a rank goes with the k-th.
+std::vector<PartPair> pair_by_rank(const std::vector<RunPart>& reference, const std::vector<RunPart>& candidate) {
+  if (reference.size() == 1 && candidate.size() == 1) return {{reference.data(), candidate.data()}};
+  std::map<std::pair<std::uint32_t, std::size_t>, PartPair> by_place;
+  for (const auto& [parts, side] : {std::pair{&reference, &PartPair::reference}, {&candidate, &PartPair::candidate}}) {
+    std::map<std::uint32_t, std::size_t> seen;
+    for (const RunPart& part : *parts) by_place[{part.rank, seen[part.rank]++}].*side = &part;
+  }
+  std::vector<PartPair> pairs;
+  pairs.reserve(by_place.size());
+  for (const auto& [place, pair] : by_place) pairs.push_back(pair);
+  return pairs;
+}
+
+std::shared_ptr<const Trace> read_part(const RunPart* part) {
+  return std::make_shared<const Trace>(part != nullptr ? part->read({.with_edges = false}) : Trace{});
+}
+
+// A rank whose folder is missing does not make a run smaller.
+std::uint64_t world_size(const ComparedRun& run) {
+  return stated_world_size(run.path()).value_or(run.parts().size() == 1 ? 1 : run.parts().back().rank + 1);
+}
+
+// Of each rank, the first process that trains.
+Holdings holdings_of(const std::vector<RunPart>& parts) {
+  Holdings holdings;
+  std::optional<std::uint32_t> last_rank;
+  for (const RunPart& part : parts) {
+    if (part.rank == last_rank) continue;
+    const Trace trace = part.read({.with_edges = false});
+    add_rank(holdings, trace);
+    if (!trace.parameter_states.empty()) last_rank = part.rank;
+  }
+  return holdings;
+}
+
+struct BothHoldings {
+  Holdings reference;
+  Holdings candidate;
+};
+
+// Reads the runs, unless `holdings` has all their ranks already.
+std::optional<Comparison> compare_across_layouts(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
+                                                 BothHoldings& holdings) {
+  if (holdings.reference.ranks != theirs.size()) holdings.reference = holdings_of(theirs);
+  if (holdings.candidate.ranks != ours.size()) holdings.candidate = holdings_of(ours);
+  if (holdings.reference.parameters.empty() || holdings.candidate.parameters.empty()) return std::nullopt;
+  return compare_layouts(holdings.reference, holdings.candidate);
+}
+
+void add_drift(const BothHoldings& holdings, Comparison& whole) {
+  auto drift = find_drift(holdings.candidate);
+  if (!drift) return;
+  if (find_drift(holdings.reference)) {
+    whole.warnings.push_back({.kind = WarningKind::kCommonReplicaDrift, .step = drift->op.step});
+    return;
+  }
+  const auto later = std::ranges::find_if(whole.findings, [&](const Finding& finding) {
+    return std::pair(finding.op.step, finding.op.phase) > std::pair(drift->op.step, drift->op.phase);
+  });
+  whole.findings.insert(later, std::move(*drift));
+  whole.verdict = Verdict::kDiverges;
+}
+
+RankRows with_only_errors(const RankRows& rank) {
+  RankRows errors{rank.name};
+  for (const TensorRow& row : rank.rows) {
+    if (row.error && row.candidate.op != nullptr)
+      errors.errors.push_back({row.candidate.op->id, *row.error, row.expected, row.is_finding});
+  }
+  return errors;
+}
+
+Comparison compare_parts(const PartPair& pair, const CompareOptions& options, BothHoldings* holdings) {
+  auto reading = std::async(std::launch::async | std::launch::deferred, read_part, pair.reference);
+  const auto ours = read_part(pair.candidate);
+  const auto theirs = reading.get();
+  const bool has_edges = pair.is_whole() && !theirs->is_dump() && !ours->is_dump();
+  if (has_edges && holdings != nullptr) {
+    add_rank(holdings->reference, *theirs);
+    add_rank(holdings->candidate, *ours);
+  }
+  Comparison part = has_edges ? compare_traces(theirs, ours, pair.either().name, options)
+                              : compare_statistics(theirs, ours, pair.either().name, options);
+  if (options.rows == RowDetail::kErrors) std::ranges::transform(part.ranks, part.ranks.begin(), with_only_errors);
+  return part;
+}
+
+Comparison compare_rank_by_rank(const ComparedRun& reference, const ComparedRun& candidate,
+                                const CompareOptions& options, BothHoldings& holdings) {
+  const std::vector<RunPart>& ours = candidate.parts();
+  const std::vector<PartPair> pairs = pair_by_rank(reference.parts(), ours);
+  const auto whole_pairs = static_cast<std::size_t>(std::ranges::count_if(pairs, &PartPair::is_whole));
+  if (whole_pairs == 0 && !ours.empty()) {
+    throw Error(fmt::format("{} and {} have no rank in common", reference.path().string(), candidate.path().string()));
+  }
+
+  Comparison whole;
+  holdings = {};
+  // A restart is no replica.
+  const bool has_replicas = ours.size() > 1 && std::ranges::adjacent_find(ours, {}, &RunPart::rank) == ours.end();
+  for (const PartPair& pair : pairs) {
+    // A rank that one run lacks is compared with nothing, which lists its rows.
+    if (pair.is_whole() || options.rows == RowDetail::kEverything)
+      merge_into(whole, compare_parts(pair, options, has_replicas ? &holdings : nullptr));
+  }
+  add_drift(holdings, whole);
+  if (whole_pairs != pairs.size() && !ours.empty()) {
+    const RunPart& lone = std::ranges::find_if_not(pairs, &PartPair::is_whole)->either();
+    whole.warnings.push_back(
+        {.kind = WarningKind::kLoneProcess, .counts = {whole_pairs, pairs.size()}, .text = lone.name});
+    if (whole.findings.empty()) whole.verdict = Verdict::kInconclusive;
+  }
+  return whole;
+}
+
+// Ops pair badly if the runs cut a batch into other micro-batches, or move their gradients between ranks in other
+// ways. What the optimizers see does not depend on either.
+void fall_back_to_parameters(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
+                             BothHoldings& holdings, Comparison& whole) {
+  const Finding* const first = whole.findings.empty() ? nullptr : whole.findings.data();
+  const bool has_no_verdict = whole.verdict == Verdict::kInconclusive;
+  const bool doubts_ranks = ours.size() > 1 && ours.size() == theirs.size() &&
+                            (has_no_verdict || (first != nullptr && first->op.accumulates_gradient));
+  const bool doubts_batches = whole.micro_batches_differ &&
+                              (first == nullptr || first->as<Divergence>().cause == DivergenceCause::kComputation);
+  auto held = doubts_ranks || doubts_batches ? compare_across_layouts(theirs, ours, holdings) : std::nullopt;
+  if (!held || held->verdict == Verdict::kInconclusive) return;
+  // A rank whose steps are lost is no other way to divide the work.
+  if (held->is_damaged && holdings.reference.ranks != holdings.candidate.ranks) return;
+  const bool diverges = held->verdict == Verdict::kDiverges;
+  // Later on, rounding may have grown into a difference that the ops have explained.
+  const bool is_overruled = doubts_batches ? diverges && (first != nullptr || has_no_verdict || held->steps == 1)
+                                           : has_no_verdict || !diverges;
+  if (!is_overruled) return;
+  held->settings = std::move(whole.settings);
+  held->saved_pairs = std::move(whole.saved_pairs);
+  held->ranks = std::move(whole.ranks);
+  for (RankRows& rank : held->ranks) {
+    for (TensorRow& row : rank.rows) row.is_finding = false;
+    for (TensorError& error : rank.errors) error.is_finding = false;
+  }
+  whole = std::move(*held);
+}
+
+}  // namespace
+
+Comparison compare_runs(const ComparedRun& reference, const ComparedRun& candidate, const CompareOptions& options) {
+  const bool layouts_differ = !candidate.parts().empty() && world_size(reference) != world_size(candidate);
+  BothHoldings holdings;
+  auto across_layouts =
+      layouts_differ ? compare_across_layouts(reference.parts(), candidate.parts(), holdings) : std::nullopt;
+  Comparison whole =
+      across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(reference, candidate, options, holdings);
+  if (!across_layouts && !options.exact) fall_back_to_parameters(reference.parts(), candidate.parts(), holdings, whole);
+  if (reference.is_recording() && candidate.is_recording()) {
+    if (whole.is_across_layouts) compare_total_losses(reference.summaries(), candidate.summaries(), whole);
+    reference.add_limits_to(whole);
+    candidate.add_limits_to(whole);
+    conclude(whole, reference.diagnosis_if_troubled(), candidate.diagnosis_if_troubled());
+  }
+  return whole;
+}
+
+}  // namespace opscope

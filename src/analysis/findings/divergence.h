@@ -1,0 +1,156 @@
+// Where two runs really differ. docs/compare.md gives the rules.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/findings/kind.h"
+#include "analysis/summary.h"
+
+namespace opscope {
+
+struct Finding;
+
+enum class DivergenceCause : std::uint8_t {
+  // Found by pairing ops.
+  kArgument,
+  kOptimizerArgument,
+  kComputation,  // other ops
+  kLayout,       // other views of the same tensor
+  kKernel,       // the same op on the same bits
+  kData,
+  kWeights,
+  kRandom,
+  kAmplified,
+  kAccumulation,
+  kUnderflow,
+  kNonFinite,
+  kScaleLeftIn,
+  kGradientCut,
+  kGradientScale,  // micro-batches are summed where a mean is meant
+  kGradientKept,
+  kUpdate,
+  kNotUpdated,
+  kUpdateLost,
+  kBits,
+
+  // Found at the runs' ends.
+  kUnexplained,
+  kNotRecorded,
+  kLoneNonFinite,  // these two have `own_finding`
+  kLoneCrash,
+
+  // Found in the parameters of all ranks.
+  kInitialWeights,
+  kBatchResults,
+  kBatchResultsOfRanks,
+  kGradients,
+  kGradientsOfRanks,
+  kNonFiniteGradients,
+  kUnreduced,
+  kAllGradientsScaled,  // these two have the factor as their `number`
+  kSomeGradientsScaled,
+  kFirstUpdate,
+  kReplicaGradients,  // these two have `usual_rank`
+  kReplicaParameters,
+
+  // Found in statistics alone.
+  kStatistics,
+  kNonFiniteInReference,
+  kNonFiniteInCandidate,
+  kFloat16Overflow,
+  kFloat16Underflow,  // `number` is the reference's largest value
+  kRandomDraws,
+  kInput,
+};
+
+// Why a difference in statistics is harmless.
+enum class DivergenceExcuse : std::uint8_t { kNone, kFewUpdates, kCancellation };
+
+// "approximate": "tanh" against "none". Also for dtypes and inputs.
+struct Contrast {
+  std::string what;
+  std::string reference;
+  std::string candidate;
+};
+
+// What a difference is measured in.
+struct Subject {
+  enum Kind : std::uint8_t {
+    kLoss,
+    kModelOutput,
+    kFinalResult,  // of a program without a model
+    kAnyResult,
+    kNumberRead,  // by the program
+    kSentTensor,
+    kAllGradients,
+    kAllParameters,
+    kAllUpdates,
+
+    // These have a name.
+    kTensor,
+    kGradient,
+    kOutputOfOp,
+  };
+
+  Kind kind = kLoss;
+  std::string name;
+  std::optional<Role> role;  // of the named tensor, where that is worth telling
+};
+
+// Where a divergence shows. Errors are L2 distances relative to the tensor's norm.
+struct Consequence {
+  Subject subject;
+  std::uint64_t step = 0;
+  double error = 0;
+};
+
+// Two saved tensors, held against each other element by element.
+struct ExactGap {
+  double error = 0;  // the L2 distance, relative to the larger norm
+  double cosine = 1;
+  std::uint64_t differing = 0;  // elements
+  std::vector<std::int64_t> worst_index;
+  double worst_reference = 0;
+  double worst_candidate = 0;
+};
+
+struct SavedPair {
+  OpPlace op;  // the candidate's
+  std::string slot;
+  std::shared_ptr<const ExactGap> gap;
+};
+
+// How to record a run again so that it saves a finding's tensors.
+struct Capture {
+  std::vector<std::string> patterns;
+  std::uint64_t step = 0;
+  std::string folder;   // of the present recording
+  std::string program;  // empty unless `opscope run` started it
+};
+
+// The candidate leaves the reference by more than its inputs and its precision explain. The finding's op is the
+// candidate's.
+struct Divergence {
+  static constexpr auto kKind = FindingKind::kDivergence;
+  DivergenceCause cause = DivergenceCause::kComputation;
+  std::optional<OpSummary> reference_op;
+  double error = 0;
+  double expected = 0;
+  std::vector<Contrast> contrasts;
+  std::vector<Consequence> consequences;  // the first few
+  std::uint64_t consequence_count = 0;
+  std::vector<SavedPair> saved_pairs;
+  std::vector<Capture> captures;  // for the reference and the candidate, if their tensors were not saved
+  bool is_in_reference = false;   // and then the op is that run's
+
+  // What some causes rest on.
+  DivergenceExcuse excuse = DivergenceExcuse::kNone;
+  double number = 0;
+  std::uint64_t usual_rank = 0;                // whose replica is like most
+  std::shared_ptr<const Finding> own_finding;  // of the diagnosis of one run
+};
+
+}  // namespace opscope

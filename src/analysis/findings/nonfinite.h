@@ -1,0 +1,114 @@
+// A NaN or Inf that did harm. docs/nan.md gives the rules.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/findings/kind.h"
+#include "analysis/summary.h"
+
+namespace opscope {
+
+struct NonFiniteCause {
+  enum Kind : std::uint8_t {
+    kUnknown,
+
+    // No recorded op computed it.
+    kUninitialized,
+    kBadWeights,  // subject: their name, if they have one
+    kBadInput,
+    kOtherRank,
+    kCompiledRegion,
+
+    // Numbers and masks.
+    kNanArgument,  // subject: its name
+    kInfiniteArgument,
+    kMaskedTarget,
+    kMaskedRow,
+    kInfiniteConstant,
+    kInfOfConstants,  // it depends on no parameter, and may still be an accident
+
+    // Singularities.
+    kSingularGradient,      // subject: the forward op
+    kZeroOverZeroGradient,  // likewise
+    kOptimizerEpsilon,
+    kDivisionByZero,  // dtype
+    kLogOfZero,
+    kOutOfDomain,  // subject: the op, range: of its input
+    kNoLabels,
+    kImpossibleAlignment,
+    kEmptyReduction,
+    kSingleSample,
+
+    // Overflows, each with its dtype.
+    kOverflow,
+    kExponentialOverflow,
+    kMaskOverflow,
+    kRunawayLoss,  // range: from the first loss to the last
+    kScalerBypassed,
+
+    // What the order of ops in a dump suggests.
+    kUnknownInDump,
+    kMaskedRowInDump,
+    kLogOfZeroInDump,
+    kOverflowInDump,
+
+    // From here on, its birth was not recorded.
+    kSpoiltEarlier,
+    kUnrecordedStep,
+    kFilteredOut,
+    kDroppedInput,
+    kUnrecordedLoss,
+    kInputNotInDump,
+  };
+
+  Kind kind = kUnknown;
+  std::string subject;
+  DType dtype = DType::kOther;
+  std::pair<double, double> range;
+
+  bool is_unrecorded() const { return kind >= kSpoiltEarlier; }
+};
+
+// In the order in which one stands for the others within a step.
+enum class DamageKind : std::uint8_t {
+  kLoss,
+  kParameter,
+  kOptimizerState,
+  kBuffer,
+  kGradient,
+  kException,  // the program raised one on meeting the value
+  kOutput,
+};
+
+// Consecutive ops of one source line that carried the value on. The place and tensor are the last one's.
+struct Hop {
+  OpPlace place;
+  TensorSummary tensor;
+  std::uint64_t ops = 1;
+};
+
+// The finding's op has the step and phase of the birth.
+struct HarmfulNonFinite {
+  static constexpr auto kKind = FindingKind::kNonFinite;
+  bool is_nan = true;  // what was born; an Inf may turn into NaN later
+  TensorSummary tensor;
+  NonFiniteCause cause;
+  std::optional<OpPlace> deliberate_inf;  // where the Inf came from that this op made harmful
+  std::optional<OpPlace> rival;           // another line whose NaN or Inf joined this one's on the way
+
+  std::vector<Hop> path;          // after the op, up to the damage
+  std::uint64_t omitted_ops = 0;  // from the middle of a very long path
+
+  DamageKind damage = DamageKind::kLoss;
+  std::uint64_t damage_step = 0;
+  TensorSummary damaged;  // a gradient is named after its parameter
+  std::uint64_t damaged_parameters = 0;
+  bool step_was_skipped = false;     // by GradScaler
+  std::vector<std::uint64_t> steps;  // all in which this op did damage
+  std::uint32_t damage_rank = 0;
+  std::vector<std::uint64_t> ranks;  // all on which it did, in a run with several
+};
+
+}  // namespace opscope

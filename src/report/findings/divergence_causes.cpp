@@ -1,0 +1,167 @@
+#include <fmt/format.h>
+
+#include "report/findings/divergence.h"
+#include "report/findings/kinds.h"
+#include "report/vitals_report.h"
+
+namespace opscope::words {
+namespace {
+
+// The name is the kind in JSON, and docs/compare.md lists them.
+std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& op, const Divergence& divergence) {
+  using enum DivergenceCause;
+  const std::string_view side = divergence.is_in_reference ? "reference" : "candidate";
+  const std::string arguments = "The runs do the same here to inputs that agree, but with different arguments.";
+  const auto batch_results = [](std::string_view guess) {
+    return fmt::format(
+        "From here on, the results for the whole batch differ from the reference's. {}, or the parts of the batch do "
+        "not add up to the reference's, or it draws random numbers or takes batch statistics.",
+        guess);
+  };
+  const auto gradients = [](std::string_view guess) {
+    return fmt::format(
+        "Backward first gives another gradient here. {}, or the loss weighs the samples otherwise, as a mean of means "
+        "over unequal numbers of tokens does.",
+        guess);
+  };
+  const auto scaled = [&](std::string_view guess) {
+    return fmt::format("The gradients are {:.3g} times the reference's. {}", divergence.number, guess);
+  };
+  const auto replicas = [&](std::string_view how) {
+    return fmt::format("The replicas on ranks {} and {} drift apart: {}", divergence.usual_rank, op.rank, how);
+  };
+  switch (divergence.cause) {
+    case kArgument: return {"argument", arguments};
+    case kOptimizerArgument:
+      return {"argument",
+              arguments + " An optimizer derives them from its learning rate and schedule, decay, betas and eps."};
+    case kComputation:
+      return {"computation",
+              "The runs compute this tensor by different ops, from inputs that agree, and the results do not."};
+    case kLayout:
+      return {"layout", "The runs take different views of a tensor that agrees: other elements, or in another order."};
+    case kKernel:
+      return {
+          "kernel",
+          "The same op gives another result for the very same inputs: its kernel differs, or is not deterministic."};
+    case kData: return {"data", "The runs were given different data. Seed the data loader, and compare again."};
+    case kWeights:
+      return {"weights", "The runs start from different weights. Use one seed or one checkpoint, and compare again."};
+    case kRandom:
+      return {
+          "random",
+          "The runs drew different random numbers: their seeds differ, or one has drawn more, or in another dtype."};
+    case kAmplified:
+      return {"precision",
+              "Its inputs differ only by rounding, but this op magnifies that. Compute it and its inputs in float32."};
+    case kAccumulation:
+      return {"accumulation",
+              "Each addition rounds correctly, but the running sum has outgrown its terms. Accumulate in float32."};
+    case kUnderflow:
+      return {"underflow", "Small values round to zero here. Scale the loss (GradScaler), or use bfloat16."};
+    case kNonFinite:
+      return {"nonfinite", "Only one of the runs has a NaN or Inf here. `opscope diagnose` tells its story."};
+    case kScaleLeftIn:
+      return {"loss_scale", "This op was given gradients that still carry the loss scale. Unscale them first."};
+    case kGradientCut:
+      return {"gradient_flow",
+              "Gradients flow through this tensor in one run only: look for detach, no_grad or requires_grad."};
+    case kGradientScale:
+      return {
+          "gradient_scale",
+          "The gradients differ by the ratio of the runs' numbers of micro-batches. Divide each loss by that number."};
+    case kGradientKept:
+      return {"gradient", "The candidate adds this gradient to one that is left from before. Is zero_grad() missing?"};
+    case kUpdate:
+      return {"update",
+              "Backward gives gradients that agree, and the updates do not. Look at the optimizer, and at clipping."};
+    case kNotUpdated:
+      return {"update",
+              "Only one run has updated a parameter that this op reads. Is it missing from the other's optimizer?"};
+    case kUpdateLost:
+      return {"update_lost", "Most of the update is lost in rounding the parameters. Keep them in float32."};
+    case kBits: return {"bits", "This is the first tensor whose bits differ."};
+
+    case kUnexplained:
+      return {"unexplained",
+              fmt::format("The difference in {} is more than rounding explains, though no op could be shown to be at "
+                          "fault. This is the first op whose result is as far off. Look at what it reads: the fault "
+                          "may lie in a Triton kernel, an extension, NumPy, another rank or a choice such as argmax.",
+                          subject_text(divergence.consequences.at(0).subject))};
+    case kNotRecorded:
+      return {"not_recorded", fmt::format("The losses part in this step, whose ops are not in the recordings. To find "
+                                          "the line, record both runs with {}.",
+                                          steps_up_to(op.step))};
+    case kLoneNonFinite:
+      return {"nonfinite",
+              fmt::format("Only the {} has a harmful NaN or Inf in step {}. {} `opscope diagnose` tells its story.",
+                          side, divergence.own_finding->as<HarmfulNonFinite>().damage_step,
+                          wording_of(*divergence.own_finding).explanation)};
+    case kLoneCrash: {
+      const auto& crash = divergence.own_finding->as<Crash>();
+      return {"crash", fmt::format("Only the {} {}", side, crash_text(crash.cause, crash.end))};
+    }
+
+    case kInitialWeights:
+      return {"weights",
+              "The runs start from different weights. Load the same ones, or seed every rank alike before the model is "
+              "divided."};
+    case kBatchResults: return {"computation", batch_results("This op or one just before it may differ")};
+    case kBatchResultsOfRanks: return {"computation", batch_results("An all-reduce after this op may be missing")};
+    case kGradients: return {"gradient", gradients("This module or one after it may differ")};
+    case kGradientsOfRanks: return {"gradient", gradients("A reduction in backward may be missing")};
+    case kNonFiniteGradients:
+      return {"nonfinite",
+              "Only the candidate's gradients have a NaN or Inf. `opscope diagnose` says where it was born."};
+    case kUnreduced:
+      return {"unreduced",
+              "The ranks update this module with different gradients: an all-reduce is missing or bypassed, or a rank "
+              "changes them after it."};
+    case kAllGradientsScaled:
+      return {"gradient_scale",
+              scaled("A sum over ranks or micro-batches may stand for a mean, or the other way round.")};
+    case kSomeGradientsScaled:
+      return {"gradient_scale",
+              scaled("That holds for only some, so look for a factor or a reduction near this module.")};
+    case kFirstUpdate:
+      return {
+          "update",
+          "The gradients agree and the updates do not, as when the learning rate is scaled by the number of ranks."};
+    case kReplicaGradients:
+      return {"unreduced", replicas("they update with different gradients. An all-reduce is missing or bypassed, or a "
+                                    "rank changes them after it, as by clipping.")};
+    case kReplicaParameters:
+      return {"replicas", replicas("the same gradients leave them with different parameters, as with another learning "
+                                   "rate or a write on one rank.")};
+
+    case kNonFiniteInReference: return {"nonfinite", "The reference has NaN or Inf here, and the candidate has none."};
+    case kNonFiniteInCandidate:
+      return {"nonfinite", "The candidate has NaN or Inf here, where the reference is finite."};
+    case kFloat16Overflow:
+      return {"overflow", "The candidate has Inf here, where the reference is finite: float16 ends at 65504."};
+    case kFloat16Underflow:
+      return {"underflow", fmt::format("The values are too small for float16: the largest is {:.3g} in the reference.",
+                                       divergence.number)};
+    case kRandomDraws:
+      return {"random", "The op draws random numbers, and the runs drew different ones: check their seeds."};
+    case kInput:
+      return {"input", "An input already differs, and no op in the dump made it so: check the data and the weights."};
+    case kStatistics: break;
+  }
+  return {"values",
+          "This is the first output whose statistics differ by more than rounding explains. The cause is this op, its "
+          "data or weights, or an earlier change that statistics do not show."};
+}
+
+}  // namespace
+
+Wording wording(const OpSummary& op, const Divergence& divergence) {
+  auto [name, explanation] = name_and_explanation(op, divergence);
+  if (divergence.excuse == DivergenceExcuse::kFewUpdates)
+    explanation = "Few of this step's updates differ, as happens where a gradient is all rounding error.";
+  if (divergence.excuse == DivergenceExcuse::kCancellation)
+    explanation = "The difference is no larger than the rounding of the terms that sum to this gradient.";
+  return {.kind = name, .explanation = std::move(explanation)};
+}
+
+}  // namespace opscope::words

@@ -1,0 +1,43 @@
+#include "report/results/diagnosis_report.h"
+#include "report/results/finding_json.h"
+
+namespace opscope {
+namespace {
+
+constexpr std::string_view kHarmlessNames[] = {"loss_scale", "gradient_handled", "loss_dropped", "unfollowed",
+                                               "absorbed",   "uninitialized",    "deliberate"};
+constexpr std::string_view kIdleNames[] = {"not_trained", "unused", "target", "not_reached"};
+
+Json harmless_json(const Harmless& harmless) {
+  Json json{{"kind", harmless.is_nan ? "nan" : "inf"},
+            {"reason", kHarmlessNames[static_cast<std::size_t>(harmless.reason)]}};
+  json.update(json_of(harmless.place));
+  json["steps"] = harmless.steps;
+  return json;
+}
+
+Json idle_json(const IdleParameters& idle) {
+  return {{"reason", kIdleNames[static_cast<std::size_t>(idle.reason)]},
+          {"rank", idle.rank},
+          {"parameters", parameters_json(idle.names)},
+          {"cut", idle.cut ? json_of(*idle.cut) : Json()}};
+}
+
+}  // namespace
+
+std::string diagnosis_json(const Diagnosis& diagnosis) {
+  Json json{{"findings", Json::array()}, {"harmless", Json::array()}, {"without_gradient", Json::array()}};
+  for (const Finding& finding : diagnosis.findings) json["findings"].push_back(json_of(finding));
+  json["crash"] = diagnosis.crash ? json_of(*diagnosis.crash) : Json();
+  for (const IdleParameters& idle : diagnosis.idle) json["without_gradient"].push_back(idle_json(idle));
+  for (const Harmless& harmless : diagnosis.harmless) json["harmless"].push_back(harmless_json(harmless));
+  json["warnings"] = warning_texts(diagnosis);
+  json["verdict"] = diagnosis.has_findings() ? "found" : diagnosis.has_verdict() ? "clear" : "inconclusive";
+  json["partial"] = diagnosis.is_narrowed();
+  json["processes"] = diagnosis.processes;
+  json["steps"] = diagnosis.steps;
+  json["ops"] = diagnosis.ops;
+  return serialize(json, 2) + "\n";
+}
+
+}  // namespace opscope

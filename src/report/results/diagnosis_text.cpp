@@ -1,0 +1,140 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/selection.h"
+#include "report/op_text.h"
+#include "report/results/diagnosis_report.h"
+#include "report/text.h"
+#include "report/warning_text.h"
+
+namespace opscope {
+namespace {
+
+constexpr std::string_view kHarmlessReasons[] = {
+    "an overflow that a lower loss scale cures",
+    "the program repaired the gradient or skipped the update",
+    "it reached a loss that was never used for backward",
+    "the program read or kept it, and what it is used for cannot be seen",
+    "it reached no training loss, parameter or model output",
+    "uninitialised memory that was never used",
+    "written on purpose",
+};
+
+std::string harmless_text(const Diagnosis& diagnosis, Detail detail) {
+  if (diagnosis.harmless.empty()) return "";
+  const std::size_t most = detail == Detail::kEverything                         ? diagnosis.harmless.size()
+                           : diagnosis.first(FindingKind::kNonFinite) == nullptr ? 8
+                                                                                 : 0;
+  const std::string places = counted(diagnosis.harmless.size(), "line");
+  if (most == 0)
+    return fmt::format("\nIn earlier steps, {} made NaN or Inf without harm (--all lists them).\n", places);
+  std::string text = fmt::format("\n{} made NaN or Inf without {}:\n", places,
+                                 diagnosis.has_unfollowed_nan() ? "harm that could be seen" : "harm");
+  for (const Harmless& entry : std::span(diagnosis.harmless).first(std::min(most, diagnosis.harmless.size()))) {
+    text += fmt::format("  {}  {} from {} in {}: {}\n", location_text(entry.place), nan_or_inf(entry.is_nan),
+                        printable(short_op_name(entry.place.name)), list_steps(entry.steps),
+                        kHarmlessReasons[static_cast<std::size_t>(entry.reason)]);
+  }
+  return diagnosis.harmless.size() > most ? text + "  ... (--all lists the rest)\n" : text;
+}
+
+constexpr std::string_view kIdleReasons[] = {
+    "frozen, or in no optimizer that stepped",
+    "no loss depends on them",
+    "they only make targets, or are updated in another way",
+    "backward did not reach them",
+};
+
+std::string idle_text(const Diagnosis& diagnosis, Detail detail) {
+  std::size_t count = 0;
+  for (const IdleParameters& idle : diagnosis.idle) count += idle.names.size();
+  if (count == 0) return "";
+  std::string text = fmt::format("\n{} got no gradient, which seems to be meant", counted(count, "parameter"));
+  if (detail == Detail::kScreenful) return text + " (--all lists them).\n";
+  text += ":\n";
+  for (const IdleParameters& idle : diagnosis.idle) {
+    text += paragraph(
+        "  ", fmt::format("{}: {}{}", parameter_list(idle.names), kIdleReasons[static_cast<std::size_t>(idle.reason)],
+                          idle.cut ? "; cut off at " + location_text(*idle.cut) : ""));
+  }
+  return text;
+}
+
+// "The program raised ValueError in step 3, at train.py:7."
+std::string crash_line(const Finding& crash, bool with_rank) {
+  if (crash.op.stack.empty()) return headline(crash, with_rank) + ".\n";
+  return fmt::format("{}, {} {}.\n", headline(crash, with_rank), crash.op.id != 0 ? "after" : "at",
+                     location_text(crash.op));
+}
+
+// All but the first finding. Each part begins with an empty line.
+std::string later_findings(const Diagnosis& diagnosis, StoryStyle style) {
+  std::string damage;
+  std::string stories;
+  std::string others;
+  for (const Finding& finding : diagnosis.findings | std::views::drop(1)) {
+    const bool is_damage = finding.kind() == FindingKind::kNonFinite;
+    if (style.detail == Detail::kEverything || finding.kind() == FindingKind::kMissedCollective) {
+      stories += (is_damage ? "\nAlso: " : "\n") + story(finding, style);
+    } else {
+      (is_damage ? damage : others) +=
+          fmt::format("  {}: {}\n", location_text(finding.op), headline(finding, style.with_rank));
+    }
+  }
+  if (diagnosis.crash && diagnosis.first(FindingKind::kCrash) == nullptr)
+    stories += "\n" + crash_line(*diagnosis.crash, style.with_rank);
+  return (damage.empty() ? "" : "\nOther damage (--all tells each story):\n" + damage) + stories +
+         (others.empty() ? "" : "\nOther findings (--all tells each story):\n" + others);
+}
+
+std::string all_clear(const Diagnosis& diagnosis) {
+  if (diagnosis.is_blind) return "No verdict on NaN and Inf: the run's results have no statistics.";
+  return fmt::format("No harmful NaN or Inf {}({}{}{}).", diagnosis.is_narrowed() ? "in what could be checked " : "",
+                     diagnosis.steps == 0 ? "" : counted(diagnosis.steps, "step") + ", ", counted(diagnosis.ops, "op"),
+                     diagnosis.processes > 1 ? ", " + counted(diagnosis.processes, "process") : "");
+}
+
+std::string warnings_text(const Diagnosis& diagnosis) {
+  std::string text;
+  for (const std::string& warning : warning_texts(diagnosis)) text += paragraph("Note: ", warning + ".");
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> warning_texts(const Diagnosis& diagnosis) {
+  const std::vector<std::string> texts = warning_texts(diagnosis.warnings);
+  return diagnosis.processes > 1 ? fold_alike(texts) : texts;
+}
+
+std::string diagnosis_headline(const Diagnosis& diagnosis) {
+  return diagnosis.has_findings() ? headline(diagnosis.findings.front(), diagnosis.processes > 1)
+                                  : all_clear(diagnosis);
+}
+
+std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
+  const StoryStyle style{diagnosis.processes > 1, detail};
+  std::string text;
+  if (diagnosis.has_findings()) text = story(diagnosis.findings.front(), style) + later_findings(diagnosis, style);
+  if (diagnosis.first(FindingKind::kNonFinite) == nullptr)
+    text += fmt::format("{}{}\n", text.empty() ? "" : "\n", all_clear(diagnosis));
+  text += harmless_text(diagnosis, detail) + idle_text(diagnosis, detail);
+  return diagnosis.warnings.empty() ? text : text + "\n" + warnings_text(diagnosis);
+}
+
+std::string verdict_text(const Diagnosis& diagnosis) {
+  if (!diagnosis.has_findings()) return all_clear(diagnosis) + "\n" + warnings_text(diagnosis);
+  const Finding& finding = diagnosis.findings.front();
+  if (finding.kind() == FindingKind::kCrash) return crash_line(finding, diagnosis.processes > 1);
+  std::string text = diagnosis_headline(diagnosis) + "\n";
+  if (const SourceFrame* line = finding.op.line())
+    text += fmt::format("  {}  {}\n", location_text(*line), shortened(printable(line->source), 90));
+  text += paragraph("  ", wording_of(finding).explanation);
+  const auto* const error = std::get_if<BackwardError>(&finding.evidence);
+  if (error != nullptr && error->writer) text += fmt::format("  The write is at {}.\n", location_text(*error->writer));
+  return text;
+}
+
+}  // namespace opscope
