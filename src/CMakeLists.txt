@@ -45,8 +45,9 @@ opscope_folder(report/plan USES ${json})
 opscope_folder(report/results USES ${json})
 opscope_folder(report/table USES xlsxwriter)
 
+opscope_folder(live)
+
 opscope_folder(api USES ${json})
-opscope_folder(api/live)
 opscope_folder(api/plan)
 
 opscope_embed(opscope_plan_input plan/data plan/input/built_in.h opscope::plan::built_in_files)

@@ -8,9 +8,9 @@
 #include <algorithm>
 
 #include "analysis/vitals.h"
-#include "api/rank.h"
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/rank.h"
 #include "trace/own_files.h"
 
 namespace opscope {

@@ -8,10 +8,10 @@
 #include <fstream>
 #include <sstream>
 
-#include "api/rank.h"
 #include "base/error.h"
 #include "base/hashing.h"
 #include "base/process.h"
+#include "base/rank.h"
 #include "trace/folder.h"
 
 namespace opscope {

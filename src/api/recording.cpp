@@ -5,11 +5,11 @@
 
 #include "analysis/nonfinite/diagnose.h"
 #include "api/launch.h"
-#include "api/live/live.h"
-#include "api/rank.h"
 #include "api/version.h"
 #include "base/error.h"
+#include "base/rank.h"
 #include "base/secrets.h"
+#include "live/live.h"
 #include "record/core_table.h"
 #include "record/fatal_signals.h"
 #include "trace/folder.h"

@@ -83,4 +83,16 @@ std::string read_text_file(const std::filesystem::path& file, std::size_t most_b
   return text;
 }
 
+int write_all(int descriptor, std::string_view bytes, std::optional<std::uint64_t> offset) noexcept {
+  while (!bytes.empty()) {
+    const ssize_t written = offset ? ::pwrite(descriptor, bytes.data(), bytes.size(), static_cast<off_t>(*offset))
+                                   : ::write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return written < 0 ? errno : ENOSPC;
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+    if (offset) *offset += static_cast<std::uint64_t>(written);
+  }
+  return 0;
+}
+
 }  // namespace opscope

@@ -1,11 +1,13 @@
-// Reading a file whole, or its first bytes. Pipes and the files of /proc are read like any other.
+// Reading and writing, carried through to the end. Pipes and the files of /proc are read like any other.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace opscope {
 
@@ -19,5 +21,8 @@ std::optional<std::string> try_read_file(const std::filesystem::path& file, std:
 
 // For a file that people save: as UTF-8 without a byte order mark, from UTF-8 or UTF-16. Throws Error.
 std::string read_text_file(const std::filesystem::path& file, std::size_t most_bytes = kWholeFile);
+
+// Without an offset, at the descriptor's own position. Returns 0, or the number of the error.
+[[nodiscard]] int write_all(int descriptor, std::string_view bytes, std::optional<std::uint64_t> offset = {}) noexcept;
 
 }  // namespace opscope

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/files.h"
 
 namespace opscope {
 namespace {
@@ -41,6 +42,11 @@ int HeldFile::descriptor() {
   if (identity_of(again) == identity_) return number_ = again;
   ::close(again);
   throw Error(path_.string() + " has been replaced");
+}
+
+void HeldFile::write(std::string_view bytes, std::optional<std::uint64_t> offset) {
+  if (const int error = write_all(descriptor(), bytes, offset))
+    throw system_failure("cannot write " + path_.string(), error);
 }
 
 std::optional<HeldFile::Identity> HeldFile::identity_of(int number) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 namespace opscope {
@@ -21,6 +22,9 @@ class HeldFile {
 
   // To be used at once. Opens the file again if it was closed. Throws Error if it is gone or has been replaced.
   int descriptor();
+
+  // All of the bytes; without an offset, at the file's own position. Throws Error.
+  void write(std::string_view bytes, std::optional<std::uint64_t> offset = {});
 
   const std::filesystem::path& path() const { return path_; }
   void note_renamed(std::filesystem::path path) { path_ = std::move(path); }

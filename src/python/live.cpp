@@ -1,5 +1,5 @@
 // Graphs, the live log and the checker.
-#include "api/live/live.h"
+#include "live/live.h"
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
@@ -14,7 +14,7 @@
 #include <atomic>
 
 #include "api/graph.h"
-#include "api/live/dumps.h"
+#include "api/live_graphs.h"
 #include "api/recording.h"
 #include "api/show.h"
 #include "python/bindings.h"
@@ -41,7 +41,7 @@ int run_pending_call(void* function) {
 }
 
 // `function` is called on the main thread, at its next chance, and may raise.
-void on_checker_error(const nb::object& function) {
+void on_checker_error(const nb::typed<nb::callable, void()>& function) {
   live::on_error([object = function.inc_ref().ptr()] {
     if (!call_is_pending.exchange(true) && Py_AddPendingCall(run_pending_call, object) != 0) call_is_pending = false;
   });
@@ -68,14 +68,14 @@ void bind_graphs(nb::module_& module) {
       .value("BACKWARD", GraphView::kBackward);
   const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
   nb::class_<SequenceRange>(module, "Block").def(nb::init<std::uint32_t, std::uint64_t, std::uint64_t>());
-  nb::class_<live::Position>(module, "Position").def_ro("thread", &live::Position::thread);
-  module.def("position", live::position);
+  nb::class_<RecorderPosition>(module, "Position").def_ro("thread", &RecorderPosition::thread);
+  module.def("position", recorder_position);
   module.def("check_graph_file", check_graph_file);
   module.def("draw_graph", draw_graph, nb::arg("recording"), nb::arg("file"), nb::arg("view"), nb::arg("step").none(),
              nb::arg("rank").none(), nb::arg("modules"), nb::arg("around"), nb::arg("depth").none(),
              nb::arg("detail").none(), nb::arg("fold"), unlocked);
-  module.def("dump_forward", live::dump_forward, unlocked);
-  module.def("dump_backward", live::dump_backward, nb::arg(), nb::arg().none(), nb::arg(), unlocked);
+  module.def("dump_forward", dump_forward, unlocked);
+  module.def("dump_backward", dump_backward, nb::arg(), nb::arg().none(), nb::arg(), unlocked);
 }
 
 void bind_checker(nb::module_& module) {

@@ -10,8 +10,8 @@
 
 #include "api/destination.h"
 #include "api/dry_run.h"
-#include "api/rank.h"
 #include "base/log.h"
+#include "base/rank.h"
 #include "base/run_variable.h"
 #include "device/nvrtc.h"
 #include "python/bindings.h"

@@ -1,8 +1,7 @@
 # Built from the sources rather than against libopscope, so that `make sanitize-threads` need not build all of that.
 set(source ${PROJECT_SOURCE_DIR}/src)
 add_library(vitals_only SHARED
-  ${source}/base/error.cpp ${source}/base/held_file.cpp ${source}/base/log.cpp ${source}/base/process.cpp
-  ${source}/base/progress.cpp ${source}/base/secret_names.cpp ${source}/base/secrets.cpp
+  $<TARGET_OBJECTS:opscope_base>
   ${source}/trace/mapped_window.cpp
   ${source}/trace/block_reader.cpp ${source}/trace/block_writer.cpp ${source}/trace/folder.cpp
   ${source}/trace/record_file.cpp ${source}/trace/vitals_file.cpp ${source}/vitals/registry.cpp)

@@ -1,4 +1,4 @@
-#include "api/rank.h"
+#include "base/rank.h"
 
 #include <unistd.h>
 
@@ -17,8 +17,7 @@ std::atomic<pid_t> ranked_process = 0;  // a forked child is another rank, or no
 
 std::optional<std::uint32_t> number_from_environment(const char* name) {
   const char* const text = std::getenv(name);
-  const auto number = parse_number<std::uint64_t>(text == nullptr ? "" : text);
-  return number && *number <= UINT32_MAX ? std::optional(static_cast<std::uint32_t>(*number)) : std::nullopt;
+  return parse_number<std::uint32_t>(text == nullptr ? "" : text);
 }
 
 std::optional<std::uint32_t> rank_from_environment() {

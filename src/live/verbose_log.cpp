@@ -1,17 +1,18 @@
-#include "api/live/verbose_log.h"
+#include "live/verbose_log.h"
 
 #include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <ranges>
 
-#include "api/rank.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/numbers.h"
+#include "base/rank.h"
 #include "base/secrets.h"
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "digest/elements.h"
 #include "record/value_tracker.h"
@@ -34,11 +35,6 @@ constexpr std::string_view kComponents[] = {"opscope.forward", "opscope.backward
 
 bool fits(const std::string& pattern, std::string_view component) {
   return ::fnmatch(pattern.c_str(), std::string(component).c_str(), 0) == 0;
-}
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(' ')));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
 // The first elements in row-major order.
@@ -102,18 +98,14 @@ std::string node_text(const adapter::NodeRef& node) {
 
 VlogLevels parse_vlog_levels(std::string_view text) {
   VlogLevels levels;
-  for (std::size_t first = 0; first <= text.size();) {
-    const std::string_view entry = text.substr(first, text.find(',', first) - first);
-    first += entry.size() + 1;
+  for (const std::string& entry : split(text, ',')) {
     const auto equals = entry.rfind('=');
-    const std::string_view number = trimmed(entry.substr(equals + 1));
-    int level = 0;
-    const auto [stop, error] = std::from_chars(number.data(), number.data() + number.size(), level);
-    if (error != std::errc{} || stop != number.data() + number.size()) {
+    const auto level = parse_number<int>(trimmed(entry.substr(equals + 1)));
+    if (!level) {
       throw Error(
           fmt::format("'{}' gives no log level; write 3, or patterns with levels as in layers.3=3,softmax=5", entry));
     }
-    levels.emplace_back(equals == std::string_view::npos ? "*" : trimmed(entry.substr(0, equals)), level);
+    levels.emplace_back(equals == std::string_view::npos ? "*" : trimmed(entry.substr(0, equals)), *level);
   }
   VerboseLog().set_levels(levels);
   return levels;

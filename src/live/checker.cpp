@@ -1,11 +1,11 @@
-#include "api/live/checker.h"
+#include "live/checker.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "api/rank.h"
 #include "base/log.h"
+#include "base/rank.h"
 #include "report/checker_text.h"
 #include "report/graph/graph_report.h"
 #include "report/op_text.h"

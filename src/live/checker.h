@@ -4,9 +4,9 @@
 #include <string>
 #include <utility>
 
-#include "api/live/call.h"
-#include "api/live/live.h"
-#include "api/live/log_file.h"
+#include "live/call.h"
+#include "live/live.h"
+#include "live/log_file.h"
 
 namespace opscope::live {
 

@@ -1,12 +1,12 @@
-#include "api/live/log_file.h"
+#include "live/log_file.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <set>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 
 namespace opscope::live {
@@ -22,17 +22,16 @@ LogFile::LogFile(const std::filesystem::path& path) {
 }
 
 void LogFile::write(std::string_view text) {
-  if (has_failed_ || (!file_ && !is_standard_stream(STDERR_FILENO))) return;
+  if (has_failed_) return;
+  if (!file_) {
+    has_failed_ = is_standard_stream(STDERR_FILENO) && write_all(STDERR_FILENO, text) != 0;
+    return;
+  }
   try {
-    while (!text.empty()) {
-      const ssize_t written = ::write(file_ ? file_->descriptor() : STDERR_FILENO, text.data(), text.size());
-      if (written < 0 && errno == EINTR) continue;
-      if (written <= 0) throw Error(std::generic_category().message(written < 0 ? errno : ENOSPC));
-      text.remove_prefix(static_cast<std::size_t>(written));
-    }
+    file_->write(text);
   } catch (const Error& error) {
     has_failed_ = true;
-    if (file_) warn("nothing more is written to " + file_->path().string() + ": " + error.what());
+    warn(std::string(error.what()) + "; nothing more is written to it");
   }
 }
 

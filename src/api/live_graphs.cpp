@@ -1,4 +1,4 @@
-#include "api/live/dumps.h"
+#include "api/live_graphs.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,7 +13,7 @@
 #include "report/warning_text.h"
 #include "trace/trace_reader.h"
 
-namespace opscope::live {
+namespace opscope {
 namespace fs = std::filesystem;
 namespace {
 
@@ -24,9 +24,9 @@ struct Stretch {
   GraphRequest request;
 };
 
-Stretch read_since(const Position& start, GraphView view) {
+Stretch read_since(const RecorderPosition& start, GraphView view) {
   with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.wait_for_devices(); });
-  const Position end = position();
+  const RecorderPosition end = recorder_position();
   if (!is_recording()) throw Error("the recording has stopped");
   if (end.folder.empty()) throw Error("no op was recorded");
   // Another recording may have taken over in between.
@@ -48,8 +48,8 @@ std::string claim_prefix(const fs::path& folder, std::uint32_t rank) {
 
 }  // namespace
 
-Position position() {
-  Position found;
+RecorderPosition recorder_position() {
+  RecorderPosition found;
   with_recorder([&](Recorder& recorder, ThreadState& thread) {
     const TracePosition reached = recorder.commit_all();
     found = {recorder.folder(), reached, thread.ops.empty() ? 0 : thread.ops.front().record.thread};
@@ -57,7 +57,8 @@ Position position() {
   return found;
 }
 
-fs::path dump_backward(const Position& start, const std::optional<SequenceRange>& block, const fs::path& folder) {
+fs::path dump_backward(const RecorderPosition& start, const std::optional<SequenceRange>& block,
+                       const fs::path& folder) {
   auto [trace, request] = read_since(start, GraphView::kBackward);
   request.block = block;
   request.detail = GraphDetail::kOps;
@@ -72,9 +73,9 @@ fs::path dump_backward(const Position& start, const std::optional<SequenceRange>
   return prefix;
 }
 
-void dump_forward(const Position& start, const fs::path& file) {
+void dump_forward(const RecorderPosition& start, const fs::path& file) {
   const auto [trace, request] = read_since(start, GraphView::kForward);
   write_graph(build_graph(trace, request), file);
 }
 
-}  // namespace opscope::live
+}  // namespace opscope

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "api/live/call.h"
-#include "api/live/live.h"
-#include "api/live/log_file.h"
 #include "base/op_pattern.h"
+#include "live/call.h"
+#include "live/live.h"
+#include "live/log_file.h"
 
 namespace opscope::live {
 
