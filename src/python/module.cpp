@@ -1,4 +1,3 @@
-// python/opscope/_core.pyi describes this module.
 #include "api/version.h"
 #include "base/error.h"
 #include "base/utf8.h"

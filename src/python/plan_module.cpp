@@ -1,4 +1,3 @@
-// python/opscope/_plan_core.pyi describes this module.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
