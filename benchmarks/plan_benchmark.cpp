@@ -23,13 +23,13 @@ void screen(benchmark::State& state, Setup setup) {
   long layouts = 0;
   while (state.KeepRunning()) {
     CostModel costs(setup);
-    const auto screen_one = [&](const Layout& layout) {
+    const auto screen_one = [&](const ParallelLayout& layout) {
       benchmark::DoNotOptimize(costs.screen(layout));
       ++layouts;
     };
-    for (const Layout& division : space.divisions()) {
+    for (const ParallelLayout& division : space.divisions()) {
       space.for_each_family(division, ignored,
-                            [&](const Layout& family) { space.for_each_member(family, ignored, screen_one); });
+                            [&](const ParallelLayout& family) { space.for_each_member(family, ignored, screen_one); });
     }
   }
   state.SetItemsProcessed(layouts);

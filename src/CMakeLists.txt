@@ -2,7 +2,7 @@
 opscope_find(tsl-robin-map robin-map-dev)
 set(json nlohmann_json::nlohmann_json)
 
-opscope_folder(base USES PkgConfig::RE2)
+opscope_folder(base USES PkgConfig::RE2 PkgConfig::RapidJSON)
 opscope_folder(sandbox USES PkgConfig::RE2)
 opscope_folder(vitals)
 opscope_folder(ops)

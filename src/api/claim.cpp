@@ -5,10 +5,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <fstream>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/files.h"
 #include "base/process.h"
 
 namespace opscope {
@@ -42,8 +43,7 @@ Claim::Claim(const fs::path& recording, const Launch& launch)
     : file_(claim_path(recording, launch), O_RDWR | O_CREAT | O_TRUNC), owner_(::getpid()) {
   ::flock(file_.descriptor(), LOCK_EX);
   const std::string text = fmt::format("{}\n{}\n{} {}\n", launch.text(), host_name(), owner_, process_birth(owner_));
-  if (::write(file_.descriptor(), text.data(), text.size()) != std::ssize(text)) {
-    const int reason = errno;
+  if (const int reason = write_all(file_.descriptor(), text)) {
     ::unlink(file_.path().c_str());
     throw system_failure("cannot write in " + recording.string(), reason);
   }
@@ -59,7 +59,7 @@ std::vector<Claimant> live_claimants(const fs::path& recording) {
   for (const fs::directory_entry& entry : fs::directory_iterator(recording, ignored)) {
     if (!entry.path().filename().string().starts_with(kClaimPrefix)) continue;
     Claimant claimant{.file = entry.path()};
-    std::ifstream file(entry.path());
+    std::istringstream file(try_read_file(entry.path()).value_or(""));
     std::string launch;
     std::string birth;
     std::getline(std::getline(file, launch), claimant.host) >> claimant.process >> birth;

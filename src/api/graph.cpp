@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "api/diagnose.h"
 #include "api/graphviz.h"
 #include "api/output_file.h"
 #include "api/runs.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/suggest.h"
 #include "report/graph/graph_report.h"
@@ -24,9 +24,9 @@ constexpr std::string_view kExtensions[] = {".dot", ".svg", ".png", ".pdf", ".js
 // The user did not ask for this file, so it replaces only one of opscope's own.
 fs::path dot_file_beside(const fs::path& picture) {
   fs::path file = fs::path(picture).replace_extension(".dot");
-  std::string start(kDotHeader.size(), ' ');
-  std::ifstream(file).read(start.data(), static_cast<std::streamsize>(start.size()));
-  return !fs::exists(file) || start == kDotHeader ? file : fs::path(picture.string() + ".dot");
+  return !fs::exists(file) || try_read_file(file, kDotHeader.size()) == kDotHeader
+             ? file
+             : fs::path(picture.string() + ".dot");
 }
 
 void write_picture(const Graph& graph, const fs::path& file) {

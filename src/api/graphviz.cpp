@@ -10,6 +10,8 @@
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/files.h"
+#include "base/strings.h"
 #include "report/text.h"
 
 namespace opscope {
@@ -20,24 +22,12 @@ class MemoryFile {
  public:
   explicit MemoryFile(std::string_view bytes = {}) : file_(::memfd_create("opscope", MFD_CLOEXEC)) {
     if (!file_.is_open()) throw system_failure("cannot make a file for Graphviz", errno);
-    for (std::size_t done = 0; done < bytes.size();) {
-      const auto written = ::pwrite(file_.get(), bytes.data() + done, bytes.size() - done, static_cast<off_t>(done));
-      if (written < 0) throw system_failure("cannot hand the graph to Graphviz", errno);
-      done += static_cast<std::size_t>(written);
-    }
+    if (const int error = write_all(get(), bytes, 0)) throw system_failure("cannot hand the graph to Graphviz", error);
   }
 
   int get() const { return file_.get(); }
 
-  std::string read() const {
-    std::string bytes;
-    std::array<char, 1 << 16> block{};
-    for (ssize_t count = 0;
-         (count = ::pread(get(), block.data(), block.size(), static_cast<off_t>(bytes.size()))) > 0;) {
-      bytes.append(block.data(), static_cast<std::size_t>(count));
-    }
-    return bytes;
-  }
+  std::string read() const { return read_file(fmt::format("/proc/self/fd/{}", get())); }
 
  private:
   FileDescriptor file_;
@@ -69,9 +59,8 @@ std::string run_graphviz(std::string_view dot, const std::string& format) {
   std::string picture = output.read();
   if (status == 0 && !picture.empty()) return picture;
   const std::string said = errors.read();
-  throw Error(fmt::format("Graphviz failed: {}", said.empty()
-                                                     ? "it gave no reason"
-                                                     : shortened(printable(said.substr(0, said.find('\n'))), 200)));
+  throw Error(fmt::format("Graphviz failed: {}",
+                          said.empty() ? "it gave no reason" : shortened(printable(first_line(said)), 200)));
 }
 
 }  // namespace opscope

@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/hashing.h"
 #include "base/process.h"
 #include "base/rank.h"
@@ -90,9 +91,7 @@ Launch identify_launch(const Starter& starter) {
 }
 
 Launch launch_of(const std::filesystem::path& process_folder) {
-  std::string line;
-  std::getline(std::ifstream(launch_path(process_folder)), line);
-  return Launch::parse(line);
+  return Launch::parse(first_line_of(launch_path(process_folder)));
 }
 
 void note_launch_in(const std::filesystem::path& process_folder, std::string_view text) {

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/files.h"
 #include "trace/folder.h"
 #include "trace/vitals_file.h"
 
@@ -48,13 +49,9 @@ void replace_atomically(const fs::path& file, const std::function<void(const fs:
 void write_atomically(const std::string& path, std::string_view text) {
   replace_atomically(path, [&](const fs::path& draft) {
     const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    while (file.is_open() && !text.empty()) {
-      const ssize_t written = ::write(file.get(), text.data(), text.size());
-      if (written < 0) break;
-      text.remove_prefix(written);
-    }
-    if (!file.is_open() || !text.empty() || ::fsync(file.get()) != 0)
-      throw Error(std::generic_category().message(errno));
+    int error = file.is_open() ? write_all(file.get(), text) : errno;
+    if (error == 0 && ::fsync(file.get()) != 0) error = errno;
+    if (error != 0) throw Error(std::generic_category().message(error));
   });
 }
 

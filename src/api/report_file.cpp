@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 
-#include <fstream>
-
 #include "api/output_file.h"
 #include "api/report.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "report/html/page.h"
 
 namespace opscope {
@@ -13,9 +12,7 @@ namespace {
 
 bool is_report_or_empty(const fs::path& file) {
   std::error_code ignored;
-  std::string start(html::kPageStart.size(), ' ');
-  std::ifstream(file).read(start.data(), static_cast<std::streamsize>(start.size()));
-  return start == html::kPageStart || fs::is_empty(file, ignored);
+  return try_read_file(file, html::kPageStart.size()) == html::kPageStart || fs::is_empty(file, ignored);
 }
 
 }  // namespace

@@ -19,7 +19,10 @@ std::string read_file(const std::filesystem::path& file, std::size_t most_bytes 
 // For a file that need not be there.
 std::optional<std::string> try_read_file(const std::filesystem::path& file, std::size_t most_bytes = kWholeFile);
 
-// For a file that people save: as UTF-8 without a byte order mark, from UTF-8 or UTF-16. Throws Error.
+// Of a small file, without the line's end. Empty if the file cannot be read.
+std::string first_line_of(const std::filesystem::path& file);
+
+// For a file that people save: see decoded_text(). Throws Error.
 std::string read_text_file(const std::filesystem::path& file, std::size_t most_bytes = kWholeFile);
 
 // Without an offset, at the descriptor's own position. Returns 0, or the number of the error.

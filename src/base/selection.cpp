@@ -4,18 +4,16 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <charconv>
-#include <memory>
 
 #include "base/error.h"
+#include "base/numbers.h"
 
 namespace opscope {
 namespace {
 
 bool parse_step(std::string_view text, std::uint64_t& step) {
-  const char* end = std::to_address(text.end());
-  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, step);
-  return error == std::errc{} && stop == end && step != StepRange::kOpenEnd;
+  step = parse_number<std::uint64_t>(text).value_or(StepRange::kOpenEnd);
+  return step != StepRange::kOpenEnd;
 }
 
 bool any_match(const std::vector<std::string>& patterns, const std::vector<std::string>& names) {

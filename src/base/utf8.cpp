@@ -1,26 +1,17 @@
 #include "base/utf8.h"
 
 #include <fmt/core.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/stringbuffer.h>
 
 #include <algorithm>
-#include <bit>
-#include <cstdint>
 
 namespace opscope {
 
 std::size_t character_size(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return 1;
-  const auto size = static_cast<std::size_t>(std::countl_one(lead));
-  if (size < 2 || size > 4 || size > text.size()) return 0;
-  std::uint32_t code = lead & (0x7FU >> size);
-  for (const char byte : text.substr(1, size - 1)) {
-    if (!continues_character(byte)) return 0;
-    code = code << 6 | (byte & 0x3F);
-  }
-  constexpr std::uint32_t kLowest[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool is_banned = (code >= 0xD800 && code <= 0xDFFF) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
-  return code < kLowest[size] || is_banned ? 0 : size;
+  rapidjson::MemoryStream bytes(text.data(), text.size());
+  unsigned code = 0;
+  return rapidjson::UTF8<>::Decode(bytes, &code) && code != 0xFFFE && code != 0xFFFF ? bytes.Tell() : 0;
 }
 
 std::string valid_utf8(std::string_view text) {
@@ -33,6 +24,23 @@ std::string valid_utf8(std::string_view text) {
     text.remove_prefix(std::max<std::size_t>(size, 1));
   }
   return valid;
+}
+
+// ICU would do this too, but adds 33 MB to the wheel's libraries. RapidJSON is only headers.
+std::string decoded_text(std::string bytes) {
+  rapidjson::MemoryStream stream(bytes.data(), bytes.size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(stream);
+  if (input.GetType() == rapidjson::kUTF8) {
+    if (input.HasBOM()) bytes.erase(0, 3);
+    return bytes;
+  }
+  rapidjson::StringBuffer text;
+  // The stream reads one unit ahead, and gives zeros after its end.
+  while (input.Tell() < bytes.size() || input.Peek() != 0) {
+    if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input, text))
+      rapidjson::UTF8<>::Encode(text, 0xFFFD);
+  }
+  return bytes.assign(text.GetString(), text.GetSize());
 }
 
 }  // namespace opscope

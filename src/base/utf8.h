@@ -13,4 +13,8 @@ std::size_t character_size(std::string_view text);
 // With each byte that is no part of such a sequence written as an escape, like \xe9.
 std::string valid_utf8(std::string_view text);
 
+// A saved file's bytes as UTF-8 without a byte order mark, from UTF-8, UTF-16 or UTF-32. UTF-8 is not checked or
+// copied; in the others, what is no character becomes U+FFFD.
+std::string decoded_text(std::string bytes);
+
 }  // namespace opscope

@@ -4,11 +4,11 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <iostream>
 #include <utility>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/suggest.h"
 
 namespace opscope::cli {
@@ -17,12 +17,8 @@ namespace {
 template <class Number>
 Parser::Taker number_taker(std::optional<Number>& target, const std::string& names, const char* kind) {
   return [&target, names, kind](const std::string& text) {
-    Number number{};
-    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc{} || stop != text.data() + text.size()) {
-      throw Error(fmt::format("{} takes {}, not '{}'", names, kind, text));
-    }
-    target = number;
+    target = parse_number<Number>(text);
+    if (!target) throw Error(fmt::format("{} takes {}, not '{}'", names, kind, text));
   };
 }
 

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "api/plan/jobs.h"
+#include "base/strings.h"
 #include "cli/commands.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
@@ -58,7 +59,7 @@ void add_request_options(Parser& parser, plan::Request& request, Question questi
         const std::size_t equals = text.find('=');
         if (equals == std::string::npos)
           fail("--set takes TERM=FORMULA, such as matmul_efficiency=0.7, not '{}'", text);
-        const std::string name(plan::trimmed(text.substr(0, equals)));
+        const std::string name(trimmed(text.substr(0, equals)));
         request.overrides.push_back({name, text.substr(equals + 1), "--set " + name});
       },
       "Replace a term, a constant or a dimension of the model");

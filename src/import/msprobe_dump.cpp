@@ -1,10 +1,10 @@
 // msprobe's folders: DUMP/step<N>/rank<R>/dump.json, with proc<pid> for a process that has no rank.
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "base/error.h"
 #include "base/files.h"
+#include "base/numbers.h"
+#include "base/strings.h"
 #include "import/dumps.h"
 #include "import/msprobe_json.h"
 
@@ -16,18 +16,13 @@ using StepFiles = std::map<std::uint64_t, fs::path>;
 
 bool is_dump(const fs::path& file) {
   const std::string head = read_text_file(file, 1 << 16);
-  const auto has = [&](std::string_view key) { return head.find(key) != std::string::npos; };
-  const auto first = head.find_first_not_of(" \t\r\n");
-  return first != std::string::npos && head[first] == '{' && has("\"data\"") &&
-         (has("\"task\"") || has("\"input_args\""));
+  return trimmed(head).starts_with('{') && contains(head, "\"data\"") &&
+         (contains(head, "\"task\"") || contains(head, "\"input_args\""));
 }
 
 std::optional<std::uint32_t> number_in(const fs::path& folder, std::string_view prefix) {
   const std::string name = folder.filename().string();
-  std::uint32_t number = 0;
-  if (!name.starts_with(prefix)) return std::nullopt;
-  const auto [stop, error] = std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
-  return error == std::errc{} && stop == name.data() + name.size() ? std::optional(number) : std::nullopt;
+  return name.starts_with(prefix) ? parse_number<std::uint32_t>(name.substr(prefix.size())) : std::nullopt;
 }
 
 void list_dumps(const fs::path& folder, int levels, std::vector<fs::path>& files) {

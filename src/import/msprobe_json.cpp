@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/numbers.h"
 #include "import/msprobe_names.h"
 
 namespace opscope {
@@ -53,10 +53,7 @@ std::optional<double> number_of(const Json& object, const char* key) {
   if (found->is_number()) return found->get<double>();
   if (found->is_boolean()) return found->get<bool>() ? 1 : 0;
   if (!found->is_string()) return std::nullopt;
-  const auto& text = found->get_ref<const std::string&>();
-  double number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && stop == text.data() + text.size() ? std::optional(number) : std::nullopt;
+  return parse_number<double>(found->get_ref<const std::string&>());
 }
 
 // There are no counts: an extreme that is NaN or Inf proves one such element.

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <cctype>
-#include <charconv>
+#include "base/numbers.h"
+#include "base/strings.h"
 
 namespace opscope {
 namespace {
@@ -16,15 +16,11 @@ std::string_view take_until(std::string_view& text, std::string_view end) {
   return head;
 }
 
-bool is_number(std::string_view word) {
-  return !word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos;
-}
-
 CodeOwner owner_of(std::string_view file) {
   for (const std::string_view folder : {"/msprobe/", "/torch/", "/torch_npu/", "/mindspore/"}) {
     if (file.find(folder) != std::string_view::npos) return CodeOwner::kFramework;
   }
-  return file.find("-packages/") != std::string_view::npos ? CodeOwner::kLibrary : CodeOwner::kUser;
+  return contains(file, "-packages/") ? CodeOwner::kLibrary : CodeOwner::kUser;
 }
 
 }  // namespace
@@ -43,7 +39,7 @@ MsprobeKey parse_msprobe_key(std::string_view key) {
       result.forward_key.replace(static_cast<std::size_t>(word.data() - key.data()), word.size(), "forward");
     } else if (word == "parameters_grad") {
       result.is_backward = is_parameter_gradient = true;
-    } else if (word != "forward" && !is_number(word)) {
+    } else if (word != "forward" && !is_digits(word)) {
       break;
     }
     words.pop_back();
@@ -65,14 +61,13 @@ Frame parse_msprobe_frame(std::string_view text, TraceBuilder& builder) {
   const std::string_view file = take_until(text, ", line ");
   const std::string_view line = take_until(text, ", in ");
   Frame frame{.file = builder.text(file), .function = builder.text(take_until(text, ",")), .owner = owner_of(file)};
-  std::from_chars(line.data(), line.data() + line.size(), frame.line);
+  frame.line = leading_number<std::uint32_t>(line).value_or(0);
   frame.source = builder.text(text.substr(std::min(text.size(), text.find_first_not_of(" \r\n"))));
   return frame;
 }
 
 DType parse_msprobe_dtype(std::string name) {
-  name.erase(0, name.rfind('.') + 1);
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  name = lowered(name.substr(name.rfind('.') + 1));
   const auto* const found = std::ranges::find(kDTypeTraits, name, &DTypeTraits::name);
   return found == std::end(kDTypeTraits) ? DType::kOther : static_cast<DType>(found - kDTypeTraits);
 }

@@ -1,10 +1,11 @@
 #include "import/paddle_line.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
+#include "base/numbers.h"
+#include "base/strings.h"
 #include "import/trace_builder.h"
 
 namespace opscope {
@@ -15,8 +16,9 @@ constexpr auto kNowhere = std::string_view::npos;
 
 template <class Number>
 bool parse(std::string_view text, Number& number) {
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && stop == text.data() + text.size();
+  const auto parsed = parse_number<Number>(text);
+  number = parsed.value_or(number);
+  return parsed.has_value();
 }
 
 // Only what %e writes: "1.25" is the start of a number whose end, and so whose size, is lost.
@@ -28,10 +30,7 @@ bool parse_statistic(std::string_view text, double& number) {
 template <class Number>
 std::optional<Number> number_after(std::string_view text, std::string_view lead) {
   const auto at = text.find(lead);
-  if (at == kNowhere) return std::nullopt;
-  Number number = 0;
-  const auto result = std::from_chars(text.data() + at + lead.size(), text.data() + text.size(), number);
-  return result.ec == std::errc{} ? std::optional(number) : std::nullopt;
+  return at == kNowhere ? std::nullopt : leading_number<Number>(text.substr(at + lead.size()));
 }
 
 // mpirun writes "[1,3]<stdout>:", and other launchers "[rank3]:" or "[rank 3]".
@@ -104,7 +103,7 @@ bool parse_fields(std::string_view text, PaddleLine& line) {
 class OldFormat {
  public:
   std::optional<PaddleLine> read(std::string_view text) {
-    if (text.find(" idx:") != kNowhere) count_ = number_after<std::uint32_t>(text, "numel:").value_or(count_);
+    if (contains(text, " idx:")) count_ = number_after<std::uint32_t>(text, "numel:").value_or(count_);
     if (const auto at = text.find(", there has "); at != kNowhere) {
       nan_ += number_after<std::uint32_t>(text.substr(at), " has ").value_or(0);
       inf_ += number_after<std::uint32_t>(text.substr(at + 1), ",").value_or(0);
@@ -172,7 +171,7 @@ PaddleScan scan_paddle_log(std::string_view text, const std::function<void(const
     } else if (const auto old = old_format.read(line)) {
       count_and_visit(*old);
       scan.aborted = true;
-    } else if (line.find("There are NAN or INF") != kNowhere) {
+    } else if (contains(line, "There are NAN or INF")) {
       scan.aborted = true;
     }
   }

@@ -9,7 +9,6 @@
 #include "api/plan/jobs.h"
 #include "base/error.h"
 #include "base/utf8.h"
-#include "plan/input/text.h"
 
 namespace nb = nanobind;
 using namespace opscope::plan;

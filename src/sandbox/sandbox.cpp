@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 #include <array>
-#include <charconv>
 #include <csignal>
-#include <fstream>
 #include <sstream>
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/files.h"
+#include "base/numbers.h"
 #include "sandbox/supervisor.h"
 
 namespace opscope {
@@ -25,7 +25,7 @@ constexpr std::string_view kReady = "ready";
 
 // A store to memory is no system call.
 void refuse_writable_mappings(const SandboxRules& rules) {
-  std::ifstream maps("/proc/self/maps");
+  std::istringstream maps(read_file("/proc/self/maps"));
   for (std::string line; std::getline(maps, line);) {
     std::string range;
     std::string mode;
@@ -51,7 +51,7 @@ void send(int channel, std::string_view message) { ::send(channel, message.data(
 void close_all_but_errors_and(int channel) {
   std::vector<int> numbers;
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc/self/fd"))
-    numbers.push_back(std::stoi(entry.path().filename()));
+    numbers.push_back(parse_number<int>(entry.path().filename().string()).value_or(-1));
   for (const int number : numbers) {
     if (number != channel && number != STDERR_FILENO) ::close(number);
   }
@@ -98,9 +98,8 @@ void enter_sandbox(const SandboxRules& rules) {
   if (middle > 0) TEMP_FAILURE_RETRY(::waitpid(middle, nullptr, 0));
 
   std::string answer = receive(channel.get());
-  if (pid_t supervisor = 0;
-      std::from_chars(answer.data(), answer.data() + answer.size(), supervisor).ec == std::errc{}) {
-    ::prctl(PR_SET_PTRACER, supervisor);
+  if (const auto supervisor = parse_number<pid_t>(answer)) {
+    ::prctl(PR_SET_PTRACER, *supervisor);
     send(channel.get(), kReady);
     answer = receive(channel.get());
   }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/process.h"
 
 namespace opscope {
@@ -24,7 +25,7 @@ std::string Supervisor::attach(pid_t program) {
   if (!kCanFollowSystemCalls) return "only x86-64 is supported";
   for (bool has_found_more = true; std::exchange(has_found_more, false);) {
     for (const auto& entry : std::filesystem::directory_iterator("/proc/" + std::to_string(program) + "/task")) {
-      const pid_t id = std::stoi(entry.path().filename());
+      const pid_t id = parse_number<pid_t>(entry.path().filename().string()).value_or(0);
       if (threads_.contains(id)) continue;
       if (::ptrace(PTRACE_SEIZE, id, nullptr, kOptions) == 0) {
         tracee_of(id);

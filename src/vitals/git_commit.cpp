@@ -2,18 +2,13 @@
 
 #include <algorithm>
 #include <cctype>
-#include <fstream>
+#include <sstream>
+
+#include "base/files.h"
 
 namespace opscope {
 namespace fs = std::filesystem;
 namespace {
-
-std::string first_line(const fs::path& file) {
-  std::string line;
-  std::getline(std::ifstream(file), line);
-  if (line.ends_with('\r')) line.pop_back();
-  return line;
-}
 
 bool remove_prefix(std::string& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
@@ -25,15 +20,15 @@ fs::path git_folder_around(fs::path folder) {
   for (std::error_code ignored;; folder = folder.parent_path()) {
     if (fs::exists(folder / ".git" / "HEAD", ignored)) return folder / ".git";
     // In a worktree or a submodule, .git is a file that says where the folder is.
-    if (std::string link = first_line(folder / ".git"); remove_prefix(link, "gitdir: ")) return folder / link;
+    if (std::string link = first_line_of(folder / ".git"); remove_prefix(link, "gitdir: ")) return folder / link;
     if (!folder.has_relative_path()) return {};
   }
 }
 
 std::string resolve_branch(const fs::path& git_folder, const std::string& branch) {
-  const fs::path shared = git_folder / first_line(git_folder / "commondir");
-  if (std::string commit = first_line(shared / branch); !commit.empty()) return commit;
-  std::ifstream packed(shared / "packed-refs");
+  const fs::path shared = git_folder / first_line_of(git_folder / "commondir");
+  if (std::string commit = first_line_of(shared / branch); !commit.empty()) return commit;
+  std::istringstream packed(try_read_file(shared / "packed-refs").value_or(""));
   for (std::string line; std::getline(packed, line);) {
     if (line.ends_with(" " + branch)) return line.substr(0, line.find(' '));
   }
@@ -45,7 +40,7 @@ std::string resolve_branch(const fs::path& git_folder, const std::string& branch
 std::string git_commit(const fs::path& folder) {
   const fs::path git_folder = git_folder_around(folder);
   if (git_folder.empty()) return {};
-  std::string head = first_line(git_folder / "HEAD");
+  std::string head = first_line_of(git_folder / "HEAD");
   if (remove_prefix(head, "ref: ")) head = resolve_branch(git_folder, head);
   return std::ranges::all_of(head, [](unsigned char digit) { return std::isxdigit(digit) != 0; }) ? head : "";
 }

@@ -6,9 +6,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
+#include <sstream>
 #include <vector>
 
+#include "base/files.h"
 #include "base/process.h"
 #include "base/secrets.h"
 #include "vitals/git_commit.h"
@@ -65,7 +66,8 @@ std::string commit_of(const std::vector<std::string>& words, const fs::path& dir
 }
 
 std::string cpu_model() {
-  std::ifstream file("/proc/cpuinfo");
+  // Only its start, since the kernel takes time over each further core.
+  std::istringstream file(try_read_file("/proc/cpuinfo", 1024).value_or(""));
   for (std::string line; std::getline(file, line) && !line.empty();) {
     const auto colon = line.find(": ");
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);

@@ -1,10 +1,14 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "base/files.h"
+#include "base/numbers.h"
 #include "base/op_pattern.h"
 #include "base/selection.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "base/suggest.h"
+#include "base/utf8.h"
 
 namespace opscope {
 namespace {
@@ -18,6 +22,42 @@ TEST(StepRange, ReadsLikeAPythonSlice) {
   for (const char* bad : {"", "-1", "3:3", "5:2", "1:2:3", "1.5", "x", "18446744073709551615"}) {
     EXPECT_THROW(StepRange::parse(bad), Error) << bad;
   }
+}
+
+TEST(Numbers, AreReadWholeOrFromTheStart) {
+  EXPECT_EQ(parse_number<int>("-12"), -12);
+  EXPECT_EQ(parse_number<double>("1e-3"), 1e-3);
+  for (const char* bad : {"", " 1", "1 ", "1.5", "-1", "256"}) EXPECT_FALSE(parse_number<std::uint8_t>(bad)) << bad;
+  std::string_view text = "1.5GB";
+  EXPECT_EQ(take_number<double>(text), 1.5);
+  EXPECT_FALSE(take_number<double>(text));
+  EXPECT_EQ(text, "GB");
+}
+
+TEST(Text, IsDecodedAsItWasSaved) {
+  using namespace std::string_literals;
+  const std::string clean = "a=\xF0\x9F\x99\x82\0\xC3\xA9"s;
+  const std::string little = "a\0=\0\x3D\xD8\x42\xDE\0\0\xE9\0"s;
+  const std::string big = "\0a\0=\xD8\x3D\xDE\x42\0\0\0\xE9"s;
+  for (const std::string& saved : {clean, "\xEF\xBB\xBF" + clean, little, "\xFF\xFE" + little, big, "\xFE\xFF" + big})
+    EXPECT_EQ(decoded_text(saved), clean);
+  EXPECT_EQ(decoded_text(""), "");
+  EXPECT_EQ(decoded_text("caf\xE9"), "caf\xE9");
+  EXPECT_EQ(decoded_text(little.substr(0, 6)), "a=\xEF\xBF\xBD");
+}
+
+TEST(Text, WhatIsNoCharacterIsEscaped) {
+  EXPECT_EQ(valid_utf8("\xC3\xA9\xE9 \xC0\x80 \xED\xA0\x80 \xEF\xBF\xBF \xE2\x82"),
+            "\xC3\xA9"
+            R"(\xe9 \xc0\x80 \xed\xa0\x80 \xef\xbf\xbf \xe2\x82)");
+  EXPECT_EQ(xml_escaped(R"(<a b="&lt;">)"), "&lt;a b=&quot;&amp;lt;&quot;&gt;");
+}
+
+TEST(Files, AreReadWithoutASizeAndUpToALimit) {
+  EXPECT_TRUE(contains(read_file("/proc/self/status"), "\nPPid:"));
+  EXPECT_EQ(read_file("/dev/zero", 40000).size(), 40000);
+  EXPECT_FALSE(try_read_file("/proc/self"));
+  EXPECT_THROW(read_file("/proc/self/absent"), Error);
 }
 
 TEST(OpPattern, EveryTermMustFit) {

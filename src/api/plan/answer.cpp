@@ -4,34 +4,40 @@
 #include <filesystem>
 
 #include "api/output_file.h"
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "plan/format.h"
-#include "plan/input/text.h"
 
 namespace opscope::plan {
 namespace {
 
 struct Ending {
   std::string_view ending;
-  std::string_view format;
+  Format format;
 };
 
 // The first that matches, and that the answer has.
-constexpr Ending kEndings[] = {{".trace.json", "perfetto"},
-                               {".json", "layers"},
-                               {".json", "json"},
-                               {".csv", "csv"},
-                               {".svg", "svg"},
-                               {".html", "html"},
-                               {".sh", "megatron"},
-                               {".toml", "torchtitan"},
-                               {".yaml", "overrides"},
-                               {".yml", "overrides"},
-                               {".yaml", "mindformers"},
-                               {".yml", "mindformers"},
-                               {".txt", "text"}};
+constexpr Ending kEndings[] = {{".trace.json", Format::kPerfetto},
+                               {".json", Format::kLayers},
+                               {".json", Format::kJson},
+                               {".csv", Format::kCsv},
+                               {".svg", Format::kSvg},
+                               {".html", Format::kHtml},
+                               {".sh", Format::kMegatron},
+                               {".toml", Format::kTorchtitan},
+                               {".yaml", Format::kOverrides},
+                               {".yml", Format::kOverrides},
+                               {".yaml", Format::kMindformers},
+                               {".yml", Format::kMindformers},
+                               {".txt", Format::kText}};
 
 }  // namespace
+
+std::string_view name_of(Format format) {
+  constexpr std::string_view kNames[] = {"text",     "json",       "csv",         "svg",    "html",      "perfetto",
+                                         "megatron", "torchtitan", "mindformers", "layers", "overrides", "description"};
+  return kNames[static_cast<std::size_t>(format)];
+}
 
 void check_answer_file(const std::string& path, const std::vector<std::string>& inputs, bool overwrite,
                        std::string_view overwrite_option) {
@@ -47,10 +53,14 @@ void check_answer_file(const std::string& path, const std::vector<std::string>& 
     fail("{} exists; {} replaces it", path, overwrite_option);
 }
 
+bool Answer::has(Format format) const {
+  return std::ranges::any_of(formats, [&](const auto& entry) { return entry.first == format; });
+}
+
 std::string Answer::render(std::string_view format) const {
   std::vector<std::string_view> names;
-  for (const auto& [name, writer] : formats) {
-    if (names.emplace_back(name) == format) return writer();
+  for (const auto& [known, writer] : formats) {
+    if (names.emplace_back(name_of(known)) == format) return writer();
   }
   if (!is_positive && explain == nullptr) fail("there is no plan to write as '{}'", format);
   fail("this result cannot be written as '{}'; {}", format, suggest(format, names));
@@ -59,12 +69,12 @@ std::string Answer::render(std::string_view format) const {
 void Answer::save(const std::string& path, bool overwrite, std::string_view overwrite_option) const {
   std::vector<std::string> known;
   for (const auto& [ending, format] : kEndings) {
-    if (std::ranges::count(formats, format, [](const auto& entry) { return entry.first; }) == 0) continue;
+    if (!has(format)) continue;
     if (lowered(path).ends_with(ending)) {
       check_answer_file(path, inputs, overwrite, overwrite_option);
-      return write_atomically(path, render(format));
+      return write_atomically(path, render(name_of(format)));
     }
-    known.push_back(fmt::format("{} ({})", ending, format));
+    known.push_back(fmt::format("{} ({})", ending, name_of(format)));
   }
   fail("cannot write {}: {}the file's name must end in one of {}", path,
        is_positive || explain ? "" : "there is no plan, so ", joined(known, ", "));

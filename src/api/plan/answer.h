@@ -9,11 +9,28 @@
 
 namespace opscope::plan {
 
+enum class Format {
+  kText,
+  kJson,
+  kCsv,
+  kSvg,
+  kHtml,
+  kPerfetto,
+  kMegatron,
+  kTorchtitan,
+  kMindformers,
+  kLayers,
+  kOverrides,
+  kDescription
+};
+
+// As `--format` takes it.
+std::string_view name_of(Format format);
+
 struct Answer {
   using Writer = std::function<std::string()>;
 
-  // From text, json, csv, svg, html, perfetto, megatron, torchtitan, mindformers, layers and overrides.
-  std::vector<std::pair<std::string_view, Writer>> formats;
+  std::vector<std::pair<Format, Writer>> formats;
   bool is_positive = true;          // it fits, or every figure is determined
   std::vector<std::string> inputs;  // files that must not be overwritten
   std::vector<Answer> estimates;    // of a search, the plans or else the nearest miss; of a balanced model, its plan
@@ -21,6 +38,7 @@ struct Answer {
   // Of an estimate: one term, or `all`. A stage below 0 means the one that matters for the term.
   std::function<Answer(const std::string& term, int stage)> explain;
 
+  bool has(Format format) const;
   std::string render(std::string_view format) const;
 
   // In the format that the file's ending names. The file appears whole or not at all.

@@ -4,11 +4,13 @@
 #include <memory>
 
 #include "api/plan/recorded_layers.h"
+#include "base/strings.h"
 #include "plan/balance/files.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
 #include "report/html/plan_page.h"
 #include "report/plan/launch.h"
+#include "report/plan/layer_description.h"
 #include "report/plan/pictures.h"
 #include "report/plan/results.h"
 
@@ -29,15 +31,14 @@ SharedSubject subject_of(const Request& request, Setup setup, CostModel& costs) 
 
 void add_pictures(Answer& answer, Scene drawn) {
   const auto scene = shared(std::move(drawn));
-  answer.formats.emplace_back("svg", [=] { return timeline_svg(*scene); });
-  answer.formats.emplace_back("perfetto", [=] { return perfetto_trace(*scene); });
+  answer.formats.emplace_back(Format::kSvg, [=] { return timeline_svg(*scene); });
+  answer.formats.emplace_back(Format::kPerfetto, [=] { return perfetto_trace(*scene); });
 }
 
 // The formats of `other` that the answer does not have itself.
 void inherit_formats(Answer& answer, const Answer& other) {
   for (const auto& format : other.formats) {
-    if (std::ranges::count(answer.formats, format.first, [](const auto& own) { return own.first; }) == 0)
-      answer.formats.push_back(format);
+    if (!answer.has(format.first)) answer.formats.push_back(format);
   }
 }
 
@@ -46,11 +47,12 @@ Answer explained(const Subject& subject, const Estimate& estimate, const std::st
   Answer answer{.inputs = inputs_of(subject.request)};
   if (term == "all") {
     const auto terms = shared(all_terms(costs, estimate, stage));
-    answer.formats = {{"text", [=] { return terms_text(*terms); }}, {"json", [=] { return terms_json(*terms); }}};
+    answer.formats = {{Format::kText, [=] { return terms_text(*terms); }},
+                      {Format::kJson, [=] { return terms_json(*terms); }}};
   } else {
     const auto result = shared(explain(costs, estimate, term, stage));
-    answer.formats = {{"text", [=] { return explanation_text(*result); }},
-                      {"json", [=] { return explanation_json(*result); }}};
+    answer.formats = {{Format::kText, [=] { return explanation_text(*result); }},
+                      {Format::kJson, [=] { return explanation_json(*result); }}};
   }
   return answer;
 }
@@ -59,13 +61,13 @@ Answer answer_of(const SharedSubject& subject, Estimate result) {
   const auto estimate = shared(std::move(result));
   Answer answer{.is_positive = estimate->fits(), .inputs = inputs_of(subject->request)};
   answer.formats = {
-      {"text", [=] { return estimate_text(*subject, *estimate); }},
-      {"json", [=] { return estimate_json(*subject, *estimate); }},
-      {"csv", [=] { return estimates_csv(*subject, {estimate.get(), 1}); }},
-      {"html", [=] { return html::estimates_page(estimate_text(*subject, *estimate), {estimate.get(), 1}); }},
-      {"megatron", [=] { return megatron_arguments(subject->setup.model, *estimate); }},
-      {"torchtitan", [=] { return torchtitan_toml(subject->setup.model, *estimate); }},
-      {"mindformers", [=] { return mindformers_yaml(subject->setup.model, *estimate); }}};
+      {Format::kText, [=] { return estimate_text(*subject, *estimate); }},
+      {Format::kJson, [=] { return estimate_json(*subject, *estimate); }},
+      {Format::kCsv, [=] { return estimates_csv(*subject, {estimate.get(), 1}); }},
+      {Format::kHtml, [=] { return html::estimates_page(estimate_text(*subject, *estimate), {estimate.get(), 1}); }},
+      {Format::kMegatron, [=] { return megatron_arguments(subject->setup.model, *estimate); }},
+      {Format::kTorchtitan, [=] { return torchtitan_toml(subject->setup.model, *estimate); }},
+      {Format::kMindformers, [=] { return mindformers_yaml(subject->setup.model, *estimate); }}};
   add_pictures(answer, scene_of(subject->setup.model.name, *estimate));
   answer.explain = [=](const std::string& term, int stage) { return explained(*subject, *estimate, term, stage); };
   return answer;
@@ -73,9 +75,9 @@ Answer answer_of(const SharedSubject& subject, Estimate result) {
 
 Answer answer_of(Calibration result, std::vector<std::string> inputs) {
   const auto calibration = shared(std::move(result));
-  return {.formats = {{"text", [=] { return calibration_text(*calibration); }},
-                      {"json", [=] { return calibration_json(*calibration); }},
-                      {"overrides", [=] { return calibration_overrides(*calibration); }}},
+  return {.formats = {{Format::kText, [=] { return calibration_text(*calibration); }},
+                      {Format::kJson, [=] { return calibration_json(*calibration); }},
+                      {Format::kOverrides, [=] { return calibration_overrides(*calibration); }}},
           .inputs = std::move(inputs)};
 }
 
@@ -83,31 +85,31 @@ Answer answer_of(const std::string& name, const SharedSubject& subject, ModelBal
   const auto result = shared(std::move(balanced));
   const std::optional<Replay>& plan = result->balance.plan;
   Answer answer{.is_positive = plan && plan->fits};
-  answer.formats = {{"text", [=] { return balance_text(name, subject.get(), *result); }},
-                    {"json", [=] { return balance_json(subject.get(), *result); }}};
+  answer.formats = {{Format::kText, [=] { return balance_text(name, subject.get(), *result); }},
+                    {Format::kJson, [=] { return balance_json(subject.get(), *result); }}};
   answer.formats.emplace_back(
-      "html", [=] { return html::balance_page(balance_text(name, subject.get(), *result), result->balance); });
+      Format::kHtml, [=] { return html::balance_page(balance_text(name, subject.get(), *result), result->balance); });
   if (const std::optional<Estimate>& estimate = result->estimate; estimate) {
     inherit_formats(answer, answer.estimates.emplace_back(answer_of(subject, *estimate)));
   } else if (plan) {
     add_pictures(answer, scene_of(name, result->balance.problem, *plan));
     const Placement placement = plan->placement;
-    answer.formats.emplace_back("megatron", [=] { return megatron_arguments(result->balance.problem, placement); });
-    answer.formats.emplace_back("mindformers", [=] { return mindformers_yaml(result->balance.problem, placement); });
+    answer.formats.emplace_back(Format::kMegatron,
+                                [=] { return megatron_arguments(result->balance.problem, placement); });
+    answer.formats.emplace_back(Format::kMindformers,
+                                [=] { return mindformers_yaml(result->balance.problem, placement); });
   }
   return answer;
 }
 
-std::optional<Node> layer_description(const std::string& source) {
+std::optional<LayerDescription> written_layers(const std::string& source) {
   const bool is_inline = is_json_text(source);
   if (!is_inline && !is_file(source)) return std::nullopt;
   const std::string text = is_inline ? source : read_text(source);
-  if (text.find("memory_usage") != std::string::npos)
-    fail("{} is a dry run; --fit makes a layer description of it", source);
+  if (contains(text, "memory_usage")) fail("{} is a dry run; --fit makes a layer description of it", source);
   const std::string words = lowered(text);
-  if (words.find("layers_description") == std::string::npos && words.find("nb_layer") == std::string::npos)
-    return std::nullopt;
-  return parse_document(text, is_inline ? "the given dictionary" : source);
+  if (!contains(words, "layers_description") && !contains(words, "nb_layer")) return std::nullopt;
+  return read_description(parse_document(text, is_inline ? "the given dictionary" : source));
 }
 
 // The command calls pp and vpp by other names.
@@ -115,14 +117,14 @@ std::string balance_flag(std::string_view name) {
   return name == "pp" ? "--stages" : name == "vpp" ? "--chunks" : flag_of(name);
 }
 
-Problem described_problem(const Node& description, const Request& request, const BalanceOptions& options) {
-  Problem problem{.layers = read_layers(description), .send = options.send_time};
+Problem described_problem(const LayerDescription& description, const Request& request, const BalanceOptions& options) {
+  Problem problem{.layers = layers_of(description), .send = options.send_time};
   if (!request.overrides.empty() || !request.override_files.empty())
     fail("overrides apply to a model, not to a layer description");
   for (const std::string_view name : {"pp", "micro_batches", "memory"}) {
     if (!request.settings.contains(name)) fail("a layer description needs {}", balance_flag(name));
   }
-  Layout layout;
+  ParallelLayout layout;
   for (const auto& [name, text] : request.settings) {
     if (name == "memory") {
       problem.budget = parse_memory(text, "--memory", kMiB) / kMiB;
@@ -157,7 +159,7 @@ Answer balance_of_model(Request request, const BalanceOptions& options) {
     keeps_recompute |= name.starts_with("recompute");
   }
   Setup setup = read_setup(request);
-  Layout layout = stated_layout(setup);
+  ParallelLayout layout = stated_layout(setup);
   CostModel costs(setup);
   ModelBalance result = options.plan.empty() ? balance_model(costs, setup, layout, keeps_recompute, Effort::kThorough)
                                              : score_model(costs, setup, layout, read_document(options.plan));
@@ -178,7 +180,7 @@ std::vector<std::string> inputs_of(const Request& request) {
 
 Answer estimate_job(const Request& request) {
   Setup setup = read_setup(request);
-  const Layout layout = stated_layout(setup);
+  const ParallelLayout layout = stated_layout(setup);
   CostModel costs(setup);
   Estimate estimate = costs.estimate(layout, stated_placement(setup, layout));
   return answer_of(subject_of(request, std::move(setup), costs), std::move(estimate));
@@ -190,10 +192,10 @@ Answer search_job(const Request& request, const SearchOptions& options) {
   CostModel costs(setup);
   const SharedSubject subject = subject_of(request, std::move(setup), costs);
   Answer answer{.is_positive = !ranking->plans.empty(), .inputs = inputs_of(request)};
-  answer.formats = {{"text", [=] { return ranking_text(*subject, *ranking); }},
-                    {"json", [=] { return ranking_json(*subject, *ranking); }},
-                    {"csv", [=] { return estimates_csv(*subject, ranking->plans); }}};
-  answer.formats.emplace_back("html", [=] {
+  answer.formats = {{Format::kText, [=] { return ranking_text(*subject, *ranking); }},
+                    {Format::kJson, [=] { return ranking_json(*subject, *ranking); }},
+                    {Format::kCsv, [=] { return estimates_csv(*subject, ranking->plans); }}};
+  answer.formats.emplace_back(Format::kHtml, [=] {
     const std::optional<Estimate>& nearest = ranking->nearest;
     return html::estimates_page(ranking_text(*subject, *ranking), ranking->plans.empty() && nearest
                                                                       ? std::span(&*nearest, 1)
@@ -218,13 +220,15 @@ Answer balance_job(const Request& request, const BalanceOptions& options) {
   const bool is_time = options.send_time >= 0 && options.send_time < 1e15;
   if (!is_time) fail("--send-time takes a time from 0 up");
   Answer answer;
-  const std::optional<std::string> recorded = recorded_layers(request.model);
-  if (const std::optional<Node> description = layer_description(recorded.value_or(request.model))) {
+  const std::optional<LayerDescription> recorded = recorded_layers(request.model);
+  if (const auto description = recorded ? recorded : written_layers(request.model)) {
     const Problem problem = described_problem(*description, request, options);
     Balance result =
         options.plan.empty() ? balance(problem) : score(problem, read_placement(read_document(options.plan), problem));
-    answer = answer_of(description->text_or({"name"}, "layers"), nullptr, {std::move(result)});
-    if (recorded) answer.formats.emplace_back("description", [text = *recorded] { return text; });
+    answer = answer_of(description->name, nullptr, {std::move(result)});
+    if (recorded)
+      answer.formats.emplace_back(Format::kDescription,
+                                  [layers = *recorded] { return layer_description_json(layers); });
   } else {
     answer = balance_of_model(request, options);
   }
@@ -236,9 +240,9 @@ Answer balance_job(const Request& request, const BalanceOptions& options) {
 Answer fit_memory_job(const std::vector<std::string>& dry_runs) {
   if (dry_runs.empty()) fail("there is no dry run to fit");
   const auto fit = shared(fit_memory(dry_runs));
-  return {.formats = {{"text", [=] { return memory_fit_text(*fit); }},
-                      {"json", [=] { return memory_fit_json(*fit); }},
-                      {"layers", [=] { return fitted_layers_json(*fit); }}},
+  return {.formats = {{Format::kText, [=] { return memory_fit_text(*fit); }},
+                      {Format::kJson, [=] { return memory_fit_json(*fit); }},
+                      {Format::kLayers, [=] { return fitted_layers_json(*fit); }}},
           .is_positive = fit->is_determined(),
           .inputs = dry_runs};
 }

@@ -9,32 +9,27 @@
 namespace opscope::plan {
 namespace {
 
-constexpr int kMostLayers = 4096;
-
-LayerKind read_kind(const Node& entry) {
+DescribedKind read_kind(const DocumentNode& entry) {
+  const DocumentNode& place = entry.at({"type"});
+  DescribedKind kind{
+      .place = static_cast<DescribedKind::Place>(parse_choice(place.text(), place.place, DescribedKind::kPlaceNames))};
   std::vector<std::string_view> keys = {"name",         "type",     "model_name",      "time",
                                         "forward_time", "nb_layer", "memory_parameter"};
   for (const RecomputeKeys& type : kRecomputeKeys) keys.insert(keys.end(), {type.memory, type.coefficient, type.time});
   entry.allow_only(keys);
-  const Node& count = entry.at({"nb_layer"});
-  LayerKind kind{entry.text_or({"name", "type"}, ""), parse_integer(count.text(), count.place, 1, kMostLayers),
-                 entry.at({"memory_parameter"}).megabytes()};
-  const double forward = entry.at({"forward_time", "time"}).number();
-  std::array<double, kRecomputeTypes.size()> backward{};
+  const DocumentNode& count = entry.at({"nb_layer"});
+  kind.name = entry.text_or({"name", "type"}, "");
+  kind.count = parse_integer(count.text(), count.place, 1, kMostDescribedLayers);
+  kind.lasting_memory = entry.at({"memory_parameter"}).megabytes();
+  kind.forward = entry.at({"forward_time", "time"}).number();
   for (const Recompute type : kRecomputeTypes) {
     const RecomputeKeys& key = kRecomputeKeys[type];
-    backward[type] =
-        entry.number_or({key.time}, 2 * forward * (1 + entry.number_or({key.coefficient}, key.usual_coefficient)));
+    const double coefficient = entry.number_or({key.coefficient}, key.usual_coefficient);
+    kind.backward[type] = entry.number_or({key.time}, backward_time(kind.forward, coefficient));
+    if (const DocumentNode* const saved = entry.find({key.memory})) kind.activations[type] = saved->megabytes();
   }
-  for (const Recompute type : kRecomputeTypes) {
-    if (const Node* const saved = entry.find({kRecomputeKeys[type].memory})) {
-      kind.costs[type] = {forward, backward[kNone], std::ranges::min(backward) / 2, backward[type] - backward[kNone],
-                          saved->megabytes()};
-    } else if (type == kNone && lowered(entry.at({"type"}).text()) != "body") {
-      kind.costs[type] = {forward, backward[kNone], backward[kNone] / 2};
-    }
-  }
-  if (std::ranges::none_of(kind.costs, &std::optional<CellCost>::has_value))
+  if (kind.place == DescribedKind::Place::kBody &&
+      std::ranges::none_of(kind.activations, &std::optional<double>::has_value))
     entry.refuse("'memory_activation' is missing");
   return kind;
 }
@@ -55,8 +50,8 @@ Placement spread_over_kinds(const Placement& by_type, const Layers& layers) {
   return placement;
 }
 
-void read_matrices(const Node& plan, const Pipeline& pipeline, int kind, Placement& placement) {
-  for (const Node& matrix : plan.entries()) {
+void read_matrices(const DocumentNode& plan, const Pipeline& pipeline, int kind, Placement& placement) {
+  for (const DocumentNode& matrix : plan.entries()) {
     const Recompute type = kRecomputeTypes[parse_choice(matrix.key, matrix.place, kRecomputeNames)];
     const std::vector<int> counts = numbers_by_cell(matrix, pipeline.stages, pipeline.chunks);
     if (std::ranges::min(counts) < 0) matrix.refuse("a number of layers cannot be negative");
@@ -68,28 +63,23 @@ void read_matrices(const Node& plan, const Pipeline& pipeline, int kind, Placeme
 
 }  // namespace
 
-Layers read_layers(const Node& root) {
-  constexpr std::array<std::string_view, 3> kTypes = {"HEAD", "BODY", "TAIL"};
-  const Node* const constant = root.find({"constant_memory"});
-  Layers layers{.constant_memory = constant != nullptr ? constant->megabytes() : 0};
-  const Node& entries = root.at({"layers_description"});
-  for (const Node& entry : entries.list()) {
-    const Node& type = entry.at({"type"});
-    const std::string_view place = kTypes[parse_choice(type.text(), type.place, kTypes)];
-    LayerKind kind = read_kind(entry);
-    if (place == "BODY") {
-      layers.kinds.push_back(std::move(kind));
-    } else {
-      (place == "HEAD" ? layers.head : layers.tail).add(kind.costs[kNone].value_or(CellCost{}), kind.count);
-      (place == "HEAD" ? layers.head_memory : layers.tail_memory) += kind.count * kind.memory;
-    }
-    if (layers.count() > kMostLayers) entries.refuse(fmt::format("there can be at most {} layers", kMostLayers));
+LayerDescription read_description(const DocumentNode& root) {
+  const DocumentNode* const constant = root.find({"constant_memory"});
+  LayerDescription description{.name = root.text_or({"name"}, "layers"),
+                               .constant_memory = constant != nullptr ? constant->megabytes() : 0};
+  const DocumentNode& entries = root.at({"layers_description"});
+  int body_layers = 0;
+  for (const DocumentNode& entry : entries.list()) {
+    const DescribedKind& kind = description.kinds.emplace_back(read_kind(entry));
+    if (kind.place == DescribedKind::Place::kBody) body_layers += kind.count;
+    if (body_layers > kMostDescribedLayers)
+      entries.refuse(fmt::format("there can be at most {} layers", kMostDescribedLayers));
   }
-  if (layers.kinds.empty()) entries.refuse("no layer has the type BODY");
-  return layers;
+  if (body_layers == 0) entries.refuse("no layer has the type BODY");
+  return description;
 }
 
-Placement typed_layers(const Node& recompute_config, const std::vector<int>& layers, int stages) {
+Placement typed_layers(const DocumentNode& recompute_config, const std::vector<int>& layers, int stages) {
   const std::vector<int> full = recomputed_by_cell(recompute_config.find({"recompute"}), layers, stages);
   const std::vector<int> selective = recomputed_by_cell(recompute_config.find({"select_recompute"}), layers, stages);
   const std::vector<int> communication =
@@ -107,24 +97,24 @@ Placement typed_layers(const Node& recompute_config, const std::vector<int>& lay
   return placement;
 }
 
-Placement read_placement(const Node& root, const Problem& problem) {
+Placement read_placement(const DocumentNode& root, const Problem& problem) {
   const Pipeline& pipeline = problem.pipeline;
   const int kinds = static_cast<int>(problem.layers.kinds.size());
-  if (const Node* const each = root.find({"kinds"})) {
+  if (const DocumentNode* const each = root.find({"kinds"})) {
     if (std::ssize(each->list()) != kinds) each->refuse(fmt::format("expected {} kinds of layer", kinds));
     Placement placement(pipeline.cells(), kinds);
     for (int kind = 0; kind < kinds; ++kind)
       read_matrices(each->children[kind].at({"plan"}), pipeline, kind, placement);
     return placement;
   }
-  if (const Node* const plan = root.find({"plan"})) {
+  if (const DocumentNode* const plan = root.find({"plan"})) {
     Placement by_type(pipeline.cells(), 1);
     read_matrices(*plan, pipeline, 0, by_type);
     return spread_over_kinds(by_type, problem.layers);
   }
-  const Node* const model = root.find({"model"});
-  const Node& offset = (model != nullptr ? model->at({"model_config"}) : root).at({"offset"});
-  const Node* const nested = root.find({"recompute_config"});
+  const DocumentNode* const model = root.find({"model"});
+  const DocumentNode& offset = (model != nullptr ? model->at({"model_config"}) : root).at({"offset"});
+  const DocumentNode* const nested = root.find({"recompute_config"});
   const std::vector<int> layers = layers_by_offset(&offset, problem.layers.count() + problem.layers.counted_in_tail,
                                                    pipeline.stages, pipeline.chunks);
   const Placement listed = typed_layers(nested != nullptr ? *nested : root, layers, pipeline.stages);

@@ -1,7 +1,8 @@
 // The files that `opscope balance` shares with SAPP-PPB and MindFormers.
 #pragma once
 
-#include "plan/balance/problem.h"
+#include "plan/balance/description.h"
+#include "plan/input/document.h"
 
 namespace opscope::plan {
 
@@ -21,10 +22,13 @@ inline constexpr std::array<RecomputeKeys, kRecomputeTypes.size()> kRecomputeKey
     {"memory_recompute", "recompute_coef", "recompute_time", 0.5},
 }};
 
+// From SAPP-PPB's JSON.
+LayerDescription read_description(const DocumentNode& root);
+
 // Counts by cell and type, from MindFormers' recompute, select_recompute and select_comm_recompute.
-Placement typed_layers(const Node& recompute_config, const std::vector<int>& layers, int stages);
+Placement typed_layers(const DocumentNode& recompute_config, const std::vector<int>& layers, int stages);
 
 // A plan as `opscope balance` writes it: JSON, or MindFormers' offset and recompute keys.
-Placement read_placement(const Node& root, const Problem& problem);
+Placement read_placement(const DocumentNode& root, const Problem& problem);
 
 }  // namespace opscope::plan

@@ -16,18 +16,18 @@ struct DryRun {
   std::vector<std::pair<int, double>> peaks;  // by stage
 };
 
-DryRun read_dry_run(const Node& root, int layers) {
-  const Node& pipeline = root.at({"pipeline_config"});
-  const Node& count = pipeline.at({"pipeline_num"});
+DryRun read_dry_run(const DocumentNode& root, int layers) {
+  const DocumentNode& pipeline = root.at({"pipeline_config"});
+  const DocumentNode& count = pipeline.at({"pipeline_num"});
   const int stages = parse_integer(count.text(), count.place, 2, layers);
   DryRun run{typed_layers(root.section("recompute_config"),
                           layers_by_offset(pipeline.find({"offset"}), layers, stages, 1), stages)};
-  const Node& usage = root.at({"memory_usage"});
-  const auto megabytes = [](const Node& node) { return parse_memory(node.text(), node.place, kMiB) / kMiB; };
-  if (const Node* const head = usage.find({"head_memory"})) run.peaks.emplace_back(0, megabytes(*head));
-  if (const Node* const body = usage.find({"body_memories"})) {
-    const std::vector<Node>& ids = body->at({"stage_id"}).list();
-    const std::vector<Node>& peaks = body->at({"memories"}).list();
+  const DocumentNode& usage = root.at({"memory_usage"});
+  const auto megabytes = [](const DocumentNode& node) { return parse_memory(node.text(), node.place, kMiB) / kMiB; };
+  if (const DocumentNode* const head = usage.find({"head_memory"})) run.peaks.emplace_back(0, megabytes(*head));
+  if (const DocumentNode* const body = usage.find({"body_memories"})) {
+    const std::vector<DocumentNode>& ids = body->at({"stage_id"}).list();
+    const std::vector<DocumentNode>& peaks = body->at({"memories"}).list();
     if (ids.size() != peaks.size())
       body->refuse(fmt::format("there are {} stages but {} memories", ids.size(), peaks.size()));
     for (std::size_t index = 0; index < ids.size(); ++index) {
@@ -35,7 +35,8 @@ DryRun read_dry_run(const Node& root, int layers) {
                              megabytes(peaks[index]));
     }
   }
-  if (const Node* const tail = usage.find({"tail_memory"})) run.peaks.emplace_back(stages - 1, megabytes(*tail));
+  if (const DocumentNode* const tail = usage.find({"tail_memory"}))
+    run.peaks.emplace_back(stages - 1, megabytes(*tail));
   if (run.peaks.empty()) usage.refuse("no stage's memory is given");
   return run;
 }
@@ -92,12 +93,12 @@ MemoryFit fit_memory(std::span<const std::string> files) {
   MemoryFit fit;
   std::vector<DryRun> runs;
   for (const std::string& file : files) {
-    const Node root = read_document(file);
-    const Node& count = root.at({"pipeline_config"}).at({"num_layer"});
+    const DocumentNode root = read_document(file);
+    const DocumentNode& count = root.at({"pipeline_config"}).at({"num_layer"});
     const int layers = parse_integer(count.text(), count.place, 1, 4096);
     runs.push_back(read_dry_run(root, layers));
     if (fit.layers == 0) fit.layers = layers;
-    if (const Node* const times = root.find({"time_config"}); times != nullptr && !fit.times) {
+    if (const DocumentNode* const times = root.find({"time_config"}); times != nullptr && !fit.times) {
       fit.times = {times->at({"head"}).number(), times->at({"body"}).number(), times->at({"tail"}).number()};
     }
   }

@@ -11,7 +11,7 @@ namespace {
 constexpr int kMostRetries = 4;
 constexpr int kSparsestRecompute = 8;  // every 8th layer
 
-Layout without_recompute(Layout layout) {
+ParallelLayout without_recompute(ParallelLayout layout) {
   layout.recompute = layout.recompute_layers = layout.recompute_every = 0;
   return layout;
 }
@@ -27,7 +27,7 @@ void align_memory(Problem& problem, const Estimate& estimate, bool only_overflow
   }
 }
 
-ModelBalance solve(CostModel& costs, const Setup& setup, const Layout& layout, bool is_free, Effort effort) {
+ModelBalance solve(CostModel& costs, const Setup& setup, const ParallelLayout& layout, bool is_free, Effort effort) {
   Problem problem = problem_of(costs, setup, layout, is_free);
   for (int attempt = 0;; ++attempt) {
     ModelBalance result{effort == Effort::kThorough ? balance(problem)
@@ -58,7 +58,7 @@ CellCost in_problem_units(const CellCost& cost) {
   return {1e3 * cost.forward, 1e3 * cost.backward, 1e3 * cost.weight_gradient, 1e3 * cost.recompute, cost.saved / kMiB};
 }
 
-Problem problem_of(CostModel& costs, const Setup& setup, const Layout& layout, bool is_free) {
+Problem problem_of(CostModel& costs, const Setup& setup, const ParallelLayout& layout, bool is_free) {
   const Model& model = setup.model;
   const Estimate even = costs.estimate(is_free ? without_recompute(layout) : layout);
   const LayerCosts priced = costs.layer_costs();
@@ -81,8 +81,8 @@ Problem problem_of(CostModel& costs, const Setup& setup, const Layout& layout, b
   if (!is_free) {
     problem.rule = [layout](int layer, int in_cell) {
       const bool is_nth = layout.recompute_every > 0 && (layer + 1) % layout.recompute_every == 0;
-      if (layout.recompute == Layout::kFull || in_cell < layout.recompute_layers || is_nth) return kFull;
-      return layout.recompute == Layout::kSelective ? kSelective : kNone;
+      if (layout.recompute == ParallelLayout::kFull || in_cell < layout.recompute_layers || is_nth) return kFull;
+      return layout.recompute == ParallelLayout::kSelective ? kSelective : kNone;
     };
   }
   problem.extra_memory.resize(layout.pp);
@@ -90,9 +90,9 @@ Problem problem_of(CostModel& costs, const Setup& setup, const Layout& layout, b
   return problem;
 }
 
-std::vector<Layout> recompute_ladder(const Setup& setup, Layout layout) {
+std::vector<ParallelLayout> recompute_ladder(const Setup& setup, ParallelLayout layout) {
   layout = without_recompute(layout);
-  std::vector<Layout> ladder = {layout};
+  std::vector<ParallelLayout> ladder = {layout};
   const int cells = layout.pp * layout.vpp;
   if (setup.framework.layer_recompute == LayerRecompute::kEveryNth) {
     for (layout.recompute_every = kSparsestRecompute; layout.recompute_every > 1; --layout.recompute_every)
@@ -101,29 +101,29 @@ std::vector<Layout> recompute_ladder(const Setup& setup, Layout layout) {
     for (layout.recompute_layers = 1; layout.recompute_layers * cells < setup.model.layers; ++layout.recompute_layers)
       ladder.push_back(layout);
   }
-  ladder.emplace_back(ladder.front()).recompute = Layout::kFull;
+  ladder.emplace_back(ladder.front()).recompute = ParallelLayout::kFull;
   return ladder;
 }
 
-ModelBalance balance_model(CostModel& costs, const Setup& setup, const Layout& layout, bool keeps_recompute,
+ModelBalance balance_model(CostModel& costs, const Setup& setup, const ParallelLayout& layout, bool keeps_recompute,
                            Effort effort) {
   const bool is_free = !keeps_recompute && setup.framework.layer_recompute == LayerRecompute::kAny;
   if (is_free || keeps_recompute) return solve(costs, setup, layout, is_free, effort);
 
   // The lightest rung that fits with even stages, those just below it, which uneven stages may make fit, and selective.
-  const std::vector<Layout> ladder = recompute_ladder(setup, layout);
-  const auto fitting =
-      std::find_if(ladder.begin(), ladder.end() - 1, [&](const Layout& rung) { return costs.estimate(rung).fits(); });
-  std::vector<Layout> rules(fitting - std::min<long>(2, fitting - ladder.begin()), fitting + 1);
+  const std::vector<ParallelLayout> ladder = recompute_ladder(setup, layout);
+  const auto fitting = std::find_if(ladder.begin(), ladder.end() - 1,
+                                    [&](const ParallelLayout& rung) { return costs.estimate(rung).fits(); });
+  std::vector<ParallelLayout> rules(fitting - std::min<long>(2, fitting - ladder.begin()), fitting + 1);
   const std::span<const int> modes = setup.supported("recompute");
-  if (fitting != ladder.begin() && std::ranges::count(modes, Layout::kSelective) > 0) {
-    Layout selective = ladder.front();
-    selective.recompute = Layout::kSelective;
+  if (fitting != ladder.begin() && std::ranges::count(modes, ParallelLayout::kSelective) > 0) {
+    ParallelLayout selective = ladder.front();
+    selective.recompute = ParallelLayout::kSelective;
     const bool saves = costs.estimate(selective).reserved() < costs.estimate(ladder.front()).reserved();
     rules.push_back(saves ? selective : ladder.front());
   }
   ModelBalance best;
-  for (const Layout& rule : rules) {
+  for (const ParallelLayout& rule : rules) {
     ModelBalance result = solve(costs, setup, rule, false, Effort::kQuick);
     if (result.estimate && (!best.estimate || result.estimate->step_time < best.estimate->step_time))
       best = std::move(result);
@@ -132,7 +132,7 @@ ModelBalance balance_model(CostModel& costs, const Setup& setup, const Layout& l
   return solve(costs, setup, best.estimate ? best.estimate->layout : ladder.back(), false, effort);
 }
 
-ModelBalance score_model(CostModel& costs, const Setup& setup, const Layout& layout, const Node& plan) {
+ModelBalance score_model(CostModel& costs, const Setup& setup, const ParallelLayout& layout, const DocumentNode& plan) {
   Problem problem = problem_of(costs, setup, layout, true);
   const Placement given = replay(problem, read_placement(plan, problem)).placement;
   const Placement placement =

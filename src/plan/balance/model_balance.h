@@ -12,10 +12,10 @@ namespace opscope::plan {
 CellCost in_problem_units(const CellCost& cost);
 
 // The layout's recompute settings become the problem's rule, unless `is_free`.
-Problem problem_of(CostModel& costs, const Setup& setup, const Layout& layout, bool is_free);
+Problem problem_of(CostModel& costs, const Setup& setup, const ParallelLayout& layout, bool is_free);
 
 // The ways in which the framework can be told to recompute under this layout, from the lightest.
-std::vector<Layout> recompute_ladder(const Setup& setup, Layout layout);
+std::vector<ParallelLayout> recompute_ladder(const Setup& setup, ParallelLayout layout);
 
 struct ModelBalance {
   Balance balance;
@@ -25,10 +25,10 @@ struct ModelBalance {
 enum class Effort { kQuick, kThorough };
 
 // With `keeps_recompute` only the layers move. Otherwise the plan recomputes as the framework allows.
-ModelBalance balance_model(CostModel& costs, const Setup& setup, const Layout& layout, bool keeps_recompute,
+ModelBalance balance_model(CostModel& costs, const Setup& setup, const ParallelLayout& layout, bool keeps_recompute,
                            Effort effort);
 
 // `plan` is as read_placement takes it.
-ModelBalance score_model(CostModel& costs, const Setup& setup, const Layout& layout, const Node& plan);
+ModelBalance score_model(CostModel& costs, const Setup& setup, const ParallelLayout& layout, const DocumentNode& plan);
 
 }  // namespace opscope::plan

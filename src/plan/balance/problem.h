@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "plan/input/node.h"
 #include "plan/pipeline/placement.h"
 #include "plan/pipeline/simulator.h"
 
@@ -32,9 +31,6 @@ struct Layers {
 
   int count() const;
 };
-
-// From SAPP-PPB's layer description.
-Layers read_layers(const Node& root);
 
 struct Problem {
   Layers layers;

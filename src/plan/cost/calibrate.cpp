@@ -61,7 +61,7 @@ class Fit {
  private:
   struct Case {
     CostModel costs;
-    Layout layout;
+    ParallelLayout layout;
     Placement placement;
     std::vector<std::size_t> changes;  // that it depends on
     std::vector<std::size_t> rows;
@@ -81,7 +81,7 @@ class Fit {
                            std::isfinite(run.step_time + run.reserved + run.weight);
     if (!is_usable) fail("a run needs a step_time or a reserved memory, and a weight, above 0");
     Setup setup = read_setup(run.request);
-    const Layout layout = stated_layout(setup);
+    const ParallelLayout layout = stated_layout(setup);
     const Sheet sheet = setup.sheet();
     std::vector<std::string> names;
     std::vector<std::size_t> used;

@@ -58,14 +58,14 @@ CostModel::CostModel(const Setup& setup, std::span<const std::string> variable)
   for (const Part& part : kTimeParts) slot(part.term);
   for (const std::string_view name : {"allocated", "memory_budget", "tokens_per_second", "mfu"}) slot(name);
   for (const auto& [name, stated] : setup.hardware.constants) {
-    if (const Slot each = slot(name); program_.phase_of(each) == Phase::kConstant)
+    if (const Slot each = slot(name); program_.cadence_of(each) == Cadence::kConstant)
       check_hardware_constant(name, program_[each], name);
   }
   // So that a mistake in an override shows even if nothing uses the term.
   for (const Override& override : setup.overrides) {
     const bool is_function = !sheet().find(override.name)->parameters.empty();
     // A new formula need not be linear in the stage's layers, nor blind to its chunks.
-    has_family_bounds_ &= !is_function && program_.phase_of(slot(override.name)) == Phase::kConstant;
+    has_family_bounds_ &= !is_function && program_.cadence_of(slot(override.name)) == Cadence::kConstant;
   }
 }
 
@@ -82,15 +82,15 @@ double CostModel::checked(Slot slot, std::string_view term) const {
   return value;
 }
 
-void CostModel::load_settings(const Layout& layout) {
-  if (layout.precision == Layout::kFp8 && constant("fp8_flops") == 0) fail("this hardware has no fp8");
+void CostModel::load_settings(const ParallelLayout& layout) {
+  if (layout.precision == ParallelLayout::kFp8 && constant("fp8_flops") == 0) fail("this hardware has no fp8");
   for (std::size_t index = 0; index < layout_slots_.size(); ++index) {
     program_[layout_slots_[index]] = layout.*dimensions()[index].member;
   }
-  program_.run(Phase::kLayout);
+  program_.run(Cadence::kLayout);
 }
 
-void CostModel::load_layout(const Layout& layout, const Placement& placement) {
+void CostModel::load_layout(const ParallelLayout& layout, const Placement& placement) {
   load_settings(layout);
   costs_.head = cost_of(head_slots_);
   costs_.tail = cost_of(tail_slots_);
@@ -137,7 +137,7 @@ void CostModel::load_stage(const Pipeline& pipeline, const Placement& placement,
     program_[slots.live_selective[kind]] = alive[kSelective];
     program_[slots.live_full] += alive[kFull];
   }
-  program_.run(Phase::kStage);
+  program_.run(Cadence::kStage);
   slowest_sync_ = std::max(slowest_sync_, program_[sync_]);
   slowest_update_ = std::max(slowest_update_, program_[update_]);
 }
@@ -145,10 +145,10 @@ void CostModel::load_stage(const Pipeline& pipeline, const Placement& placement,
 void CostModel::load_step(double bubble, double sends) {
   const std::array values = {std::max(0.0, bubble), std::max(0.0, sends), slowest_sync_, slowest_update_};
   for (std::size_t index = 0; index < values.size(); ++index) program_[step_slots_[index]] = values[index];
-  program_.run(Phase::kStep);
+  program_.run(Cadence::kStep);
 }
 
-void CostModel::place_evenly(const Layout& layout) {
+void CostModel::place_evenly(const ParallelLayout& layout) {
   const int cells = layout.pp * layout.vpp;
   even_split_before(model_.layers / cells - layout.spared_layers, model_.layers, cells, even_layers_);
   place_layers(model_, layout, even_layers_, even_placement_);
@@ -166,7 +166,7 @@ int CostModel::busiest_stage(const Pipeline& pipeline) const {
   return busiest;
 }
 
-Bounds CostModel::screen(const Layout& layout) {
+Bounds CostModel::screen(const ParallelLayout& layout) {
   place_evenly(layout);
   load_layout(layout, even_placement_);
   const Pipeline pipeline = layout.pipeline();
@@ -183,7 +183,7 @@ Bounds CostModel::screen(const Layout& layout) {
   return bounds;
 }
 
-Bounds CostModel::screen_family(const Layout& layout) {
+Bounds CostModel::screen_family(const ParallelLayout& layout) {
   load_settings(layout);
   const StageSlots& slots = stage_slots_;
   const double share = 1.0 / layout.pp;
@@ -191,19 +191,19 @@ Bounds CostModel::screen_family(const Layout& layout) {
   program_[slots.layers[kDense]] = share * model_.dense_layers;
   program_[slots.layers[kMoe]] = share * (model_.layers - model_.dense_layers);
   for (const int kind : {kDense, kMoe}) program_[slots.selective[kind]] = program_[slots.full[kind]] = 0;
-  program_.run(Phase::kStage);
+  program_.run(Cadence::kStage);
   slowest_sync_ = 0;
   slowest_update_ = program_[update_];
   load_step(0, 0);
   return {checked(step_time_, "step_time"), checked(lasting_, "stage_lasting")};
 }
 
-Estimate CostModel::estimate(const Layout& layout) {
+Estimate CostModel::estimate(const ParallelLayout& layout) {
   place_evenly(layout);
   return estimate(layout, even_placement_);
 }
 
-Estimate CostModel::estimate(const Layout& layout, const Placement& placement) {
+Estimate CostModel::estimate(const ParallelLayout& layout, const Placement& placement) {
   const auto result_of = [&](std::string_view term) { return checked(program_.slot(term), term); };
   load_layout(layout, placement);
   const Pipeline pipeline = layout.pipeline();
@@ -254,7 +254,7 @@ double CostModel::value(const Term& term, const Estimate& estimate, int stage) {
 
 double CostModel::constant(std::string_view term) {
   const Slot slot = program_.slot(term);
-  if (program_.phase_of(slot) != Phase::kConstant) program_.run(Phase::kLayout);
+  if (program_.cadence_of(slot) != Cadence::kConstant) program_.run(Cadence::kLayout);
   return checked(slot, term);
 }
 

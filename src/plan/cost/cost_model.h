@@ -46,7 +46,7 @@ struct StageMemory {
 
 // Times are in seconds.
 struct Estimate {
-  Layout layout;
+  ParallelLayout layout;
   Placement placement;
   std::vector<CellCost> cells;
   double send_time = 0;
@@ -86,15 +86,15 @@ class CostModel {
   explicit CostModel(const Setup& setup, std::span<const std::string> variable = {});
   void set(std::string_view constant, double value) { program_[program_.input(constant)] = value; }
 
-  Estimate estimate(const Layout& layout, const Placement& placement);
-  Estimate estimate(const Layout& layout);
+  Estimate estimate(const ParallelLayout& layout, const Placement& placement);
+  Estimate estimate(const ParallelLayout& layout);
 
   // In closed form, from the few stages that can be the fullest or the busiest.
-  Bounds screen(const Layout& layout);
+  Bounds screen(const ParallelLayout& layout);
 
   // For all layouts that differ from this one only in chunks and recomputation, or by a schedule that hides no more
   // traffic: the time and the lasting memory of the mean stage. They hold only if has_family_bounds().
-  Bounds screen_family(const Layout& layout);
+  Bounds screen_family(const ParallelLayout& layout);
   bool has_family_bounds() const { return has_family_bounds_; }
 
   // Of the last layout.
@@ -105,7 +105,7 @@ class CostModel {
   double value(std::string_view term, const Estimate& estimate, int stage) {
     return value(sheet().at(term, "the cost model"), estimate, stage);
   }
-  bool depends_on_stage(const Term& term) { return program_.phase_of(program_.slot_of(term)) >= Phase::kStage; }
+  bool depends_on_stage(const Term& term) { return program_.cadence_of(program_.slot_of(term)) >= Cadence::kStage; }
 
   // The value of a term that no layout changes.
   double constant(std::string_view term);
@@ -123,11 +123,11 @@ class CostModel {
     std::array<Slot, 2> layers, selective, full, live, live_selective;
   };
 
-  void load_settings(const Layout& layout);
-  void load_layout(const Layout& layout, const Placement& placement);
+  void load_settings(const ParallelLayout& layout);
+  void load_layout(const ParallelLayout& layout, const Placement& placement);
   void load_stage(const Pipeline& pipeline, const Placement& placement, int stage);
   void load_step(double bubble, double sends);
-  void place_evenly(const Layout& layout);
+  void place_evenly(const ParallelLayout& layout);
   int busiest_stage(const Pipeline& pipeline) const;
   CellCost cost_of(const CostSlots& slots) const;
   double checked(Slot slot, std::string_view term) const;

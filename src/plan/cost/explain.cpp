@@ -11,7 +11,7 @@ TermValue value_of(CostModel& costs, const Estimate& estimate, const Term& term,
   TermValue result{term.name, term.unit, term.meaning, term.formula, term.origin.empty() ? term.source : term.origin};
   result.is_function = !term.parameters.empty();
   if (result.is_function) {
-    result.name += "(" + joined(term.parameters, ", ") + ")";
+    result.name += fmt::format("({})", joined(term.parameters, ", "));
   } else {
     result.value = costs.value(term, estimate, stage);
     if (term.expression.kind == Expression::Kind::kNumber && !term.callback) result.formula.clear();

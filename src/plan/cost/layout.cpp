@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "base/strings.h"
 #include "plan/input/text.h"
 
 namespace opscope::plan {
@@ -17,36 +18,47 @@ constexpr std::array<std::string_view, 2> kCpKinds = {"ring", "all-to-all"};
 constexpr int kMany = 1 << 24;
 
 constexpr Dimension kDimensions[] = {
-    {"gpus", &Layout::gpus, {}, 1, kMany, "Devices in all"},
-    {"seq", &Layout::seq, {}, 1, 1 << 30, "Tokens in a sequence"},
-    {"global_batch", &Layout::global_batch, {}, 1, 1 << 30, "Sequences in one optimizer step"},
-    {"dp", &Layout::dp, {}, 1, kMany, "Data-parallel degree"},
-    {"tp", &Layout::tp, {}, 1, 1024, "Tensor-parallel degree"},
-    {"pp", &Layout::pp, {}, 1, 1024, "Pipeline stages"},
-    {"vpp", &Layout::vpp, {}, 1, 1024, "Chunks (virtual stages) on each stage"},
-    {"cp", &Layout::cp, {}, 1, 1024, "Context-parallel degree"},
-    {"ep", &Layout::ep, {}, 1, kMany, "Expert-parallel degree, taken from the ranks of tp, cp and dp"},
-    {"micro_batch", &Layout::micro_batch, {}, 1, kMany, "Sequences in a micro-batch"},
-    {"micro_batches", &Layout::micro_batches, {}, 1, kMany, "Micro-batches that are accumulated in a step"},
-    {"schedule", &Layout::schedule, kScheduleNames, 0, 0, "Pipeline schedule"},
-    {"splits", &Layout::splits, {}, 1, 1024, "Pieces of each sequence under sequence-split"},
-    {"zero", &Layout::zero, {}, 0, 3, "ZeRO stage: 1 shards the optimizer, 2 gradients too, 3 (or fsdp) weights too"},
-    {"shard", &Layout::shard, {}, 0, kMany, "Ranks over which ZeRO shards; 0 for all of dp and cp"},
-    {"sp", &Layout::sp, kSwitch, 0, 0, "Sequence parallelism beside tensor parallelism"},
-    {"recompute", &Layout::recompute, kRecomputes, 0, 0, "Recomputation of activations"},
-    {"recompute_layers", &Layout::recompute_layers, {}, 0, kMany, "Recompute the first N layers of each chunk in full"},
-    {"recompute_every", &Layout::recompute_every, {}, 0, kMany, "Recompute every Nth layer in full"},
-    {"offload", &Layout::offload, kSwitch, 0, 0, "Keep the optimizer's state and its update on the host"},
-    {"precision", &Layout::precision, kPrecisions, 0, 0, "Precision of the layers' products"},
-    {"attention", &Layout::attention, kAttentions, 0, 0, "Fused attention, or attention that stores its scores"},
-    {"cp_kind", &Layout::cp_kind, kCpKinds, 0, 0, "How context parallelism communicates"},
-    {"fused_loss", &Layout::fused_loss, kSwitch, 0, 0, "A fused or compiled cross-entropy"},
-    {"compile", &Layout::compile, kSwitch, 0, 0, "Compiled layers"},
-    {"overlap", &Layout::overlap, kSwitch, 0, 0, "Overlap data- and context-parallel traffic with kernels"},
-    {"async_tp", &Layout::async_tp, kSwitch, 0, 0, "Overlap tensor-parallel traffic with its products"},
+    {"gpus", &ParallelLayout::gpus, {}, 1, kMany, "Devices in all"},
+    {"seq", &ParallelLayout::seq, {}, 1, 1 << 30, "Tokens in a sequence"},
+    {"global_batch", &ParallelLayout::global_batch, {}, 1, 1 << 30, "Sequences in one optimizer step"},
+    {"dp", &ParallelLayout::dp, {}, 1, kMany, "Data-parallel degree"},
+    {"tp", &ParallelLayout::tp, {}, 1, 1024, "Tensor-parallel degree"},
+    {"pp", &ParallelLayout::pp, {}, 1, 1024, "Pipeline stages"},
+    {"vpp", &ParallelLayout::vpp, {}, 1, 1024, "Chunks (virtual stages) on each stage"},
+    {"cp", &ParallelLayout::cp, {}, 1, 1024, "Context-parallel degree"},
+    {"ep", &ParallelLayout::ep, {}, 1, kMany, "Expert-parallel degree, taken from the ranks of tp, cp and dp"},
+    {"micro_batch", &ParallelLayout::micro_batch, {}, 1, kMany, "Sequences in a micro-batch"},
+    {"micro_batches", &ParallelLayout::micro_batches, {}, 1, kMany, "Micro-batches that are accumulated in a step"},
+    {"schedule", &ParallelLayout::schedule, kScheduleNames, 0, 0, "Pipeline schedule"},
+    {"splits", &ParallelLayout::splits, {}, 1, 1024, "Pieces of each sequence under sequence-split"},
+    {"zero",
+     &ParallelLayout::zero,
+     {},
+     0,
+     3,
+     "ZeRO stage: 1 shards the optimizer, 2 gradients too, 3 (or fsdp) weights too"},
+    {"shard", &ParallelLayout::shard, {}, 0, kMany, "Ranks over which ZeRO shards; 0 for all of dp and cp"},
+    {"sp", &ParallelLayout::sp, kSwitch, 0, 0, "Sequence parallelism beside tensor parallelism"},
+    {"recompute", &ParallelLayout::recompute, kRecomputes, 0, 0, "Recomputation of activations"},
+    {"recompute_layers",
+     &ParallelLayout::recompute_layers,
+     {},
+     0,
+     kMany,
+     "Recompute the first N layers of each chunk in full"},
+    {"recompute_every", &ParallelLayout::recompute_every, {}, 0, kMany, "Recompute every Nth layer in full"},
+    {"offload", &ParallelLayout::offload, kSwitch, 0, 0, "Keep the optimizer's state and its update on the host"},
+    {"precision", &ParallelLayout::precision, kPrecisions, 0, 0, "Precision of the layers' products"},
+    {"attention", &ParallelLayout::attention, kAttentions, 0, 0,
+     "Fused attention, or attention that stores its scores"},
+    {"cp_kind", &ParallelLayout::cp_kind, kCpKinds, 0, 0, "How context parallelism communicates"},
+    {"fused_loss", &ParallelLayout::fused_loss, kSwitch, 0, 0, "A fused or compiled cross-entropy"},
+    {"compile", &ParallelLayout::compile, kSwitch, 0, 0, "Compiled layers"},
+    {"overlap", &ParallelLayout::overlap, kSwitch, 0, 0, "Overlap data- and context-parallel traffic with kernels"},
+    {"async_tp", &ParallelLayout::async_tp, kSwitch, 0, 0, "Overlap tensor-parallel traffic with its products"},
 };
 
-std::string_view expert_flaw(const Model& model, const Layout& layout) {
+std::string_view expert_flaw(const Model& model, const ParallelLayout& layout) {
   if (layout.ep == 1) return model.expert_ffn % layout.tp == 0 ? "" : "tp must divide the experts' width";
   if (model.experts == 0) return "ep needs a model with experts";
   if (model.experts % layout.ep != 0) return "ep must divide the experts";
@@ -60,7 +72,7 @@ std::string_view expert_flaw(const Model& model, const Layout& layout) {
 int Dimension::parse(std::string_view text, std::string_view what) const {
   if (is_switch()) return int{parse_switch(text, what)};
   if (!choices.empty()) return parse_choice(text, what, choices);
-  return member == &Layout::zero && lowered(text) == "fsdp" ? 3 : parse_integer(text, what, least, most);
+  return member == &ParallelLayout::zero && lowered(text) == "fsdp" ? 3 : parse_integer(text, what, least, most);
 }
 
 std::string Dimension::text(int value) const {
@@ -76,7 +88,7 @@ const Dimension* find_dimension(std::string_view name) {
 
 std::string flag_of(std::string_view name) { return "--" + replaced(name, "_", "-"); }
 
-std::string_view layout_flaw(const Model& model, const Layout& layout) {
+std::string_view layout_flaw(const Model& model, const ParallelLayout& layout) {
   const int tp = layout.tp;
   const int cp = layout.cp;
   if (model.kv_heads % tp != 0) return "tp must divide the key and value heads";
@@ -84,8 +96,8 @@ std::string_view layout_flaw(const Model& model, const Layout& layout) {
     return "tp must divide the MLP's width";
   if (layout.pp * layout.vpp > model.layers + 2) return "there are more chunks than layers";
   if (cp > 1 && layout.seq % (2 * cp) != 0) return "2 x cp must divide the sequence";
-  if (cp > 1 && layout.attention == Layout::kPlain) return "cp needs fused attention";
-  if (cp > 1 && layout.cp_kind == Layout::kAllToAll && model.kv_heads % (tp * cp) != 0) {
+  if (cp > 1 && layout.attention == ParallelLayout::kPlain) return "cp needs fused attention";
+  if (cp > 1 && layout.cp_kind == ParallelLayout::kAllToAll && model.kv_heads % (tp * cp) != 0) {
     return "all-to-all cp needs tp x cp to divide the key and value heads";
   }
   if (layout.sp != 0 && layout.seq / cp % tp != 0) return "sp needs tp to divide the sequence";

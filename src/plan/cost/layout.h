@@ -11,7 +11,7 @@
 namespace opscope::plan {
 
 // dimensions() says what each means. A choice is the index of its word, so that one table serves them all.
-struct Layout {
+struct ParallelLayout {
   enum Recompute { kNoRecompute, kSelective, kFull };
   enum Precision { kFp32, kFp16, kBf16, kFp8 };
   enum Attention { kFlash, kPlain };
@@ -48,12 +48,12 @@ struct Layout {
 
   Pipeline pipeline() const { return {static_cast<Schedule>(schedule), pp, vpp, micro_batches, splits}; }
 
-  auto operator<=>(const Layout&) const = default;
+  auto operator<=>(const ParallelLayout&) const = default;
 };
 
 struct Dimension {
   std::string_view name;
-  int Layout::* member;
+  int ParallelLayout::* member;
   std::span<const std::string_view> choices;  // none for a number
   int least;
   int most;
@@ -71,6 +71,6 @@ const Dimension* find_dimension(std::string_view name);
 std::string flag_of(std::string_view name);
 
 // Why the model cannot run this way; empty if it can. The words are the same for every layout that breaks a rule.
-std::string_view layout_flaw(const Model& model, const Layout& layout);
+std::string_view layout_flaw(const Model& model, const ParallelLayout& layout);
 
 }  // namespace opscope::plan

@@ -1,6 +1,7 @@
 // Measured runs, from CSV as spreadsheets save it.
 #include <algorithm>
 
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "plan/cost/calibrate.h"
 #include "plan/format.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "plan/cost/layout.h"
 #include "plan/format.h"
@@ -32,7 +33,7 @@ std::vector<std::string> names_of(const Kind& kind) {
 }
 
 // `place` starts the message if there is none.
-Node built_in_document(const Kind& kind, const std::string& written, std::string_view place = "") {
+DocumentNode built_in_document(const Kind& kind, const std::string& written, std::string_view place = "") {
   const std::string name = lowered(written);
   const std::string path = fmt::format("{}{}{}", kind.folder, name, kEnding);
   const auto file = std::ranges::find(built_in_files(), path, &EmbeddedFile::path);
@@ -47,8 +48,8 @@ Node built_in_document(const Kind& kind, const std::string& written, std::string
        is_ambiguous ? "choose from " + joined(names, ", ") : suggest(name, names));
 }
 
-void read_constants(const Kind& kind, const Node& constants, Profile& profile) {
-  for (const Node& entry : constants.entries()) {
+void read_constants(const Kind& kind, const DocumentNode& constants, Profile& profile) {
+  for (const DocumentNode& entry : constants.entries()) {
     if (Sheet::built_in().at(entry.key, entry.place).source != kind.source) {
       entry.refuse(fmt::format("this is no constant of a {} profile", kind.source));
     }
@@ -59,24 +60,24 @@ void read_constants(const Kind& kind, const Node& constants, Profile& profile) {
   }
 }
 
-void read_settings(const Node& settings, Profile& profile) {
-  for (const Node& entry : settings.entries()) {
+void read_settings(const DocumentNode& settings, Profile& profile) {
+  for (const DocumentNode& entry : settings.entries()) {
     const Dimension* const dimension = find_dimension(entry.key);
     if (dimension == nullptr) entry.refuse("there is no such setting");
     if (entry.list().empty()) entry.refuse("expected one value or more");
     std::vector<int>& values = profile.settings[entry.key] = {};
-    for (const Node& value : entry.list()) values.push_back(dimension->parse(value.text(), value.place));
+    for (const DocumentNode& value : entry.list()) values.push_back(dimension->parse(value.text(), value.place));
   }
 }
 
-Profile profile_of(const Kind& kind, const Node& root, const std::string& name) {
+Profile profile_of(const Kind& kind, const DocumentNode& root, const std::string& name) {
   constexpr std::array<std::string_view, 8> kKeys = {"description",       "caution",       "base",
                                                      "constants",         "settings",      "layer_recompute",
                                                      "ends_may_be_empty", "shards_over_cp"};
   constexpr std::array<std::string_view, 3> kLayerRecomputes = {"every-nth", "first-layers", "any"};
   root.allow_only(kKeys);
   Profile profile;
-  if (const Node* const base = root.find({"base"})) {
+  if (const DocumentNode* const base = root.find({"base"})) {
     profile = profile_of(kind, built_in_document(kind, base->text(), base->place + ": "), lowered(base->text()));
   }
   profile.name = name;
@@ -86,7 +87,7 @@ Profile profile_of(const Kind& kind, const Node& root, const std::string& name) 
   profile.shards_over_cp = root.boolean_or({"shards_over_cp"}, profile.shards_over_cp);
   read_constants(kind, root.section("constants"), profile);
   read_settings(root.section("settings"), profile);
-  if (const Node* const choice = root.find({"layer_recompute"})) {
+  if (const DocumentNode* const choice = root.find({"layer_recompute"})) {
     profile.layer_recompute =
         static_cast<LayerRecompute>(parse_choice(choice->text(), choice->place, kLayerRecomputes));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "plan/cost/cost_model.h"
 #include "plan/format.h"
@@ -16,7 +17,7 @@ constexpr std::array<std::string_view, 6> kOtherSettings = {"hardware",     "fra
 
 // A section named after a profile holds where that profile is in use, and for the constants that others inherit from
 // it.
-bool section_holds(const Node& section, const Node& entry, const Setup& setup) {
+bool section_holds(const DocumentNode& section, const DocumentNode& entry, const Setup& setup) {
   for (const Profile* const profile : {&setup.hardware, &setup.framework}) {
     const auto constant = profile->constants.find(entry.key);
     if (profile->name == section.key || (constant != profile->constants.end() && constant->second.owner == section.key))
@@ -30,9 +31,9 @@ bool section_holds(const Node& section, const Node& entry, const Setup& setup) {
   return false;
 }
 
-void read_overrides(const Node& root, const Setup& setup, std::vector<Override>& overrides) {
-  for (const Node& item : root.entries()) {
-    for (const Node& entry : item.is_map() ? std::span(item.children) : std::span(&item, 1)) {
+void read_overrides(const DocumentNode& root, const Setup& setup, std::vector<Override>& overrides) {
+  for (const DocumentNode& item : root.entries()) {
+    for (const DocumentNode& entry : item.is_map() ? std::span(item.children) : std::span(&item, 1)) {
       if (!item.is_map() || section_holds(item, entry, setup))
         overrides.push_back({entry.key, entry.text(), entry.place});
     }
@@ -64,7 +65,7 @@ void take_overrides(const Request& request, Setup& setup) {
 
 // A setting on the command line replaces those of the file that follow from it.
 void drop_outdated(const Settings& user, Setup& setup) {
-  const auto drop = [&](Node::Keys causes, Node::Keys effects) {
+  const auto drop = [&](DocumentNode::Keys causes, DocumentNode::Keys effects) {
     if (std::ranges::none_of(causes, [&](std::string_view cause) { return user.contains(cause); })) return;
     for (const std::string_view effect : effects) {
       setup.in_file.erase(std::string(effect));

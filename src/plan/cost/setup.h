@@ -39,21 +39,21 @@ Setup read_setup(const Request& request);
 std::vector<std::string_view> setting_names();
 
 // The one layout that the setup states, with defaults for the rest, which are noted.
-Layout stated_layout(Setup& setup);
+ParallelLayout stated_layout(Setup& setup);
 int stated_sequence(Setup& setup);
 
 // Chunks, splits and the schedule imply each other.
-void complete_schedule(Layout& layout, const std::function<bool(std::string_view)>& is_stated);
+void complete_schedule(ParallelLayout& layout, const std::function<bool(std::string_view)>& is_stated);
 
 // Kinds of layer in a model's placement.
 inline constexpr int kDense = 0;
 inline constexpr int kMoe = 1;
 
 // From the settings stage_layers, stage_full and stage_selective, or else even.
-Placement stated_placement(const Setup& setup, const Layout& layout);
+Placement stated_placement(const Setup& setup, const ParallelLayout& layout);
 
 // With `layers[cell]` layers in each cell, recomputed as the layout says.
-void place_layers(const Model& model, const Layout& layout, std::span<const int> layers, Placement& placement);
+void place_layers(const Model& model, const ParallelLayout& layout, std::span<const int> layers, Placement& placement);
 
 // With the first `full[cell]` of them recomputed in full, and the next `selective[cell]` selectively.
 Placement place_layers(const Model& model, std::span<const int> layers, std::span<const int> full,

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/strings.h"
 #include "plan/cost/setup.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
@@ -19,8 +20,8 @@ const std::string* stated(const Setup& setup, std::string_view name) {
 }
 
 // `whole` is `part` times `factor`; whichever of the two is not stated follows.
-void settle_product(const Setup& setup, Layout& layout, std::string_view whole, std::string_view part, double factor,
-                    const std::string& factor_text) {
+void settle_product(const Setup& setup, ParallelLayout& layout, std::string_view whole, std::string_view part,
+                    double factor, const std::string& factor_text) {
   const Dimension& total = *find_dimension(whole);
   int& product = layout.*total.member;
   int& share = layout.*find_dimension(part)->member;
@@ -34,7 +35,7 @@ void settle_product(const Setup& setup, Layout& layout, std::string_view whole, 
   }
 }
 
-void note_unsupported(Setup& setup, const Layout& layout) {
+void note_unsupported(Setup& setup, const ParallelLayout& layout) {
   for (const Dimension& dimension : dimensions()) {
     const std::span<const int> values = setup.supported(dimension.name);
     const int value = layout.*dimension.member;
@@ -57,7 +58,7 @@ std::vector<int> stated_counts(const Setup& setup, std::string_view name, int ce
 
 }  // namespace
 
-void complete_schedule(Layout& layout, const std::function<bool(std::string_view)>& is_stated) {
+void complete_schedule(ParallelLayout& layout, const std::function<bool(std::string_view)>& is_stated) {
   if (!is_stated("schedule")) {
     const Schedule usual = layout.vpp > 1      ? Schedule::kInterleaved
                            : layout.splits > 1 ? Schedule::kSequenceSplit
@@ -84,8 +85,8 @@ int stated_sequence(Setup& setup) {
   return seq;
 }
 
-Layout stated_layout(Setup& setup) {
-  Layout layout;
+ParallelLayout stated_layout(Setup& setup) {
+  ParallelLayout layout;
   for (const Dimension& dimension : dimensions()) {
     if (const std::string* const text = stated(setup, dimension.name)) {
       if (text->find(',') != std::string::npos)
@@ -121,10 +122,10 @@ Layout stated_layout(Setup& setup) {
   return layout;
 }
 
-void place_layers(const Model& model, const Layout& layout, std::span<const int> layers, Placement& placement) {
-  const Recompute usual = layout.recompute == Layout::kFull        ? kFull
-                          : layout.recompute == Layout::kSelective ? kSelective
-                                                                   : kNone;
+void place_layers(const Model& model, const ParallelLayout& layout, std::span<const int> layers, Placement& placement) {
+  const Recompute usual = layout.recompute == ParallelLayout::kFull        ? kFull
+                          : layout.recompute == ParallelLayout::kSelective ? kSelective
+                                                                           : kNone;
   placement.reset(static_cast<int>(layers.size()), 2);
   int first = 0;
   for (int cell = 0; cell < placement.cells(); first += layers[cell++]) {
@@ -154,7 +155,7 @@ Placement place_layers(const Model& model, std::span<const int> layers, std::spa
   return placement;
 }
 
-Placement stated_placement(const Setup& setup, const Layout& layout) {
+Placement stated_placement(const Setup& setup, const ParallelLayout& layout) {
   const int cells = layout.pp * layout.vpp;
   std::vector<int> layers = stated_counts(setup, "stage_layers", cells);
   if (layers.empty()) even_split(setup.model.layers, cells, layers);

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cctype>
-#include <charconv>
 
+#include "base/numbers.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
 
@@ -113,9 +113,11 @@ class Parser {
 
   Expression number() {
     Expression result;
-    const auto [stop, error] = std::from_chars(text_.data() + at_, text_.data() + text_.size(), result.number);
-    if (error != std::errc{}) expected("a number");
-    at_ = stop - text_.data();
+    std::string_view rest = text_.substr(at_);
+    const auto number = take_number<double>(rest);
+    if (!number) expected("a number");
+    result.number = *number;
+    at_ = text_.size() - rest.size();
     if (const std::string_view unit = word(); unit.ends_with('B')) {
       result.number *= parse_memory(fmt::format("1{}", unit), place_);
       at_ += unit.size();

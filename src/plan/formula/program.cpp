@@ -28,8 +28,8 @@ constexpr Program::Slot kNoSlot = -1;
 
 std::string place_of(const Term& term) { return term.origin.empty() ? term.name : term.origin; }
 
-Phase phase_of_input(const Term& term) {
-  return term.source == "step" ? Phase::kStep : term.source == "stage" ? Phase::kStage : Phase::kLayout;
+Cadence cadence_of_input(const Term& term) {
+  return term.source == "step" ? Cadence::kStep : term.source == "stage" ? Cadence::kStage : Cadence::kLayout;
 }
 
 }  // namespace
@@ -44,20 +44,20 @@ Program::Slot Program::input(std::string_view name) {
 
 Program::Slot Program::slot_of(const Term& term) {
   if (const auto found = compiled_.find(&term); found != compiled_.end()) return found->second;
-  const Slot result = term.formula.empty() ? new_slot(phase_of_input(term)) : compile_body(term, {});
+  const Slot result = term.formula.empty() ? new_slot(cadence_of_input(term)) : compile_body(term, {});
   return compiled_[&term] = result;
 }
 
-Program::Slot Program::new_slot(Phase phase, double value) {
+Program::Slot Program::new_slot(Cadence cadence, double value) {
   values_.push_back(value);
-  phases_.push_back(phase);
+  cadences_.push_back(cadence);
   return static_cast<Slot>(values_.size()) - 1;
 }
 
 Program::Slot Program::constant(double value) {
-  if (std::isnan(value)) return new_slot(Phase::kConstant, value);
+  if (std::isnan(value)) return new_slot(Cadence::kConstant, value);
   const auto [entry, is_new] = constants_.try_emplace(value);
-  if (is_new) entry->second = new_slot(Phase::kConstant, value);
+  if (is_new) entry->second = new_slot(Cadence::kConstant, value);
   return entry->second;
 }
 
@@ -71,12 +71,12 @@ Program::Slot Program::compile_body(const Term& term, std::span<const Slot> argu
   Slot result = kNoSlot;
   if (term.callback) {
     Call call{term.callback};
-    Phase phase = Phase::kLayout;
+    Cadence cadence = Cadence::kLayout;
     for (const Expression& argument : term.expression.arguments) {
-      phase = std::max(phase, phases_[call.arguments.emplace_back(compile(argument, {term, arguments}))]);
+      cadence = std::max(cadence, cadences_[call.arguments.emplace_back(compile(argument, {term, arguments}))]);
     }
-    result = new_slot(phase);
-    code_[static_cast<int>(phase)].push_back({Code::kCallback, result, {static_cast<int>(calls_.size()), 0, 0}});
+    result = new_slot(cadence);
+    code_[static_cast<int>(cadence)].push_back({Code::kCallback, result, {static_cast<int>(calls_.size()), 0, 0}});
     calls_.push_back(std::move(call));
   } else {
     result = compile(term.expression, {term, arguments});
@@ -129,14 +129,16 @@ Program::Slot Program::compile_call(const Expression& call, const Scope& scope) 
 }
 
 Program::Slot Program::simplified(Code code, Slot a, Slot b, Slot c) const {
-  const auto is = [&](Slot slot, double value) { return phases_[slot] == Phase::kConstant && values_[slot] == value; };
+  const auto is = [&](Slot slot, double value) {
+    return cadences_[slot] == Cadence::kConstant && values_[slot] == value;
+  };
   switch (code) {
     case Code::kAdd: return is(a, 0) ? b : is(b, 0) ? a : kNoSlot;
     case Code::kSubtract: return is(b, 0) ? a : kNoSlot;
     case Code::kMultiply: return is(a, 0) || is(b, 1) ? a : is(b, 0) || is(a, 1) ? b : kNoSlot;
     case Code::kDivide: return is(a, 0) || is(b, 1) ? a : kNoSlot;
     case Code::kAnd: return is(a, 0) ? a : is(b, 0) ? b : kNoSlot;
-    case Code::kIf: return is(a, 0) ? c : phases_[a] == Phase::kConstant || b == c ? b : kNoSlot;
+    case Code::kIf: return is(a, 0) ? c : cadences_[a] == Cadence::kConstant || b == c ? b : kNoSlot;
     default: return kNoSlot;
   }
 }
@@ -145,12 +147,12 @@ Program::Slot Program::emit(Code code, Slot a, Slot b, Slot c) {
   if (const Slot same = simplified(code, a, b, c); same != kNoSlot) return same;
   const auto [entry, is_new] = emitted_.try_emplace({static_cast<int>(code), a, b, c});
   if (!is_new) return entry->second;
-  const Phase phase = std::max({phases_[a], phases_[b], phases_[c]});
-  const Instruction instruction{code, new_slot(phase), {a, b, c}};
-  if (phase == Phase::kConstant) {
+  const Cadence cadence = std::max({cadences_[a], cadences_[b], cadences_[c]});
+  const Instruction instruction{code, new_slot(cadence), {a, b, c}};
+  if (cadence == Cadence::kConstant) {
     execute({&instruction, 1});
   } else {
-    code_[static_cast<int>(phase)].push_back(instruction);
+    code_[static_cast<int>(cadence)].push_back(instruction);
   }
   return entry->second = instruction.result;
 }
@@ -161,7 +163,7 @@ double Program::call_back(int index) const {
   return calls_[index].callback(arguments);
 }
 
-void Program::run(Phase phase) { execute(code_[static_cast<int>(phase)]); }
+void Program::run(Cadence cadence) { execute(code_[static_cast<int>(cadence)]); }
 
 void Program::execute(std::span<const Instruction> instructions) {
   double* const values = values_.data();

@@ -11,8 +11,8 @@
 
 namespace opscope::plan {
 
-// How often an input changes. An instruction belongs to the latest phase among its operands.
-enum class Phase { kConstant, kLayout, kStage, kStep };
+// How often an input changes. An instruction belongs to the fastest cadence among its operands.
+enum class Cadence { kConstant, kLayout, kStage, kStep };
 
 class Program {
  public:
@@ -20,7 +20,7 @@ class Program {
 
   explicit Program(Sheet sheet) : sheet_(std::move(sheet)) {}
 
-  // Compiles the term, if that has not been done. Its value is there after the next run of each phase.
+  // Compiles the term, if that has not been done. Its value is there after the next run of each cadence.
   Slot slot(std::string_view name);
   Slot slot_of(const Term& term);
 
@@ -31,9 +31,9 @@ class Program {
 
   double& operator[](Slot slot) { return values_[slot]; }
   double operator[](Slot slot) const { return values_[slot]; }
-  Phase phase_of(Slot slot) const { return phases_[slot]; }
+  Cadence cadence_of(Slot slot) const { return cadences_[slot]; }
 
-  void run(Phase phase);
+  void run(Cadence cadence);
 
   const Sheet& sheet() const { return sheet_; }
   bool has_callbacks() const { return !calls_.empty(); }
@@ -74,7 +74,7 @@ class Program {
     std::span<const Slot> arguments;
   };
 
-  Slot new_slot(Phase phase, double value = 0);
+  Slot new_slot(Cadence cadence, double value = 0);
   Slot compile(const Expression& expression, const Scope& scope);
   Slot compile_call(const Expression& call, const Scope& scope);
   Slot compile_body(const Term& term, std::span<const Slot> arguments);
@@ -86,7 +86,7 @@ class Program {
 
   Sheet sheet_;
   std::vector<double> values_;
-  std::vector<Phase> phases_;
+  std::vector<Cadence> cadences_;
   std::array<std::vector<Instruction>, 4> code_;
   std::vector<Call> calls_;
   std::map<const Term*, Slot> compiled_;

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "base/strings.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
 

@@ -1,10 +1,10 @@
 #include "plan/formula/sheet.h"
 
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "plan/format.h"
 #include "plan/formula/quantity.h"
 #include "plan/input/built_in.h"
-#include "plan/input/text.h"
 
 namespace opscope::plan {
 namespace {

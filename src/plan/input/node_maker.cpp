@@ -17,7 +17,7 @@ Spot Spot::below(std::string_view key) const {
 
 Spot Spot::below(std::size_t index) const { return {fmt::format("{}[{}]", path, index), depth + 1}; }
 
-Node NodeMaker::start(const Spot& spot, int line) {
+DocumentNode NodeMaker::start(const Spot& spot, int line) {
   // YAML's aliases can nest without end, and multiply.
   constexpr int kDeepest = 64;
   constexpr int kMostNodes = 1'000'000;
@@ -26,9 +26,9 @@ Node NodeMaker::start(const Spot& spot, int line) {
   return {.place = fmt::format("{}{}: {}", file_, line > 0 ? fmt::format(":{}", line) : "", spot.path)};
 }
 
-void refuse_repeated_keys(const Node& map) {
+void refuse_repeated_keys(const DocumentNode& map) {
   std::unordered_map<std::string_view, std::string_view> values;
-  for (const Node& entry : map.children) {
+  for (const DocumentNode& entry : map.children) {
     if (values.try_emplace(entry.key, entry.scalar).first->second != entry.scalar)
       entry.refuse("the key is given twice");
   }

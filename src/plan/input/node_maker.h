@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "plan/input/node.h"
+#include "plan/input/document.h"
 
 namespace opscope::plan {
 
@@ -21,7 +21,7 @@ class NodeMaker {
   explicit NodeMaker(std::string file) : file_(std::move(file)) {}
 
   // A line of 0 is unknown. Throws Error once the document is too deep or too large.
-  Node start(const Spot& spot, int line);
+  DocumentNode start(const Spot& spot, int line);
 
  private:
   std::string file_;
@@ -29,8 +29,8 @@ class NodeMaker {
 };
 
 // Throws Error if the map gives one key two values.
-void refuse_repeated_keys(const Node& map);
+void refuse_repeated_keys(const DocumentNode& map);
 
-Node parse_json(const std::string& text, const std::string& name);
+DocumentNode parse_json(const std::string& text, const std::string& name);
 
 }  // namespace opscope::plan

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/strings.h"
 #include "plan/format.h"
 #include "plan/input/node_maker.h"
 #include "plan/input/text.h"
@@ -15,10 +16,10 @@ class Converter {
  public:
   explicit Converter(std::string file) : maker_(std::move(file)) {}
 
-  Node convert(const YAML::Node& yaml, const Spot& spot) {
-    Node node = maker_.start(spot, yaml.Mark().line + 1);
+  DocumentNode convert(const YAML::Node& yaml, const Spot& spot) {
+    DocumentNode node = maker_.start(spot, yaml.Mark().line + 1);
     if (yaml.IsMap()) {
-      node.kind = Node::Kind::kMap;
+      node.kind = DocumentNode::Kind::kMap;
       for (const auto& entry : yaml) add_entry(node, entry.first.Scalar(), entry.second, spot);
       refuse_repeated_keys(node);
       merge_anchors(node);
@@ -30,10 +31,10 @@ class Converter {
     return node;
   }
 
-  Node convert(const toml::node& value, const Spot& spot) {
-    Node node = maker_.start(spot, static_cast<int>(value.source().begin.line));
+  DocumentNode convert(const toml::node& value, const Spot& spot) {
+    DocumentNode node = maker_.start(spot, static_cast<int>(value.source().begin.line));
     if (const toml::table* const table = value.as_table()) {
-      node.kind = Node::Kind::kMap;
+      node.kind = DocumentNode::Kind::kMap;
       for (const auto& [key, child] : *table) add_entry(node, std::string(key.str()), child, spot);
     } else if (const toml::array* const array = value.as_array()) {
       add_items(node, *array, spot);
@@ -46,33 +47,33 @@ class Converter {
   }
 
  private:
-  static void set(Node& node, std::string text) {
-    node.kind = Node::Kind::kScalar;
+  static void set(DocumentNode& node, std::string text) {
+    node.kind = DocumentNode::Kind::kScalar;
     node.scalar = std::move(text);
   }
 
   template <class Value>
-  void add_entry(Node& node, const std::string& key, const Value& value, const Spot& spot) {
+  void add_entry(DocumentNode& node, const std::string& key, const Value& value, const Spot& spot) {
     node.children.push_back(convert(value, spot.below(key)));
     node.children.back().key = key;
   }
 
   template <class List>
-  void add_items(Node& node, const List& items, const Spot& spot) {
-    node.kind = Node::Kind::kList;
+  void add_items(DocumentNode& node, const List& items, const Spot& spot) {
+    node.kind = DocumentNode::Kind::kList;
     for (const auto& item : items) node.children.push_back(convert(item, spot.below(node.children.size())));
   }
 
   // `<<: *anchor`, which yaml-cpp leaves as it is.
-  static void merge_anchors(Node& node) {
-    const auto found = std::ranges::find(node.children, "<<", &Node::key);
+  static void merge_anchors(DocumentNode& node) {
+    const auto found = std::ranges::find(node.children, "<<", &DocumentNode::key);
     if (found == node.children.end()) return;
-    const std::vector<Node> sources = found->is_list() ? found->children : std::vector<Node>{*found};
+    const std::vector<DocumentNode> sources = found->is_list() ? found->children : std::vector<DocumentNode>{*found};
     node.children.erase(found);
     std::unordered_set<std::string> keys;
-    for (const Node& own : node.children) keys.insert(own.key);
-    for (const Node& source : sources) {
-      for (const Node& entry : source.entries()) {
+    for (const DocumentNode& own : node.children) keys.insert(own.key);
+    for (const DocumentNode& source : sources) {
+      for (const DocumentNode& entry : source.entries()) {
         if (keys.insert(entry.key).second) node.children.push_back(entry);
       }
     }
@@ -83,7 +84,7 @@ class Converter {
 
 }  // namespace
 
-Node parse_document(const std::string& text, const std::string& name) {
+DocumentNode parse_document(const std::string& text, const std::string& name) {
   const std::string lower = lowered(name);
   const bool is_yaml = lower.ends_with(".yaml") || lower.ends_with(".yml");
   Converter converter(name);
@@ -100,7 +101,7 @@ Node parse_document(const std::string& text, const std::string& name) {
   }
 }
 
-Node read_document(const std::string& source) {
+DocumentNode read_document(const std::string& source) {
   return is_json_text(source) ? parse_document(source, "the given dictionary")
                               : parse_document(read_text(source), source);
 }

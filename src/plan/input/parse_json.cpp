@@ -2,9 +2,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "base/strings.h"
 #include "plan/format.h"
 #include "plan/input/node_maker.h"
-#include "plan/input/text.h"
 
 namespace opscope::plan {
 namespace {
@@ -18,20 +18,20 @@ class JsonReader final : public nlohmann::json::json_sax_t {
         maker_(name),
         line_(trimmed(text).find('\n') == std::string_view::npos ? 0 : 1) {}
 
-  Node read() && {
+  DocumentNode read() && {
     nlohmann::json::sax_parse(stream_, this, nlohmann::json::input_format_t::json, true, true);
     return std::move(root_);
   }
 
-  bool null() override { return open(Node::Kind::kNull) && close(); }
+  bool null() override { return open(DocumentNode::Kind::kNull) && close(); }
   bool boolean(bool value) override { return add(fmt::format("{}", value)); }
   bool number_integer(number_integer_t value) override { return add(fmt::format("{}", value)); }
   bool number_unsigned(number_unsigned_t value) override { return add(fmt::format("{}", value)); }
   bool number_float(number_float_t value, const string_t& /*text*/) override { return add(fmt::format("{}", value)); }
   bool string(string_t& value) override { return add(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return null(); }
-  bool start_object(std::size_t /*size*/) override { return open(Node::Kind::kMap); }
-  bool start_array(std::size_t /*size*/) override { return open(Node::Kind::kList); }
+  bool start_object(std::size_t /*size*/) override { return open(DocumentNode::Kind::kMap); }
+  bool start_array(std::size_t /*size*/) override { return open(DocumentNode::Kind::kList); }
   bool end_object() override { return close(); }
   bool end_array() override { return close(); }
 
@@ -48,7 +48,7 @@ class JsonReader final : public nlohmann::json::json_sax_t {
 
  private:
   struct OpenNode {
-    Node node;
+    DocumentNode node;
     Spot spot;
   };
 
@@ -59,13 +59,13 @@ class JsonReader final : public nlohmann::json::json_sax_t {
     return line_;
   }
 
-  bool open(Node::Kind kind) {
+  bool open(DocumentNode::Kind kind) {
     const OpenNode* const parent = open_.empty() ? nullptr : &open_.back();
     const bool has_key = parent != nullptr && parent->node.is_map();
     Spot spot = parent == nullptr ? Spot{}
                 : has_key         ? parent->spot.below(key_)
                                   : parent->spot.below(parent->node.children.size());
-    Node node = maker_.start(spot, line());
+    DocumentNode node = maker_.start(spot, line());
     node.kind = kind;
     if (has_key) node.key = key_;
     open_.push_back({std::move(node), std::move(spot)});
@@ -73,7 +73,7 @@ class JsonReader final : public nlohmann::json::json_sax_t {
   }
 
   bool close() {
-    Node node = std::move(open_.back().node);
+    DocumentNode node = std::move(open_.back().node);
     open_.pop_back();
     if (node.is_map()) refuse_repeated_keys(node);
     (open_.empty() ? root_ : open_.back().node.children.emplace_back()) = std::move(node);
@@ -81,7 +81,7 @@ class JsonReader final : public nlohmann::json::json_sax_t {
   }
 
   bool add(std::string scalar) {
-    open(Node::Kind::kScalar);
+    open(DocumentNode::Kind::kScalar);
     open_.back().node.scalar = std::move(scalar);
     return close();
   }
@@ -94,11 +94,11 @@ class JsonReader final : public nlohmann::json::json_sax_t {
   std::size_t counted_ = 0;
   std::string key_;
   std::vector<OpenNode> open_;
-  Node root_;
+  DocumentNode root_;
 };
 
 }  // namespace
 
-Node parse_json(const std::string& text, const std::string& name) { return JsonReader(text, name).read(); }
+DocumentNode parse_json(const std::string& text, const std::string& name) { return JsonReader(text, name).read(); }
 
 }  // namespace opscope::plan

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "base/strings.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
 
@@ -23,10 +24,6 @@ enum class Truth { kNo, kMaybe, kYes };
 
 Truth truth_of(bool value) { return value ? Truth::kYes : Truth::kNo; }
 Truth negated(Truth truth) { return truth == Truth::kMaybe ? truth : truth_of(truth == Truth::kNo); }
-
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
 
 bool is_option(const ShellWord& word) { return word.text.starts_with("--"); }
 bool is_unknown(std::string_view text) { return text.find_first_of("$`") != std::string_view::npos; }
@@ -44,12 +41,12 @@ std::string text_of(const Words& words) {
 
 Truth compared(const std::string& left, std::string_view sign, const std::string& right) {
   if (is_unknown(left) || is_unknown(right)) return Truth::kMaybe;
-  if (is_among(sign, {"=", "==", "!="}))
+  if (is_one_of(sign, {"=", "==", "!="}))
     return truth_of((fnmatch(right.c_str(), left.c_str(), 0) == 0) != (sign == "!="));
   const std::optional<double> a = to_number(left);
   const std::optional<double> b = to_number(right);
-  if (!a || !b || !is_among(sign, {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"})) return Truth::kMaybe;
-  if (*a == *b) return truth_of(is_among(sign, {"-eq", "-le", "-ge"}));
+  if (!a || !b || !is_one_of(sign, {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"})) return Truth::kMaybe;
+  if (*a == *b) return truth_of(is_one_of(sign, {"-eq", "-le", "-ge"}));
   return truth_of(sign == "-ne" || sign.starts_with(*a < *b ? "-l" : "-g"));
 }
 
@@ -113,7 +110,7 @@ class Script {
   WordSpan after_keyword(WordSpan command) {
     const std::string& first = command.front().text;
     const WordSpan rest = command.subspan(1);
-    if (is_among(first, {"then", "do", "export", "local", "declare", "readonly", "-a", "{", "}"})) return rest;
+    if (is_one_of(first, {"then", "do", "export", "local", "declare", "readonly", "-a", "{", "}"})) return rest;
     if (first == "else") {
       enter_arm(Truth::kYes);
       return rest;
@@ -128,7 +125,7 @@ class Script {
       assign({command.begin(), end});
       return {end, command.end()};
     }
-    if (is_among(first, {"if", "case", "for", "while"})) open_branch();
+    if (is_one_of(first, {"if", "case", "for", "while"})) open_branch();
     if (first == "if" || first == "elif") {
       enter_arm(holds(rest));
     } else if (first == "case") {
@@ -137,11 +134,11 @@ class Script {
     } else if (first == "for" || first == "while") {
       enter_arm(Truth::kYes);
       if (first == "for" && !rest.empty()) variables_[rest.front().text] = {{{"$" + rest.front().text}}};
-    } else if (is_among(first, {"fi", "esac", "done"})) {
+    } else if (is_one_of(first, {"fi", "esac", "done"})) {
       if (!branches_.empty()) branches_.pop_back();
     } else if (first == "[" || first == "[[") {
       run_guarded(command);
-    } else if (runs() != Truth::kNo && !is_among(first, {";;", "echo", "printf"})) {
+    } else if (runs() != Truth::kNo && !is_one_of(first, {";;", "echo", "printf"})) {
       execute(expanded(command));
     }
     return {};
@@ -150,7 +147,7 @@ class Script {
   // As in `[ $FAST = 1 ] && TP=8`.
   void run_guarded(WordSpan command) {
     const auto joint = std::find_if(command.rbegin(), command.rend(),
-                                    [](const ShellWord& word) { return is_among(word.text, {"&&", "||"}); });
+                                    [](const ShellWord& word) { return is_one_of(word.text, {"&&", "||"}); });
     if (joint == command.rend()) return;
     const Truth condition = holds({command.begin(), joint.base() - 1});
     open_branch();
@@ -164,7 +161,7 @@ class Script {
     if (test.size() < 4 || !test.front().text.starts_with('[')) return Truth::kMaybe;
     const auto value = [&](std::size_t index) { return text_of(expanded(test.subspan(index, 1))); };
     if (test.size() == 5) return compared(value(1), test[2].text, value(3));
-    if (test.size() != 4 || !is_among(test[1].text, {"-z", "-n"})) return Truth::kMaybe;
+    if (test.size() != 4 || !is_one_of(test[1].text, {"-z", "-n"})) return Truth::kMaybe;
     // What the script has not set is taken to be unset, as it is for ${NAME:-default}.
     const std::string name = replaced(replaced(replaced(test[2].text, "$", ""), "{", ""), "}", "");
     const Truth is_empty = variables_.contains(name) ? compared(value(2), "=", "") : Truth::kYes;
@@ -220,7 +217,7 @@ class Script {
     const std::string name(reference.substr(0, name_length(reference)));
     const std::string_view rest = reference.substr(name.size());
     const bool has_default = rest.starts_with(":-") || rest.starts_with(":=");
-    if (!has_default && !is_among(rest, {"", "[@]", "[*]"})) return std::nullopt;
+    if (!has_default && !is_one_of(rest, {"", "[@]", "[*]"})) return std::nullopt;
     if (const auto found = variables_.find(name); found != variables_.end()) {
       found->second.is_used = true;
       count_expansion(found->second.words);

@@ -1,18 +1,15 @@
 #include "plan/input/text.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
-#include <array>
-#include <cctype>
-#include <cerrno>
-#include <charconv>
 #include <cmath>
-#include <cstdint>
 
-#include "base/file_descriptor.h"
+#include "base/files.h"
+#include "base/numbers.h"
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "base/suggest.h"
+#include "base/utf8.h"
 #include "plan/format.h"
 
 namespace opscope::plan {
@@ -20,52 +17,12 @@ namespace {
 
 constexpr std::size_t kLargestFile = std::size_t{16} << 20;
 
-void append_utf8(std::string& text, std::uint32_t code) {
-  constexpr std::array<std::uint32_t, 4> kLeads = {0, 0xC0, 0xE0, 0xF0};
-  const int more = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
-  text += static_cast<char>(kLeads[more] | code >> (6 * more));
-  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) {
-    const auto byte = [&](bool second) { return std::uint32_t{static_cast<unsigned char>(bytes[at + second])}; };
-    return byte(!big_endian) << 8 | byte(big_endian);
-  };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    std::uint32_t code = unit(at);
-    if (code >= 0xD800 && code < 0xDC00 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, code);
-  }
-  return text;
-}
-
-std::string read_bytes(const std::string& path) {
-  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.is_open()) throw system_failure("cannot read " + path, errno);
-  std::string bytes;
-  std::array<char, 65536> block{};
-  while (const ssize_t count = ::read(file.get(), block.data(), block.size())) {
-    if (count < 0) throw system_failure("cannot read " + path, errno);
-    bytes.append(block.data(), count);
-    if (bytes.size() > kLargestFile) fail("{} is over 16 MiB, too large for a description; is it a checkpoint?", path);
-  }
-  return bytes;
-}
-
 }  // namespace
 
 std::string read_text(const std::string& path) {
-  std::string text = read_bytes(path);
-  const bool big_endian = text.starts_with("\xFE\xFF") || (text.size() > 1 && text[0] == 0);
-  if (big_endian || text.starts_with("\xFF\xFE") || (text.size() > 1 && text[1] == 0)) {
-    text = from_utf16(text, big_endian);
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::string bytes = read_file(path, kLargestFile + 1);
+  if (bytes.size() > kLargestFile) fail("{} is over 16 MiB, too large for a description; is it a checkpoint?", path);
+  const std::string text = decoded_text(std::move(bytes));
   if (text.find('\0') != std::string::npos) fail("{} is not a text file", path);
   if (trimmed(text).empty()) fail("{} is empty", path);
   return replaced(replaced(text, "\r\n", "\n"), "\r", "\n");
@@ -78,44 +35,11 @@ bool is_file(const std::string& path) {
 
 bool is_json_text(const std::string& source) { return trimmed(source).starts_with('{') && !is_file(source); }
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(kSpace);
-  return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(kSpace) - first + 1);
-}
-
-std::string lowered(std::string_view text) {
-  std::string result(text);
-  for (char& character : result) character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
-  return result;
-}
-
-std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    result.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return result.append(text);
-}
-
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> pieces;
-  while (true) {
-    const std::size_t at = text.find(separator);
-    pieces.emplace_back(trimmed(text.substr(0, at)));
-    if (at == std::string_view::npos) return pieces;
-    text.remove_prefix(at + 1);
-  }
-}
-
 std::optional<double> to_number(std::string_view text) {
   text = trimmed(text);
   if (text.starts_with('+')) text.remove_prefix(1);
-  double number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || stop != text.data() + text.size() || !std::isfinite(number)) return std::nullopt;
-  return number;
+  const auto number = parse_number<double>(text);
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 int parse_integer(std::string_view text, std::string_view what, int least, int most) {
@@ -129,8 +53,8 @@ int parse_integer(std::string_view text, std::string_view what, int least, int m
 
 bool parse_switch(std::string_view text, std::string_view what) {
   const std::string word = lowered(trimmed(text));
-  if (word == "on" || word == "true" || word == "yes" || word == "1") return true;
-  if (word == "off" || word == "false" || word == "no" || word == "0") return false;
+  if (is_one_of(word, {"on", "true", "yes", "1"})) return true;
+  if (is_one_of(word, {"off", "false", "no", "0"})) return false;
   fail("{} takes on or off (true or false), not '{}'", what, text);
 }
 

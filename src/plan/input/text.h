@@ -5,7 +5,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace opscope::plan {
 
@@ -19,13 +18,6 @@ bool is_file(const std::string& path);
 
 // As opposed to a path.
 bool is_json_text(const std::string& source);
-
-std::string_view trimmed(std::string_view text);
-std::string lowered(std::string_view text);
-std::string replaced(std::string_view text, std::string_view from, std::string_view to);
-
-// Each piece is trimmed.
-std::vector<std::string> split(std::string_view text, char separator);
 
 // Nothing, unless all of the text is one finite number.
 std::optional<double> to_number(std::string_view text);

@@ -12,7 +12,7 @@ constexpr std::array<std::string_view, 12> kArchitectures = {"llama",       "mis
                                                              "qwen2_moe",   "qwen3",   "qwen3_moe", "deepseek_v2",
                                                              "deepseek_v3", "kimi_k2", "phi3",      "gpt2"};
 
-Model gpt2_model(const Node& config) {
+Model gpt2_model(const DocumentNode& config) {
   Model model{.gated = 0, .layer_norm = 1, .qkv_bias = 1, .out_bias = 1, .mlp_bias = 1};
   model.layers = config.at({"n_layer", "num_hidden_layers"}).integer(1);
   model.hidden = config.at({"n_embd", "hidden_size"}).integer(1);
@@ -27,13 +27,14 @@ Model gpt2_model(const Node& config) {
 }
 
 // The planner knows dense layers only at the start of a model.
-void read_dense_layers(const Node& config, Model& model) {
-  if (const Node* const step = config.find({"moe_layer_freq", "decoder_sparse_step"}); step && step->text() != "1") {
+void read_dense_layers(const DocumentNode& config, Model& model) {
+  if (const DocumentNode* const step = config.find({"moe_layer_freq", "decoder_sparse_step"});
+      step && step->text() != "1") {
     step->refuse("dense layers between expert layers are not supported");
   }
   model.dense_layers = config.integer_or({"first_k_dense_replace"}, 0);
-  if (const Node* const dense = config.find({"mlp_only_layers"})) {
-    for (const Node& layer : dense->list()) {
+  if (const DocumentNode* const dense = config.find({"mlp_only_layers"})) {
+    for (const DocumentNode& layer : dense->list()) {
       if (layer.integer() != model.dense_layers++) layer.refuse("only leading dense layers are supported");
     }
   }
@@ -41,7 +42,7 @@ void read_dense_layers(const Node& config, Model& model) {
 
 }  // namespace
 
-void read_dimensions(const Node& config, Model& model) {
+void read_dimensions(const DocumentNode& config, Model& model) {
   model.layers = config.at({"num_hidden_layers", "num_layers"}).integer(1);
   model.hidden = config.at({"hidden_size"}).integer(1);
   model.heads = config.at({"num_attention_heads", "num_heads"}).integer(1);
@@ -64,7 +65,7 @@ void read_dimensions(const Node& config, Model& model) {
   model.v_dim = config.at({"v_head_dim"}).integer(1);
 }
 
-void read_experts(const Node& config, Model& model) {
+void read_experts(const DocumentNode& config, Model& model) {
   const int experts = config.integer_or({"n_routed_experts", "num_local_experts", "num_experts", "expert_num"}, 0);
   if (experts <= 1) return;
   model.experts = experts;
@@ -79,7 +80,7 @@ void read_experts(const Node& config, Model& model) {
   read_dense_layers(config, model);
 }
 
-Model hugging_face_model(const Node& config, const Node& architecture) {
+Model hugging_face_model(const DocumentNode& config, const DocumentNode& architecture) {
   const std::string_view type = kArchitectures[parse_choice(architecture.text(), architecture.place, kArchitectures)];
   Model model;
   if (type == "gpt2") {

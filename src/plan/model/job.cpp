@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "plan/format.h"
 #include "plan/input/built_in.h"
@@ -12,20 +13,23 @@
 namespace opscope::plan {
 namespace {
 
-Job job_of(const Node& root, const std::string& folder) {
-  const auto has = [&](std::string_view key) { return std::ranges::count(root.entries(), key, &Node::key) > 0; };
+Job job_of(const DocumentNode& root, const std::string& folder) {
+  const auto has = [&](std::string_view key) {
+    return std::ranges::count(root.entries(), key, &DocumentNode::key) > 0;
+  };
   if (has("layers_description")) root.refuse("this describes layers, which only `opscope balance` reads");
-  if (const Node* const architecture = root.find({"model_type"})) return {hugging_face_model(root, *architecture)};
+  if (const DocumentNode* const architecture = root.find({"model_type"}))
+    return {hugging_face_model(root, *architecture)};
   if (has("layers") || has("hidden")) return {own_model(root)};
   if (root.find({"model", "layers", "hidden"}) == nullptr)
     root.refuse("this is no model description: it has none of the keys model_type, model and layers");
-  const Node& model = root.at({"model"});
+  const DocumentNode& model = root.at({"model"});
   if (model.find({"model_config"}) != nullptr) return mindformers_job(root);
   if (model.find({"flavor"}) != nullptr) return torchtitan_job(root);
   return has("cluster") || has("constraint") ? search_space_job(root) : hyper_parallel_job(root, folder);
 }
 
-Job document_job(const Node& root, const std::string& folder) {
+Job document_job(const DocumentNode& root, const std::string& folder) {
   Job job = job_of(root, folder);
   note_unmodelled(root, job);
   return job;
@@ -36,8 +40,7 @@ Job file_job(const std::string& path) {
   const std::string name = lowered(path);
   const bool is_document =
       name.ends_with(".json") || name.ends_with(".toml") || name.ends_with(".yaml") || name.ends_with(".yml");
-  if (!is_document && text.find("--") != std::string::npos && !trimmed(text).starts_with('{'))
-    return megatron_job(text, path);
+  if (!is_document && contains(text, "--") && !trimmed(text).starts_with('{')) return megatron_job(text, path);
   return document_job(parse_document(text, path), path.substr(0, path.rfind('/') + 1));
 }
 
@@ -50,10 +53,10 @@ std::string name_of_file(std::string path) {
 }  // namespace
 
 Model preset_model(std::string_view name, std::string_view place) {
-  static const Node presets = parse_document(
+  static const DocumentNode presets = parse_document(
       std::string(std::ranges::find(built_in_files(), "presets.yaml", &EmbeddedFile::path)->text), "presets.yaml");
   std::vector<std::string_view> names;
-  for (const Node& preset : presets.entries()) {
+  for (const DocumentNode& preset : presets.entries()) {
     if (names.emplace_back(preset.key) != lowered(name)) continue;
     Model model = own_model(preset);
     model.name = preset.key;
@@ -82,21 +85,22 @@ Job read_job(const std::string& source) {
   return job;
 }
 
-void copy_number(const Node& from, Node::Keys keys, Settings& to, const std::string& name) {
-  if (const Node* const value = from.find(keys)) to[name] = std::to_string(value->integer(1));
+void copy_number(const DocumentNode& from, DocumentNode::Keys keys, Settings& to, const std::string& name) {
+  if (const DocumentNode* const value = from.find(keys)) to[name] = std::to_string(value->integer(1));
 }
 
-void copy_switch(const Node& from, Node::Keys keys, Settings& to, const std::string& name) {
-  if (const Node* const value = from.find(keys)) to[name] = value->boolean() ? "on" : "off";
+void copy_switch(const DocumentNode& from, DocumentNode::Keys keys, Settings& to, const std::string& name) {
+  if (const DocumentNode* const value = from.find(keys)) to[name] = value->boolean() ? "on" : "off";
 }
 
-void note_unpriced(const Node& from, std::string_view key, std::string_view usual, std::string_view effect, Job& job) {
-  const auto found = std::ranges::find(from.entries(), key, &Node::key);
+void note_unpriced(const DocumentNode& from, std::string_view key, std::string_view usual, std::string_view effect,
+                   Job& job) {
+  const auto found = std::ranges::find(from.entries(), key, &DocumentNode::key);
   if (found != from.entries().end() && found->scalar != usual)
     job.notes.push_back(fmt::format("{} is not priced: {}", found->place, effect));
 }
 
-void note_unmodelled(const Node& from, Job& job) {
+void note_unmodelled(const DocumentNode& from, Job& job) {
   constexpr std::string_view kWindow = "it is estimated as full attention, which is slower on longer sequences";
   constexpr std::string_view kAdapters = "it is estimated as if all weights were trained, which needs more memory";
   static const std::map<std::string_view, std::string_view> effects{
@@ -109,12 +113,12 @@ void note_unmodelled(const Node& from, Job& job) {
       {"quantization_config", "it is estimated with weights that are not quantized"},
       {"vision_config", "only the language model is estimated, so the real job needs more time and memory"}};
   if (!from.is_map()) return;
-  const auto is_off = [](const Node& node) {
-    return node.kind == Node::Kind::kNull || node.scalar == "0" || lowered(node.scalar) == "false";
+  const auto is_off = [](const DocumentNode& node) {
+    return node.kind == DocumentNode::Kind::kNull || node.scalar == "0" || lowered(node.scalar) == "false";
   };
-  const auto window_switch = std::ranges::find(from.children, "use_sliding_window", &Node::key);
+  const auto window_switch = std::ranges::find(from.children, "use_sliding_window", &DocumentNode::key);
   const bool has_no_window = window_switch != from.children.end() && is_off(*window_switch);
-  for (const Node& child : from.children) {
+  for (const DocumentNode& child : from.children) {
     const auto effect = effects.find(child.key);
     if (effect == effects.end()) {
       note_unmodelled(child, job);

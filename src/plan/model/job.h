@@ -23,20 +23,21 @@ Job read_job(const std::string& source);
 
 Model preset_model(std::string_view name, std::string_view place);
 
-Job mindformers_job(const Node& root);
-Job hyper_parallel_job(const Node& root, const std::string& folder);
-Job search_space_job(const Node& root);
-Job torchtitan_job(const Node& root);
+Job mindformers_job(const DocumentNode& root);
+Job hyper_parallel_job(const DocumentNode& root, const std::string& folder);
+Job search_space_job(const DocumentNode& root);
+Job torchtitan_job(const DocumentNode& root);
 Job megatron_job(const std::string& text, const std::string& file);
 
 // Copies a whole number, or a switch, if one of the keys is there.
-void copy_number(const Node& from, Node::Keys keys, Settings& to, const std::string& name);
-void copy_switch(const Node& from, Node::Keys keys, Settings& to, const std::string& name);
+void copy_number(const DocumentNode& from, DocumentNode::Keys keys, Settings& to, const std::string& name);
+void copy_switch(const DocumentNode& from, DocumentNode::Keys keys, Settings& to, const std::string& name);
 
 // Notes a key that the formulas know nothing of, unless it is absent or has its `usual` value.
-void note_unpriced(const Node& from, std::string_view key, std::string_view usual, std::string_view effect, Job& job);
+void note_unpriced(const DocumentNode& from, std::string_view key, std::string_view usual, std::string_view effect,
+                   Job& job);
 
 // For the parts of a model, at any depth of its file, that the formulas do not have.
-void note_unmodelled(const Node& from, Job& job);
+void note_unmodelled(const DocumentNode& from, Job& job);
 
 }  // namespace opscope::plan

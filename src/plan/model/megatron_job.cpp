@@ -1,6 +1,7 @@
 // Megatron-LM's arguments, alone or in the shell script that launches it.
 #include <algorithm>
 
+#include "base/strings.h"
 #include "plan/format.h"
 #include "plan/input/shell_script.h"
 #include "plan/input/text.h"
@@ -9,8 +10,8 @@
 namespace opscope::plan {
 namespace {
 
-Node options_of(const std::vector<ShellWord>& words, const std::string& file) {
-  Node arguments{.kind = Node::Kind::kMap, .place = file};
+DocumentNode options_of(const std::vector<ShellWord>& words, const std::string& file) {
+  DocumentNode arguments{.kind = DocumentNode::Kind::kMap, .place = file};
   bool awaits_value = false;
   for (const ShellWord& word : words) {
     const bool is_option = word.text.starts_with("--") && word.text.size() > 2;
@@ -18,8 +19,8 @@ Node options_of(const std::vector<ShellWord>& words, const std::string& file) {
     if (is_option) {
       const std::string flag = word.text.substr(0, equals);
       const std::string key = replaced(flag.substr(2), "-", "_");
-      std::erase_if(arguments.children, [&](const Node& earlier) { return earlier.key == key; });
-      arguments.children.push_back({Node::Kind::kScalar, key, fmt::format("{}:{}: {}", file, word.line, flag),
+      std::erase_if(arguments.children, [&](const DocumentNode& earlier) { return earlier.key == key; });
+      arguments.children.push_back({DocumentNode::Kind::kScalar, key, fmt::format("{}:{}: {}", file, word.line, flag),
                                     equals == std::string::npos ? "true" : word.text.substr(equals + 1)});
     } else if (awaits_value) {
       arguments.children.back().scalar = word.text;
@@ -29,10 +30,10 @@ Node options_of(const std::vector<ShellWord>& words, const std::string& file) {
   return arguments;
 }
 
-bool has(const Node& arguments, std::string_view flag) { return arguments.find({flag}) != nullptr; }
+bool has(const DocumentNode& arguments, std::string_view flag) { return arguments.find({flag}) != nullptr; }
 
 // Writes out the repeats of a pipeline layout such as "Et*3|(tt|)*29,m|L".
-std::string without_repeats(const Node& layout) {
+std::string without_repeats(const DocumentNode& layout) {
   const std::string text = replaced(layout.text(), ",", "");
   std::string result;
   std::size_t group = 0;  // where in the result the thing starts that a '*' would repeat
@@ -60,8 +61,8 @@ std::string without_repeats(const Node& layout) {
 }
 
 // --moe-layer-freq is 1, or a list such as ([0]*3+[1]*58).
-int leading_dense_layers(const Node& arguments) {
-  const Node* const pattern = arguments.find({"moe_layer_freq"});
+int leading_dense_layers(const DocumentNode& arguments) {
+  const DocumentNode* const pattern = arguments.find({"moe_layer_freq"});
   if (pattern == nullptr || pattern->text() == "1") return 0;
   const std::vector<std::string> runs = split(replaced(replaced(pattern->text(), "(", ""), ")", ""), '+');
   if (runs.size() != 2 || !runs[0].starts_with("[0]") || !runs[1].starts_with("[1]")) {
@@ -70,8 +71,8 @@ int leading_dense_layers(const Node& arguments) {
   return runs[0] == "[0]" ? 1 : parse_integer(runs[0].substr(4), pattern->place, 0);
 }
 
-Model megatron_model(const Node& arguments) {
-  if (const Node* const other = arguments.find(
+Model megatron_model(const DocumentNode& arguments) {
+  if (const DocumentNode* const other = arguments.find(
           {"hybrid_override_pattern", "hybrid_attention_ratio", "encoder_seq_length", "linear_attention_freq"})) {
     other->refuse("only decoder-only models with ordinary or latent attention are supported");
   }
@@ -79,7 +80,7 @@ Model megatron_model(const Node& arguments) {
   model.layers = arguments.at({"num_layers"}).integer(1);
   model.hidden = parse_integer(arguments.at({"hidden_size"}).text(), arguments.at({"hidden_size"}).place, 1, 1 << 24);
   model.heads = arguments.at({"num_attention_heads"}).integer(1);
-  const Node* const vocab = arguments.find({"padded_vocab_size", "vocab_size"});
+  const DocumentNode* const vocab = arguments.find({"padded_vocab_size", "vocab_size"});
   if (vocab == nullptr) arguments.refuse("Megatron takes the vocabulary's size from the tokenizer; add --vocab-size N");
   model.vocab = vocab->integer(1);
   model.gated = has(arguments, "swiglu");
@@ -117,11 +118,11 @@ Model megatron_model(const Node& arguments) {
   return model;
 }
 
-void copy_uneven_ends(const Node& arguments, int stages, Job& job) {
-  const Node* const first = arguments.find({"decoder_first_pipeline_num_layers"});
-  const Node* const last = arguments.find({"decoder_last_pipeline_num_layers"});
+void copy_uneven_ends(const DocumentNode& arguments, int stages, Job& job) {
+  const DocumentNode* const first = arguments.find({"decoder_first_pipeline_num_layers"});
+  const DocumentNode* const last = arguments.find({"decoder_last_pipeline_num_layers"});
   if (first == nullptr && last == nullptr) return;
-  const Node& stated = first != nullptr ? *first : *last;
+  const DocumentNode& stated = first != nullptr ? *first : *last;
   if (job.layout.contains("vpp")) stated.refuse("with virtual stages, use --pipeline-model-parallel-layout");
   const int middle = stages - int{first != nullptr} - int{last != nullptr};
   const int rest = job.model.layers - (first ? first->integer() : 0) - (last ? last->integer() : 0);
@@ -133,15 +134,15 @@ void copy_uneven_ends(const Node& arguments, int stages, Job& job) {
   job.layout["stage_layers"] = joined(layers, ",");
 }
 
-void copy_pipeline(const Node& arguments, Job& job) {
+void copy_pipeline(const DocumentNode& arguments, Job& job) {
   const int stages = std::max(1, arguments.integer_or({"pipeline_model_parallel_size"}, 1));
   copy_number(arguments, {"num_virtual_stages_per_pipeline_rank"}, job.layout, "vpp");
-  if (const Node* const each = arguments.find({"num_layers_per_virtual_pipeline_stage"})) {
+  if (const DocumentNode* const each = arguments.find({"num_layers_per_virtual_pipeline_stage"})) {
     const int ends = int{has(arguments, "account_for_embedding_in_pipeline_split")} +
                      int{has(arguments, "account_for_loss_in_pipeline_split")};
     job.layout["vpp"] = std::to_string((job.model.layers + ends) / stages / each->integer(1));
   }
-  if (const Node* const layout = arguments.find({"pipeline_model_parallel_layout"})) {
+  if (const DocumentNode* const layout = arguments.find({"pipeline_model_parallel_layout"})) {
     std::vector<long> layers;
     for (const std::string& cell : split(without_repeats(*layout), '|'))
       layers.push_back(std::ranges::count(cell, 't'));
@@ -151,7 +152,7 @@ void copy_pipeline(const Node& arguments, Job& job) {
   copy_uneven_ends(arguments, stages, job);
 }
 
-void copy_recompute(const Node& arguments, Settings& layout) {
+void copy_recompute(const DocumentNode& arguments, Settings& layout) {
   const std::string granularity =
       arguments.text_or({"recompute_granularity"}, has(arguments, "recompute_activations") ? "selective" : "none");
   if (granularity == "full" && arguments.text_or({"recompute_method"}, "uniform") == "block") {
@@ -161,7 +162,7 @@ void copy_recompute(const Node& arguments, Settings& layout) {
   }
 }
 
-void note_unpriced_options(const Node& arguments, Job& job) {
+void note_unpriced_options(const DocumentNode& arguments, Job& job) {
   constexpr std::string_view kLess = "the real job needs less memory";
   note_unpriced(arguments, "grad_reduce_in_bf16", "", kLess, job);
   for (const std::string_view key : {"main_grads_dtype", "main_params_dtype", "exp_avg_dtype", "exp_avg_sq_dtype"})
@@ -188,7 +189,7 @@ void note_unpriced_options(const Node& arguments, Job& job) {
 
 Job megatron_job(const std::string& text, const std::string& file) {
   ShellArguments script = shell_arguments(text, file, "--num-layers");
-  const Node arguments = options_of(script.words, file);
+  const DocumentNode arguments = options_of(script.words, file);
   Job job{.model = megatron_model(arguments), .task = {{"framework", "megatron"}}, .notes = std::move(script.doubts)};
   copy_number(arguments, {"seq_length"}, job.task, "seq");
   copy_number(arguments, {"global_batch_size"}, job.task, "global_batch");

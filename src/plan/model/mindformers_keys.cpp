@@ -8,9 +8,11 @@
 
 namespace opscope::plan {
 
-std::vector<int> numbers_by_cell(const Node& node, int stages, int chunks) {
+std::vector<int> numbers_by_cell(const DocumentNode& node, int stages, int chunks) {
   constexpr int kLargest = 100'000;
-  const auto number = [](const Node& item) { return parse_integer(item.text(), item.place, -kLargest, kLargest); };
+  const auto number = [](const DocumentNode& item) {
+    return parse_integer(item.text(), item.place, -kLargest, kLargest);
+  };
   std::vector<int> numbers;
   if (!node.is_list()) {
     numbers.assign(static_cast<std::size_t>(stages) * chunks, number(node));
@@ -21,16 +23,16 @@ std::vector<int> numbers_by_cell(const Node& node, int stages, int chunks) {
     node.refuse(fmt::format("expected a row for each of {} chunks, not {}", chunks, node.children.size()));
   }
   for (int chunk = 0; chunk < chunks; ++chunk) {
-    const Node& row = is_matrix ? node.children[chunk] : node;
+    const DocumentNode& row = is_matrix ? node.children[chunk] : node;
     if (std::ssize(row.list()) != stages) {
       row.refuse(fmt::format("expected a number for each of {} stages, not {}", stages, row.children.size()));
     }
-    for (const Node& item : row.children) numbers.push_back(number(item));
+    for (const DocumentNode& item : row.children) numbers.push_back(number(item));
   }
   return numbers;
 }
 
-std::vector<int> layers_by_offset(const Node* offset, int layers, int stages, int chunks) {
+std::vector<int> layers_by_offset(const DocumentNode* offset, int layers, int stages, int chunks) {
   const int cells = stages * chunks;
   std::vector<int> counts = offset != nullptr ? numbers_by_cell(*offset, stages, chunks) : std::vector<int>(cells);
   for (int& count : counts) count += layers / cells;
@@ -42,7 +44,7 @@ std::vector<int> layers_by_offset(const Node* offset, int layers, int stages, in
   return counts;
 }
 
-std::vector<int> recomputed_by_cell(const Node* node, const std::vector<int>& layers, int stages) {
+std::vector<int> recomputed_by_cell(const DocumentNode* node, const std::vector<int>& layers, int stages) {
   if (node == nullptr || !node->is_list())
     return node != nullptr && node->boolean() ? layers : std::vector<int>(layers.size());
   std::vector<int> counts = numbers_by_cell(*node, stages, static_cast<int>(layers.size()) / stages);

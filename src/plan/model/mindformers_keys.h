@@ -3,17 +3,17 @@
 
 #include <vector>
 
-#include "plan/input/node.h"
+#include "plan/input/document.h"
 
 namespace opscope::plan {
 
 // For each cell, from one number, a list by stage, or a matrix by chunk and stage.
-std::vector<int> numbers_by_cell(const Node& node, int stages, int chunks);
+std::vector<int> numbers_by_cell(const DocumentNode& node, int stages, int chunks);
 
 // The layers of each cell, from its `offset` to the even share.
-std::vector<int> layers_by_offset(const Node* offset, int layers, int stages, int chunks);
+std::vector<int> layers_by_offset(const DocumentNode* offset, int layers, int stages, int chunks);
 
 // How many of each cell's layers a recompute key covers. It may also be true, false or absent.
-std::vector<int> recomputed_by_cell(const Node* node, const std::vector<int>& layers, int stages);
+std::vector<int> recomputed_by_cell(const DocumentNode* node, const std::vector<int>& layers, int stages);
 
 }  // namespace opscope::plan

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/strings.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
 #include "plan/model/job.h"
@@ -16,23 +17,23 @@ int setting_or(const Settings& settings, std::string_view name, int otherwise) {
   return found == settings.end() ? otherwise : parse_integer(found->second, name, 1);
 }
 
-void copy_numerics(const Node& config, Settings& task) {
+void copy_numerics(const DocumentNode& config, Settings& task) {
   constexpr std::array<std::string_view, 3> kTypes = {"bfloat16", "float16", "float32"};
   constexpr std::array<std::string_view, 3> kPrecisions = {"bf16", "fp16", "fp32"};
-  if (const Node* const type = config.find({"compute_dtype"})) {
+  if (const DocumentNode* const type = config.find({"compute_dtype"})) {
     task["precision"] = kPrecisions[parse_choice(type->text(), type->place, kTypes)];
   }
   if (!config.boolean_or({"use_flash_attention"}, true)) task["attention"] = "plain";
 }
 
-void copy_budget(const Node& root, Settings& task) {
-  if (const Node* const limit = root.section("context").find({"max_device_memory"})) {
+void copy_budget(const DocumentNode& root, Settings& task) {
+  if (const DocumentNode* const limit = root.section("context").find({"max_device_memory"})) {
     parse_memory(limit->text(), limit->place);
     task["memory"] = limit->text();
   }
 }
 
-Model loose_model(const Node& config, const Node& experts) {
+Model loose_model(const DocumentNode& config, const DocumentNode& experts) {
   Model model;
   read_dimensions(config, model);
   if (const int multiple = config.integer_or({"multiple_of"}, 0); model.ffn == 0 && multiple > 0) {
@@ -45,15 +46,16 @@ Model loose_model(const Node& config, const Node& experts) {
   return model;
 }
 
-Model mindformers_model(const Node& root, const Node& config) {
-  if (const Node* const architecture = config.find({"model_type"})) return hugging_face_model(config, *architecture);
+Model mindformers_model(const DocumentNode& root, const DocumentNode& config) {
+  if (const DocumentNode* const architecture = config.find({"model_type"}))
+    return hugging_face_model(config, *architecture);
   constexpr std::array<std::string_view, 3> kTypes = {"LlamaConfig", "DeepseekV2Config", "DeepseekV3Config"};
-  const Node& type = config.at({"type"});
+  const DocumentNode& type = config.at({"type"});
   parse_choice(type.text(), type.place, kTypes);
   return loose_model(config, root.section("moe_config"));
 }
 
-void copy_placement(const Node& root, const Node& config, Job& job) {
+void copy_placement(const DocumentNode& root, const DocumentNode& config, Job& job) {
   const int stages = setting_or(job.layout, "pp", 1);
   const int chunks = setting_or(job.layout, "vpp", 1);
   // MindFormers counts the layers of multi-token prediction as the last stage's.
@@ -61,7 +63,7 @@ void copy_placement(const Node& root, const Node& config, Job& job) {
   if (1.0 * stages * chunks > counted)
     config.refuse(fmt::format("{} layers cannot fill {} stages of {} chunks", counted, stages, chunks));
   std::vector<int> layers = layers_by_offset(config.find({"offset"}), counted, stages, chunks);
-  const Node& recompute = root.section("recompute_config");
+  const DocumentNode& recompute = root.section("recompute_config");
   if (recompute.children.empty()) job.notes.emplace_back("the file has no recompute_config, so nothing is recomputed");
   std::vector<int> full = recomputed_by_cell(recompute.find({"recompute"}), layers, stages);
   std::vector<int> selective = recomputed_by_cell(recompute.find({"select_recompute"}), layers, stages);
@@ -79,10 +81,10 @@ void copy_placement(const Node& root, const Node& config, Job& job) {
   }
 }
 
-void copy_schedule(const Node& parallel, const Node& degrees, Job& job) {
+void copy_schedule(const DocumentNode& parallel, const DocumentNode& degrees, Job& job) {
   constexpr std::array<std::string_view, 6> kSchedulers = {"1f1b",   "gpipe",       "seqpipe",
                                                            "seqvpp", "seqsmartvpp", "zero_bubble_v"};
-  const Node* const scheduler = parallel.section("pipeline_config").find({"pipeline_scheduler"});
+  const DocumentNode* const scheduler = parallel.section("pipeline_config").find({"pipeline_scheduler"});
   const std::string_view name =
       scheduler ? kSchedulers[parse_choice(scheduler->text(), scheduler->place, kSchedulers)] : "1f1b";
   if (name == "gpipe") job.layout["schedule"] = "gpipe";
@@ -96,25 +98,25 @@ void copy_schedule(const Node& parallel, const Node& degrees, Job& job) {
 }
 
 // A scalar pins a degree, a list gives candidates, and `auto` frees it.
-void copy_candidates(const Node& from, std::string_view key, Settings& to, const std::string& name) {
-  const Node* const value = from.find({key});
+void copy_candidates(const DocumentNode& from, std::string_view key, Settings& to, const std::string& name) {
+  const DocumentNode* const value = from.find({key});
   if (value == nullptr || (!value->is_list() && value->text() == "auto")) return;
   std::vector<int> candidates;
-  for (const Node& item : value->is_list() ? value->children : std::vector{*value})
+  for (const DocumentNode& item : value->is_list() ? value->children : std::vector{*value})
     candidates.push_back(item.integer(1));
   to[name] = joined(candidates, ",");
 }
 
 }  // namespace
 
-Job mindformers_job(const Node& root) {
-  const Node& config = root.at({"model"}).at({"model_config"});
+Job mindformers_job(const DocumentNode& root) {
+  const DocumentNode& config = root.at({"model"}).at({"model_config"});
   Job job{mindformers_model(root, config), {{"framework", "mindformers"}, {"hardware", "ascend-a2"}}};
   copy_number(config, {"seq_length"}, job.task, "seq");
   copy_numerics(config, job.task);
   copy_budget(root, job.task);
 
-  const Node& degrees = root.section("parallel_config");
+  const DocumentNode& degrees = root.section("parallel_config");
   copy_number(degrees, {"data_parallel"}, job.layout, "dp");
   copy_number(degrees, {"model_parallel"}, job.layout, "tp");
   copy_number(degrees, {"pipeline_stage"}, job.layout, "pp");
@@ -122,14 +124,14 @@ Job mindformers_job(const Node& root) {
   copy_number(degrees, {"expert_parallel"}, job.layout, "ep");
   copy_number(config, {"pp_interleave_num"}, job.layout, "vpp");
   job.layout["sp"] = degrees.boolean_or({"use_seq_parallel"}, false) ? "on" : "off";
-  const Node& runner = root.section("runner_config");
+  const DocumentNode& runner = root.section("runner_config");
   copy_number(runner, {"batch_size"}, job.layout, "micro_batch");
   const bool is_pipelined = setting_or(job.layout, "pp", 1) > 1;
   copy_number(is_pipelined ? degrees : runner, {is_pipelined ? "micro_batch_num" : "gradient_accumulation_steps"},
               job.layout, "micro_batches");
 
-  const Node& parallel = root.section("parallel");
-  const Node& sharding = parallel.section("parallel_optimizer_config");
+  const DocumentNode& parallel = root.section("parallel");
+  const DocumentNode& sharding = parallel.section("parallel_optimizer_config");
   const bool shards = parallel.boolean_or({"enable_parallel_optimizer"}, false);
   job.layout["zero"] = !shards ? "0" : sharding.boolean_or({"gradient_accumulation_shard"}, false) ? "2" : "1";
   if (shards && sharding.text_or({"optimizer_weight_shard_size"}, "-1") != "-1") {
@@ -141,17 +143,17 @@ Job mindformers_job(const Node& root) {
   return job;
 }
 
-Job hyper_parallel_job(const Node& root, const std::string& folder) {
-  const Node& model = root.at({"model"});
+Job hyper_parallel_job(const DocumentNode& root, const std::string& folder) {
+  const DocumentNode& model = root.at({"model"});
   Job job{.task = {{"framework", "mindformers"}, {"hardware", "ascend-a2"}}};
-  if (const Node* const config = model.find({"config_overrides"});
+  if (const DocumentNode* const config = model.find({"config_overrides"});
       config && !model.find({"weights_path", "config_path"})) {
     job.model = loose_model(*config, *config);
   } else {
-    const Node& path = model.at({"config_overrides", "weights_path", "config_path"});
+    const DocumentNode& path = model.at({"config_overrides", "weights_path", "config_path"});
     if (path.is_map()) path.refuse("overrides on top of a config file are not supported; give all dimensions here");
     const std::string place = path.text().starts_with('/') ? path.text() : folder + path.text();
-    const Node described = read_document(is_file(place) ? place : place + "/config.json");
+    const DocumentNode described = read_document(is_file(place) ? place : place + "/config.json");
     job.model = hugging_face_model(described, described.at({"model_type"}));
     note_unmodelled(described, job);
   }
@@ -159,11 +161,11 @@ Job hyper_parallel_job(const Node& root, const std::string& folder) {
   copy_numerics(model, job.task);
   copy_budget(root, job.task);
   copy_number(root.section("data"), {"max_seq_len"}, job.task, "seq");
-  const Node& train = root.section("train");
+  const DocumentNode& train = root.section("train");
   copy_number(train, {"global_batch_size"}, job.task, "global_batch");
   copy_number(train, {"micro_batch_size"}, job.layout, "micro_batch");
   copy_number(train, {"micro_batch_num"}, job.layout, "micro_batches");
-  const Node& degrees = train.section("accelerator");
+  const DocumentNode& degrees = train.section("accelerator");
   copy_number(degrees, {"tp_degree"}, job.layout, "tp");
   copy_number(degrees, {"pipeline_parallel_degree"}, job.layout, "pp");
   copy_number(degrees, {"context_parallel_degree"}, job.layout, "cp");
@@ -178,22 +180,22 @@ Job hyper_parallel_job(const Node& root, const std::string& folder) {
   return job;
 }
 
-Job search_space_job(const Node& root) {
-  const Node& config = root.at({"model"});
+Job search_space_job(const DocumentNode& root) {
+  const DocumentNode& config = root.at({"model"});
   Job job{loose_model(config, config), {{"framework", "mindformers"}}};
   job.model.name = config.text_or({"name"}, "");
   Settings& task = job.task;
   copy_numerics(config, task);
   copy_number(config, {"seq_length", "max_seq_len", "max_position_embeddings"}, task, "seq");
-  const Node& cluster = root.at({"cluster"});
+  const DocumentNode& cluster = root.at({"cluster"});
   task["gpus"] =
       fmt::format("{}", 1.0 * cluster.at({"num_nodes"}).integer(1) * cluster.at({"cards_per_node"}).integer(1));
   task["hardware"] = "ascend-" + lowered(cluster.text_or({"device_type"}, "A2"));
-  const Node& constraint = root.section("constraint");
+  const DocumentNode& constraint = root.section("constraint");
   copy_number(constraint, {"global_batch_size"}, task, "global_batch");
   const double limit = constraint.number_or({"memory_limit_gb"}, cluster.number_or({"device_memory_gb"}, 0));
   if (limit > 0) task["memory"] = fmt::format("{}GiB", limit);
-  const Node& degrees = root.section("parallelism");
+  const DocumentNode& degrees = root.section("parallelism");
   constexpr std::array<std::string_view, 7> kDegrees = {"dp", "fsdp", "tp", "pp", "cp", "ep", "micro_batch_num"};
   degrees.allow_only(kDegrees);
   for (const std::string_view key : kDegrees) {
@@ -203,7 +205,7 @@ Job search_space_job(const Node& root) {
                                                : std::string(key));
   }
   copy_candidates(root.section("pp_config"), "pp_interleave_num", task, "vpp");
-  if (const Node* const recompute = root.find({"recompute"})) task["recompute"] = recompute->text();
+  if (const DocumentNode* const recompute = root.find({"recompute"})) task["recompute"] = recompute->text();
   return job;
 }
 

@@ -76,13 +76,13 @@ bool Model::set(std::string_view key, std::string_view value, std::string_view p
   return true;
 }
 
-Model own_model(const Node& description) {
+Model own_model(const DocumentNode& description) {
   std::vector<std::string_view> keys = {"name", "capacity_factor"};
   for (const ModelField& field : kFields) keys.push_back(field.name);
   description.allow_only(keys);
   Model model{.name = description.text_or({"name"}, ""),
               .capacity_factor = description.number_or({"capacity_factor"}, 1)};
-  for (const Node& entry : description.entries()) model.set(entry.key, entry.text(), entry.place);
+  for (const DocumentNode& entry : description.entries()) model.set(entry.key, entry.text(), entry.place);
   model.complete(description.place);
   return model;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "plan/input/node.h"
+#include "plan/input/document.h"
 
 namespace opscope::plan {
 
@@ -59,13 +59,13 @@ struct ModelField {
 std::span<const ModelField> model_fields();
 
 // From the planner's own keys, which are the fields' names.
-Model own_model(const Node& description);
+Model own_model(const DocumentNode& description);
 
 // From the keys of a Hugging Face config.json. `architecture` is its model_type.
-Model hugging_face_model(const Node& config, const Node& architecture);
+Model hugging_face_model(const DocumentNode& config, const DocumentNode& architecture);
 
 // From a config that uses such keys, or MindFormers' older ones, but does not say which architecture it is.
-void read_dimensions(const Node& config, Model& model);
-void read_experts(const Node& config, Model& model);
+void read_dimensions(const DocumentNode& config, Model& model);
+void read_experts(const DocumentNode& config, Model& model);
 
 }  // namespace opscope::plan

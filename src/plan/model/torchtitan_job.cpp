@@ -9,23 +9,23 @@
 namespace opscope::plan {
 namespace {
 
-Model flavoured_model(const Node& model) {
+Model flavoured_model(const DocumentNode& model) {
   constexpr std::array<std::string_view, 8> kFlavours = {"llama3/8B",       "llama3/70B",      "llama3/405B",
                                                          "qwen3/8B",        "qwen3/32B",       "qwen3/30B-A3B",
                                                          "qwen3/235B-A22B", "deepseek_v3/671B"};
   constexpr std::array<std::string_view, 8> kPresets = {"llama-3.1-8b",    "llama-3.1-70b", "llama-3.1-405b",
                                                         "qwen3-8b",        "qwen3-32b",     "qwen3-30b-a3b",
                                                         "qwen3-235b-a22b", "deepseek-v3"};
-  const Node& flavour = model.at({"flavor"});
+  const DocumentNode& flavour = model.at({"flavor"});
   const std::string name = model.at({"name"}).text() + "/" + flavour.text();
   Model result = preset_model(kPresets[parse_choice(name, flavour.place, kFlavours)], "");
   result.mtp_layers = 0;  // torchtitan's DeepSeek has none
   return result;
 }
 
-void copy_recompute(const Node& checkpoint, Job& job) {
+void copy_recompute(const DocumentNode& checkpoint, Job& job) {
   constexpr std::array<std::string_view, 3> kModes = {"none", "selective", "full"};
-  const Node* const mode = checkpoint.find({"mode"});
+  const DocumentNode* const mode = checkpoint.find({"mode"});
   const std::string_view name = mode ? kModes[parse_choice(mode->text(), mode->place, kModes)] : "selective";
   if (mode == nullptr)
     job.notes.emplace_back("the file has no activation_checkpoint.mode, so torchtitan's default holds");
@@ -37,18 +37,18 @@ void copy_recompute(const Node& checkpoint, Job& job) {
   }
 }
 
-void copy_pipeline_degrees(const Node& degrees, Job& job) {
+void copy_pipeline_degrees(const DocumentNode& degrees, Job& job) {
   constexpr std::array<std::string_view, 4> kTheirs = {"1F1B", "Interleaved1F1B", "GPipe", "DualPipeV"};
   constexpr std::array<std::string_view, 4> kOurs = {"1f1b", "interleaved", "gpipe", "dualpipev"};
   const int stages = degrees.at({"pipeline_parallel_degree"}).integer(1);
-  const Node* const schedule = degrees.find({"pipeline_parallel_schedule"});
+  const DocumentNode* const schedule = degrees.find({"pipeline_parallel_schedule"});
   const std::string_view name = kOurs[schedule ? parse_choice(schedule->text(), schedule->place, kTheirs) : 0];
   job.layout["schedule"] = name;
-  if (const Node* const parts = degrees.find({"module_fqns_per_model_part"})) {
+  if (const DocumentNode* const parts = degrees.find({"module_fqns_per_model_part"})) {
     std::vector<long> layers;
-    for (const Node& part : parts->list()) {
-      layers.push_back(
-          std::ranges::count_if(part.list(), [](const Node& module) { return module.text().starts_with("layers."); }));
+    for (const DocumentNode& part : parts->list()) {
+      layers.push_back(std::ranges::count_if(
+          part.list(), [](const DocumentNode& module) { return module.text().starts_with("layers."); }));
     }
     job.layout["stage_layers"] = joined(layers, ",");
     job.layout["vpp"] = std::to_string(std::ssize(layers) / stages);
@@ -58,28 +58,28 @@ void copy_pipeline_degrees(const Node& degrees, Job& job) {
   }
 }
 
-bool lists(const Node* list, std::string_view word) {
+bool lists(const DocumentNode* list, std::string_view word) {
   if (list == nullptr) return false;
   if (!list->is_list()) return list->text().find(word) != std::string::npos;
-  return std::ranges::any_of(list->children, [&](const Node& item) { return lists(&item, word); });
+  return std::ranges::any_of(list->children, [&](const DocumentNode& item) { return lists(&item, word); });
 }
 
-void refuse_unknown_degrees(const Node& degrees) {
+void refuse_unknown_degrees(const DocumentNode& degrees) {
   constexpr std::array<std::string_view, 7> kDegrees = {"data_parallel_replicate_degree", "data_parallel_shard_degree",
                                                         "tensor_parallel_degree",         "pipeline_parallel_degree",
                                                         "context_parallel_degree",        "expert_parallel_degree",
                                                         "expert_tensor_parallel_degree"};
-  Node stated = degrees;
-  std::erase_if(stated.children, [](const Node& entry) { return !entry.key.ends_with("_degree"); });
+  DocumentNode stated = degrees;
+  std::erase_if(stated.children, [](const DocumentNode& entry) { return !entry.key.ends_with("_degree"); });
   stated.allow_only(kDegrees);
 }
 
 }  // namespace
 
-Job torchtitan_job(const Node& root) {
-  const Node& model = root.at({"model"});
+Job torchtitan_job(const DocumentNode& root) {
+  const DocumentNode& model = root.at({"model"});
   Job job{flavoured_model(model), {{"framework", "torchtitan"}}};
-  const Node& training = root.section("training");
+  const DocumentNode& training = root.section("training");
   job.task["seq"] = std::to_string(training.integer_or({"seq_len"}, 2048));
   if (training.text_or({"global_batch_size"}, "-1") != "-1")
     copy_number(training, {"global_batch_size"}, job.task, "global_batch");
@@ -89,13 +89,13 @@ Job torchtitan_job(const Node& root) {
   note_unpriced(training, "dtype", "float32", "the real job needs less memory", job);
   copy_switch(training, {"enable_cpu_offload"}, job.layout, "offload");
 
-  const Node& compile = root.section("compile");
+  const DocumentNode& compile = root.section("compile");
   const bool compiles = compile.boolean_or({"enable"}, training.boolean_or({"compile"}, false));
-  const Node* const components = compile.find({"components"});
+  const DocumentNode* const components = compile.find({"components"});
   job.task["compile"] = compiles && (components == nullptr || lists(components, "model")) ? "on" : "off";
   job.task["fused_loss"] = compiles && (components == nullptr || lists(components, "loss")) ? "on" : "off";
 
-  const Node& degrees = root.section("parallelism");
+  const DocumentNode& degrees = root.section("parallelism");
   refuse_unknown_degrees(degrees);
   copy_number(degrees, {"tensor_parallel_degree"}, job.layout, "tp");
   copy_number(degrees, {"pipeline_parallel_degree"}, job.layout, "pp");

@@ -27,7 +27,7 @@ constexpr std::size_t kNearMisses = 5;
 constexpr double kSlack = 1 + 1e-9;
 
 struct Candidate {
-  Layout layout;
+  ParallelLayout layout;
   Bounds bounds;
   int rung = -1;  // of the recompute ladder, which is climbed if the layout turns out too large
 };
@@ -69,7 +69,7 @@ bool is_better(const Estimate& a, const Estimate& b) {
   return std::tuple(a.step_time, a.reserved(), a.layout) < std::tuple(b.step_time, b.reserved(), b.layout);
 }
 
-bool divide_alike(const Layout& a, const Layout& b) {
+bool divide_alike(const ParallelLayout& a, const ParallelLayout& b) {
   return a.tp == b.tp && a.pp == b.pp && a.cp == b.cp && a.ep == b.ep;
 }
 
@@ -85,7 +85,7 @@ void keep_leanest(const Candidate& candidate, std::vector<Candidate>& known) {
 }
 
 double loss_layers(Setup setup, CostModel& costs) {
-  const Layout alone{.seq = stated_sequence(setup)};
+  const ParallelLayout alone{.seq = stated_sequence(setup)};
   return costs.value("loss_layers", costs.estimate(alone), 0);
 }
 
@@ -107,7 +107,7 @@ class Search {
 
   Ranking run() {
     std::vector<Candidate> families = screen_families();
-    std::vector<Layout> batch;
+    std::vector<ParallelLayout> batch;
     for (const Candidate& family : families) {
       if (!fits(family)) {
         ++refusals_[kHeavyFamily];
@@ -129,8 +129,8 @@ class Search {
   }
 
  private:
-  void screen_layout(CostModel& costs, const Layout& layout, Screened& found) const {
-    const auto screened = [&](const Layout& each, int rung) {
+  void screen_layout(CostModel& costs, const ParallelLayout& layout, Screened& found) const {
+    const auto screened = [&](const ParallelLayout& each, int rung) {
       const Candidate candidate{each, costs.screen(each), rung};
       ++found.count;
       if (candidate.bounds.reserved < found.leanest.bounds.reserved) found.leanest = candidate;
@@ -151,7 +151,7 @@ class Search {
       return;
     }
 
-    const std::vector<Layout> ladder = recompute_ladder(setup_, layout);
+    const std::vector<ParallelLayout> ladder = recompute_ladder(setup_, layout);
     const int last = static_cast<int>(ladder.size()) - 1;
     if (!fits_as_it_is) {
       const Candidate heaviest = screened(ladder.back(), last);
@@ -161,8 +161,8 @@ class Search {
       while (rung < last && !keep(screened(ladder[rung], rung))) ++rung;
       if (rung == last) keep(heaviest);
     }
-    Layout selective = layout;
-    selective.recompute = Layout::kSelective;
+    ParallelLayout selective = layout;
+    selective.recompute = ParallelLayout::kSelective;
     if (std::ranges::count(setup_.supported("recompute"), selective.recompute) > 0) keep(screened(selective, -1));
   }
 
@@ -185,19 +185,19 @@ class Search {
   std::vector<Candidate> screen_families() {
     std::vector<Screened> results(space_.divisions().size());
     in_parallel(workers_, results.size(), [&](CostModel& costs, std::size_t index) {
-      space_.for_each_family(space_.divisions()[index], results[index].refusals, [&](const Layout& family) {
+      space_.for_each_family(space_.divisions()[index], results[index].refusals, [&](const ParallelLayout& family) {
         results[index].kept.push_back({family, costs.has_family_bounds() ? costs.screen_family(family) : Bounds{}});
       });
     });
     return gathered(results);
   }
 
-  std::vector<Candidate> screen_members(const std::vector<Layout>& families) {
+  std::vector<Candidate> screen_members(const std::vector<ParallelLayout>& families) {
     std::vector<Screened> results(families.size());
     in_parallel(workers_, results.size(), [&](CostModel& costs, std::size_t index) {
       Screened& found = results[index];
       space_.for_each_member(families[index], found.refusals,
-                             [&](const Layout& layout) { screen_layout(costs, layout, found); });
+                             [&](const ParallelLayout& layout) { screen_layout(costs, layout, found); });
     });
     return gathered(results);
   }
@@ -206,7 +206,7 @@ class Search {
   void look_for_nearest(std::vector<Candidate>& families) {
     std::erase_if(families, [&](const Candidate& family) { return fits(family); });
     std::ranges::stable_sort(families, {}, [](const Candidate& family) { return family.bounds.reserved; });
-    std::vector<Layout> batch;
+    std::vector<ParallelLayout> batch;
     for (const Candidate& family : families) {
       if (family.bounds.reserved > leanest_.bounds.reserved) break;
       batch.push_back(family.layout);
@@ -218,7 +218,7 @@ class Search {
   int wanted() const { return options_.top + (options_.balances ? kExtraFinalists : 0); }
 
   // The index of the plan with the same division of the devices, or else the number of plans.
-  std::size_t rival_of(const Layout& layout) const {
+  std::size_t rival_of(const ParallelLayout& layout) const {
     const std::vector<Estimate>& best = ranking_.plans;
     return std::ranges::find_if(best, [&](const Estimate& known) { return divide_alike(known.layout, layout); }) -
            best.begin();
@@ -233,7 +233,7 @@ class Search {
   Estimate simulated(const Candidate& candidate) {
     Estimate estimate = costs_.estimate(candidate.layout);
     if (estimate.fits() || candidate.rung < 0) return estimate;
-    const std::vector<Layout> ladder = recompute_ladder(setup_, candidate.layout);
+    const std::vector<ParallelLayout> ladder = recompute_ladder(setup_, candidate.layout);
     for (int rung = candidate.rung + 1; rung < std::ssize(ladder) && !estimate.fits(); ++rung)
       estimate = costs_.estimate(ladder[rung]);
     return estimate;

@@ -18,7 +18,7 @@ struct SearchOptions {
 };
 
 struct Ranking {
-  Layout common;                // the devices, the sequence and the batch
+  ParallelLayout common;        // the devices, the sequence and the batch
   std::vector<Estimate> plans;  // fastest first, the best for each division of the devices
   long screened = 0;
   long simulated = 0;

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/strings.h"
 #include "plan/format.h"
-#include "plan/input/text.h"
 
 namespace opscope::plan {
 namespace {
@@ -37,13 +37,14 @@ int usual_batch(int gpus, int seq) {
 }
 
 // Whether the dimension makes no difference, given those that are set before it.
-bool is_moot(const Dimension& dimension, const Layout& layout) {
-  if (dimension.member == &Layout::sp || dimension.member == &Layout::async_tp) return layout.tp == 1;
-  if (dimension.member == &Layout::cp_kind) return layout.cp == 1;
-  if (dimension.member == &Layout::schedule) return layout.pp == 1;
+bool is_moot(const Dimension& dimension, const ParallelLayout& layout) {
+  if (dimension.member == &ParallelLayout::sp || dimension.member == &ParallelLayout::async_tp) return layout.tp == 1;
+  if (dimension.member == &ParallelLayout::cp_kind) return layout.cp == 1;
+  if (dimension.member == &ParallelLayout::schedule) return layout.pp == 1;
   const Schedule schedule = layout.pipeline().schedule;
-  if (dimension.member == &Layout::splits) return schedule != Schedule::kSequenceSplit;
-  return dimension.member == &Layout::vpp && schedule != Schedule::kInterleaved && schedule != Schedule::kLessMemory;
+  if (dimension.member == &ParallelLayout::splits) return schedule != Schedule::kSequenceSplit;
+  return dimension.member == &ParallelLayout::vpp && schedule != Schedule::kInterleaved &&
+         schedule != Schedule::kLessMemory;
 }
 
 }  // namespace
@@ -87,7 +88,7 @@ bool Space::allows(std::string_view name, int value) const {
 
 void Space::divide_devices(const Setup& setup, int node_gpus) {
   const int gpus = common_.gpus;
-  Layout layout = common_;
+  ParallelLayout layout = common_;
   for (const int tp : candidates(setup, "tp", divisors(gpus, node_gpus))) {
     for (const int pp : candidates(setup, "pp", divisors(gpus, std::min(model_.layers + 2, 1024)))) {
       for (const int cp : candidates(setup, "cp", divisors(gpus, std::clamp(common_.seq / kShortestSlice, 1, 1024)))) {
@@ -107,7 +108,7 @@ void Space::divide_devices(const Setup& setup, int node_gpus) {
   }
 }
 
-void Space::divide_batch(const Setup& setup, Layout layout) {
+void Space::divide_batch(const Setup& setup, ParallelLayout layout) {
   if (layout.global_batch % layout.dp != 0) {
     ++refusals_["dp must divide the global batch"];
     return;
@@ -133,12 +134,13 @@ void Space::add_axes(const Setup& setup) {
   const auto axis = [&](std::string_view name, std::vector<int> usual) {
     return Axis{find_dimension(name), candidates(setup, name, std::move(usual))};
   };
-  family_axes_ = {axis("sp", {1, 0}), axis("cp_kind", {Layout::kRing}), axis("zero", range(0, 3)), axis("shard", {0})};
+  family_axes_ = {axis("sp", {1, 0}), axis("cp_kind", {ParallelLayout::kRing}), axis("zero", range(0, 3)),
+                  axis("shard", {0})};
   // These are a last resort, change the numerics, or are better where they work. They stay at the default unless listed
   // or `auto`.
   for (const std::string_view name :
        {"offload", "precision", "attention", "fused_loss", "compile", "overlap", "async_tp"}) {
-    family_axes_.push_back(axis(name, {Layout{}.*find_dimension(name)->member}));
+    family_axes_.push_back(axis(name, {ParallelLayout{}.*find_dimension(name)->member}));
     if (!setup.given.contains(name)) family_axes_.back().values.resize(1);
   }
   member_axes_ = {axis("schedule", range(0, static_cast<int>(kScheduleNames.size()) - 1)),
@@ -147,17 +149,17 @@ void Space::add_axes(const Setup& setup) {
                   axis("recompute_layers", {0}),
                   axis("recompute_every", {0}),
                   axis("recompute", {})};
-  if (!is_listed("recompute")) member_axes_.back().values = {Layout::kNoRecompute};
+  if (!is_listed("recompute")) member_axes_.back().values = {ParallelLayout::kNoRecompute};
 }
 
-int Space::layers_to_spare(const Layout& layout) const {
+int Space::layers_to_spare(const ParallelLayout& layout) const {
   if (layout.pp == 1 || loss_layers_ == 0) return 0;
   const int cells = layout.pp * layout.vpp;
   const double fair = std::round((model_.layers + loss_layers_) / cells - loss_layers_);
   return model_.layers / cells - static_cast<int>(std::max(fair, ends_may_be_empty_ ? 0.0 : 1.0));
 }
 
-std::string_view Space::flaw_of(const Layout& layout) const {
+std::string_view Space::flaw_of(const ParallelLayout& layout) const {
   if (const std::string_view flaw = layout_flaw(model_, layout); !flaw.empty()) return flaw;
   if (!ends_may_be_empty_ && layout.pp * layout.vpp > model_.layers) return "there are more chunks than layers";
   if (layout.vpp > 1 && !layout.pipeline().is_v_shaped() && layout.micro_batches % layout.pp != 0) {
@@ -170,12 +172,12 @@ std::string_view Space::flaw_of(const Layout& layout) const {
   return layout.pp == 1 || allows("splits", layout.splits) ? "" : "the splits are not among those listed";
 }
 
-void Space::walk(std::span<const Axis> axes, Layout& layout, const Visitor& visit) {
+void Space::walk(std::span<const Axis> axes, ParallelLayout& layout, const Visitor& visit) {
   if (axes.empty()) return visit(layout);
   const Dimension& dimension = *axes.front().dimension;
   if (is_moot(dimension, layout)) {
-    const bool needs_two = dimension.member == &Layout::vpp && layout.pipeline().is_v_shaped();
-    layout.*dimension.member = needs_two ? 2 : Layout{}.*dimension.member;
+    const bool needs_two = dimension.member == &ParallelLayout::vpp && layout.pipeline().is_v_shaped();
+    layout.*dimension.member = needs_two ? 2 : ParallelLayout{}.*dimension.member;
     return walk(axes.subspan(1), layout, visit);
   }
   for (const int value : axes.front().values) {
@@ -184,10 +186,10 @@ void Space::walk(std::span<const Axis> axes, Layout& layout, const Visitor& visi
   }
 }
 
-void Space::for_each_family(Layout division, Refusals& refusals, const Visitor& visit) const {
+void Space::for_each_family(ParallelLayout division, Refusals& refusals, const Visitor& visit) const {
   constexpr int kDualPipeV = static_cast<int>(Schedule::kDualPipeV);
   const bool may_be_v_shaped = division.pp > 1 && std::ranges::count(member_axes_.front().values, kDualPipeV) > 0;
-  walk(family_axes_, division, [&](Layout family) {
+  walk(family_axes_, division, [&](ParallelLayout family) {
     std::string_view flaw = layout_flaw(model_, family);
     if (shards_over_cp_ && family.cp > 1 && family.zero == 0) flaw = "this framework shards over cp";
     if (may_be_v_shaped) family.schedule = kDualPipeV;
@@ -195,8 +197,8 @@ void Space::for_each_family(Layout division, Refusals& refusals, const Visitor& 
   });
 }
 
-void Space::for_each_member(Layout family, Refusals& refusals, const Visitor& visit) const {
-  walk(member_axes_, family, [&](Layout member) {
+void Space::for_each_member(ParallelLayout family, Refusals& refusals, const Visitor& visit) const {
+  walk(member_axes_, family, [&](ParallelLayout member) {
     const bool is_absurd = member.vpp > 2 && member.pp * member.vpp > model_.layers + 2 && !is_listed("vpp");
     if (is_absurd) return;
     if (const std::string_view flaw = flaw_of(member); !flaw.empty()) {

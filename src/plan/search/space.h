@@ -19,19 +19,19 @@ class Space {
   Space(Setup& setup, int node_gpus, double loss_layers);
 
   // The ways to divide the devices and the batch: layouts with their degrees and micro-batches set.
-  const std::vector<Layout>& divisions() const { return divisions_; }
+  const std::vector<ParallelLayout>& divisions() const { return divisions_; }
   const Refusals& refusals() const { return refusals_; }
 
   // A family's layouts differ only in schedule, chunks and recomputation. These call `visit` with what can run, and
   // count the rest. A family is given as a layout with the schedule that hides the most traffic.
-  using Visitor = std::function<void(const Layout&)>;
-  void for_each_family(Layout division, Refusals& refusals, const Visitor& visit) const;
-  void for_each_member(Layout family, Refusals& refusals, const Visitor& visit) const;
+  using Visitor = std::function<void(const ParallelLayout&)>;
+  void for_each_family(ParallelLayout division, Refusals& refusals, const Visitor& visit) const;
+  void for_each_member(ParallelLayout family, Refusals& refusals, const Visitor& visit) const;
 
   // If so, for_each_member gives layouts that recompute nothing, and the caller tries the other ways.
   bool leaves_recompute_open() const { return leaves_recompute_open_; }
 
-  const Layout& common() const { return common_; }
+  const ParallelLayout& common() const { return common_; }
 
  private:
   struct Axis {
@@ -43,19 +43,19 @@ class Space {
   std::vector<int> candidates(const Setup& setup, std::string_view name, std::vector<int> usual) const;
   bool allows(std::string_view name, int value) const;
   void divide_devices(const Setup& setup, int node_gpus);
-  void divide_batch(const Setup& setup, Layout layout);
+  void divide_batch(const Setup& setup, ParallelLayout layout);
   void add_axes(const Setup& setup);
-  static void walk(std::span<const Axis> axes, Layout& layout, const Visitor& visit);
-  int layers_to_spare(const Layout& layout) const;
-  std::string_view flaw_of(const Layout& layout) const;
+  static void walk(std::span<const Axis> axes, ParallelLayout& layout, const Visitor& visit);
+  int layers_to_spare(const ParallelLayout& layout) const;
+  std::string_view flaw_of(const ParallelLayout& layout) const;
 
   Model model_;
   double loss_layers_;
-  Layout common_;
+  ParallelLayout common_;
   std::map<std::string_view, std::vector<int>> listed_;
   std::vector<Axis> family_axes_;
   std::vector<Axis> member_axes_;
-  std::vector<Layout> divisions_;
+  std::vector<ParallelLayout> divisions_;
   Refusals refusals_;
   bool leaves_recompute_open_ = false;
   bool shards_over_cp_ = false;

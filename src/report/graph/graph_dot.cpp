@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/strings.h"
 #include "report/graph/graph_report.h"
 #include "report/graph/graph_words.h"
 #include "report/table/table.h"
@@ -24,20 +25,8 @@ constexpr std::string_view kRed = "#c5221f";
 
 // Text for an HTML-like label or a quoted string. Graphviz reads entities and backslash escapes in both.
 std::string escaped(std::string_view text, std::size_t width) {
-  std::string result;
-  for (const char character : shortened(cell_text(text), width)) {
-    switch (character) {
-      case '&': result += "&amp;"; break;
-      case '<': result += "&lt;"; break;
-      case '>': result += "&gt;"; break;
-      case '"': result += "&quot;"; break;
-      case '[': result += "&#91;"; break;
-      case ']': result += "&#93;"; break;
-      case '\\': result += "\\\\"; break;
-      default: result += character;
-    }
-  }
-  return result;
+  const std::string xml = xml_escaped(shortened(cell_text(text), width));
+  return replaced(replaced(replaced(xml, "[", "&#91;"), "]", "&#93;"), "\\", "\\\\");
 }
 
 // Graphviz refuses a tag with nothing in it.

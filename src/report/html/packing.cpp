@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <cmath>
 #include <ranges>
 
+#include "base/numbers.h"
 #include "report/op_text.h"
 #include "report/text.h"
 
@@ -19,11 +19,7 @@ std::string bounded(std::string_view text) { return shortened(printable(text), k
 
 }  // namespace
 
-Json brief(double number) {
-  const std::string digits = fmt::format("{:.5g}", number);
-  std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return json_number(number);
-}
+Json brief(double number) { return json_number(parse_number<double>(fmt::format("{:.5g}", number)).value_or(number)); }
 
 Json brief(std::optional<double> number) { return number ? brief(*number) : Json(); }
 

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <map>
 
-#include "plan/input/text.h"
+#include "base/strings.h"
 #include "report/html/assets.h"
 
 namespace opscope::html {
 namespace {
-
-using plan::replaced;
 
 std::string joined_assets(std::string_view kind, std::string_view ending) {
   std::string joined;
@@ -24,11 +22,10 @@ std::string joined_assets(std::string_view kind, std::string_view ending) {
 
 std::string page(std::string_view kind, std::string_view json, std::string_view text) {
   // Only a '<' can end a script element or begin a comment in it, and JSON has one only inside a string.
-  const std::map<std::string_view, std::string> parts{
-      {"styles", joined_assets(kind, ".css")},
-      {"scripts", joined_assets(kind, ".js")},
-      {"data", replaced(std::string(json), "<", "\\u003c")},
-      {"text", replaced(replaced(std::string(text), "&", "&amp;"), "<", "&lt;")}};
+  const std::map<std::string_view, std::string> parts{{"styles", joined_assets(kind, ".css")},
+                                                      {"scripts", joined_assets(kind, ".js")},
+                                                      {"data", replaced(json, "<", "\\u003c")},
+                                                      {"text", xml_escaped(text)}};
 
   // In one pass, so that users' text is never taken for a placeholder.
   std::string result(kPageStart);

@@ -51,7 +51,7 @@ Json timeline_data(const Scene& scene, std::size_t most) {
 
 // Times are in seconds and sizes in bytes.
 Json layout_data(const Estimate& estimate, std::size_t most_tasks) {
-  const plan::Layout& layout = estimate.layout;
+  const plan::ParallelLayout& layout = estimate.layout;
   std::string name = fmt::format("tp {}, pp {}", layout.tp, layout.pp);
   if (layout.cp > 1) name += fmt::format(", cp {}", layout.cp);
   if (layout.ep > 1) name += fmt::format(", ep {}", layout.ep);

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "plan/format.h"
-#include "plan/input/text.h"
 #include "report/csv.h"
 #include "report/plan/results.h"
 #include "report/plan/table.h"
@@ -15,7 +14,7 @@ namespace {
 constexpr int kMostStageRows = 8;
 constexpr std::size_t kMostReasons = 6;
 
-std::string heading(const Subject& subject, const Layout& layout) {
+std::string heading(const Subject& subject, const ParallelLayout& layout) {
   const auto amount = [](double count) {
     return count >= 1e9 ? fmt::format("{:.3g}B", count / 1e9) : fmt::format("{:.3g}M", count / 1e6);
   };
@@ -92,7 +91,7 @@ std::string alternatives(std::span<const Estimate> plans) {
   std::vector<TableRow> rows = {
       {"", "step", "MFU", "GiB", "tp", "pp", "vpp", "cp", "ep", "dp", "micro", "zero", "schedule", "recompute"}};
   for (const Estimate& plan : plans) {
-    const Layout& layout = plan.layout;
+    const ParallelLayout& layout = plan.layout;
     TableRow& row = rows.emplace_back(
         TableRow{std::to_string(rows.size()), duration(plan.step_time), percent(plan.mfu), gib(plan.reserved())});
     for (const int value :
@@ -123,7 +122,7 @@ std::string search_counts(const Ranking& ranking) {
 }  // namespace
 
 std::string layout_words(const Estimate& estimate) {
-  const Layout& layout = estimate.layout;
+  const ParallelLayout& layout = estimate.layout;
   std::string text = fmt::format("tp {}{}, pp {}", layout.tp, layout.sp != 0 ? " with sp" : "", layout.pp);
   if (layout.vpp > 1) text += fmt::format(" x {} chunks", layout.vpp);
   if (layout.pp > 1) text += fmt::format(" ({})", kScheduleNames[layout.schedule]);
@@ -166,7 +165,7 @@ std::string command_line_of(const Subject& subject, const Estimate& estimate) {
     const Dimension* const dimension = find_dimension(name);
     if (dimension == nullptr) continue;
     const std::span<const int> supported = subject.setup.supported(name);
-    int usual = supported.empty() ? Layout{}.*dimension->member : supported.front();
+    int usual = supported.empty() ? ParallelLayout{}.*dimension->member : supported.front();
     if (name == "sp") usual = int{estimate.layout.tp > 1};
     const bool follows = name == "dp" || name == "micro_batches";
     const bool is_needed = name == "gpus" || name == "seq" || name == "global_batch" ||

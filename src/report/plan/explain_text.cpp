@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/sizes.h"
+#include "base/strings.h"
 #include "plan/format.h"
-#include "plan/input/text.h"
 #include "report/plan/results.h"
 #include "report/plan/table.h"
 #include "report/text.h"

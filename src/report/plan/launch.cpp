@@ -45,18 +45,18 @@ std::string megatron_layout(const std::vector<int>& layers, int mtp_layers) {
   return fmt::format("  --pipeline-model-parallel-layout \"E{}{}L\"", joined(cells, "|"), std::string(mtp_layers, 'm'));
 }
 
-void add_megatron_recompute(Script& script, const Model& model, const Layout& layout) {
+void add_megatron_recompute(Script& script, const Model& model, const ParallelLayout& layout) {
   script.need(layout.recompute_every == 0, "recomputing every Nth layer");
-  if (layout.recompute == Layout::kFull) {
+  if (layout.recompute == ParallelLayout::kFull) {
     script.add("  --recompute-granularity full --recompute-method uniform --recompute-num-layers 1");
   } else if (layout.recompute_layers > 0) {
-    script.need(layout.recompute == Layout::kNoRecompute, "full and selective recomputation together");
+    script.need(layout.recompute == ParallelLayout::kNoRecompute, "full and selective recomputation together");
     script.add(fmt::format("  --recompute-granularity full --recompute-method block --recompute-num-layers {}",
                            layout.recompute_layers));
-  } else if (layout.recompute == Layout::kSelective) {
+  } else if (layout.recompute == ParallelLayout::kSelective) {
     const bool has_others = model.kv_lora > 0 || model.experts > 0;
     script.add(fmt::format("  --recompute-granularity selective --recompute-modules{}{}{}",
-                           layout.attention == Layout::kPlain || !has_others ? " core_attn" : "",
+                           layout.attention == ParallelLayout::kPlain || !has_others ? " core_attn" : "",
                            model.kv_lora > 0 ? " mla_up_proj" : "", model.experts > 0 ? " moe_act" : ""));
   }
 }
@@ -125,7 +125,7 @@ std::vector<std::vector<int>> by_chunk_and_stage(const Pipeline& pipeline, const
 }
 
 std::string megatron_arguments(const Model& model, const Estimate& estimate) {
-  const Layout& layout = estimate.layout;
+  const ParallelLayout& layout = estimate.layout;
   Script script("megatron");
   script.need_schedule(layout.pipeline(), {Schedule::k1F1B, Schedule::kInterleaved});
   script.need(layout.zero <= 1, "ZeRO-2 or ZeRO-3");
@@ -143,7 +143,7 @@ std::string megatron_arguments(const Model& model, const Estimate& estimate) {
   script.add(megatron_layout(layers, model.mtp_layers), !is_even);
   script.add(fmt::format("  --num-layers-per-virtual-pipeline-stage {}", layers.front()), is_even && layout.vpp > 1);
   script.add(fmt::format("  --context-parallel-size {} --cp-comm-type {}", layout.cp,
-                         layout.cp_kind == Layout::kRing ? "p2p" : "a2a"),
+                         layout.cp_kind == ParallelLayout::kRing ? "p2p" : "a2a"),
              layout.cp > 1);
   script.add(fmt::format("  --expert-model-parallel-size {} --expert-tensor-parallel-size 1", layout.ep),
              layout.ep > 1);
@@ -161,10 +161,10 @@ std::string megatron_arguments(const Model& model, const Estimate& estimate) {
              layout.offload != 0);
   add_megatron_recompute(script, model, layout);
   script.add("  --cross-entropy-loss-fusion --cross-entropy-fusion-impl te", layout.fused_loss != 0);
-  script.add("  --attention-backend unfused", layout.attention == Layout::kPlain);
-  script.add(layout.precision == Layout::kFp16 ? "  --fp16 --accumulate-allreduce-grads-in-fp32" : "  --bf16",
-             layout.precision != Layout::kFp32);
-  script.add("  --fp8-format hybrid", layout.precision == Layout::kFp8);
+  script.add("  --attention-backend unfused", layout.attention == ParallelLayout::kPlain);
+  script.add(layout.precision == ParallelLayout::kFp16 ? "  --fp16 --accumulate-allreduce-grads-in-fp32" : "  --bf16",
+             layout.precision != ParallelLayout::kFp32);
+  script.add("  --fp8-format hybrid", layout.precision == ParallelLayout::kFp8);
   return script.text() + ")\n";
 }
 
@@ -184,24 +184,25 @@ std::string megatron_arguments(const Problem& problem, const Placement& placemen
 }
 
 std::string torchtitan_toml(const Model& model, const Estimate& estimate) {
-  const Layout& layout = estimate.layout;
+  const ParallelLayout& layout = estimate.layout;
   Script script("torchtitan");
   script.need_schedule(layout.pipeline(),
                        {Schedule::k1F1B, Schedule::kInterleaved, Schedule::kGPipe, Schedule::kDualPipeV});
   script.need(layout.zero == 0 || layout.zero == 3, "ZeRO-1 or ZeRO-2");
   script.need(layout.zero == 3 || layout.cp == 1, "context parallelism without ZeRO-3");
   script.need(follows_layout(model, estimate) && layout.recompute_layers == 0, "recomputing a chunk's first layers");
-  script.need(layout.recompute_every == 0 || layout.recompute == Layout::kNoRecompute,
+  script.need(layout.recompute_every == 0 || layout.recompute == ParallelLayout::kNoRecompute,
               "two kinds of recomputation together");
-  script.need(layout.precision != Layout::kFp16 && layout.attention == Layout::kFlash, "fp16 or plain attention");
+  script.need(layout.precision != ParallelLayout::kFp16 && layout.attention == ParallelLayout::kFlash,
+              "fp16 or plain attention");
   script.need(layout.tp == 1 || layout.sp != 0, "tp without sp");
-  script.need(layout.cp == 1 || layout.cp_kind == Layout::kRing, "all-to-all context parallelism");
+  script.need(layout.cp == 1 || layout.cp_kind == ParallelLayout::kRing, "all-to-all context parallelism");
   script.need(layout.shard % layout.cp == 0, "shards that are no multiple of cp");
   script.add(fmt::format("# For {} devices. Merge these keys into the job's TOML.", layout.gpus));
-  script.add("[model]\nconverters = [\"quantize.linear.float8\"]\n", layout.precision == Layout::kFp8);
+  script.add("[model]\nconverters = [\"quantize.linear.float8\"]\n", layout.precision == ParallelLayout::kFp8);
   script.add(fmt::format("[training]\nseq_len = {}\nglobal_batch_size = {}\nlocal_batch_size = {}", layout.seq,
                          layout.global_batch, layout.micro_batch * (layout.pp > 1 ? layout.micro_batches : 1)));
-  script.add("mixed_precision_param = \"float32\"", layout.precision == Layout::kFp32);
+  script.add("mixed_precision_param = \"float32\"", layout.precision == ParallelLayout::kFp32);
   script.add("enable_cpu_offload = true", layout.offload != 0);
   const int sharded = layout.zero == 0 ? 1 : layout.shard > 0 ? layout.shard / layout.cp : layout.dp;
   script.add(fmt::format("\n[parallelism]\ndata_parallel_replicate_degree = {}\ndata_parallel_shard_degree = {}",
@@ -224,7 +225,7 @@ std::string torchtitan_toml(const Model& model, const Estimate& estimate) {
       fmt::format("\n[activation_checkpoint]\nmode = \"{}\"",
                   layout.recompute_every > 0 ? "selective" : find_dimension("recompute")->text(layout.recompute)));
   script.add(fmt::format("selective_ac_option = \"{}\"", layout.recompute_every), layout.recompute_every > 0);
-  script.add("selective_ac_option = \"op\"", layout.recompute == Layout::kSelective);
+  script.add("selective_ac_option = \"op\"", layout.recompute == ParallelLayout::kSelective);
   std::vector<std::string_view> compiled;
   if (layout.compile != 0) compiled.emplace_back("\"model\"");
   if (layout.fused_loss != 0) compiled.emplace_back("\"loss\"");
@@ -233,10 +234,10 @@ std::string torchtitan_toml(const Model& model, const Estimate& estimate) {
 }
 
 std::string mindformers_yaml(const Model& model, const Estimate& estimate) {
-  const Layout& layout = estimate.layout;
+  const ParallelLayout& layout = estimate.layout;
   const Pipeline pipeline = layout.pipeline();
   Script script("mindformers");
-  script.need(layout.zero < 3 && layout.precision != Layout::kFp8, "ZeRO-3 or fp8");
+  script.need(layout.zero < 3 && layout.precision != ParallelLayout::kFp8, "ZeRO-3 or fp8");
   script.add(fmt::format("# For {} devices. Merge these keys into the job's YAML.\nrunner_config:\n  batch_size: {}",
                          layout.gpus, layout.micro_batch));
   script.add(fmt::format("  gradient_accumulation_steps: {}", layout.micro_batches), layout.pp == 1);
@@ -252,15 +253,15 @@ std::string mindformers_yaml(const Model& model, const Estimate& estimate) {
                   layout.dp, layout.tp, layout.pp, layout.cp, layout.ep));
   script.add(fmt::format("  micro_batch_num: {}\n  use_seq_parallel: {}", layout.pp > 1 ? layout.micro_batches : 1,
                          layout.sp != 0));
-  script.add("  context_parallel_algo: ulysses_cp", layout.cp > 1 && layout.cp_kind == Layout::kAllToAll);
+  script.add("  context_parallel_algo: ulysses_cp", layout.cp > 1 && layout.cp_kind == ParallelLayout::kAllToAll);
   script.add(fmt::format("  seq_split_num: {}", layout.splits), layout.splits > 1);
   script.add(yaml_recompute(pipeline, estimate.placement));
   script.add(fmt::format(
       "model:\n  model_config:\n    seq_length: {}\n    compute_dtype: {}\n    use_flash_attention: {}", layout.seq,
-      layout.precision == Layout::kBf16   ? "bfloat16"
-      : layout.precision == Layout::kFp16 ? "float16"
-                                          : "float32",
-      layout.attention == Layout::kFlash));
+      layout.precision == ParallelLayout::kBf16   ? "bfloat16"
+      : layout.precision == ParallelLayout::kFp16 ? "float16"
+                                                  : "float32",
+      layout.attention == ParallelLayout::kFlash));
   script.add(fmt::format("    pp_interleave_num: {}\n    offset: {}", layout.vpp,
                          yaml_offset(pipeline, estimate.placement, model.mtp_layers)));
   return script.text();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/strings.h"
 #include "plan/balance/model_balance.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
@@ -20,9 +21,7 @@ constexpr double kTop = 70;
 constexpr double kChartHeight = 220;
 constexpr std::array<int, kPasses> kHues = {210, 25, 25, 140};
 
-std::string xml_text(std::string_view text) {
-  return replaced(replaced(replaced(printable(text), "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
-}
+std::string xml_text(std::string_view text) { return xml_escaped(printable(text)); }
 
 std::string label(double x, double y, std::string_view text, std::string_view anchor = "start") {
   return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\">{}</text>\n", x, y, anchor, xml_text(text));

@@ -3,6 +3,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/strings.h"
+
 namespace opscope {
 namespace {
 
@@ -14,14 +16,7 @@ void append_number(std::string& xml, auto number) {
 void append_text(std::string& xml, std::string_view text) {
   const bool is_padded = text.starts_with(' ') || text.ends_with(' ');
   xml += is_padded ? R"( t="inlineStr"><is><t xml:space="preserve">)" : R"( t="inlineStr"><is><t>)";
-  for (const char character : text) {
-    switch (character) {
-      case '&': xml += "&amp;"; break;
-      case '<': xml += "&lt;"; break;
-      case '>': xml += "&gt;"; break;
-      default: xml += character;
-    }
-  }
+  xml += xml_escaped(text);
   xml += "</t></is></c>";
 }
 

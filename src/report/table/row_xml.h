@@ -1,5 +1,5 @@
 // A sheet's rows as SpreadsheetML. libxlsxwriter prints each cell with fprintf and with its address, which also
-// slows compression; for a large table that takes most of the time.
+// slows compression; through its public functions, a large comparison takes twice as long.
 #pragma once
 
 #include <cstdint>

@@ -2,13 +2,13 @@
 #include <xlsxwriter.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <memory>
 #include <set>
 #include <sstream>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "report/findings/wording.h"
 #include "report/op_text.h"
 #include "report/table/row_xml.h"
@@ -150,16 +150,10 @@ class Workbook {
     std::ranges::replace_if(
         stem, [](char c) { return std::string_view("[]:*?/\\'").find(c) != std::string_view::npos; }, '_');
     std::string name = stem + suffix;
-    for (int copy = 2; !names_.insert(lower_case(name)).second; ++copy)
-      name = fmt::format("{}~{}{}", stem, copy, suffix);
+    for (int copy = 2; !names_.insert(lowered(name)).second; ++copy) name = fmt::format("{}~{}{}", stem, copy, suffix);
     lxw_worksheet* const sheet = workbook_add_worksheet(book_.get(), name.c_str());
     if (sheet == nullptr) throw Error(fmt::format("cannot make a temporary file for the sheet '{}'", name));
     return sheet;
-  }
-
-  static std::string lower_case(std::string text) {
-    for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    return text;
   }
 
   // A string cell is never evaluated, whatever it starts with.

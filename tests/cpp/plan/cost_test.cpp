@@ -15,7 +15,7 @@ namespace {
 
 struct Priced {
   explicit Priced(const Request& request) : setup(read_setup(request)), costs(setup) {
-    const Layout layout = stated_layout(setup);
+    const ParallelLayout layout = stated_layout(setup);
     estimate = costs.estimate(layout, stated_placement(setup, layout));
   }
 
@@ -148,8 +148,8 @@ TEST(Jobs, ReadWhatTheyWrite) {
   const Answer first =
       estimate_job({"llama-3.1-8b", {{"gpus", "16"}, {"pp", "4"}, {"vpp", "3"}, {"tp", "2"}, {"recompute", "full"}}});
   for (const auto& [format, writer] : first.formats) {
-    if (format != "torchtitan") {
-      EXPECT_FALSE(writer().empty()) << format;
+    if (format != Format::kTorchtitan) {
+      EXPECT_FALSE(writer().empty()) << name_of(format);
     }
   }
   const std::string script = testing::TempDir() + "opscope_plan_test.sh";

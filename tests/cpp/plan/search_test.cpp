@@ -30,10 +30,10 @@ std::vector<double> exhaustive_times(Setup setup) {
   const Space space(setup, 2, 0);
   std::map<std::array<int, 4>, double> best;
   Refusals ignored;
-  const auto try_member = [&](const Layout& member, const Bounds& family) {
-    std::vector<Layout> layouts = recompute_ladder(setup, member);
-    layouts.emplace_back(member).recompute = Layout::kSelective;
-    for (const Layout& layout : layouts) {
+  const auto try_member = [&](const ParallelLayout& member, const Bounds& family) {
+    std::vector<ParallelLayout> layouts = recompute_ladder(setup, member);
+    layouts.emplace_back(member).recompute = ParallelLayout::kSelective;
+    for (const ParallelLayout& layout : layouts) {
       const Estimate estimate = costs.estimate(layout);
       for (const Bounds& bounds : {family, costs.screen(layout)}) {
         ASSERT_LE(bounds.step_time, estimate.step_time * (1 + 1e-9));
@@ -44,10 +44,10 @@ std::vector<double> exhaustive_times(Setup setup) {
       time = std::min(time, estimate.step_time);
     }
   };
-  for (const Layout& division : space.divisions()) {
-    space.for_each_family(division, ignored, [&](const Layout& family) {
+  for (const ParallelLayout& division : space.divisions()) {
+    space.for_each_family(division, ignored, [&](const ParallelLayout& family) {
       const Bounds bounds = costs.screen_family(family);
-      space.for_each_member(family, ignored, [&](const Layout& member) { try_member(member, bounds); });
+      space.for_each_member(family, ignored, [&](const ParallelLayout& member) { try_member(member, bounds); });
     });
   }
   std::vector<double> times;

@@ -1,7 +1,8 @@
-#include "plan/input/node.h"
+#include "plan/input/document.h"
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "plan/format.h"
 #include "plan/input/text.h"
@@ -22,10 +23,10 @@ bool is_slip(std::string_view written, std::string_view key) {
 
 }  // namespace
 
-const Node* Node::find(Keys keys) const {
+const DocumentNode* DocumentNode::find(Keys keys) const {
   bool is_named = false;
   for (const std::string_view wanted : keys) {
-    for (const Node& child : entries()) {
+    for (const DocumentNode& child : entries()) {
       if (child.key != wanted) continue;
       if (child.kind != Kind::kNull) return &child;
       is_named = true;
@@ -33,78 +34,78 @@ const Node* Node::find(Keys keys) const {
   }
   if (is_named) return nullptr;
   for (const std::string_view wanted : keys) {
-    for (const Node& child : children) {
+    for (const DocumentNode& child : children) {
       if (is_slip(child.key, wanted)) child.refuse(fmt::format("unknown key; did you mean '{}'?", wanted));
     }
   }
   return nullptr;
 }
 
-const Node& Node::at(Keys keys) const {
-  const Node* const found = find(keys);
+const DocumentNode& DocumentNode::at(Keys keys) const {
+  const DocumentNode* const found = find(keys);
   if (found == nullptr) refuse(fmt::format("'{}' is missing", *keys.begin()));
   return *found;
 }
 
-const Node& Node::section(std::string_view name) const {
-  static const Node empty{.kind = Kind::kMap};
-  const Node* const found = find({name});
+const DocumentNode& DocumentNode::section(std::string_view name) const {
+  static const DocumentNode empty{.kind = Kind::kMap};
+  const DocumentNode* const found = find({name});
   return found != nullptr ? *found : empty;
 }
 
-void Node::allow_only(std::span<const std::string_view> keys) const {
-  for (const Node& child : entries()) {
+void DocumentNode::allow_only(std::span<const std::string_view> keys) const {
+  for (const DocumentNode& child : entries()) {
     if (std::ranges::find(keys, child.key) == keys.end()) child.refuse("unknown key; " + suggest(child.key, keys));
   }
 }
 
-const std::string& Node::text() const {
+const std::string& DocumentNode::text() const {
   if (kind != Kind::kScalar) refuse("expected a single value");
   return scalar;
 }
 
-double Node::number() const {
+double DocumentNode::number() const {
   const std::optional<double> value = to_number(text());
   if (!value || *value < 0 || *value > 1e18) fail("{} takes a number from 0 up, not '{}'", place, scalar);
   return *value;
 }
 
-double Node::megabytes() const { return to_number(text()) ? number() : parse_memory(text(), place) / kMiB; }
+double DocumentNode::megabytes() const { return to_number(text()) ? number() : parse_memory(text(), place) / kMiB; }
 
-int Node::integer(int least) const { return parse_integer(text(), place, least); }
+int DocumentNode::integer(int least) const { return parse_integer(text(), place, least); }
 
-bool Node::boolean() const { return parse_switch(text(), place); }
+bool DocumentNode::boolean() const { return parse_switch(text(), place); }
 
-const std::vector<Node>& Node::list() const {
+const std::vector<DocumentNode>& DocumentNode::list() const {
   if (!is_list()) refuse("expected a list");
   return children;
 }
 
-const std::vector<Node>& Node::entries() const {
+const std::vector<DocumentNode>& DocumentNode::entries() const {
   if (!is_map()) refuse("expected keys with values");
   return children;
 }
 
-int Node::integer_or(Keys keys, int otherwise) const {
-  const Node* const found = find(keys);
+int DocumentNode::integer_or(Keys keys, int otherwise) const {
+  const DocumentNode* const found = find(keys);
   return found != nullptr ? found->integer() : otherwise;
 }
 
-double Node::number_or(Keys keys, double otherwise) const {
-  const Node* const found = find(keys);
+double DocumentNode::number_or(Keys keys, double otherwise) const {
+  const DocumentNode* const found = find(keys);
   return found != nullptr ? found->number() : otherwise;
 }
 
-bool Node::boolean_or(Keys keys, bool otherwise) const {
-  const Node* const found = find(keys);
+bool DocumentNode::boolean_or(Keys keys, bool otherwise) const {
+  const DocumentNode* const found = find(keys);
   return found != nullptr ? found->boolean() : otherwise;
 }
 
-std::string Node::text_or(Keys keys, std::string_view otherwise) const {
-  const Node* const found = find(keys);
+std::string DocumentNode::text_or(Keys keys, std::string_view otherwise) const {
+  const DocumentNode* const found = find(keys);
   return found != nullptr ? found->text() : std::string(otherwise);
 }
 
-void Node::refuse(std::string_view cause) const { fail("{}: {}", place, cause); }
+void DocumentNode::refuse(std::string_view cause) const { fail("{}: {}", place, cause); }
 
 }  // namespace opscope::plan

@@ -9,7 +9,7 @@
 
 namespace opscope::plan {
 
-struct Node {
+struct DocumentNode {
   enum class Kind { kNull, kScalar, kList, kMap };
   using Keys = std::initializer_list<std::string_view>;
 
@@ -17,18 +17,18 @@ struct Node {
   std::string key;    // in its parent, if that is a map
   std::string place;  // "job.yaml:12: model.hidden_size"
   std::string scalar;
-  std::vector<Node> children;
+  std::vector<DocumentNode> children;
 
   bool is_list() const { return kind == Kind::kList; }
   bool is_map() const { return kind == Kind::kMap; }
 
   // The first of these keys that is there and not null. Other tools' files hold many keys that the planner has no use
   // for, so unknown ones pass; but one that looks like a slip for an absent key is an Error.
-  const Node* find(Keys keys) const;
-  const Node& at(Keys keys) const;
+  const DocumentNode* find(Keys keys) const;
+  const DocumentNode& at(Keys keys) const;
 
   // An empty map if the key is absent.
-  const Node& section(std::string_view name) const;
+  const DocumentNode& section(std::string_view name) const;
 
   // For the planner's own files, in which every key must be known.
   void allow_only(std::span<const std::string_view> keys) const;
@@ -38,8 +38,8 @@ struct Node {
   double megabytes() const;  // a bare number counts them, and "2.4GB" is read too
   int integer(int least = 0) const;
   bool boolean() const;
-  const std::vector<Node>& list() const;
-  const std::vector<Node>& entries() const;
+  const std::vector<DocumentNode>& list() const;
+  const std::vector<DocumentNode>& entries() const;
 
   int integer_or(Keys keys, int otherwise) const;
   double number_or(Keys keys, double otherwise) const;
@@ -50,9 +50,9 @@ struct Node {
 };
 
 // `name` appears in messages. The format follows its ending, or else the text's first character.
-Node parse_document(const std::string& text, const std::string& name);
+DocumentNode parse_document(const std::string& text, const std::string& name);
 
 // `source` is a path, or JSON text as Python passes a dictionary.
-Node read_document(const std::string& source);
+DocumentNode read_document(const std::string& source);
 
 }  // namespace opscope::plan
