@@ -9,6 +9,7 @@
 #include "base/op_pattern.h"
 #include "base/run_variable.h"
 #include "base/sizes.h"
+#include "live/live.h"
 
 namespace opscope {
 namespace {
@@ -69,6 +70,8 @@ void check_saving(const RecordSettings& settings) {
   if (patterns.empty() && !settings.save_steps.is_everything())
     throw Error("steps to save tensors in are given, but no pattern that says which");
 }
+
+void check_vlog_levels(std::string_view text) { live::parse_vlog_levels(text); }
 
 std::string to_variable(const RecordSettings& settings) {
   // A path need not be UTF-8, so it goes as a list of bytes.

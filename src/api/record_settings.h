@@ -33,6 +33,9 @@ std::uint64_t parse_max_size(std::string_view text);
 // Throws Error for a faulty pattern, or for steps without one.
 void check_saving(const RecordSettings& settings);
 
+// Throws Error for a faulty pattern or level.
+void check_vlog_levels(std::string_view text);
+
 // How `opscope run` hands the settings to the processes below it. No shell changes the text, quoted or not. It
 // begins with "dry" for a dry run.
 std::string to_variable(const RecordSettings& settings);

@@ -20,7 +20,6 @@
 #include "cli/child_process.h"
 #include "cli/commands.h"
 #include "cli/python.h"
-#include "live/live.h"
 #include "report/results/diagnosis_report.h"
 #include "report/results/memory_report.h"
 #include "report/text.h"
@@ -145,7 +144,7 @@ int run_command(const Arguments& arguments) {
   parser.option(
       "--vlog", "LEVELS",
       [](const std::string& text) {
-        live::parse_vlog_levels(text);
+        check_vlog_levels(text);
         ::setenv("OPSCOPE_VLOG", text.c_str(), 1);
       },
       "Log each op to stderr, at a level from 1 to 5, or by pattern as in layers.3=3,softmax=5");
