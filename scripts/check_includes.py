@@ -1,4 +1,4 @@
-"""Fails if a layer includes what docs/architecture.md does not allow it, or if folders include each other in a cycle."""
+"""Fails if a layer includes what docs/architecture.md does not allow it, or if folders make a cycle of includes."""
 
 import graphlib
 import itertools

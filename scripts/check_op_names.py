@@ -16,6 +16,8 @@ TABLES = (
 # The planner reads no ops, and its formulas have functions such as max and log.
 WITHOUT_OPS = ("src/plan/", "src/report/plan/", "src/api/plan/", "python/opscope/planner/")
 
+PLAIN_WORDS = {"all", "any"}
+
 TOKEN = re.compile(r"""//.*|(?<!\S)# .*|'(?:\\.|[^'\\\n])'|"((?:\\.|[^"\\\n])*)["]""")
 NAMESPACE = re.compile(r"(aten|\w*c10d\w*|compiled)::")
 COMPARISON = re.compile(r"==|!=|\b(starts_?with|ends_?with|contains|is_one_of|find|count)\(")
@@ -37,7 +39,7 @@ def names_in(statement: str, known: set[str]) -> Iterator[str]:
     tests_name = bool(COMPARISON.search(code) and OP_NAME.search(code))
     for match in TOKEN.finditer(statement):
         text = match[1] or ""
-        if NAMESPACE.match(text) or (text.rstrip("_") in known and (tests_name or is_distinctive(text))):
+        if NAMESPACE.match(text) or (text.rstrip("_") in known - PLAIN_WORDS and (tests_name or is_distinctive(text))):
             yield text
     yield from re.findall(r"torch\.ops\.aten\b", code)
 

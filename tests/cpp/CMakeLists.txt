@@ -16,6 +16,6 @@ add_subdirectory(plan)
 add_subdirectory(vitals)
 
 opscope_test(core
-  SOURCES base_test.cpp compare_test.cpp ends_test.cpp files_test.cpp geometry_test.cpp recorder_test.cpp
+  SOURCES base_test.cpp compare_test.cpp ends_test.cpp files_test.cpp geometry_test.cpp op_meaning_test.cpp recorder_test.cpp
           report_test.cpp secrets_test.cpp table_test.cpp trace_test.cpp
   USES opscope)

@@ -3,6 +3,7 @@
 #include <array>
 #include <sstream>
 
+#include "api/compare.h"
 #include "api/diagnose.h"
 #include "api/graph.h"
 #include "api/memory.h"
@@ -14,6 +15,7 @@
 #include "base/error.h"
 #include "report/graph/graph_report.h"
 #include "report/precision_report.h"
+#include "report/results/comparison_report.h"
 #include "report/results/diagnosis_report.h"
 #include "report/results/memory_report.h"
 #include "report/vitals_report.h"
@@ -67,6 +69,8 @@ std::vector<std::string> trace_seeds() {
 void read_trace_files(const fs::path& folder, std::string_view bytes) {
   for (const char* name : kTraceFiles) BlockWriter(folder / name, WriteMethod::kPlain).append(take_part(bytes));
   analyse(folder);
+  // Against the undamaged run, since a run that is compared with itself never has a suspect.
+  comparison_text(compare({.reference = in_project("tests/fixtures/format-1/rank-0"), .candidate = folder}));
   graph_dot(read_graph(folder, {}, std::nullopt));
   memory_text(measure_memory(folder));
   precision_text(precision(folder, {}));
