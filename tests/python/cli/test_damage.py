@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import torch
-from support import OPSCOPE, REPOSITORY, WITHOUT_COVERAGE, cli, strict_json
+from support import BINARY, REPOSITORY, WITHOUT_COVERAGE, cli, strict_json
 
 import opscope
 
@@ -73,7 +73,7 @@ def test_a_cut_between_blocks_is_noticed(run, name, command):
     for start in starts[:-1] if name == "vitals.ops" else starts:
         for rest in (b"", bytes(len(data) - start)):
             file.write_bytes(data[:start] + rest)
-            done = subprocess.run([OPSCOPE, *command, run], capture_output=True, text=True)
+            done = subprocess.run([BINARY, *command, run], capture_output=True, text=True)
             assert f"{name} was read only up to byte" in done.stderr, start
 
 
@@ -97,7 +97,7 @@ def test_a_program_may_have_rank_folders_of_its_own(tmp_path):
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")
     for options in ([], ["--force"]):
-        cli("run", *options, "-o", tmp_path, "-c", "import torch; torch.ones(2) + 1")
+        cli("run", *options, "-o", tmp_path, "-c", "import torch; torch.ones(2) + 1", warm=True)
         assert opscope.diagnose(tmp_path).to_dict()["warnings"] == []
     assert [file.read_text() for file in own_files] == ["mine"] * 3
 

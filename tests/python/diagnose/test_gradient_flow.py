@@ -388,7 +388,7 @@ def test_run_ends_with_the_line_and_diagnose_exits_with_1(run, tmp_path):
         grown.sum().backward()
         """,
     )
-    verdict = cli("run", "-o", run, script, expect=1).stderr.partition("opscope: Backward raised")[2]
+    verdict = cli("run", "-o", run, script, expect=1, warm=True).stderr.partition("opscope: Backward raised")[2]
     assert "train.py:3  grown = weight.exp()" in verdict and "train.py:4." in verdict
     assert strict_json(cli("diagnose", run, "--json", expect=1).stdout)["findings"][0]["node"] == "ExpBackward0"
     remarks = {node["name"]: node["remark"] for node in graph_of(run)["nodes"] if node["remark"]}

@@ -8,6 +8,7 @@ import sys
 import pytest
 import torch
 from support import OPSCOPE, cli, strict_json, write_script
+from warm import warm_python
 
 import opscope
 
@@ -32,18 +33,9 @@ TRAINING = """
 def original(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     status = -signal.SIGTERM if request.param == "kill" else 0
-    cli(
-        "run",
-        "-o",
-        folder / "run",
-        "--max-size",
-        "1MB",
-        write_script(folder, TRAINING),
-        80,
-        request.param,
-        expect=status,
-    )
-    return folder / "run"
+    run = folder / request.param
+    cli("run", "-o", run, "--max-size", "1MB", write_script(folder, TRAINING), 80, request.param, expect=status)
+    return run
 
 
 @pytest.fixture
@@ -75,7 +67,7 @@ def test_a_missing_step_file_is_named(original, copy, lost, words):
 
 
 def test_a_loss_that_went_wrong_outside_the_recorded_steps_is_told(tmp_path):
-    cli("run", "-o", tmp_path / "run", "--steps", "2:4", write_script(tmp_path, TRAINING), 80, "nan")
+    cli("run", "-o", tmp_path / "run", "--steps", "2:4", write_script(tmp_path, TRAINING), 80, "nan", warm=True)
     (finding,) = opscope.diagnose(tmp_path / "run").findings
     assert (finding.kind, finding.cause, finding.step) == ("nan", "not_recorded", 78)
     assert "lacks" not in warnings_of(tmp_path / "run")
@@ -84,7 +76,7 @@ def test_a_loss_that_went_wrong_outside_the_recorded_steps_is_told(tmp_path):
 def test_a_missing_rank_is_told(original, tmp_path):
     run = tmp_path / "run"
     for rank in range(2):
-        cli("run", "-o", run, original.parent / "train.py", 3, env={"RANK": str(rank), "WORLD_SIZE": "2"})
+        cli("run", "-o", run, original.parent / "train.py", 3, env={"RANK": str(rank), "WORLD_SIZE": "2"}, warm=True)
     assert warnings_of(run) == warnings_of(run / "rank-1") == ""
 
     copy = shutil.copytree(run, tmp_path / "copy")
@@ -96,12 +88,12 @@ def test_a_missing_rank_is_told(original, tmp_path):
 
 
 @pytest.mark.parametrize("text", ["signal 1", "", "\0" * 10, "sigmal 15\n"])
-def test_a_damaged_exit_file_names_no_cause(copy, text):
+def test_a_damaged_exit_file_names_no_cause(original, copy, text):
     (copy / "rank-0" / "exit.txt").write_text(text)
     done = cli("vitals", copy, "--json")
     assert "exit.txt is damaged" in done.stderr
     vitals = strict_json(done.stdout)["processes"][0]["vitals"]
-    assert vitals["Run.state"] in ("finished", "unknown")
+    assert vitals["Run.state"] == {"finish": "finished", "kill": "unknown"}[original.name]
     assert "Run.signal" not in vitals
 
 
@@ -122,7 +114,8 @@ def test_an_exception_is_kept_though_the_program_then_hangs(tmp_path):
 
 def test_a_job_that_drops_old_steps_can_be_read_all_along(tmp_path):
     run = tmp_path / "run"
-    command = [OPSCOPE, "run", "-o", run, "--max-size", "1MB", write_script(tmp_path, TRAINING), "8000"]
+    program = [warm_python(), write_script(tmp_path, TRAINING), "8000"]
+    command = [OPSCOPE, "run", "-o", run, "--max-size", "1MB", "--", *program]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
         while job.poll() is None:
             if len(list(run.glob("rank-0/steps-*"))) > 1:

@@ -195,7 +195,7 @@ def test_the_path_of_a_nan_is_marked(run, fault, op, remark, path):
 
 
 def test_the_default_step_is_that_of_the_finding(run):
-    cli("run", "-o", run, PROGRAMS.parents[2] / "examples" / "left_padding.py")
+    cli("run", "-o", run, PROGRAMS.parents[2] / "examples" / "left_padding.py", warm=True)
     graph = graph_of(run, "--around", "diagnosis")
     assert (graph["step"], [node["name"] for node in graph["nodes"] if node["remark"]]) == (5, ["_softmax"])
     assert "no finding" in cli("graph", run, "--step", 2, "--around", "diagnosis", expect=2).stderr

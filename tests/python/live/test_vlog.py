@@ -101,7 +101,7 @@ def test_a_pattern_that_fitted_nothing_is_reported(log):
 
 def test_run_takes_levels_and_keeps_standard_output_clean(run, tmp_path):
     script = write_script(tmp_path, "import torch\nprint(torch.ones(2).neg().tolist())")
-    done = cli("run", "-o", run, "--vlog", "neg=2,opscope.recorder=1", script)
+    done = cli("run", "-o", run, "--vlog", "neg=2,opscope.recorder=1", script, warm=True)
     assert (done.stdout, ops_in(done.stderr)) == ("[-1.0, -1.0]\n", ["neg"])
     assert f"recording into {run}" in done.stderr
     assert "gives no log level" in cli("run", "--vlog", "neg", script, expect=2).stderr

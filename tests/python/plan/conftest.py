@@ -1,8 +1,8 @@
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support import BINARY
 
 
 @pytest.fixture
@@ -15,8 +15,7 @@ def command(tmp_path):
     """Runs `opscope` in a scratch folder, and checks its exit status."""
 
     def run(*arguments, status=0):
-        program = Path(sys.executable).with_name("opscope")
-        done = subprocess.run([program, *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run([BINARY, *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 

@@ -3,11 +3,21 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 
 import pytest
-from support import OPSCOPE, PROGRAMS, cli, line_in, recorded_ops, strict_json, write_script
+from support import (
+    BINARY,
+    OPSCOPE,
+    PROGRAMS,
+    cli,
+    line_in,
+    recorded_ops,
+    strict_json,
+    torchrun,
+    warm_python,
+    write_script,
+)
 
 import opscope
 
@@ -28,21 +38,6 @@ FAULTS = {
 }
 OTHERS = ["ddp:one_offset", "pass_on:send", "pass_on:broadcast"]
 
-# One worker runs them all, so that each job is launched once.
-pytestmark = pytest.mark.xdist_group("ranks")
-
-
-def torchrun(ranks):
-    options = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    return [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *options]
-
-
-@pytest.fixture(autouse=True, scope="module")
-def loopback():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GLOO_SOCKET_IFNAME", "lo")
-        yield
-
 
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
@@ -51,7 +46,7 @@ def jobs(tmp_path_factory):
 
     def recording(ranks, case):
         if not (folder / str(ranks)).exists():
-            launcher = [sys.executable] if ranks == 1 else torchrun(ranks)
+            launcher = [warm_python()] if ranks == 1 else torchrun(ranks, warm=True)
             done = subprocess.run(
                 [*launcher, PROGRAM, folder / str(ranks), *cases[ranks]], capture_output=True, text=True, timeout=600
             )
@@ -162,7 +157,7 @@ for step in range(4):
 
 def test_the_rank_that_was_killed_is_named(run, tmp_path):
     script = write_script(tmp_path, STALLING.format(fault="loss.neg(), os.kill(os.getpid(), signal.SIGKILL)"))
-    verdict = cli("run", "-o", run, "--", *torchrun(4), script, expect=1).stderr
+    verdict = cli("run", "-o", run, "--", *torchrun(4, script, warm=True), expect=1).stderr
     assert "opscope: Rank 1 did not reach the allreduce_ that ranks 0, 2" in verdict
     (finding,) = strict_json(cli("diagnose", run, "--json", expect=1).stdout)["findings"]
     assert (finding["kind"], finding["rank"], finding["waiting_ranks"]) == ("missed_collective", 1, [0, 2, 3])
@@ -175,7 +170,7 @@ def test_the_rank_that_was_killed_is_named(run, tmp_path):
 )
 def test_a_hang_is_diagnosed_while_it_lasts_and_after_its_end(run, tmp_path, fault, cause):
     def findings():
-        done = subprocess.run([OPSCOPE, "diagnose", run, "--json"], capture_output=True, text=True)
+        done = subprocess.run([BINARY, "diagnose", run, "--json"], capture_output=True, text=True)
         found = strict_json(done.stdout)["findings"] if done.returncode == 1 else []
         return [
             (
@@ -187,7 +182,8 @@ def test_a_hang_is_diagnosed_while_it_lasts_and_after_its_end(run, tmp_path, fau
         ]
 
     script = write_script(tmp_path, STALLING.format(fault=fault))
-    with subprocess.Popen([OPSCOPE, "run", "-o", run, "--", *torchrun(2), script], stderr=subprocess.DEVNULL) as job:
+    command = [OPSCOPE, "run", "-o", run, "--", *torchrun(2, script, warm=True)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
         deadline = time.monotonic() + 300
         while not (while_it_lasts := findings()) and time.monotonic() < deadline:
             time.sleep(0.5)
@@ -207,12 +203,12 @@ def test_of_two_ranks_the_one_that_leaves_its_habit_is_named(run, tmp_path):
                 dist.all_reduce(torch.ones(3), async_op=True).wait(datetime.timedelta(seconds=5))
         """,
     )
-    cli("run", "-o", run, "--", *torchrun(2), script, expect=1)
+    cli("run", "-o", run, "--", *torchrun(2, script, warm=True), expect=1)
     finding = opscope.diagnose(run).findings[0]
     assert (finding.cause, finding.rank) == ("other_collective", 1)
 
 
 def test_a_restart_overwrites_nothing(run, tmp_path):
     source = "import os, torch\ntorch.ones(2)\nraise SystemExit(os.environ['TORCHELASTIC_RESTART_COUNT'] == '0')"
-    cli("run", "-o", run, "--", *torchrun(1), "--max-restarts=1", write_script(tmp_path, source))
+    cli("run", "-o", run, "--", *torchrun(1, "--max-restarts=1", write_script(tmp_path, source), warm=True))
     assert sorted(folder.name for folder in run.iterdir()) == ["rank-0", "rank-0.1"]

@@ -9,8 +9,6 @@ from torch import nn
 
 import opscope
 
-pytestmark = pytest.mark.xdist_group("compiled")
-
 
 class Model(nn.Module):
     def __init__(self):

@@ -1,5 +1,6 @@
 """The example in C++, built against the installed CMake package."""
 
+import shutil
 import subprocess
 
 import torch
@@ -10,7 +11,11 @@ import opscope
 EXAMPLE = REPOSITORY / "examples" / "libtorch"
 
 
-def test_a_libtorch_program_is_recorded_and_diagnosed(run, tmp_path):
+def test_a_libtorch_program_is_recorded_and_diagnosed(run, tmp_path, monkeypatch):
+    # It takes a minute to compile, in a folder that has another name each time.
+    monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", shutil.which("ccache") or "")
+    monkeypatch.setenv("CCACHE_BASEDIR", str(tmp_path))
+    monkeypatch.setenv("CCACHE_NOHASHDIR", "1")
     build = tmp_path / "build"
     prefixes = f"{torch.utils.cmake_prefix_path};{opscope.cmake_prefix_path()}"
     for arguments in (["-S", EXAMPLE, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefixes}"], ["--build", build]):

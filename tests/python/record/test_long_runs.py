@@ -2,12 +2,12 @@
 
 import csv
 import subprocess
-import sys
 
 import pytest
 import torch
 from support import cli, recorded_ops, strict_json, write_script
 from torch import nn
+from warm import warm_python
 
 import opscope
 
@@ -97,7 +97,7 @@ with opscope.record(sys.argv[1], max_size="20MB") as run:
 
 def test_20000_steps_stay_within_their_size_with_flat_memory_and_the_last_is_diagnosed(run, tmp_path):
     done = subprocess.run(
-        [sys.executable, write_script(tmp_path, LONG), run], capture_output=True, text=True, check=True
+        [warm_python(), write_script(tmp_path, LONG), run], capture_output=True, text=True, check=True
     )
     sizes, residents = zip(*(map(int, line.split()) for line in done.stdout.splitlines()), strict=True)
     assert 10e6 < max(sizes) <= 20e6

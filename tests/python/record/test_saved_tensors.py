@@ -112,11 +112,11 @@ def test_a_finding_prints_the_commands_that_capture_its_tensors(tmp_path):
         """,
     )
     for name, argument in (("ref", "a b"), ("cand", "c")):
-        cli("run", "-o", name, "train.py", argument, "--api-key", "hunter2", cwd=tmp_path)
+        cli("run", "-o", name, "train.py", argument, "--api-key", "hunter2", cwd=tmp_path, warm=True)
     (finding,) = strict_json(cli("compare", "ref", "cand", "--json", expect=1, cwd=tmp_path).stdout)["findings"]
     assert finding["capture"][0].endswith("train.py 'a b' --api-key '***'")
     for command in finding["capture"]:
-        cli(*shlex.split(command)[1:], cwd=tmp_path)
+        cli(*shlex.split(command)[1:], cwd=tmp_path, warm=True)
     text = cli("compare", "ref-tensors", "cand-tensors", expect=1, cwd=tmp_path).stdout
     assert "the tensor that differs: error" in text
     assert "record both runs again" not in text

@@ -43,7 +43,7 @@ lightning.Trainer(max_epochs=2, accelerator="cpu", **options).fit(task, data, da
 )
 def test_steps_and_module_paths_are_right(run, tmp_path, source, module):
     script = write_script(tmp_path, source)
-    cli("run", "-o", run, script, cwd=tmp_path)
+    cli("run", "-o", run, script, cwd=tmp_path, warm=True)
     assert opscope.vitals(run)["rank 0"]["Training.steps"] == "4"
     backward = recorded_ops(run, "--module", module, "--op", "sum", "--phase", "backward")
     assert [(op["step"], op["module"]) for op in backward] == [(step // 2, module) for step in range(8)]

@@ -3,14 +3,13 @@
 import json
 import os
 import re
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 from playwright.sync_api import expect
 from report_support import data_of, report_of, train
-from support import REPOSITORY, cli, write_script
+from support import REPOSITORY, cli, torchrun, write_script
 
 import opscope
 
@@ -21,7 +20,7 @@ MARKUP = "</script><img src=x onerror=alert(1)><!--<script>{{data}}&amp;\"'"
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     run = tmp_path_factory.mktemp("demo") / "run"
-    cli("run", "-o", run, REPOSITORY / "examples" / "left_padding.py")
+    cli("run", "-o", run, REPOSITORY / "examples" / "left_padding.py", warm=True)
     return report_of(run)
 
 
@@ -190,9 +189,7 @@ def test_a_rank_that_missed_a_collective(run, tmp_path, visit):
             x.neg(), os.kill(os.getpid(), 9)
         dist.all_reduce(x)
     """
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", write_script(tmp_path, source)]
-    cli("run", "-o", run, "--", *launcher, env={"GLOO_SOCKET_IFNAME": "lo"}, expect=1)
+    cli("run", "-o", run, "--", *torchrun(2, write_script(tmp_path, source), warm=True), expect=1)
     page = visit(report_of(run))
     expect(page.locator("h1")).to_contain_text("Rank 1 did not reach the allreduce_")
     expect(page.locator(".blamed")).to_contain_text("x.neg()")
@@ -211,7 +208,14 @@ def test_a_leak_comes_before_the_all_clear(run, visit):
 
 
 def test_a_crash_comes_before_the_all_clear(run, tmp_path, visit):
-    cli("run", "-o", run, write_script(tmp_path, "import torch; torch.ones(2) + 1; raise KeyError('<b>')"), expect=1)
+    cli(
+        "run",
+        "-o",
+        run,
+        write_script(tmp_path, "import torch; torch.ones(2) + 1; raise KeyError('<b>')"),
+        expect=1,
+        warm=True,
+    )
     page = visit(report_of(run))
     expect(page.locator("h1")).to_have_text("The program raised KeyError in step 0")
     expect(page.locator("body")).to_contain_text("KeyError: '<b>'")
@@ -255,7 +259,7 @@ def test_users_text_stays_text(tmp_path, visit):
         model.add_module({MARKUP!r}, torch.nn.Linear(1, 1))
         model(torch.ones(1)).mul(0).sub(1).log().backward()  # {MARKUP}
     """
-    cli("run", "-o", run, write_script(tmp_path, source, "<b>{{text}}.py"), errors="replace")
+    cli("run", "-o", run, write_script(tmp_path, source, "<b>{{text}}.py"), errors="replace", warm=True)
     opscope.report(run, output=tmp_path / "report.html")
     page = visit(tmp_path / "report.html")
     for section in ("verdict", "graph", "vitals", "ops"):

@@ -2,8 +2,9 @@
 
 import pytest
 import torch
-from safety_support import MLP, answer, line_with, record, torchrun
-from support import cli, line_in, write_script
+from safety_support import MLP, answer, line_with, record
+from samples import blocks_of
+from support import cli, line_in, torchrun, write_script
 from torch import nn
 
 import opscope
@@ -26,16 +27,16 @@ def test_drift_narrows_the_verdict(trained):
     result = opscope.compare(trained(**CHAOTIC), trained(**CHAOTIC, bf16=True))
     details = result.to_dict()
     assert (result.verdict, details["partial"]) == ("within_rounding", True), result
-    assert first_line(result).endswith("; later steps have drifted too far apart to compare.")
+    (shown,) = blocks_of("docs/compare.md", "text")
+    assert first_line(result) == shown.strip().replace("0-19", f"0-{details['drift_step'] - 1}")
     assert 0 < details["drift_step"] < 100
     assert details["largest"] is None or details["largest"]["step"] < details["drift_step"]
 
 
-@pytest.mark.parametrize(("fault", "kind"), [("nan", "nonfinite"), ("shift", None), ("crash", "crash")])
+@pytest.mark.parametrize(("fault", "kind"), [("nan", "nonfinite"), ("shift", "computation"), ("crash", "crash")])
 def test_a_fault_after_drift_is_found(fault, kind, trained):
     finding = first_finding(trained(**CHAOTIC), trained(**CHAOTIC, bf16=True, **{fault: 100}))
-    assert finding.step == 100
-    assert kind in (None, finding.kind)
+    assert (finding.step, finding.kind) == (100, kind)
 
 
 @pytest.mark.parametrize("bf16", [False, True])
@@ -144,7 +145,7 @@ def test_errors_are_followed_from_one_pipeline_stage_to_the_next(tmp_path):
         dist.destroy_process_group()
     """
     script = write_script(tmp_path, source)
-    record(tmp_path / "outer", "--", *torchrun(2, script, tmp_path))
+    record(tmp_path / "outer", "--", *torchrun(2, script, tmp_path, warm=True))
     assert answer("compare", tmp_path / "none", tmp_path / "again", expect=0)["verdict"] == "identical"
     for fault in ("doubled", "nan"):
         finding = first_finding(tmp_path / "none", tmp_path / fault)

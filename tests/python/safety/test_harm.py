@@ -152,7 +152,7 @@ def test_a_recording_that_is_cut_short_ends_and_the_job_does_not(preparation, ru
     train(200)
     print("finished")
     """
-    done = cli("run", "-o", run, write_script(tmp_path, STEP + source))
+    done = cli("run", "-o", run, write_script(tmp_path, STEP + source), warm=True)
     assert done.stdout == "finished\n"
     assert "was cut short or lost" in done.stderr
 

@@ -8,8 +8,9 @@ import subprocess
 
 import pytest
 import torch
-from safety_support import MLP, answer, rank_folders, record, torchrun
-from support import OPSCOPE, REPOSITORY, cli, recorded_ops, write_script
+from safety_support import MLP, answer, rank_folders, record
+from support import OPSCOPE, REPOSITORY, cli, recorded_ops, torchrun, write_script
+from warm import warm_python
 
 import opscope
 
@@ -134,8 +135,8 @@ def test_a_rerun_leaves_no_rank_of_the_old_run(order, old_size, run, as_rank):
 
 
 def test_force_under_srun_replaces_the_ranks_of_all_tasks(run):
-    record(run, "--", *torchrun(2, MLP, "nan=2"), env=SRUN)
-    record(run, "--force", MLP, env=SRUN | {"SLURM_STEP_ID": "1"})
+    record(run, "--", *torchrun(2, MLP, "nan=2", warm=True), env=SRUN)
+    record(run, "--force", MLP, env=SRUN | {"SLURM_STEP_ID": "1"}, warm=True)
     assert (rank_folders(run), answer("diagnose", run, expect=0)["findings"]) == (["rank-0"], [])
 
 
@@ -152,7 +153,7 @@ def test_force_deletes_only_what_opscope_wrote(run, tmp_path):
     assert sorted(str(path.relative_to(run)) for path in run.rglob("*") if not path.is_dir()) == sorted(mine)
     assert (older / "rank-0/index.ops").exists()
     (run / "rank-0/steps-1.ops").unlink()
-    cli("run", "-o", run, MLP)
+    cli("run", "-o", run, MLP, warm=True)
     assert opscope.diagnose(run).warnings == []
 
 
@@ -181,7 +182,7 @@ def test_the_rank_is_torch_distributeds(under_run, run, tmp_path, python):
     assert {process["Run.state"] for process in opscope.vitals(run).values()} == {"finished"}
 
 
-def test_spawned_ranks_may_each_call_record(run, tmp_path, python):
+def test_spawned_ranks_may_each_call_record(run, tmp_path):
     source = f"""
         import opscope, torch
         def main(index):
@@ -190,5 +191,5 @@ def test_spawned_ranks_may_each_call_record(run, tmp_path, python):
         for ranks in (3, 2):
             torch.multiprocessing.start_processes(main, nprocs=ranks, start_method="fork")
     """
-    subprocess.run([python, write_script(tmp_path, source)], check=True)
+    subprocess.run([warm_python(), write_script(tmp_path, source)], check=True)
     assert rank_folders(run) == ["rank-0", "rank-1"]

@@ -27,7 +27,7 @@ def script_of(folder, *lines):
     ],
 )
 def test_an_exception_that_does_not_reach_the_top_is_told_with_its_line(lines, status, run, tmp_path):
-    record(run, script_of(tmp_path, *lines), expect=status)
+    record(run, script_of(tmp_path, *lines), expect=status, warm=True)
     (finding,) = answer("diagnose", run, expect=1)["findings"]
     assert (finding["cause"], line_in(finding["stack"], MLP)) == ("exception", line_with(MLP, "the data ran out"))
 
@@ -41,14 +41,14 @@ def test_an_exception_that_does_not_reach_the_top_is_told_with_its_line(lines, s
     ],
 )
 def test_a_job_that_gets_over_a_death_has_not_crashed(line, run, tmp_path):
-    record(run, script_of(tmp_path, line, "train()"))
+    record(run, script_of(tmp_path, line, "train()"), warm=True)
     assert answer("diagnose", run, expect=0)["findings"] == []
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_training_in_an_unrecorded_child_gets_no_verdict(method, run, tmp_path):
     child = f"multiprocessing.get_context('{method}').Process(target=train, kwargs={{'nan': 2}}).start()"
-    record(run, script_of(tmp_path, child))
+    record(run, script_of(tmp_path, child), warm=True)
     assert "trained without being recorded" in answer("diagnose", run, expect=2)["warnings"][0]
-    cli("run", "--force", "-o", run, MLP)
+    cli("run", "--force", "-o", run, MLP, warm=True)
     assert opscope.diagnose(run).warnings == []

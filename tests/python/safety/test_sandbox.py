@@ -8,9 +8,10 @@ import threading
 
 import pytest
 import torch
-from safety_support import MLP, rank_folders, record, torchrun
-from support import PROGRAMS, cli, write_script
+from safety_support import MLP, rank_folders, record
+from support import PROGRAMS, cli, torchrun, write_script
 from torch import nn
+from warm import warm_python
 
 import opscope
 
@@ -63,7 +64,7 @@ def test_a_resumed_lightning_job_keeps_its_checkpoints_and_is_sized(run, tmp_pat
     """
     (job := tmp_path / "job").mkdir()
     script = write_script(job, source)
-    subprocess.run([sys.executable, script, "2"], cwd=job, capture_output=True, check=True)
+    subprocess.run([warm_python(), script, "2"], cwd=job, capture_output=True, check=True)
     before = snapshot(job)
     done = cli("run", "--dry-run", "-o", run, script, 20, cwd=job)
     assert snapshot(job) == before
@@ -204,7 +205,7 @@ def test_a_pretrained_model_is_sized_as_it_runs_though_it_is_saved_at_each_step(
             model.save_pretrained("saved")
     """
     (job := tmp_path / "job").mkdir()
-    record(tmp_path / "real", write_script(job, source), "first", cwd=job)
+    record(tmp_path / "real", write_script(job, source), "first", cwd=job, warm=True)
     before = snapshot(job)
     record(run, "--dry-run", job / "train.py", cwd=job)
     assert snapshot(job) == before

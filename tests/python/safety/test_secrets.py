@@ -57,6 +57,6 @@ def test_a_secret_of_the_environment_or_command_is_known_wherever_it_turns_up(ru
 
 
 def test_the_live_log_is_masked(run):
-    log = cli("run", "-o", run, "--vlog", "5", PROGRAM, expect=1).stderr.partition("Traceback")[0]
+    log = cli("run", "-o", run, "--vlog", "5", PROGRAM, expect=1, warm=True).stderr.partition("Traceback")[0]
     assert "fixtures::fetch" in log
     assert secrets_in(log.encode()) == set()

@@ -5,11 +5,12 @@ import subprocess
 
 import pytest
 import torch
-from safety_support import MLP, answer, line_with, record, torchrun
-from support import OPSCOPE, cli, line_in, write_script
+from safety_support import MLP, answer, line_with, record
+from support import OPSCOPE, cli, line_in, torchrun, write_script
 from torch import nn
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._pytree import tree_map_only
+from warm import warm_python
 
 import opscope
 
@@ -180,7 +181,7 @@ def test_a_death_without_an_exception_is_told_also_below_a_launcher(arguments, s
         ("with contextlib.suppress(OSError): os.execv('/missing', ['missing'])", ["crash"]),
     ],
 )
-def test_leaving_without_a_shutdown_is_no_crash(ending, kinds, under_run, run, tmp_path, python):
+def test_leaving_without_a_shutdown_is_no_crash(ending, kinds, under_run, run, tmp_path):
     source = f"""
         import contextlib, os, opscope, torch
         with {"contextlib.nullcontext()" if under_run else f"opscope.record('{run}')"}:
@@ -188,7 +189,7 @@ def test_leaving_without_a_shutdown_is_no_crash(ending, kinds, under_run, run, t
             {ending}
             os.kill(os.getpid(), 9)
     """
-    command = ["bash", "-c", '"$@"; true', "bash", python, write_script(tmp_path, source)]
+    command = ["bash", "-c", '"$@"; true', "bash", warm_python(), write_script(tmp_path, source)]
     subprocess.run([OPSCOPE, "run", "-o", run, "--", *command] if under_run else command, check=True)
     assert [finding.kind for finding in opscope.diagnose(run).findings] == kinds
 
@@ -211,7 +212,7 @@ def test_of_several_ranks_the_one_that_crashed_first_is_named(run, tmp_path):
         time.sleep(2)
         raise ValueError("only here")
     """
-    record(run, "--", *torchrun(2, write_script(tmp_path, source)), expect=1)
+    record(run, "--", *torchrun(2, write_script(tmp_path, source), warm=True), expect=1)
     (finding,) = answer("diagnose", run, expect=1)["findings"]
     assert (finding["rank"], finding["explanation"]) == (1, "It raised ValueError: only here")
 
@@ -231,7 +232,7 @@ def test_a_hang_that_cannot_be_looked_for_narrows_the_verdict(options, call, rea
         dist.barrier()
         os.kill(os.getpid(), signal.SIGTERM)
     """
-    record(run, *options, "--", *torchrun(2, write_script(tmp_path, source)), expect=1)
+    record(run, *options, "--", *torchrun(2, write_script(tmp_path, source), warm=True), expect=1)
     details = answer("diagnose", run, expect=0)
     assert details["partial"]
     assert any(f"kept the others waiting cannot be told, since {reason}" in note for note in details["warnings"])

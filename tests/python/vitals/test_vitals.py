@@ -13,6 +13,7 @@ import torch
 from support import OPSCOPE, cli, strict_json, write_script
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
+from warm import warm_python
 
 import opscope
 
@@ -228,7 +229,7 @@ for name, (prepare, end) in cases.items():
 def endings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("endings")
     script = write_script(folder, TRAINING + ENDINGS)
-    done = subprocess.run([sys.executable, script, folder], capture_output=True, text=True, check=True)
+    done = subprocess.run([warm_python(), script, folder], capture_output=True, text=True, check=True)
     assert done.stderr.count("Fatal Python error: Segmentation fault") == 1
     statuses = dict(line.split(":") for line in done.stdout.splitlines())
     return {name: (int(status), vitals_of(folder / name)) for name, status in statuses.items()}
