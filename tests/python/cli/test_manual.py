@@ -2,17 +2,18 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, REPOSITORY, cli
+from manual_answers import COMMANDS, PYTHON
+from samples import assert_begins_as_shown, blocks_of
+from support import BINARY, OPSCOPE, PROGRAMS, REPOSITORY, cli
+from warm import warm_python
 
 import opscope
-
-pytestmark = pytest.mark.xdist_group("manual")
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 TESTS = Path(__file__).parents[1]
@@ -21,19 +22,21 @@ MODEL = "from train import batch, model, train\n"
 
 
 def examples(language):
-    for page in PAGES:
-        for number, block in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)):
-            # The other blocks of shell build and install, which CI, scripts/wheel and test_libtorch.py do.
-            if language == "python" or block.startswith("opscope"):
-                yield pytest.param(block, id=f"{page.stem}-{number}")
+    # The other blocks of shell build and install, which CI, scripts/wheel and test_libtorch.py do.
+    return {
+        f"{page.stem}-{number}": block
+        for page in PAGES
+        for number, block in enumerate(blocks_of(page, language))
+        if language != "sh" or block.startswith("opscope")
+    }
 
 
 @pytest.fixture(scope="module")
 def recordings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
-    cli("run", "-o", folder / "today", REPOSITORY / "examples/left_padding.py")
-    cli("run", "-o", folder / "fp32", PROGRAMS / "manual.py")
-    cli("run", "-o", folder / "bf16", PROGRAMS / "manual.py", "--bf16")
+    cli("run", "-o", folder / "today", REPOSITORY / "examples/left_padding.py", warm=True)
+    cli("run", "-o", folder / "fp32", PROGRAMS / "manual.py", warm=True)
+    cli("run", "-o", folder / "bf16", PROGRAMS / "manual.py", "--bf16", warm=True)
     return folder
 
 
@@ -52,29 +55,55 @@ def project(tmp_path, recordings, example):
     return tmp_path
 
 
-def execute(command, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return subprocess.run(
-        command, cwd=folder, env={**os.environ, "PATH": path}, capture_output=True, text=True, timeout=600
-    )
+@pytest.fixture(scope="module")
+def quick_commands(tmp_path_factory):
+    """A folder for PATH, whose commands start the warm Python."""
+    folder = tmp_path_factory.mktemp("bin")
+    (folder / "opscope").symlink_to(BINARY)
+    (folder / "torchrun").write_text(f'#!/bin/sh\nexec {warm_python()} -m torch.distributed.run "$@"\n')
+    (folder / "torchrun").chmod(0o755)
+    return folder
 
 
-@pytest.mark.parametrize("example", list(examples("sh")))
-def test_commands_run(example, project):
-    for line in example.splitlines():
-        done = execute(["bash", "-c", line], project)
-        # 1 says that there is a finding, except from `run`, which passes on its program's status.
-        assert done.returncode in ((0,) if line.startswith("opscope run") else (0, 1)), line + "\n" + done.stderr
+def execute(line, folder, commands):
+    env = os.environ | {"PATH": f"{commands}{os.pathsep}{os.environ['PATH']}", "OPSCOPE_PYTHON": warm_python()}
+    return subprocess.run(line, shell=True, cwd=folder, env=env, capture_output=True, text=True, timeout=600)
+
+
+def says(done, pattern):
+    output = done.stdout + done.stderr
+    return output == "" if pattern is None else re.search(f"^{pattern}", output, re.M)
+
+
+def test_each_answer_has_its_example():
+    assert (set(COMMANDS), set(PYTHON)) == (set(examples("sh")), set(examples("python")))
+
+
+@pytest.mark.parametrize(("name", "example"), examples("sh").items(), ids=examples("sh"))
+def test_commands_answer_as_they_should(name, example, project, quick_commands):
+    for line, (status, pattern) in zip(example.splitlines(), COMMANDS[name], strict=True):
+        # A newcomer's first commands run just as they are typed.
+        is_fresh = name.startswith("README") or "--dry-run" in line
+        done = execute(line, project, Path(OPSCOPE).parent if is_fresh else quick_commands)
+        assert done.returncode == status and says(done, pattern), f"{line}\n{done.stdout}{done.stderr}"
         for output in re.findall(r" -o (\S+)", line):
             assert (project / output).exists(), line
 
 
-@pytest.mark.parametrize("example", list(examples("python")))
-def test_python_runs(example, project):
+@pytest.mark.parametrize(("name", "example"), examples("python").items(), ids=examples("python"))
+def test_python_answers_as_it_should(name, example, project):
     needs_model = re.search(r"\b(model|train)\(", example)
     (project / "example.py").write_text(IMPORTS + (MODEL if needs_model else "") + example)
-    done = execute([sys.executable, "example.py"], project)
-    assert done.returncode == 0, done.stderr
+    done = subprocess.run([warm_python(), "example.py"], cwd=project, capture_output=True, text=True, timeout=600)
+    pattern, files = PYTHON[name]
+    assert done.returncode == 0 and says(done, pattern), done.stdout + done.stderr
+    assert [file for file in files if not any(project.glob(file))] == []
+
+
+@pytest.mark.parametrize("example", examples("console").values(), ids=examples("console"))
+def test_a_transcript_is_what_its_command_prints(example):
+    command, shown = example.removeprefix("$ opscope ").split("\n", 1)
+    assert_begins_as_shown(cli(*shlex.split(command)).stdout, shown.removesuffix("  ...\n"))
 
 
 def anchors(page):

@@ -5,7 +5,19 @@ import subprocess
 import sys
 
 import pytest
-from support import OPSCOPE, REPOSITORY, WITHOUT_COVERAGE, cli, line_in, recorded_ops, strict_json, write_script
+from samples import assert_begins_as_shown, blocks_of
+from support import (
+    OPSCOPE,
+    REPOSITORY,
+    WITHOUT_COVERAGE,
+    cli,
+    line_in,
+    recorded_ops,
+    strict_json,
+    torchrun,
+    warm_python,
+    write_script,
+)
 
 DEMO = REPOSITORY / "examples" / "left_padding.py"
 
@@ -20,18 +32,14 @@ TRAINING = """
 
 
 def test_the_demo_is_told_as_the_readme_shows(run):
-    plain = subprocess.run([sys.executable, DEMO], capture_output=True, text=True, check=True)
+    plain = subprocess.run([warm_python(), DEMO], capture_output=True, text=True, check=True)
     done = cli("run", "-o", run, DEMO, cwd=REPOSITORY)
     assert done.stdout == plain.stdout
     assert "examples/left_padding.py:19" in done.stderr
     assert done.stderr.endswith(f"  opscope diagnose {run}\n")
 
     story = cli("diagnose", run, expect=1, cwd=REPOSITORY).stdout
-    shown = (REPOSITORY / "README.md").read_text().split("```text\n")[1].split("```")[0]
-    # Statistics may differ in their last digit from one CPU to another.
-    assert [line.split(";")[0] for line in shown.splitlines()] == [
-        line.split(";")[0] for line in story.splitlines()[: shown.count("\n")]
-    ]
+    assert_begins_as_shown(story, blocks_of("README.md", "text")[0])
     (finding,) = strict_json(cli("diagnose", run, "--json", expect=1).stdout)["findings"]
     assert {key: finding[key] for key in ("kind", "phase", "step", "rank", "op", "module", "cause")} == {
         "kind": "nan",
@@ -46,7 +54,7 @@ def test_the_demo_is_told_as_the_readme_shows(run):
 
 
 def test_stop_on_nan_ends_the_program_with_the_story(run):
-    done = cli("run", "-o", run, "--stop-on-nan", DEMO, expect=1)
+    done = cli("run", "-o", run, "--stop-on-nan", DEMO, expect=1, warm=True)
     assert done.stdout.splitlines()[-1].startswith("step 4")
     assert "weights = scores.softmax(dim=-1)" in done.stderr
     assert "Remedy:" in done.stderr
@@ -142,8 +150,7 @@ def test_torchrun_gives_a_folder_for_each_rank(run, tmp_path):
     dist.destroy_process_group()
     """
     script = write_script(tmp_path, TRAINING + source)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    cli("run", "-o", run, "--", *torchrun, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", script)
+    cli("run", "-o", run, "--", *torchrun(2, script))
     assert sorted(folder.name for folder in run.iterdir()) == ["rank-0", "rank-1"]
     (finding,) = strict_json(cli("diagnose", run, "--json", expect=1).stdout)["findings"]
     assert (finding["rank"], finding["step"], line_in(finding["stack"], script)) == (1, 1, 14)
