@@ -1,12 +1,11 @@
 """Compares variants of one program. Its marks are model-labelled."""
 
 import functools
-import itertools
 import runpy
 
 import pytest
 import torch
-from support import PROGRAMS, cli, line_in, strict_json
+from support import PROGRAMS, cli, known_miss, line_in, strict_json
 from torch import nn
 
 import opscope
@@ -120,12 +119,11 @@ def test_a_fault_among_other_changes(common, change, fault, kind, recorded):
     assert (line_in(first.details["stack"], PROGRAM) in lines_for(fault), first.kind) == (True, kind), result
 
 
-# In bfloat16 the wrong scale moves the gradients by just under the 20% that the manual gives as the limit.
-@pytest.mark.parametrize(
-    ("fault", "precision"),
-    [*itertools.product(["relu", "no_residual"], PRECISIONS), ("scale", ""), ("scale", "fp16 scaler")],
-)
-def test_a_fault_is_found_in_its_block_though_the_micro_batches_differ(fault, precision, recorded):
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("fault", ["relu", "no_residual", "scale"])
+def test_a_fault_is_found_in_its_block_though_the_micro_batches_differ(fault, precision, recorded, request):
+    if (fault, precision) == ("scale", "bf16"):
+        known_miss(request, "it moves the gradients by just under the 20% that the manual gives as the limit")
     result = opscope.compare(recorded(""), recorded(f"accumulated {fault} {precision}"))
     assert result.findings and result.findings[0].module.startswith("blocks.1"), result
 
@@ -198,6 +196,19 @@ def overflow(low):
 def test_low_precision_is_blamed_where_it_ruins_a_result(program, kind, op, tmp_path):
     result = opscope.compare(*record_both(tmp_path, program))
     assert [(finding.kind, finding.op) for finding in result.findings] == [(kind, op)], result
+
+
+def test_a_kernel_that_gives_another_result_for_the_same_bits_is_blamed(tmp_path):
+    @torch.library.custom_op("compare_tests::smooth", mutates_args=())
+    def smooth(x: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(x.numpy() * factor)
+
+    for name, factor in (("ref", 0.5), ("same", 0.5), ("cand", 0.55)):  # noqa: B007, the kernel reads it
+        with opscope.record(tmp_path / name):
+            smooth(torch.linspace(-1, 1, 64).exp()).tanh().sum()
+    assert opscope.compare(tmp_path / "ref", tmp_path / "same").verdict == "identical"
+    result = opscope.compare(tmp_path / "ref", tmp_path / "cand")
+    assert [(finding.kind, finding.op) for finding in result.findings] == [("kernel", "compare_tests::smooth")], result
 
 
 def test_runs_that_drift_apart_say_so(tmp_path):

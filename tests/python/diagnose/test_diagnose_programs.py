@@ -1,34 +1,19 @@
-"""Diagnoses whole training programs. A faulty one marks its culprit; the marks are model-labelled."""
+"""Diagnoses whole training programs. A faulty one marks its culprit and the cause; the marks are model-labelled."""
 
 import contextlib
 import re
 import runpy
 
 import pytest
-from support import PROGRAMS, line_in
+from support import PROGRAMS, known_miss, line_in
 
 import opscope
 
-MARK = re.compile(r"# culprit: (\w+), step (\d+)")
+MARK = re.compile(r"# culprit: (\w+), step (\d+), (\w+)")
 FAULTS = sorted((PROGRAMS / "faults").glob("*.py"))
 HEALTHY = sorted((PROGRAMS / "healthy").glob("*.py"))
-CAUSES = {
-    "checkpoint_holds_nan": "bad_weights",
-    "ctc_input_too_short": "impossible_alignment",
-    "entropy_of_masked_policy": "infinite_constant",
-    "exploding_learning_rate": "divergence",
-    "focal_loss_fractional_gamma": "singular_gradient",
-    "fp16_attention_scores": "fp16_overflow",
-    "inf_label_alone": "bad_input",
-    "kl_with_underflowed_teacher": "log_of_zero",
-    "loop_breaks_on_nan_loss": "single_sample",
-    "masked_logit_is_target": "masked_target",
-    "mean_of_empty_selection": "empty_reduction",
-    "nan_learning_rate": "nan_argument",
-    "pow_of_negative_base": "out_of_domain",
-    "scaler_bypassed": "scaler_bypassed",
-    "schedule_divides_by_zero": "division_by_zero",
-    "uninitialised_parameter": "uninitialized",
+WRONG_CAUSES = {
+    "atan2_near_origin": "it is called an overflow from large inputs, though they are tiny and near the singular point"
 }
 
 
@@ -42,22 +27,29 @@ def record(program, run, **options):
         runpy.run_path(str(program), run_name="__main__")
 
 
-def marks(program):
+def mark_in(program):
     matches = ((number, MARK.search(line)) for number, line in enumerate(program.read_text().splitlines(), 1))
-    return [(number, match[1], int(match[2])) for number, match in matches if match]
+    (mark,) = [((number, match[1], int(match[2])), match[3]) for number, match in matches if match]
+    return mark
+
+
+def place_of(finding, program):
+    return line_in(finding.details["stack"], program), finding.phase, finding.step
 
 
 @pytest.mark.filterwarnings("ignore:var")
 @pytest.mark.parametrize("program", FAULTS, ids=lambda path: path.stem)
-def test_the_culprit_comes_first(program, run):
+def test_the_culprit_comes_first(program, run, request):
     record(program, run)
     diagnosis = opscope.diagnose(run)
     assert diagnosis.findings, diagnosis
-    first = diagnosis.findings[0]
-    assert (line_in(first.details["stack"], program), first.phase, first.step) in marks(program), diagnosis
-    assert first.cause == CAUSES[program.stem] if program.stem in CAUSES else first.cause != "unknown"
+    place, cause = mark_in(program)
+    assert place_of(diagnosis.findings[0], program) == place, diagnosis
     assert len(diagnosis.findings) == 1, diagnosis
     assert len(str(diagnosis).splitlines()) <= 40
+    if program.stem in WRONG_CAUSES:
+        known_miss(request, WRONG_CAUSES[program.stem])
+    assert diagnosis.findings[0].cause == cause, diagnosis
 
 
 @pytest.mark.parametrize("program", HEALTHY, ids=lambda path: path.stem)
@@ -77,5 +69,5 @@ def test_stop_on_nan_raises_with_the_same_culprit(name, run):
     with pytest.raises(opscope.NonFiniteError) as raised:
         record(program, run, stop_on_nan=True)
     first = raised.value.diagnosis.findings[0]
-    assert (line_in(first.details["stack"], program), first.phase, first.step) in marks(program)
+    assert (place_of(first, program), first.cause) == mark_in(program)
     assert first.stack == opscope.diagnose(run).findings[0].stack

@@ -38,7 +38,7 @@ def verdict_on(tree, program, folder):
     with raises if program.stem.endswith("_raises") else contextlib.nullcontext(), opscope.record(folder / "run"):
         run_source(tree, file)
     findings = opscope.diagnose(folder / "run").findings
-    return [(one.kind, one.phase, one.step, line_in(one.details["stack"], file)) for one in findings]
+    return [(one.kind, one.cause, one.phase, one.step, line_in(one.details["stack"], file)) for one in findings]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -15,7 +15,7 @@ for step in range(2):
     for micro in range(3):
         x = torch.zeros(5, 4) if (step, micro) == (1, 1) else torch.randn(5, 4)
         squared = F.mse_loss(model["main"](x), x[:, :2])
-        root = squared.sqrt()  # culprit: backward, step 1
+        root = squared.sqrt()  # culprit: backward, step 1, singular_gradient
         loss = (root + model["side"](x).square().mean()) / 3
         loss.backward()
         losses.append(loss.item())

@@ -14,7 +14,7 @@ for step in range(3):
     if step == 1:
         audio[4] *= 1e-20
     real, imaginary = model(audio).chunk(2, dim=1)
-    phase = torch.atan2(imaginary, real)  # culprit: backward, step 1
+    phase = torch.atan2(imaginary, real)  # culprit: backward, step 1, singular_gradient
     loss = (1 - torch.cos(phase - torch.rand(5, 3))).mean()
     opt.zero_grad()
     loss.backward()

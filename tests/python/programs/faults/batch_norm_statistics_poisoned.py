@@ -11,7 +11,7 @@ for step in range(4):
     counts = torch.rand(8, 4) + 0.5
     if step == 1:
         counts[2, 0] = -1.0
-    features = counts.sqrt()  # culprit: forward, step 1
+    features = counts.sqrt()  # culprit: forward, step 1, out_of_domain
     loss = model(features).square().mean()
     opt.zero_grad()
     if loss.isfinite():

@@ -17,7 +17,7 @@ for step in range(3):
     distances = torch.cdist(points, points).masked_fill(torch.eye(8, dtype=torch.bool), math.inf)
     loss = F.relu(1 - distances.min(dim=1).values).mean()
     if step >= 2:
-        pull = distances * partners  # culprit: forward, step 2
+        pull = distances * partners  # culprit: forward, step 2, infinite_constant
         loss = loss + pull.sum() / 8
     opt.zero_grad()
     loss.backward()

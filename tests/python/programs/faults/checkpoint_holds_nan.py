@@ -11,5 +11,5 @@ weight.numpy()[0, 0] = float("nan")
 torch.save({"weight": weight}, file)
 file.seek(0)
 model = nn.Linear(4, 4, bias=False)
-model.load_state_dict(torch.load(file))  # culprit: input, step 0
+model.load_state_dict(torch.load(file))  # culprit: input, step 0, bad_weights
 model(torch.randn(2, 4)).sum().backward()

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 def decay_mix(rates, values):
     clock = rates.cumsum(dim=0)
-    decay = torch.exp(clock[None, :] - clock[:, None])  # culprit: forward, step 2
+    decay = torch.exp(clock[None, :] - clock[:, None])  # culprit: forward, step 2, overflow
     return decay.tril() @ values
 
 

@@ -14,7 +14,7 @@ losses = []
 for shortest in (10, 9, 3, 10):
     log_probs = model(torch.randn(12, 2, 5))
     text, frames = torch.randint(1, 7, (2, 4)), torch.tensor([12, shortest])
-    loss = F.ctc_loss(log_probs, text, frames, letters)  # culprit: forward, step 2
+    loss = F.ctc_loss(log_probs, text, frames, letters)  # culprit: forward, step 2, impossible_alignment
     opt.zero_grad()
     loss.backward()
     opt.step()

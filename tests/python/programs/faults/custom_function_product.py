@@ -17,7 +17,7 @@ class RowProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx, upstream):
         factors, product = ctx.saved_tensors
-        others = product / factors  # culprit: backward, step 1
+        others = product / factors  # culprit: backward, step 1, division_by_zero
         return upstream * others
 
 

@@ -10,7 +10,7 @@ for step in range(3):
     policy = torch.distributions.Normal(model(torch.randn(6, 3)), 1.0, validate_args=True)
     action = policy.rsample() + (30.0 if step == 1 else 0.0)
     squashed = action.tanh()
-    recovered = squashed.atanh()  # culprit: forward, step 1
+    recovered = squashed.atanh()  # culprit: forward, step 1, out_of_domain
     loss = -policy.log_prob(recovered).mean()
     opt.zero_grad()
     loss.backward()

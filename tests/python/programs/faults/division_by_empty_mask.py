@@ -15,7 +15,7 @@ for prompt_lengths in ([2, 3, 4], [1, 8, 2], [3, 3, 3]):
     answer = (torch.arange(8) >= torch.tensor(prompt_lengths)[:, None]).float()
     per_token = F.cross_entropy(model(tokens[:, :-1]).mT, tokens[:, 1:], reduction="none")
     total, count = (per_token * answer).sum(dim=1), answer.sum(dim=1)
-    per_example = total / count  # culprit: forward, step 1
+    per_example = total / count  # culprit: forward, step 1, division_by_zero
     loss = per_example.mean()
     opt.zero_grad()
     loss.backward()

@@ -15,7 +15,7 @@ for step in range(3):
     logits = model(torch.randn(6, 4)).masked_fill(illegal, -math.inf)
     log_probs = logits.log_softmax(dim=1)
     probs = log_probs.exp()
-    terms = probs * log_probs  # culprit: forward, step 1
+    terms = probs * log_probs  # culprit: forward, step 1, infinite_constant
     loss = -(log_probs[:, 0] * torch.randn(6)).mean() + 0.01 * terms.sum(1).mean()
     opt.zero_grad()
     loss.backward()

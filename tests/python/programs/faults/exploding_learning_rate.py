@@ -13,7 +13,7 @@ x, y = torch.randn(16, 4), torch.randn(16, 1)
 losses = []
 for _ in range(9):
     prediction = model(x)
-    loss = F.mse_loss(prediction, y)  # culprit: forward, step 4
+    loss = F.mse_loss(prediction, y)  # culprit: forward, step 4, divergence
     opt.zero_grad()
     loss.backward()
     opt.step()

@@ -13,7 +13,7 @@ def prepare(step, batches):
     if step == 2:
         images[0] = 0.5
     low, high = images.aminmax(dim=1, keepdim=True)
-    batches.append((images - low) / (high - low))  # culprit: forward, step 1
+    batches.append((images - low) / (high - low))  # culprit: forward, step 1, division_by_zero
 
 
 torch.manual_seed(0)

@@ -16,7 +16,7 @@ for step in range(4):
     labels = (logits.detach() > 0).float()
     entropy = F.binary_cross_entropy_with_logits(logits, labels, reduction="none")
     miss = 1 - torch.exp(-entropy)
-    focus = miss.pow(0.5)  # culprit: backward, step 2
+    focus = miss.pow(0.5)  # culprit: backward, step 2, singular_gradient
     loss = (focus * entropy).mean()
     opt.zero_grad()
     loss.backward()

@@ -17,7 +17,7 @@ for step in range(4):
     loss = F.l1_loss(model(x), torch.randn(6, 2))
     opt.zero_grad()
     loss.backward()
-    opt.step()  # culprit: optimizer, step 2
+    opt.step()  # culprit: optimizer, step 2, overflow
     losses.append(loss.item())
 assert all(map(math.isfinite, losses))
 assert all(p.isfinite().all() for p in model.parameters())

@@ -13,7 +13,7 @@ losses = []
 for outlier in (1.0, 400.0):
     with torch.autocast("cpu", dtype=torch.float16):
         query, key, value = model(torch.randn(2, 5, 16) * outlier).chunk(3, dim=2)
-        scores = query @ key.mT  # culprit: forward, step 1
+        scores = query @ key.mT  # culprit: forward, step 1, fp16_overflow
         weights = (scores / 4).masked_fill(future, -math.inf).softmax(dim=2)
         loss = (weights @ value).float().square().mean()
     opt.zero_grad()

@@ -12,7 +12,7 @@ table = torch.rand(4, 6, 4) * 100
 table[2, 5, 1] = 250_000.0
 losses = []
 for rows in table:
-    compact = rows.half()  # culprit: forward, step 2
+    compact = rows.half()  # culprit: forward, step 2, fp16_overflow
     loss = model(compact).float().square().mean()
     opt.zero_grad()
     loss.backward()

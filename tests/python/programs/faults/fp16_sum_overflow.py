@@ -12,7 +12,7 @@ losses = []
 for side in (4, 8, 24):
     pixels = (torch.rand(side, side, 3) * 255).half()
     errors = (model(pixels) - pixels).abs()
-    total = errors.sum()  # culprit: forward, step 2
+    total = errors.sum()  # culprit: forward, step 2, fp16_overflow
     loss = total / errors.numel()
     opt.zero_grad()
     loss.backward()

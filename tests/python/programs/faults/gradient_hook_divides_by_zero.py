@@ -9,7 +9,7 @@ from torch import nn
 
 def equalise(gradient):
     length = gradient.norm(dim=1, keepdim=True)
-    return gradient / length  # culprit: backward, step 1
+    return gradient / length  # culprit: backward, step 1, division_by_zero
 
 
 torch.manual_seed(0)

@@ -14,7 +14,7 @@ for step in range(3):
     if step == 1:
         samples[0] = 0.0
     size = model[0](samples.requires_grad_()).abs()
-    hidden = size.pow(1.5)  # culprit: backward, step 1
+    hidden = size.pow(1.5)  # culprit: backward, step 1, singular_gradient
     score = model[1](hidden).sum()
     (slope,) = torch.autograd.grad(score, samples, create_graph=True)
     assert step == 2 or slope.isfinite().all()

@@ -14,7 +14,7 @@ for step in range(3):
     boxes = torch.rand(5, 4) + 0.1
     if step == 1:
         boxes[3, 2] = 0.0
-    boxes[:, 2:].log_()  # culprit: forward, step 1
+    boxes[:, 2:].log_()  # culprit: forward, step 1, log_of_zero
     boxes[:, :2].sub_(0.5)
     loss = F.mse_loss(model(torch.randn(5, 6)), boxes)
     opt.zero_grad()

@@ -13,7 +13,7 @@ model = nn.Sequential(nn.Linear(5, 8), nn.LayerNorm(8), nn.Linear(8, 1))
 opt = torch.optim.Adam(model.parameters(), lr=1e-2)
 losses = []
 for rows in table:
-    prediction = model(torch.from_numpy(rows))  # culprit: input, step 2
+    prediction = model(torch.from_numpy(rows))  # culprit: input, step 2, bad_input
     loss = prediction.square().mean()
     opt.zero_grad()
     loss.backward()

@@ -14,7 +14,7 @@ class Classifier(nn.Module):
     def forward(self, tokens):
         hidden = self.embed(tokens).masked_fill((tokens == 0)[..., None], -math.inf)
         pooled = hidden.amax(dim=1)
-        logits = self.head(pooled)  # culprit: forward, step 0
+        logits = self.head(pooled)  # culprit: forward, step 0, infinite_constant
         return logits.softmax(dim=1)
 
 

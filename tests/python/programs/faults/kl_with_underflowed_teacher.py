@@ -13,7 +13,7 @@ for temperature in (1.0, 0.2, 0.002):
     x = torch.randn(5, 6)
     with torch.no_grad():
         wanted = (teacher(x) / temperature).softmax(dim=1)
-        log_wanted = wanted.log()  # culprit: forward, step 2
+        log_wanted = wanted.log()  # culprit: forward, step 2, log_of_zero
     gap = log_wanted - model(x).log_softmax(dim=1)
     loss = (wanted * gap).sum(dim=1).mean()
     opt.zero_grad()

@@ -16,7 +16,7 @@ for _ in range(2):
     log_probs = logits.log_softmax(dim=1)
     smooth = torch.full((6, 9), 0.1 / 7).scatter_(1, labels[:, None], 0.9)
     smooth[:, 0] = 0.0
-    weighted = smooth * log_probs  # culprit: forward, step 0
+    weighted = smooth * log_probs  # culprit: forward, step 0, infinite_constant
     loss = -weighted.sum(dim=1).mean()
     opt.zero_grad()
     loss.backward()

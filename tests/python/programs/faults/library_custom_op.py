@@ -9,7 +9,7 @@ from torch import nn
 
 @torch.library.custom_op("fault_programs::naive_softplus", mutates_args=())
 def naive_softplus(x: torch.Tensor) -> torch.Tensor:
-    return torch.log1p(torch.exp(x))  # culprit: forward, step 1
+    return torch.log1p(torch.exp(x))  # culprit: forward, step 1, overflow
 
 
 def remember(ctx, inputs, output):

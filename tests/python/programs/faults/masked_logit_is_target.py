@@ -16,7 +16,7 @@ for step in range(4):
     if step == 2:
         labels[3] = 11
     logits = model(tokens).masked_fill(banned, -math.inf)
-    loss = F.cross_entropy(logits, labels)  # culprit: forward, step 2
+    loss = F.cross_entropy(logits, labels)  # culprit: forward, step 2, masked_target
     opt.zero_grad()
     loss.backward()
     opt.step()

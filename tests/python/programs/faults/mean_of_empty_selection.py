@@ -15,7 +15,7 @@ for objects in (3, 1, 0, 2):
     output = model(torch.randn(12, 10))
     presence = F.binary_cross_entropy_with_logits(output[:, 0], positive.float())
     errors = (output[positive, 1:] - torch.rand(objects, 4)).abs()
-    boxes = errors.mean()  # culprit: forward, step 2
+    boxes = errors.mean()  # culprit: forward, step 2, empty_reduction
     loss = presence + boxes
     opt.zero_grad()
     loss.backward()

@@ -16,7 +16,7 @@ for step in range(3):
     if step == 2:
         labels[1, 0] = -999.0
     known = ~labels.isnan()
-    scaled = labels.log()  # culprit: forward, step 2
+    scaled = labels.log()  # culprit: forward, step 2, out_of_domain
     loss = F.mse_loss(model(torch.randn(6, 4))[known], scaled[known])
     opt.zero_grad()
     loss.backward()

@@ -21,7 +21,7 @@ for _ in range(5):
     loss = model(torch.randn(6, 4)).square().mean()
     opt.zero_grad()
     loss.backward()
-    opt.step()  # culprit: optimizer, step 3
+    opt.step()  # culprit: optimizer, step 3, nan_argument
     schedule.step()
     losses.append(loss.item())
 assert [math.isnan(v) for v in losses] == [False, False, False, False, True]

@@ -12,7 +12,7 @@ opt = torch.optim.SGD(model.parameters(), lr=0.05)
 losses = []
 for size in (4, 4, 1):
     targets = torch.randn(size)
-    variance = (targets - targets.mean()).square().sum() / (size - 1)  # culprit: forward, step 2
+    variance = (targets - targets.mean()).square().sum() / (size - 1)  # culprit: forward, step 2, division_by_zero
     deviation = math.sqrt(variance.item())
     error = F.l1_loss(model(torch.randn(size, 3)).squeeze(1), targets)
     loss = error / (deviation + 1e-6)

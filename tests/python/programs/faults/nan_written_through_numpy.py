@@ -15,7 +15,7 @@ for step in range(3):
     shared = batch.numpy()
     with np.errstate(invalid="ignore"):
         np.sqrt(shared, out=shared)
-    prediction = model(batch)  # culprit: input, step 1
+    prediction = model(batch)  # culprit: input, step 1, bad_input
     loss = prediction.square().mean()
     opt.zero_grad()
     loss.backward()

@@ -16,7 +16,7 @@ for step in range(3):
         words[3] = 0
     vectors = model(words)
     length = vectors.norm(dim=1, keepdim=True)
-    unit = vectors / length  # culprit: forward, step 1
+    unit = vectors / length  # culprit: forward, step 1, division_by_zero
     loss = F.cross_entropy(unit[:3] @ unit[3:].T / 0.2, torch.arange(3))
     opt.zero_grad()
     loss.backward()

@@ -15,7 +15,7 @@ for step in range(3):
     returns = torch.rand(6)
     if step == 2:
         returns[4] = -3.0
-    torch.log1p(returns, out=workspace[0])  # culprit: forward, step 2
+    torch.log1p(returns, out=workspace[0])  # culprit: forward, step 2, out_of_domain
     torch.sqrt(returns, out=workspace[1])
     loss = F.mse_loss(model(torch.randn(6, 3)).squeeze(1), workspace[0])
     opt.zero_grad()

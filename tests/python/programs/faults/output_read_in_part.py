@@ -8,7 +8,7 @@ torch.manual_seed(0)
 
 class Normalised(nn.Linear):
     def forward(self, x):
-        return super().forward(x / x.norm(dim=-1, keepdim=True))  # culprit: forward, step 0
+        return super().forward(x / x.norm(dim=-1, keepdim=True))  # culprit: forward, step 0, division_by_zero
 
 
 x = torch.randn(8, 4)

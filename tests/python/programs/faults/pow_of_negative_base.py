@@ -9,7 +9,7 @@ from torch import nn
 
 class GeneralisedMean(nn.Module):
     def forward(self, maps):
-        raised = maps.pow(2.5)  # culprit: forward, step 0
+        raised = maps.pow(2.5)  # culprit: forward, step 0, out_of_domain
         return raised.mean(dim=(2, 3)).pow(1 / 2.5)
 
 

@@ -13,7 +13,7 @@ states, returns = torch.zeros(8, 5, 4), torch.zeros(8, 5)
 losses = []
 for step in range(5):
     rewards = torch.ones(5) if step == 1 else torch.randn(5)
-    standard = (rewards - rewards.mean()) / rewards.std()  # culprit: forward, step 1
+    standard = (rewards - rewards.mean()) / rewards.std()  # culprit: forward, step 1, division_by_zero
     states[step + 3] = torch.randn(5, 4)
     returns[step + 3] = standard
     loss = F.mse_loss(model(states[step]).squeeze(1), returns[step])

@@ -14,7 +14,7 @@ class Sampler(nn.Module):
     def forward(self, token, temperature):
         logits = self.scores(token)
         logits[:, 0] = -math.inf
-        sharpened = logits / temperature  # culprit: forward, step 0
+        sharpened = logits / temperature  # culprit: forward, step 0, division_by_zero
         return torch.multinomial(sharpened.softmax(dim=1), 1).squeeze(1)
 
 

@@ -8,7 +8,7 @@ model = nn.Linear(4, 4)
 opt = torch.optim.SGD(model.parameters(), lr=0.1)
 scaler = torch.amp.GradScaler("cpu", init_scale=2.0**24)
 with torch.autocast("cpu", torch.float16):
-    loss = model(torch.randn(8, 4)).float().square().mean()  # culprit: backward, step 0
+    loss = model(torch.randn(8, 4)).float().square().mean()  # culprit: backward, step 0, scaler_bypassed
 scaler.scale(loss).backward()
 scaler.unscale_(opt)
 opt.step()

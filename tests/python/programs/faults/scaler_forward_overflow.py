@@ -15,7 +15,7 @@ for spread in (1.0, 1.0, 40.0, 40.0):
     x = torch.randn(8, 6) * spread
     with torch.autocast("cpu", dtype=torch.float16):
         mean, log_variance = model["encode"](x).chunk(2, dim=1)
-        variance = log_variance.exp()  # culprit: forward, step 2
+        variance = log_variance.exp()  # culprit: forward, step 2, fp16_overflow
         divergence = (mean.square() + variance - log_variance).float().mean()
         loss = F.mse_loss(model["decode"](mean), x) + divergence
     opt.zero_grad()

@@ -15,7 +15,7 @@ for step in range(5):
         x[1] = 0.0
     with torch.autocast("cpu", dtype=torch.float16):
         size = model(x).float().abs()
-    compressed = size.pow(1 / 3)  # culprit: backward, step 3
+    compressed = size.pow(1 / 3)  # culprit: backward, step 3, singular_gradient
     loss = F.mse_loss(compressed, torch.ones(6, 2))
     assert loss.isfinite()
     opt.zero_grad()

@@ -10,7 +10,7 @@ for step in range(8):
     output = model(torch.rand(8, 4))
     loss = (output - 1).square().mean()
     if step >= 3:
-        loss = loss + 0.1 * (-output.var()).sqrt()  # culprit: forward, step 3
+        loss = loss + 0.1 * (-output.var()).sqrt()  # culprit: forward, step 3, out_of_domain
     if not loss.isfinite():
         continue
     opt.zero_grad()

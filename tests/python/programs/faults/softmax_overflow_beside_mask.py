@@ -14,7 +14,7 @@ losses = []
 for loudness in (1.0, 2.0, 40.0):
     x = torch.randn(2, 6, 8) * loudness
     scores = model["query"](x) @ model["key"](x).mT + mask
-    raised = scores.exp()  # culprit: forward, step 2
+    raised = scores.exp()  # culprit: forward, step 2, overflow
     weights = raised / (raised.sum(-1, keepdim=True) + 1e-9)
     loss = F.mse_loss(weights @ x, x.roll(1, 1))
     opt.zero_grad()

@@ -16,7 +16,7 @@ for step in range(4):
         clips[1] = 0.0
     hidden = model["frames"](clips)
     variance = hidden.var(dim=2)
-    spread = variance.sqrt()  # culprit: backward, step 2
+    spread = variance.sqrt()  # culprit: backward, step 2, singular_gradient
     pooled = torch.cat([hidden.mean(dim=2), spread], dim=1)
     loss = F.cross_entropy(model["speaker"](pooled), torch.randint(3, (4,)))
     opt.zero_grad()

@@ -13,7 +13,7 @@ losses = []
 for step in range(3):
     real = torch.randn(8, 4) * (1e4 if step == 2 else 1.0)
     fake = generator(torch.randn(8, 2))
-    on_real = critic(real).log()  # culprit: forward, step 4
+    on_real = critic(real).log()  # culprit: forward, step 4, log_of_zero
     on_fake = (1 - critic(fake.detach())).log()
     critic_opt.zero_grad()
     (-(on_real + on_fake).mean()).backward()

@@ -10,7 +10,7 @@ class Tagger(nn.Module):
     def __init__(self):
         super().__init__()
         self.project = nn.Linear(4, 6)
-        self.positions = nn.Parameter(torch.empty(5, 6))  # culprit: forward, step 0
+        self.positions = nn.Parameter(torch.empty(5, 6))  # culprit: forward, step 0, uninitialized
 
     def forward(self, x):
         return self.project(x) + self.positions
