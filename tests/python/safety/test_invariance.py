@@ -72,13 +72,15 @@ def test_a_comparison_survives_renaming_and_respelling(seed, tmp_path):
     assert verdicts(train, "respelt", file) == expected
 
 
-def test_a_small_setting_is_found_though_only_one_run_has_other_names(tmp_path):
-    renamed = respelt(VARIANTS.read_text(), random.Random(0), arithmetic=False)
+@pytest.mark.parametrize("arithmetic", [False, True], ids=["renamed", "respelt"])
+def test_a_small_setting_is_found_though_only_one_run_is_rewritten(arithmetic, tmp_path):
+    renamed = respelt(VARIANTS.read_text(), random.Random(0), arithmetic)
     trainers = runpy.run_path(str(VARIANTS))["train"], run_source(renamed, tmp_path / "other.py", "variants")["train"]
     for name, train, switches in zip(("ref", "cand"), trainers, ("", "eps bf16"), strict=True):
         with opscope.record(tmp_path / name):
             train(switches)
-    assert [finding.kind for finding in opscope.compare(tmp_path / "ref", tmp_path / "cand").findings] == ["argument"]
+    result = opscope.compare(tmp_path / "ref", tmp_path / "cand")
+    assert [finding.kind for finding in result.findings] == ["argument"], result
 
 
 @pytest.mark.parametrize("name", ["bias", "offset"])
