@@ -2,26 +2,26 @@
 
 # The build type's full optimisation takes twice as long, and only code that a benchmark times gains by it.
 set(opscope_cold_options $<$<CONFIG:Release>:-O1>)
-set(opscope_hot_options "")
 
-# GCC needs a precompiled header for each level of optimisation.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/headers.cpp CONTENT "")
-foreach(level hot cold)
-  add_library(opscope_${level}_headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
-  target_link_libraries(opscope_${level}_headers PRIVATE opscope_options)
-  target_compile_options(opscope_${level}_headers PRIVATE ${opscope_${level}_options})
-  target_precompile_headers(opscope_${level}_headers PRIVATE
-    <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <deque> <filesystem> <fstream> <functional> <map> <memory>
-    <mutex> <numeric> <optional> <ranges> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>
-    <fmt/format.h>)
-endforeach()
+add_library(opscope_cold_headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
+target_link_libraries(opscope_cold_headers PRIVATE opscope_options)
+target_compile_options(opscope_cold_headers PRIVATE ${opscope_cold_options})
+target_precompile_headers(opscope_cold_headers PRIVATE
+  <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <deque> <filesystem> <fstream> <functional> <map> <memory>
+  <mutex> <numeric> <optional> <ranges> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>
+  <fmt/format.h>)
 
 # Compiles a target's files as one unit, since most of a file's time goes to templates that they share.
-# LEVEL is hot or cold.
+# LEVEL is hot or cold. Hot code has no precompiled header: with one, GCC 12 forgets which warnings the standard library
+# has turned off, and those come only with full optimisation.
 function(opscope_compile target level)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${OPSCOPE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
-  target_compile_options(${target} PRIVATE ${opscope_${level}_options} -fPIC)
-  target_precompile_headers(${target} REUSE_FROM opscope_${level}_headers)
+  if(level STREQUAL cold)
+    # Programs too need -fPIC, to match the header.
+    target_compile_options(${target} PRIVATE ${opscope_cold_options} -fPIC)
+    target_precompile_headers(${target} REUSE_FROM opscope_cold_headers)
+  endif()
 endfunction()
 
 # Adds all files of a folder to libopscope: opscope_folder(PATH [HOT] [USES LIBRARY...])
