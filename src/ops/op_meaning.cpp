@@ -109,7 +109,7 @@ OpMeaning meaning_of(std::string_view qualified_name) {
     name.remove_prefix(kForEach.size());
     meaning.traits = kPairsItems;
   }
-  const bool is_in_place = name.ends_with('_');
+  if (name.ends_with('_')) meaning.traits |= kInPlace;
   name = without_suffix(name, "_");
 
   if (contains(qualified_name, ".")) torch_index().add_named(meaning, qualified_name.substr(kAten.size()));
@@ -119,7 +119,7 @@ OpMeaning meaning_of(std::string_view qualified_name) {
   meaning.name = name;
   // Autocast leaves these forms alone.
   if (meaning.has(kPairsItems)) meaning.autocast = AutocastRule::kPromotes;
-  if (is_in_place) meaning.autocast = AutocastRule::kFollowsFirst;
+  if (meaning.has(kInPlace)) meaning.autocast = AutocastRule::kFollowsFirst;
   return meaning;
 }
 

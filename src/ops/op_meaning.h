@@ -72,21 +72,22 @@ enum OpTrait : std::uint32_t {
   kMasksScores = 1U << 8,  // a usual way to apply an attention mask
   kLogarithmic = 1U << 9,  // so its -Inf is a result, and no mask
   kNormalizes = 1U << 10,  // within an optimizer, a sign that updates do not grow with the gradient
+  kInPlace = 1U << 11,     // by the form of its name
 
   // Its error class: what it does to a small error in its inputs. With none of these, it passes that on.
-  kCancels = 1U << 11,  // a product or reduction, whose result can be far smaller than its terms
-  kAmplifies = 1U << 12,
-  kDiscontinuous = 1U << 13,
-  kScatters = 1U << 14,  // adds many terms in the result's own precision
+  kCancels = 1U << 12,  // a product or reduction, whose result can be far smaller than its terms
+  kAmplifies = 1U << 13,
+  kDiscontinuous = 1U << 14,
+  kScatters = 1U << 15,  // adds many terms in the result's own precision
 
   // Collectives.
-  kFunctional = 1U << 15,  // returns new tensors, and may take other steps than its in-place twin
-  kSameSizeOnAllRanks = 1U << 16,
+  kFunctional = 1U << 16,  // returns new tensors, and may take other steps than its in-place twin
+  kSameSizeOnAllRanks = 1U << 17,
 
   // What other tools' dumps do not say. Torch's schemas tell the adapter.
-  kAllocates = 1U << 17,
-  kDraws = 1U << 18,
-  kGradientOf = 1U << 19,  // it is the backward op of the one that the rest describes
+  kAllocates = 1U << 18,
+  kDraws = 1U << 19,
+  kGradientOf = 1U << 20,  // it is the backward op of the one that the rest describes
 };
 
 struct OpMeaning {

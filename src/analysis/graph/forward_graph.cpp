@@ -87,11 +87,12 @@ class ForwardBuilder {
 
   GraphIndex add_op(const Op& op) {
     const std::string_view name = short_op_name(trace_.name(op));
-    const GraphIndex index =
-        draft_.add({.name = std::string(name),
-                    .stack = op.stack,
-                    .is_view = trace_.kind(op) == OpKind::kView && trace_.meaning(op).role != OpRole::kDetach,
-                    .op_id = op.id});
+    // torch.tensor() detaches its result in place, which is not worth drawing.
+    const bool cuts_gradient = trace_.meaning(op).role == OpRole::kDetach && !trace_.meaning(op).has(kInPlace);
+    const GraphIndex index = draft_.add({.name = std::string(name),
+                                         .stack = op.stack,
+                                         .is_view = trace_.kind(op) == OpKind::kView && !cuts_gradient,
+                                         .op_id = op.id});
     for (const Port& port : op.inputs) {
       const Value* const input = is_used(trace_, op, port) ? trace_.find_value(port.value) : nullptr;
       if (input == nullptr) continue;
