@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <deque>
 
 #include "analysis/graph/draft.h"
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/selection.h"
 #include "base/suggest.h"
 
@@ -25,12 +25,6 @@ void keep_with_neighbours(Graph& graph, const std::vector<bool>& chosen) {
   keep_nodes(graph, kept);
 }
 
-std::optional<std::uint64_t> as_number(std::string_view text) {
-  std::uint64_t number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && stop == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
 bool passes_through(const Graph& graph, GraphIndex stack, std::string_view file, std::uint64_t line) {
   for (; stack != 0; stack = graph.stacks[stack].caller) {
     const SourceFrame& frame = graph.frames[graph.stacks[stack].frame];
@@ -42,12 +36,13 @@ bool passes_through(const Graph& graph, GraphIndex stack, std::string_view file,
 
 bool is_centre(const Graph& graph, const Trace& trace, const GraphNode& node, const std::string& centre) {
   if (centre == "diagnosis") return node.mark == NodeMark::kCulprit;
-  if (const auto id = as_number(centre)) {
+  if (const auto id = parse_number<std::uint64_t>(centre)) {
     const Op* const op = trace.find_op(*id);
     return op != nullptr && (node.op_id == op->id || (op->node != 0 && node.node_id == op->node));
   }
   const auto colon = centre.rfind(':');
-  if (const auto line = colon == std::string::npos ? std::nullopt : as_number(centre.substr(colon + 1))) {
+  if (const auto line =
+          colon == std::string::npos ? std::nullopt : parse_number<std::uint64_t>(centre.substr(colon + 1))) {
     return !node.is_source() && passes_through(graph, node.stack, std::string_view(centre).substr(0, colon), *line);
   }
   const NameFilter filter{{centre}};
