@@ -14,7 +14,7 @@
 namespace opscope::adapter {
 
 // Raised with every change to this file.
-inline constexpr std::uint32_t kVersion = 4;
+inline constexpr std::uint32_t kVersion = 5;
 
 // Memory this small holds a single number. Following it would double the work and change no total.
 inline constexpr std::size_t kLargestUntrackedBytes = 8;
@@ -54,6 +54,7 @@ struct OpType {
   bool returns_tensors = true;
   const char* const* slots = nullptr;  // the names of its arguments, then of its results
   std::size_t slot_count = 0;
+  bool is_copy = false;  // it overwrites its first tensor with its second
 };
 
 struct OpStart {

@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from torch.utils.data import dataloader
 
 from opscope import _core
-from opscope._shield import encodable, hook
+from opscope._guards import encodable, hook
 from opscope._wrapping import AnyFunction, replace, watch_calls, wrap
 
 # Their versions are noted if the program has imported them.

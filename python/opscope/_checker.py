@@ -15,7 +15,7 @@ from opscope._results import NumericsError, raise_checker_error
 if TYPE_CHECKING:
     import torch
 
-    from opscope._live import Hold
+    from opscope._live import KeepRecording
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,15 +58,15 @@ class TensorCheckerConfig:
             raise ValueError(f"stack_height_limit must be a number of frames, not {self.stack_height_limit!r}")
 
 
-_enabled: "tuple[TensorCheckerConfig, Hold] | None" = None
+_enabled: "tuple[TensorCheckerConfig, KeepRecording] | None" = None
 
 
-def hold() -> "Hold":
+def keep_recording() -> "KeepRecording":
     import torch  # noqa: F401
 
     from opscope import _live
 
-    return _live.Hold()
+    return _live.KeepRecording()
 
 
 def enable_tensor_checker(checker_config: TensorCheckerConfig) -> None:
@@ -77,7 +77,7 @@ def enable_tensor_checker(checker_config: TensorCheckerConfig) -> None:
         disable_tensor_checker()
         return
     with contextlib.ExitStack() as undo:
-        held = undo.enter_context(hold())
+        kept = undo.enter_context(keep_recording())
         disable_tensor_checker()
         only, skip = (
             ["*" if name == "all" else name for name in names or ()]
@@ -87,16 +87,16 @@ def enable_tensor_checker(checker_config: TensorCheckerConfig) -> None:
         _core.enable_checker(
             config.debug_mode, config.output_dir, only, skip, steps, config._steps_seen, config.stack_height_limit
         )
-        _enabled = config, held
+        _enabled = config, kept
         undo.pop_all()
 
 
 def disable_tensor_checker() -> None:
     global _enabled
     if _enabled is not None:
-        (config, held), _enabled = _enabled, None
+        (config, kept), _enabled = _enabled, None
         config._steps_seen = _core.disable_checker()
-        held.release()
+        kept.release()
         raise_checker_error()
 
 
@@ -104,7 +104,7 @@ def disable_tensor_checker() -> None:
 def tensor_checker(checker_config: TensorCheckerConfig) -> Iterator[None]:
     """Enable the checker for a block, and then go back to the config that was enabled before."""
     before = _enabled[0] if _enabled else None
-    with hold():
+    with keep_recording():
         enable_tensor_checker(checker_config)
         try:
             yield
@@ -188,7 +188,7 @@ class OperatorStats:
 def collect_operator_stats() -> Iterator[OperatorStats]:
     """Count the block's ops by dtype, and print the table at its end. The result is filled in then."""
     stats = OperatorStats()
-    with hold():
+    with keep_recording():
         counter = _core.start_counting()
         try:
             yield stats

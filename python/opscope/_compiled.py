@@ -8,7 +8,7 @@ import torch
 
 from opscope import _core
 from opscope._boot._opscope_import_watcher import after_import
-from opscope._shield import hook, unobserved
+from opscope._guards import hook, unobserved
 from opscope._subclasses import handles
 from opscope._wrapping import AnyFunction, wrap
 

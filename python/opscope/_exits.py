@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from opscope import _core
-from opscope._shield import exception_text
+from opscope._guards import exception_text
 from opscope._training import Training
 from opscope._wrapping import AnyFunction, WatchedFunction, replace, watch_calls, wrap
 

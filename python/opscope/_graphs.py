@@ -38,7 +38,7 @@ def collect_stacks() -> Iterator[None]:
 
     from opscope import _live
 
-    with _live.Hold():
+    with _live.KeepRecording():
         yield
 
 
@@ -166,8 +166,8 @@ def dumping(path: PathLike | None) -> Iterator[None]:
     from opscope import _live
 
     folder = make_folder(path)
-    with _live.Hold() as hold:
-        if hold.started_recording:
+    with _live.KeepRecording() as kept:
+        if kept.started_recording:
             _live.name_parameters()
         start = _core.position()
         try:

@@ -8,10 +8,10 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from opscope import _blocks
-from opscope._core import StepSignal, add_notice
+from opscope import _blocks, _module_calls
+from opscope._core import StepSignal, add_notice, note_clearing_gradients
+from opscope._guards import hook, never_compiled
 from opscope._results import raise_checker_error
-from opscope._shield import hook, never_compiled
 from opscope._training import Training
 from opscope._wrapping import AnyFunction, wrap
 
@@ -21,6 +21,7 @@ def install(training: Training) -> contextlib.ExitStack:
     with contextlib.ExitStack() as undo:
         for module in (torch.autograd, torch.autograd.graph):
             wrap(undo, module, "_engine_run_backward", functools.partial(around_backward, training))
+        _module_calls.install(undo)
         hook_optimizers(undo, training)
         hook_scalers(undo, training)
         expose_custom_ops(undo)
@@ -75,6 +76,23 @@ def hook_optimizers(undo: contextlib.ExitStack, training: Training) -> None:
 
     undo.enter_context(register_optimizer_step_pre_hook(before))
     undo.enter_context(register_optimizer_step_post_hook(after))
+    wrap(undo, Optimizer, "zero_grad", around_zero_grad)
+
+
+@hook
+def note_clearing(is_clearing: bool) -> None:
+    note_clearing_gradients(is_clearing)
+
+
+def around_zero_grad(zero_grad: AnyFunction) -> AnyFunction:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            note_clearing(True)
+            return zero_grad(*args, **kwargs)
+        finally:
+            note_clearing(False)
+
+    return wrapper
 
 
 def hook_scalers(undo: contextlib.ExitStack, training: Training) -> None:
@@ -83,6 +101,14 @@ def hook_scalers(undo: contextlib.ExitStack, training: Training) -> None:
             scaled = scale(scaler, *args, **kwargs)
             training.note_loss_scale(getattr(scaler, "_scale", None))
             return scaled
+
+        return wrapper
+
+    def around_step(step: AnyFunction) -> AnyFunction:
+        def wrapper(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+            result = step(scaler, optimizer, *args, **kwargs)
+            training.note_scaler_decision(scaler, optimizer)
+            return result
 
         return wrapper
 
@@ -100,6 +126,7 @@ def hook_scalers(undo: contextlib.ExitStack, training: Training) -> None:
 
     scaler = torch.amp.grad_scaler.GradScaler
     wrap(undo, scaler, "scale", around_scale)
+    wrap(undo, scaler, "step", around_step)
     # A skipped step never reaches the optimizer, so it is update() that ends a step.
     for name, signal in (("unscale_", None), ("step", None), ("update", StepSignal.SCALER)):
         wrap(undo, scaler, name, functools.partial(around_update, signal))

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from opscope import _core
 from opscope._core import Role
-from opscope._shield import encodable
+from opscope._guards import encodable
 from opscope._subclasses import inner_tensors
 
 
@@ -19,11 +19,12 @@ def placements_of(tensor: Any) -> Any:
     return tensor.placements if hasattr(tensor, "_local_tensor") and hasattr(tensor, "placements") else None
 
 
-def label(tensor: Any, role: Role, name: str) -> None:
+def label(tensor: Any, role: Role, name: str, key: str = "", owner: str = "") -> None:
+    """Optimizer state has its parameter's name, and a key."""
     placements = placements_of(tensor)
     if placements is None:
         for suffix, plain in inner_tensors(tensor).items():
-            _core.label(plain._cdata, role, name and name + suffix)
+            _core.label(plain._cdata, role, name, key, suffix, owner)
         return
     shape: Sequence[int] = ()
     offset: Sequence[int] = ()
@@ -35,7 +36,7 @@ def label(tensor: Any, role: Role, name: str) -> None:
             _, offset = compute_local_shape_and_global_offset(tensor.shape, tensor.device_mesh, placements)
             shape = tensor.shape
     for suffix, plain in inner_tensors(tensor).items():
-        _core.label_shard(plain._cdata, role, name and name + suffix, ", ".join(map(repr, placements)), shape, offset)
+        _core.label(plain._cdata, role, name, key, suffix, owner, ", ".join(map(repr, placements)), shape, offset)
 
 
 def members(model: Module, prefix: str) -> Iterator[tuple[str, torch.Tensor, Role]]:
@@ -97,10 +98,11 @@ class Labels:
         for optimizer in self._optimizers.alive():
             for parameter in parameters_of(optimizer):
                 label(parameter, Role.PARAMETER, "")
+                name = names.get(id(parameter), "")
+                owner = name and name + next(iter(inner_tensors(parameter)))
                 for key, state in getattr(optimizer, "state", {}).get(parameter, {}).items():
                     if isinstance(state, torch.Tensor):
-                        name = f"{key} of {names[id(parameter)]}" if id(parameter) in names else str(key)
-                        label(state, Role.OPTIMIZER_STATE, name)
+                        label(state, Role.OPTIMIZER_STATE, name, encodable(str(key)), owner)
         for leaf in leaves:
             _core.label(leaf, Role.PARAMETER, "")
 

@@ -13,35 +13,35 @@ from types import FrameType
 import torch
 
 from opscope import _blocks, _core, _recording
+from opscope._guards import never_compiled, unobserved
 from opscope._places import OWN_FOLDER, children_of
 from opscope._results import raise_checker_error
-from opscope._shield import never_compiled, unobserved
 
 # Room for the latest steps of a large model.
 SCRATCH_SIZE = "256MiB"
 
 
-class Hold:
+class KeepRecording:
     """Until it is released, a scratch recording runs whenever no other does."""
 
     _count = 0
     _scratch: tuple[_recording.Recording, Path, int] | None = None
 
     def __init__(self) -> None:
-        self.started_recording = Hold._scratch is None and not _core.is_recording()
-        if Hold._scratch is None:
-            Hold._start()
-        Hold._count += 1
-        self._is_held = True
+        self.started_recording = KeepRecording._scratch is None and not _core.is_recording()
+        if KeepRecording._scratch is None:
+            KeepRecording._start()
+        KeepRecording._count += 1
+        self._is_active = True
 
     def release(self) -> None:
-        if self._is_held:
-            self._is_held = False
-            Hold._count -= 1
-            if Hold._count == 0:
-                Hold._end()
+        if self._is_active:
+            self._is_active = False
+            KeepRecording._count -= 1
+            if KeepRecording._count == 0:
+                KeepRecording._end()
 
-    def __enter__(self) -> "Hold":
+    def __enter__(self) -> "KeepRecording":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -73,15 +73,15 @@ class Hold:
 @contextlib.contextmanager
 def block(visitor: _blocks.Visitor) -> Iterator[None]:
     """Record the block, and keep recording until a backward pass has run its nodes, which `visitor` surrounds."""
-    hold = Hold()
+    kept = KeepRecording()
     first = torch._C._autograd._get_sequence_nr()
     try:
         yield
     except BaseException:
-        hold.release()
+        kept.release()
         raise
     numbers = range(first, torch._C._autograd._get_sequence_nr())
-    _blocks.await_backward(_blocks.Block(numbers, _core.position().thread, visitor, hold.release))
+    _blocks.await_backward(_blocks.Block(numbers, _core.position().thread, visitor, kept.release))
 
 
 @contextlib.contextmanager
@@ -111,7 +111,7 @@ def raise_unless_busy() -> None:
     if frame is None or frame.f_code.co_filename.startswith((OWN_FOLDER, contextlib.__file__)):
         return
     while frame is not None:
-        if frame.f_code.co_filename in (f"{OWN_FOLDER}_shield.py", f"{OWN_FOLDER}_recording.py"):
+        if frame.f_code.co_filename in (f"{OWN_FOLDER}_guards.py", f"{OWN_FOLDER}_recording.py"):
             return
         frame = frame.f_back
     raise_checker_error()

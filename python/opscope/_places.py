@@ -14,9 +14,9 @@ from torch.nn import Module
 from opscope import _core
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import CodeOwner, FrameUse
+from opscope._guards import unobserved
 from opscope._labels import Labels
 from opscope._no_grad import no_grad_line
-from opscope._shield import unobserved
 
 OWN_FOLDER = f"{Path(__file__).parent}/"
 TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
@@ -89,6 +89,7 @@ class Places:
     @unobserved
     def describe_frame(self, code: CodeType, line: int) -> FrameFacts:
         self._codes.append(code)
+        _core.watch_module_class(Module)
         file = code.co_filename
         finds_shapes = file in TRACERS or (file == PIPELINE_STAGE and code.co_name in SHAPE_PASSES)
         use = FrameUse.SUPPRESSES if finds_shapes else FrameUse.SHOWN
@@ -149,6 +150,7 @@ class Places:
                 host.root_type if host else root_type,
                 has_parameters or (host is not None and host.root_has_parameters),
             )
+            _core.watch_module_class(type(module))
             self._modules[id(module)] = self._watch(module), facts
 
     def _watch(self, module: Module) -> weakref.ref[Module]:

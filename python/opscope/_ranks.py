@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 
 from opscope import _core
-from opscope._shield import hook
+from opscope._guards import hook
 from opscope._wrapping import AnyFunction, wrap
 
 OLDEST_TORCH_FOR_RANKS = "2.11"
@@ -34,7 +34,7 @@ def note_rank() -> None:
     if (rank := distributed_rank()) is None:
         return
     _core.note_distributed_rank(rank, dist.get_world_size())
-    _core.settle_rank()
+    _core.move_folder_to_rank()
     if torch.__version__ < OLDEST_TORCH_FOR_RANKS:
         _core.add_notice(f"torch {torch.__version__} is too old for its collectives to be followed reliably")
 

@@ -14,10 +14,10 @@ from opscope import _adapter, _compiled, _core, _hooks, _ranks
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, RecordSettings, StepSignal
 from opscope._exits import Exits, Failure
+from opscope._guards import never_compiled
 from opscope._labels import Labels
 from opscope._places import Places
 from opscope._results import Diagnosis, NonFiniteError
-from opscope._shield import never_compiled
 from opscope._training import Stopper, Training
 from opscope._wrapping import AnyFunction, wrap
 

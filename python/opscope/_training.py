@@ -10,10 +10,11 @@ from torch.optim import Optimizer
 from opscope import _core
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, StepSignal
-from opscope._labels import Labels, WeakOptimizers, parameters_of, placements_of
+from opscope._guards import exception_text, hook
+from opscope._labels import Labels, WeakOptimizers, parameters_of
+from opscope._optimizers import Optimizers
 from opscope._results import Diagnosis
-from opscope._shield import exception_text, hook
-from opscope._subclasses import handles, inner_tensors
+from opscope._subclasses import handles
 
 Stopper = Callable[[Diagnosis], NoReturn]
 
@@ -22,24 +23,11 @@ def only_tensors(candidates: Sequence[Any] | None) -> list[torch.Tensor]:
     return [candidate for candidate in candidates or () if isinstance(candidate, torch.Tensor)]
 
 
-def note_update(optimizer: Optimizer) -> None:
-    parameters, gradients = [], []
-    for parameter in parameters_of(optimizer):
-        if not parameter.requires_grad:
-            continue
-        gradient = parameter.grad
-        if gradient is None or type(gradient) is torch.Tensor or placements_of(gradient) == placements_of(parameter):
-            parts = {} if gradient is None else inner_tensors(gradient)
-            for suffix, plain in inner_tensors(parameter).items():
-                parameters.append(plain._cdata)
-                gradients.append(parts.get(suffix, next(iter(parts.values())))._cdata if parts else 0)
-    _core.note_parameters(parameters, gradients)
-
-
 class Training:
     def __init__(self, labels: Labels, vitals: BuiltInVitals, stop: Stopper | None) -> None:
         self.labels = labels
         self._vitals = vitals
+        self._optimizers = Optimizers()
         self.after_step: Callable[[], None] = lambda: None
         self._stop = stop
         self._backward_ends_steps: bool | None = None
@@ -57,9 +45,10 @@ class Training:
         _core.begin_backward(handles(roots), handles(seeds or ()))
         self._has_accumulated |= accumulates
         self.passes += 1
+        _core.watch_module_class(torch.nn.Module)
         self.in_thread.has_trained = True
         # Names seldom change, so they are looked up ever more rarely.
-        if self.passes.bit_count() == 1 or _core.is_suspicious():
+        if self.passes.bit_count() == 1 or _core.nan_flag_is_raised():
             _, leaves = _core.walk_graph([root._cdata for root in roots])
             if self._backward_ends_steps is None:
                 self._backward_ends_steps = not self._has_optimizer(leaves)
@@ -92,19 +81,25 @@ class Training:
         if isinstance(updater, Optimizer) and self.labels.add_optimizer(updater):
             self._has_new_optimizer = True
             self._vitals.add_optimizer(updater)
-        if isinstance(updater, Optimizer) and _core.step_is_recorded() and self._inspected_optimizers.add(updater):
-            self.labels.refresh()
-            _core.note_parameters(handles(one for one in parameters_of(updater) if one.requires_grad), [])
+        if isinstance(updater, Optimizer) and _core.step_is_recorded():
+            self._optimizers.note_update(updater)
+            if self._inspected_optimizers.add(updater):
+                self.labels.refresh()
+                self._optimizers.note_initial_parameters(updater)
+
+    @hook
+    def note_scaler_decision(self, scaler: object, optimizer: object) -> None:
+        self._optimizers.note_scaler_decision(scaler, optimizer)
 
     @hook
     def after_update(self, updater: object, signal: StepSignal | None) -> None:
         if isinstance(updater, Optimizer) and _core.step_is_recorded():
-            note_update(updater)
+            self._optimizers.note_updated_parameters(updater)
         _core.end_update(id(updater), signal)
         if signal is None:
             return
         self._steps += 1
-        if self._has_new_optimizer or self._steps.bit_count() == 1 or _core.is_suspicious():
+        if self._has_new_optimizer or self._steps.bit_count() == 1 or _core.nan_flag_is_raised():
             self._has_new_optimizer = False
             self.labels.refresh()
             self._look_for_damage()
@@ -131,7 +126,7 @@ class Training:
 
     def _look_for_damage(self) -> None:
         if self._stop is None:
-            _core.clear_suspicion()
+            _core.lower_nan_flag()
         elif (found := _core.check_for_damage()) is not None:
             _core.stop(Outcome.STOPPED_ON_DAMAGE, "")
             self._stop(Diagnosis(found))

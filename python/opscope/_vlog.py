@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from opscope import _core
 
 if TYPE_CHECKING:
-    from opscope._live import Hold
+    from opscope._live import KeepRecording
 
 Levels = int | Mapping[str, int | None]
 
@@ -15,7 +15,7 @@ Levels = int | Mapping[str, int | None]
 HIGHEST_LEVEL = 100
 
 _levels: dict[str, int] = {}
-_hold: "Hold | None" = None
+_kept: "KeepRecording | None" = None
 
 
 def set_vlog_level(level: Levels) -> None:
@@ -69,19 +69,19 @@ def checked_level(level: object) -> int:
     return min(level, HIGHEST_LEVEL)
 
 
-def apply(levels: dict[str, int], needs_hold: bool = True) -> None:
-    global _levels, _hold
+def apply(levels: dict[str, int], needs_recording: bool = True) -> None:
+    global _levels, _kept
     _core.set_vlog_levels(list(levels.items()))
-    if not any(levels.values()) and _hold is not None:
-        _hold.release()
-        _hold = None
-    elif any(levels.values()) and _hold is None and needs_hold:
+    if not any(levels.values()) and _kept is not None:
+        _kept.release()
+        _kept = None
+    elif any(levels.values()) and _kept is None and needs_recording:
         try:
             import torch  # noqa: F401
 
             from opscope import _live
 
-            _hold = _live.Hold()
+            _kept = _live.KeepRecording()
         except BaseException:
             _core.set_vlog_levels(list(_levels.items()))
             raise

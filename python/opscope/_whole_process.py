@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from opscope import _core, _environment, _recording
 from opscope._autostart import attempt
+from opscope._guards import exception_text
 from opscope._results import Diagnosis
-from opscope._shield import exception_text
 
 DRY_STEPS = 3
 
@@ -35,7 +35,7 @@ def is_helper_process() -> bool:
 
 def begin(settings: _core.RecordSettings, default_rank: int) -> _recording.Recording:
     started = _recording.begin(settings, exit_on_damage, default_rank)
-    _environment.apply(needs_hold=False)
+    _environment.apply(needs_recording=False)
     if settings.dry_run:
         started.training.after_step = exit_after_dry_steps
     return started
@@ -66,7 +66,7 @@ def note_uncaught_exception() -> None:
 
 
 def end_at_exit(started: _recording.Recording) -> None:
-    _core.settle_rank()
+    _core.move_folder_to_rank()
     _core.note_exit(None)
     _recording.end(started, getattr(sys, "last_value", None))
 

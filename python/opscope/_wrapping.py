@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from opscope._shield import never_compiled
+from opscope._guards import never_compiled
 
 AnyFunction = Callable[..., Any]
 

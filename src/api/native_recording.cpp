@@ -25,8 +25,8 @@ RecordSettings settings_from(std::string_view directory, const RecordingOptions&
   return settings;
 }
 
-void label(void* tensor, Role role, std::string_view name) noexcept {
-  with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.label(tensor, role, name); });
+void label(void* tensor, const TensorName& name) noexcept {
+  with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.label(tensor, name); });
 }
 
 std::uint64_t signaller(const void* optimizer) { return reinterpret_cast<std::uintptr_t>(optimizer); }
@@ -56,9 +56,11 @@ void set_built_in_vital(std::string_view key, std::string_view value) {
   if (is_recording()) opscope::set_built_in_vital(key, value);
 }
 
-void name_parameter(void* tensor, std::string_view name) noexcept { label(tensor, Role::kParameter, name); }
-void name_buffer(void* tensor, std::string_view name) noexcept { label(tensor, Role::kBuffer, name); }
-void name_optimizer_state(void* tensor, std::string_view name) noexcept { label(tensor, Role::kOptimizerState, name); }
+void name_parameter(void* tensor, std::string_view name) noexcept { label(tensor, {Role::kParameter, name}); }
+void name_buffer(void* tensor, std::string_view name) noexcept { label(tensor, {Role::kBuffer, name}); }
+void name_optimizer_state(void* tensor, std::string_view name) noexcept {
+  label(tensor, {.role = Role::kOptimizerState, .key = name});
+}
 
 void begin_backward(void* loss) noexcept {
   with_recorder(

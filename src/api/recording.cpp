@@ -69,7 +69,7 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
   set_built_in_vital("Version.opscope", version());
 }
 
-void settle_rank() {
+void move_folder_to_rank() {
   const auto rank = known_rank();
   if (!rank) return;
   with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
@@ -102,7 +102,7 @@ void take_back_exit() {
 std::optional<Diagnosis> check_for_damage() {
   std::optional<Diagnosis> result;
   with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
-    if (!recorder.take_suspicion() || recorder.folder().empty()) return;
+    if (!recorder.lower_nan_flag() || recorder.folder().empty()) return;
     // A device's digests arrive up to a few steps late.
     const std::uint64_t steps_back = recorder.wait_for_devices() ? 4 : 1;
     const std::uint64_t step = recorder.step();

@@ -19,7 +19,7 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
                      const adapter::Framework& framework, StackSource& stacks);
 
 // Renames this process's folder if its rank has turned out to be another, or if a better name has come free.
-void settle_rank();
+void move_folder_to_rank();
 
 // For a recording that ends with its process. Without a status, that of the process's exit will be noted.
 void note_exit(std::optional<int> status);

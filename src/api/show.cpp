@@ -7,6 +7,7 @@
 #include "api/runs.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "report/facts_json.h"
 #include "report/step_summaries.h"
 #include "trace/folder.h"
 
@@ -59,6 +60,16 @@ std::string show_summaries(const std::filesystem::path& recording, const ShowOpt
   }
   if (ranks.empty()) throw Error(recording.string() + " holds no summary of such a step; a step gets one when it ends");
   return list_summaries(ranks, options.format);
+}
+
+void show_facts(const std::filesystem::path& recording, const ShowOptions& options, std::ostream& out) {
+  std::string processes;
+  for (const RunPart& part : chosen_parts(recording, options)) {
+    const Trace trace = part.read({options.query.selection.steps});
+    for (const std::string& warning : trace.warnings) warn(warning);
+    processes += (processes.empty() ? "\n" : ",\n") + facts_json(trace, options.query.selection.steps);
+  }
+  out << "{\"processes\": [" << processes << "\n]}\n";
 }
 
 OperatorStats count_ops(const std::filesystem::path& recording, const ShowOptions& options) {

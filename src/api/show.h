@@ -23,6 +23,9 @@ void show(const std::filesystem::path& recording, const ShowOptions& options, st
 // Lists the summary of each of the chosen steps, whether or not their ops were kept.
 std::string show_summaries(const std::filesystem::path& recording, const ShowOptions& options);
 
+// Writes as JSON what was recorded of optimizers and module calls in the chosen steps.
+void show_facts(const std::filesystem::path& recording, const ShowOptions& options, std::ostream& out);
+
 // Counts the matching ops by dtype.
 OperatorStats count_ops(const std::filesystem::path& recording, const ShowOptions& options);
 

@@ -29,6 +29,7 @@ int show_command(const Arguments& arguments) {
   bool as_json = false;
   bool as_counts = false;
   bool as_summaries = false;
+  bool as_facts = false;
   bool without_views = false;
   Parser parser("show", "List the recorded ops, with the statistics of their tensors.",
                 "  opscope show runs/today --steps 3 --module 'layers.0' --no-views\n"
@@ -47,6 +48,8 @@ int show_command(const Arguments& arguments) {
   parser.flag("--json", as_json, "Write JSON");
   parser.flag("--stats", as_counts, "Count the calls of each op by dtype");
   parser.flag("--summary", as_summaries, "List each step's loss and norms in place of the ops");
+  parser.flag("--facts", as_facts, "Write optimizers' settings and modules' calls as JSON, in place of the ops");
+  for (const char* other : {"--stats", "--summary", "--csv"}) parser.exclusive("--facts", other);
   parser.exclusive("--stats", "--summary");
   parser.exclusive("--csv", "--json");
   parser.exclusive("--stats", "--csv");
@@ -57,6 +60,8 @@ int show_command(const Arguments& arguments) {
   options.format = as_csv ? ListFormat::kCsv : as_json ? ListFormat::kJson : ListFormat::kText;
   if (as_counts) {
     std::cout << operator_stats_text(count_ops(recording, options));
+  } else if (as_facts) {
+    show_facts(recording, options, std::cout);
   } else if (as_summaries) {
     std::cout << show_summaries(recording, options);
   } else {

@@ -5,6 +5,8 @@
 namespace opscope::python {
 
 void bind_recording(nanobind::module_& module);
+void bind_module_calls(nanobind::module_& module);
+void bind_optimizers(nanobind::module_& module);
 void bind_analyses(nanobind::module_& module);
 void bind_live(nanobind::module_& module);
 void bind_memory(nanobind::module_& module);

@@ -14,6 +14,7 @@
 #include "base/rank.h"
 #include "base/run_variable.h"
 #include "device/nvrtc.h"
+#include "python/addresses.h"
 #include "python/bindings.h"
 #include "python/python_stacks.h"
 #include "python/uninterrupted.h"
@@ -25,17 +26,8 @@ namespace opscope::python {
 namespace nb = nanobind;
 namespace {
 
-using Address = std::uintptr_t;
 using Sizes = std::vector<std::int64_t>;
 using Patterns = std::vector<std::string>;
-
-void* as_pointer(Address address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
-
-std::vector<void*> as_pointers(const std::vector<Address>& addresses) {
-  std::vector<void*> pointers(addresses.size());
-  std::ranges::transform(addresses, pointers.begin(), as_pointer);
-  return pointers;
-}
 
 // An op's callback cannot raise, so the check is left to the main thread's next chance.
 int run_pending_check(void* guard) {
@@ -79,6 +71,16 @@ auto walk_graph(const std::vector<Address>& roots) {
     recorder.framework().walk_graph(as_pointers(roots).data(), roots.size(), visit, &found);
   });
   return found;
+}
+
+void label_tensor(Address tensor, Role role, std::string_view name, std::string_view key, std::string_view part,
+                  std::string_view owner, std::string_view placement, Sizes global_shape, Sizes offset) {
+  std::optional<Shard> shard;
+  if (!global_shape.empty() && offset.size() == global_shape.size())
+    shard.emplace(Shard{std::move(global_shape), std::move(offset)});
+  with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+    recorder.label(as_pointer(tensor), {role, name, key, part, owner, placement}, std::move(shard));
+  });
 }
 
 void bind_enums(nb::module_& module) {
@@ -149,7 +151,7 @@ void bind_destination(nb::module_& module) {
   module.def("note_distributed_rank", [](std::uint32_t rank, std::uint32_t world_size) {
     if (note_distributed_rank(rank, world_size)) set_built_in_vital("Run.world_size", std::to_string(world_size));
   });
-  module.def("settle_rank", settle_rank);
+  module.def("move_folder_to_rank", move_folder_to_rank);
   module.def("adapter_cache", adapter_cache);
   module.def("protect_files", protect_files);
   module.def("leave_sandbox", leave_sandbox);
@@ -181,11 +183,6 @@ void bind_hooks(nb::module_& module) {
   module.def("fail_backward", [](std::string_view message) {
     with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.fail_backward(thread, message); });
   });
-  module.def("note_parameters", [](const std::vector<Address>& parameters, const std::vector<Address>& gradients) {
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
-      recorder.note_parameters(as_pointers(parameters), as_pointers(gradients));
-    });
-  });
   module.def("step_is_recorded", [] {
     bool answer = false;
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { answer = recorder.step_is_recorded(); });
@@ -207,18 +204,9 @@ void bind_hooks(nb::module_& module) {
   module.def("mark_loss_scale", [](Address scale) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.mark_loss_scale(as_pointer(scale)); });
   });
-  module.def("label", [](Address tensor, Role role, std::string_view name) {
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.label(as_pointer(tensor), role, name); });
-  });
-  module.def("label_shard", [](Address tensor, Role role, std::string_view name, std::string_view placement,
-                               Sizes global_shape, Sizes offset) {
-    const auto shard = global_shape.empty() || offset.size() != global_shape.size()
-                           ? std::nullopt
-                           : std::optional(Shard{std::move(global_shape), std::move(offset)});
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
-      recorder.label(as_pointer(tensor), role, name, placement, shard);
-    });
-  });
+  module.def("label", label_tensor, nb::arg("tensor"), nb::arg("role"), nb::arg("name"), nb::arg("key") = "",
+             nb::arg("part") = "", nb::arg("owner") = "", nb::arg("placement") = "", nb::arg("global_shape") = Sizes(),
+             nb::arg("offset") = Sizes());
   module.def("forget_module", [](Address freed) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.forget_module(as_pointer(freed)); });
   });
@@ -227,13 +215,13 @@ void bind_hooks(nb::module_& module) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { step = recorder.step(); });
     return step;
   });
-  module.def("is_suspicious", [] {
+  module.def("nan_flag_is_raised", [] {
     bool answer = false;
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { answer = recorder.is_suspicious(); });
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { answer = recorder.nan_flag_is_raised(); });
     return answer;
   });
-  module.def("clear_suspicion",
-             [] { with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.take_suspicion(); }); });
+  module.def("lower_nan_flag",
+             [] { with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.lower_nan_flag(); }); });
 }
 
 // A region's end is due even if its recording has ended since.
@@ -267,6 +255,8 @@ void bind_recording(nb::module_& module) {
   bind_ending(module);
   bind_hooks(module);
   bind_regions(module);
+  bind_module_calls(module);
+  bind_optimizers(module);
   module.def("compile_cuda_kernel", [](int capability) {
     const std::string cubin = device::compile_kernel(capability);
     return nb::bytes(cubin.data(), cubin.size());

@@ -5,12 +5,12 @@
 #include <mutex>
 
 #include "base/log.h"
-#include "record/brief_lock.h"
+#include "record/spin_lock.h"
 
 namespace opscope {
 namespace {
 
-constinit BriefLock log_lock;
+constinit SpinLock log_lock;
 constinit std::atomic<bool> log_has_events = false;
 // Never destroyed, because tensors are freed to the very end.
 std::vector<AllocatorEvent>* logged = nullptr;

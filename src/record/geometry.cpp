@@ -28,9 +28,9 @@ std::vector<std::int64_t> coalesce(const std::vector<Dimension>& dimensions) {
   return pattern;
 }
 
-// How many bytes the region spans once every whole multiple of `period` is taken out of its addresses.
-std::int64_t extent_within(const Region& region, std::int64_t period) {
-  const Geometry& geometry = *region.geometry;
+// How many bytes the footprint spans once every whole multiple of `period` is taken out of its addresses.
+std::int64_t extent_within(const Footprint& footprint, std::int64_t period) {
+  const Geometry& geometry = *footprint.geometry;
   std::int64_t extent = geometry.item_bytes;
   for (std::size_t i = 0; i < geometry.strides.size(); ++i) {
     const std::int64_t stride = geometry.strides[i] * geometry.item_bytes;
@@ -40,7 +40,7 @@ std::int64_t extent_within(const Region& region, std::int64_t period) {
 }
 
 // Two columns of a matrix lie between each other's elements, but never at the same place in a row.
-bool interleave(const Region& a, const Region& b) {
+bool interleave(const Footprint& a, const Footprint& b) {
   return std::ranges::any_of(a.geometry->strides, [&](std::int64_t stride) {
     const std::int64_t period = stride * a.geometry->item_bytes;
     if (period <= 0) return false;
@@ -76,14 +76,14 @@ std::span<const std::int64_t> strides_of(const adapter::Tensor& tensor) {
 
 }  // namespace
 
-bool may_overlap(const Region& a, const Region& b) {
+bool may_overlap(const Footprint& a, const Footprint& b) {
   if (a.geometry->is_empty || b.geometry->is_empty) return false;
   if (a.end_byte() <= b.first_byte || b.end_byte() <= a.first_byte) return false;
   if (!a.geometry->is_plain || !b.geometry->is_plain || a.first_byte == b.first_byte) return true;
   return !interleave(a, b) && !interleave(b, a);
 }
 
-bool covers(const Region& outer, const Region& inner) {
+bool covers(const Footprint& outer, const Footprint& inner) {
   if (outer == inner || inner.geometry->is_empty) return true;
   if (!outer.geometry->is_plain) return false;
   if (outer.first_byte == inner.first_byte && outer.geometry->elements == inner.geometry->elements) return true;

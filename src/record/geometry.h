@@ -35,17 +35,17 @@ struct Geometry {
 };
 
 // Where a tensor lies in its storage.
-struct Region {
+struct Footprint {
   const Geometry* geometry = nullptr;
   std::int64_t first_byte = 0;
 
   std::int64_t end_byte() const { return first_byte + geometry->extent_bytes; }
-  bool operator==(const Region&) const = default;
+  bool operator==(const Footprint&) const = default;
 };
 
 // These err towards keeping a data-flow edge: overlap may be claimed wrongly, and cover denied wrongly.
-bool may_overlap(const Region& a, const Region& b);
-bool covers(const Region& outer, const Region& inner);
+bool may_overlap(const Footprint& a, const Footprint& b);
+bool covers(const Footprint& outer, const Footprint& inner);
 
 // Equal geometries get one address, which lasts as long as the table.
 class GeometryTable {

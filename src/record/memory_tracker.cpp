@@ -23,9 +23,9 @@ MemoryTracker::MemoryTracker(TraceWriter& writer, Symbols& symbols, const adapte
   take_allocator_events(events_);
 }
 
-void MemoryTracker::take_stock() {
+void MemoryTracker::poll() {
   update(nullptr);
-  poll();
+  poll_storages();
 }
 
 void MemoryTracker::set_step(std::uint64_t step, bool is_selected) {
@@ -50,23 +50,23 @@ void MemoryTracker::finish() {
 void MemoryTracker::take_in(const Op* op) {
   if (is_selected_ && census_file_ != writer_.closed_files()) write_census();
   take_allocator_events(events_);
-  match_sightings_to_events();
+  match_new_storages_to_events();
   for (const AllocatorEvent& event : events_) take_event(event, op);
-  for (const Sighting& sighting : storages_.sightings()) {
-    if (sighting.storage != 0) take_sighting(sighting, op);
+  for (const NewStorage& added : storages_.new_storages()) {
+    if (added.storage != 0) take_new_storage(added, op);
   }
-  storages_.sightings().clear();
+  storages_.new_storages().clear();
   if (op != nullptr) time_ns_ = std::max(time_ns_, op->start_ns + op->duration_ns);
 }
 
 // Nearly every new storage holds a block that its op has just allocated.
-void MemoryTracker::match_sightings_to_events() {
-  for (Sighting& sighting : storages_.sightings()) {
-    if (sighting.memory == nullptr || sighting.has_moved) continue;
+void MemoryTracker::match_new_storages_to_events() {
+  for (NewStorage& added : storages_.new_storages()) {
+    if (added.memory == nullptr || added.has_moved) continue;
     // The search is short even for an op with many results, each of which is usually the latest that is left.
-    const auto latest = std::ranges::find(events_ | std::views::reverse, sighting.memory, &AllocatorEvent::address);
+    const auto latest = std::ranges::find(events_ | std::views::reverse, added.memory, &AllocatorEvent::address);
     if (latest.base() != events_.begin() && latest->bytes != 0 && latest->storage == 0) {
-      latest->storage = std::exchange(sighting.storage, 0);
+      latest->storage = std::exchange(added.storage, 0);
     }
   }
 }
@@ -81,12 +81,12 @@ void MemoryTracker::take_event(const AllocatorEvent& event, const Op* op) {
   }
   const bool is_of_op = op != nullptr && (event.open_op == op || event.is_from_worker);
   if (is_of_op) time_ns_ = std::max(time_ns_, op->start_ns);
-  const Block block{.id = event.storage != 0 ? event.storage : storages_.spend_id(),
+  const Block block{.id = event.storage != 0 ? event.storage : storages_.next_id(),
                     .bytes = event.bytes,
                     .origin = is_of_op ? MemoryOrigin::of(*op) : event.origin,
                     .has_storage = event.storage != 0};
   host_bytes_since_poll_ += block.bytes;
-  if (host_bytes_since_poll_ >= kHostBytesPerLook * polled_.size()) poll();
+  if (host_bytes_since_poll_ >= kHostBytesPerLook * polled_.size()) poll_storages();
   if (event.address == nullptr) {
     write(block, AllocationKind::kRefused);
     return;
@@ -97,11 +97,11 @@ void MemoryTracker::take_event(const AllocatorEvent& event, const Op* op) {
   allocate(block, AllocationKind::kNew);
 }
 
-void MemoryTracker::take_sighting(const Sighting& sighting, const Op* op) {
+void MemoryTracker::take_new_storage(const NewStorage& added, const Op* op) {
   if (framework_.measure_storage == nullptr) return;
-  const adapter::Extent extent = framework_.measure_storage(sighting.handle);
+  const adapter::Extent extent = framework_.measure_storage(added.handle);
   if (extent.bytes <= adapter::kLargestUntrackedBytes) return;
-  if (sighting.has_moved && std::ranges::count(polled_, sighting.handle, &PolledBlock::handle) != 0) return;
+  if (added.has_moved && std::ranges::count(polled_, added.handle, &PolledBlock::handle) != 0) return;
   const MemoryOrigin origin = op != nullptr ? MemoryOrigin::of(*op) : MemoryOrigin{};
 
   if (const auto known = blocks_.find(extent.address); known != blocks_.end()) {
@@ -109,19 +109,19 @@ void MemoryTracker::take_sighting(const Sighting& sighting, const Op* op) {
     // Otherwise this storage only borrows another's memory.
     if (std::exchange(block.has_storage, true)) return;
     if (block.origin.stack == 0 || block.origin.stack == origin.stack) block.origin = origin;
-    write(block, AllocationKind::kAdopted, std::exchange(block.id, sighting.storage));
+    write(block, AllocationKind::kAdopted, std::exchange(block.id, added.storage));
     return;
   }
-  const Block block{sighting.storage, extent.bytes, origin, device_index(sighting.device), true};
+  const Block block{added.storage, extent.bytes, origin, device_index(added.device), true};
   found_bytes_since_poll_ += block.bytes;
-  if (found_bytes_since_poll_ >= devices_[block.device].live_bytes / kPollPrecision) poll();
+  if (found_bytes_since_poll_ >= devices_[block.device].live_bytes / kPollPrecision) poll_storages();
   if (op != nullptr) time_ns_ = std::max(time_ns_, op->start_ns);
-  framework_.watch_storage(sighting.handle);
-  polled_.push_back({sighting.handle, block});
-  allocate(block, sighting.is_result ? AllocationKind::kNew : AllocationKind::kFound);
+  framework_.watch_storage(added.handle);
+  polled_.push_back({added.handle, block});
+  allocate(block, added.is_result ? AllocationKind::kNew : AllocationKind::kFound);
 }
 
-void MemoryTracker::poll() {
+void MemoryTracker::poll_storages() {
   host_bytes_since_poll_ = found_bytes_since_poll_ = 0;
   for (std::size_t i = 0; i < polled_.size();) {
     auto& [handle, block] = polled_[i];

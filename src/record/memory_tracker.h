@@ -24,11 +24,11 @@ class MemoryTracker {
 
   // Takes in what has happened since the last call. `op` is the one that has just ended, if any.
   void update(const Op* op) {
-    if (has_allocator_events() || !storages_.sightings().empty()) take_in(op);
+    if (has_allocator_events() || !storages_.new_storages().empty()) take_in(op);
   }
 
   // Between the phases of a step: looks at every storage that reports nothing itself.
-  void take_stock();
+  void poll();
 
   // Only the selected steps get records.
   void set_step(std::uint64_t step, bool is_selected);
@@ -57,10 +57,10 @@ class MemoryTracker {
   };
 
   void take_in(const Op* op);
-  void match_sightings_to_events();
+  void match_new_storages_to_events();
   void take_event(const AllocatorEvent& event, const Op* op);
-  void take_sighting(const Sighting& sighting, const Op* op);
-  void poll();
+  void take_new_storage(const NewStorage& added, const Op* op);
+  void poll_storages();
   void write_census();
   void allocate(const Block& block, AllocationKind kind);
   void release(const Block& block);

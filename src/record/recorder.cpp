@@ -1,6 +1,8 @@
 // The recorder's life. What happens for each op is in recorder_ops.cpp, and for each step in recorder_training.cpp.
 #include "record/recorder.h"
 
+#include <algorithm>
+
 namespace opscope {
 
 Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapter::Framework& framework,
@@ -12,14 +14,28 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
       sites_(stacks, symbols_, mutex_),
       storages_(framework),
       devices_(framework),
-      values_(writer_, symbols_, framework, storages_, devices_, std::bind_front(&Recorder::note_late_flaw, this)),
+      values_(writer_, symbols_, framework, storages_, devices_, std::bind_front(&Recorder::note_late_nonfinite, this)),
       memory_(writer_, symbols_, framework, storages_, vitals_),
       saver_(options_.save, options_.writer.max_bytes, writer_, symbols_),
+      optimizers_(writer_, symbols_),
       steps_(options_.selection.steps, options_.every) {
   for (const auto& [key, value] : options_.properties) writer_.add(Property{key, value});
   const std::chrono::nanoseconds started = std::chrono::system_clock::now().time_since_epoch();
   writer_.add(Property{"started_unix_ns", std::to_string(started.count())});
+  add_filters();
   follow_clock();
+}
+
+void Recorder::add_filters() {
+  const auto texts = [&](const std::vector<std::string>& patterns) {
+    std::vector<TextId> ids(patterns.size());
+    std::ranges::transform(patterns, ids.begin(), [&](const std::string& pattern) { return symbols_.text(pattern); });
+    return ids;
+  };
+  static_assert(Filters::kOpenEnd == StepRange::kOpenEnd);
+  const auto& [steps, ops, modules] = options_.selection;
+  writer_.add(Filters{steps.first, steps.end, options_.every, texts(ops.only), texts(ops.skip), texts(modules.only),
+                      texts(modules.skip)});
 }
 
 void Recorder::store_allocations() {
@@ -81,14 +97,14 @@ bool Recorder::wait_for_devices() {
   return is_used;
 }
 
-bool Recorder::is_suspicious() {
+bool Recorder::nan_flag_is_raised() {
   const std::lock_guard lock(mutex_);
-  return alarm_.is_suspicious();
+  return nan_flag_.is_raised();
 }
 
-bool Recorder::take_suspicion() {
+bool Recorder::lower_nan_flag() {
   const std::lock_guard lock(mutex_);
-  return alarm_.take_suspicion();
+  return nan_flag_.lower();
 }
 
 void Recorder::finish(Outcome outcome, std::string_view message) {
@@ -100,7 +116,7 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   storages_.clear();
   node_origins_.clear();
   saver_.finish();
-  const Ending ending{outcome, now_ns(), message, exception_stack_, clock_.step()};
+  const Ending ending{outcome, now_ns(), message, exception_stack_};
   writer_.note_final_length(vitals_path(writer_.folder()), vitals_.finish(ending));
   writer_.add(Property{"last_op", std::to_string(last_op_)});
   writer_.finish(ending);
@@ -108,7 +124,7 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   unwatch_dropped_storages(lock);
 }
 
-void Recorder::unwatch_dropped_storages(std::unique_lock<BriefLock>& lock) {
+void Recorder::unwatch_dropped_storages(std::unique_lock<SpinLock>& lock) {
   thread_local std::vector<void*> dropped;
   storages_.take_dropped(dropped);
   lock.unlock();
@@ -116,8 +132,8 @@ void Recorder::unwatch_dropped_storages(std::unique_lock<BriefLock>& lock) {
   dropped.clear();
 }
 
-void Recorder::note_late_flaw(const Digest& digest, const StorageHistory& history) {
-  if (history.last_write_phase != Phase::kForward) alarm_.note_damage();
+void Recorder::note_late_nonfinite(const Digest& digest, const StorageHistory& history) {
+  if (history.last_write_phase != Phase::kForward) nan_flag_.raise();
   if (digest.nan != 0 && history.is_trained) writer_.note_damage();
 }
 

@@ -12,10 +12,11 @@
 
 #include "base/selection.h"
 #include "opscope/adapter.h"
-#include "record/alarm.h"
 #include "record/memory_tracker.h"
 #include "record/module_norms.h"
+#include "record/nan_flag.h"
 #include "record/node_origins.h"
+#include "record/optimizer_log.h"
 #include "record/run_vitals.h"
 #include "record/site_table.h"
 #include "record/step_choice.h"
@@ -38,6 +39,23 @@ struct RecorderOptions {
   std::function<void()> request_check;
 };
 
+// What the program calls a tensor.
+struct TensorName {
+  Role role = Role::kParameter;
+  std::string_view name;       // of optimizer state, its parameter's; may be empty
+  std::string_view key;        // of optimizer state
+  std::string_view part;       // a suffix for one of the plain tensors within a subclass
+  std::string_view owner;      // of optimizer state, the name and part of its parameter
+  std::string_view placement;  // of a DTensor
+};
+
+// Tensors are the framework's handles.
+struct TrainedParameter {
+  void* tensor = nullptr;
+  void* gradient = nullptr;
+  std::uint32_t group = 0;
+};
+
 // One recording of this process: turns what the adapter and the program's hooks report into a trace.
 // Any thread may call it. Methods throw if the trace cannot be written; once finished, they do nothing.
 class Recorder {
@@ -52,6 +70,9 @@ class Recorder {
   void create_node(ThreadState& thread, std::uint64_t thread_id, std::uint64_t sequence);
   void store_allocations();
 
+  // For a call that `thread.module_calls` has entered (recorder_modules.cpp). One that raised has no outputs.
+  void end_module_call(ThreadState& thread, const void* module, std::span<void* const> outputs);
+
   // From the program's hooks (recorder_training.cpp). Tensors are the framework's handles.
   void begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds);
   void fail_backward(const ThreadState& thread, std::string_view message);
@@ -59,11 +80,14 @@ class Recorder {
   void begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure);
   void end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal);
   void mark_loss_scale(void* scale);
-  // Just after an update, with a gradient or null for each; or before the first, without any.
-  void note_parameters(std::span<void* const> parameters, std::span<void* const> gradients);
+  OptimizerId add_optimizer(std::string_view type, std::string_view torch_type, const GivenGroup& defaults);
+  void note_update(OptimizerId optimizer, std::vector<GivenGroup> groups);
+  // Each flag is a number that is not 0 if a gradient has overflowed.
+  void note_scaler_decision(OptimizerId optimizer, std::span<void* const> overflow_flags);
+  // Just after an update, or before the first.
+  void note_parameters(OptimizerId optimizer, bool is_initial, std::span<const TrainedParameter> parameters);
   void note_data_wait(double seconds, std::uint64_t batches);
-  void label(void* tensor, Role role, std::string_view name, std::string_view placement = {},
-             std::optional<Shard> shard = {});
+  void label(void* tensor, const TensorName& name, std::optional<Shard> shard = {});
   void forget_module(const void* module) { sites_.forget_module(module); }
 
   // Something that cannot be seen, which every verdict must mention.
@@ -79,8 +103,8 @@ class Recorder {
   bool step_is_recorded();
   TracePosition commit_all();
   bool wait_for_devices();  // returns whether any is in use
-  bool is_suspicious();
-  bool take_suspicion();
+  bool nan_flag_is_raised();
+  bool lower_nan_flag();
 
   const adapter::Framework& framework() const { return framework_; }
 
@@ -106,8 +130,10 @@ class Recorder {
     if (storages_.has_dropped()) unwatch_dropped_storages(lock);
   }
 
-  void unwatch_dropped_storages(std::unique_lock<BriefLock>& lock);
+  void unwatch_dropped_storages(std::unique_lock<SpinLock>& lock);
 
+  void add_filters();
+  void add_module_call(ModuleCall call, std::span<void* const> outputs);
   Site capture_site(ThreadState& thread);
   void place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op);
   void read_arguments(const adapter::OpStart& start, OpenOp& op);
@@ -119,7 +145,7 @@ class Recorder {
   NodeKey key_of(const adapter::NodeRef& node);
   std::optional<LiveValue> mark(MarkKind kind, void* handle);
   void note_loss(double loss, std::uint64_t step);
-  void note_late_flaw(const Digest& digest, const StorageHistory& history);
+  void note_late_nonfinite(const Digest& digest, const StorageHistory& history);
   void note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value);
   ValueId note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module,
                      bool is_gradient);
@@ -139,7 +165,7 @@ class Recorder {
 
   std::atomic<NodeId> failed_node_ = 0;
 
-  BriefLock mutex_;  // guards all below; never held while waiting for the program's interpreter
+  SpinLock mutex_;  // guards all below; never held while waiting for the program's interpreter
   RunVitals vitals_;
   TraceWriter writer_;
   bool writer_is_open_ = true;
@@ -150,6 +176,7 @@ class Recorder {
   ValueTracker values_;
   MemoryTracker memory_;
   TensorSaver saver_;
+  OptimizerLog optimizers_;
   NodeOrigins node_origins_;
   StepChoice steps_;
   StepClock clock_;
@@ -157,7 +184,8 @@ class Recorder {
   std::unordered_map<TextId, std::uint64_t> collectives_by_group_;
   CollectiveId last_collective_ = 0;
   std::uint64_t calls_with_devices_busy_ = 0;
-  Alarm alarm_;
+  NanFlag nan_flag_;
+  std::vector<ValueId> returned_values_;
   std::set<std::string> notices_;
   StackId exception_stack_ = 0;
   std::uint64_t written_step_ = 0;

@@ -14,8 +14,8 @@ bool has_values_at_its_end(OpKind kind) {
 
 // Gloo makes some results in a buffer of its own, and copies them over when the program waits.
 bool completes_collective(const adapter::OpStart& start, const ValueTracker& values) {
-  return start.tensor_count == 2 && std::string_view(start.type->name) == "aten::copy_" &&
-         values.history(start.tensors[0]).awaits_collective && values.history(start.tensors[1]).last_write == 0;
+  return start.tensor_count == 2 && start.type->is_copy && values.history(start.tensors[0]).awaits_collective &&
+         values.history(start.tensors[1]).last_write == 0;
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
     if (op.selected) read_arguments(start, op);
     if (start.group != nullptr && step_is_selected()) add_collective(start, op);
     if (op.selected && saver_.is_on()) saver_.begin_op(op, *start.type);
-    check_is_due = op.record.node == 0 && alarm_.model_returned_nan(site, last_op_);
+    check_is_due = op.record.node == 0 && nan_flag_.take_due_check(last_op_);
     if (check_is_due) writer_.note_damage();
   }
   if (check_is_due && options_.request_check) options_.request_check();
@@ -113,10 +113,11 @@ void Recorder::end_node(ThreadState& thread, const adapter::Tensor* leaf, const 
   if (leaf == nullptr || gradient == nullptr) return;
   transact([&] {
     if (!step_is_selected()) return;
-    const LiveValue value = values_.peek(*gradient, Need::kOwnOrder);
-    alarm_.note_output(value, false, Phase::kBackward, {});
+    const LiveValue value = values_.peek(*gradient, DigestNeed::kOwnOrder);
+    nan_flag_.note_output(value, false, Phase::kBackward, {});
     note_gradient(*leaf, *gradient, value);
-    writer_.add(Mark{MarkKind::kGradient, clock_.step(), last_op_, value.id, values_.read(*leaf, Need::kIdentity).id});
+    writer_.add(
+        Mark{MarkKind::kGradient, clock_.step(), last_op_, value.id, values_.read(*leaf, DigestNeed::kIdentity).id});
   });
 }
 
@@ -151,6 +152,7 @@ void Recorder::place(ThreadState& thread, const adapter::OpStart& start, OpenOp&
   // item() takes the loss, and starts none either.
   facts.makes_node &= start.type->returns_tensors;
   op.record.phase = clock_.place_op(facts, last_op_);
+  op.record.in_optimizer = op.record.phase == Phase::kOptimizer && (facts.in_update || thread.clears_gradients);
   follow_clock();
   op.record.step = clock_.step();
   op.op_before = last_op_;
@@ -161,7 +163,8 @@ void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
   op.inputs.clear();
   op.inputs_have_nan = op.inputs_have_inf = false;
   for (const adapter::Tensor& tensor : op.tensors) {
-    const LiveValue value = values_.read(tensor, reads(tensor.access) ? Need::kStatistics : Need::kIdentity);
+    const LiveValue value =
+        values_.read(tensor, reads(tensor.access) ? DigestNeed::kStatistics : DigestNeed::kIdentity);
     op.inputs.push_back({value.id, tensor.item, tensor.slot, tensor.access});
     op.inputs_have_nan |= reads(tensor.access) && value.has_nan;
     op.inputs_have_inf |= reads(tensor.access) && value.has_inf;
@@ -204,12 +207,13 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
   if (is_unexplained && !end.inputs_are_gone) recheck_inputs(op, end);
 
   op.record.id = ++last_op_;
+  thread.module_calls.note_op(op.record);
   op.outputs.clear();
   for (std::size_t i = 0; i < end.output_count; ++i) {
     const adapter::Tensor& tensor = end.outputs[i];
     const LiveValue value = record_output(op, tensor, thread.digests[i]);
     op.outputs.push_back({value.id, tensor.item, tensor.slot, tensor.access});
-    alarm_.note_output(value, tensor.requires_grad, op.record.phase, op.site);
+    nan_flag_.note_output(value, tensor.requires_grad, op.record.phase, op.site);
     if (value.has_nan && values_.history(tensor).is_trained) writer_.note_damage();
   }
   if (end.next_sequence > op.first_sequence) {
@@ -240,7 +244,7 @@ LiveValue Recorder::record_output(const OpenOp& op, const adapter::Tensor& tenso
     default: break;
   }
   const LiveValue value = values_.write(tensor, writer, digest);
-  return tensor.is_on_device && has_values_at_its_end(op.kind) ? values_.peek(tensor, Need::kOwnOrder) : value;
+  return tensor.is_on_device && has_values_at_its_end(op.kind) ? values_.peek(tensor, DigestNeed::kOwnOrder) : value;
 }
 
 // Before an op is made to look guilty: a write through NumPy or a raw pointer leaves an input's digest out of date.
@@ -254,7 +258,7 @@ void Recorder::recheck_inputs(OpenOp& op, const adapter::OpEnd& end) {
 }
 
 NodeKey Recorder::key_of(const adapter::NodeRef& node) {
-  if (node.leaf != nullptr) return {.leaf = values_.read(*node.leaf, Need::kIdentity).id};
+  if (node.leaf != nullptr) return {.leaf = values_.read(*node.leaf, DigestNeed::kIdentity).id};
   return {static_cast<std::uint32_t>(node.thread), node.sequence};
 }
 

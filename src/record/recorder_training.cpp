@@ -1,7 +1,11 @@
 // What the recorder does for the program's hooks: backward passes, updates, and the figures of each step.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <memory>
+#include <ranges>
 
 #include "record/listener.h"
 #include "record/recorder.h"
@@ -28,6 +32,12 @@ double element_count(const adapter::Tensor& tensor) {
   return count;
 }
 
+// "exp_avg of head.weight"
+std::string shown_name(const TensorName& name) {
+  if (name.key.empty() && name.name.empty()) return "";
+  return fmt::format("{}{}{}{}", name.key, name.key.empty() || name.name.empty() ? "" : " of ", name.name, name.part);
+}
+
 }  // namespace
 
 void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds) {
@@ -39,13 +49,13 @@ void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots,
   transact([&] {
     clock_.begin_backward();
     follow_clock();
-    memory_.take_stock();
+    memory_.poll();
     for (void* root : roots) with_number(root, [this, step = clock_.step()](double loss) { note_loss(loss, step); });
     follow_clock();
     for (void* root : roots) {
       const auto loss = mark(MarkKind::kLoss, root);
       if (!loss || !loss->is_nonfinite()) continue;
-      alarm_.note_damage();
+      nan_flag_.raise();
       writer_.note_damage();
     }
     for (void* seed : seeds) mark(MarkKind::kSeed, seed);
@@ -94,16 +104,57 @@ void Recorder::mark_loss_scale(void* scale) {
   });
 }
 
-void Recorder::note_parameters(std::span<void* const> parameters, std::span<void* const> gradients) {
+OptimizerId Recorder::add_optimizer(std::string_view type, std::string_view torch_type, const GivenGroup& defaults) {
+  OptimizerId id = 0;
+  transact([&] { id = optimizers_.add_optimizer(type, torch_type, defaults); });
+  return id;
+}
+
+void Recorder::note_update(OptimizerId optimizer, std::vector<GivenGroup> groups) {
   transact([&] {
-    for (std::size_t i = 0; i < parameters.size() && step_is_selected(); ++i) {
+    if (!step_is_selected()) return;
+    // A setting on a device arrives late, and the record waits for it so that the program need not.
+    const auto waiting = std::make_shared<std::vector<GivenGroup>>(std::move(groups));
+    for (GivenSetting& setting : *waiting | std::views::join) {
+      if (setting.tensor == nullptr) continue;
+      with_number(setting.tensor, [waiting, &setting](double number) {
+        setting.value = number;
+        setting.tensor = nullptr;
+      });
+    }
+    const OptimizerUpdate update{clock_.step(), last_op_, optimizer};
+    devices_.in_turn([this, update, waiting] { optimizers_.add_update(update, *waiting); });
+  });
+}
+
+void Recorder::note_scaler_decision(OptimizerId optimizer, std::span<void* const> overflow_flags) {
+  transact([&] {
+    const auto flags = std::make_shared<std::vector<double>>();
+    for (void* flag : overflow_flags) with_number(flag, [flags](double number) { flags->push_back(number); });
+    devices_.in_turn(
+        [this, flags, optimizer, count = overflow_flags.size(), step = clock_.step(), is_kept = step_is_selected()] {
+          const bool skipped = std::ranges::any_of(*flags, [](double flag) { return flag != 0; });
+          if (skipped) vitals_.note_skipped_update();
+          if (is_kept && (skipped || flags->size() == count)) writer_.add(ScalerDecision{step, optimizer, skipped});
+        });
+  });
+}
+
+void Recorder::note_parameters(OptimizerId optimizer, bool is_initial, std::span<const TrainedParameter> parameters) {
+  transact([&] {
+    if (!step_is_selected()) return;
+    for (const TrainedParameter& parameter : parameters) {
       adapter::Tensor tensor;
-      if (!framework_.describe(parameters[i], &tensor)) continue;
+      if (!framework_.describe(parameter.tensor, &tensor)) continue;
       const auto [name, shard] = values_.naming(tensor);
       const auto module =
-          gradients.empty() ? std::nullopt : std::optional(module_tally_.module_of(name, symbols_.text_of(name)));
-      ParameterState state{clock_.step(), gradients.empty(), note_state(tensor, shard, module, false)};
-      if (i < gradients.size() && gradients[i] != nullptr && framework_.describe(gradients[i], &tensor)) {
+          is_initial ? std::nullopt : std::optional(module_tally_.module_of(name, symbols_.text_of(name)));
+      ParameterState state{.step = clock_.step(),
+                           .is_initial = is_initial,
+                           .parameter = note_state(tensor, shard, module, false),
+                           .optimizer = optimizer,
+                           .group = parameter.group};
+      if (parameter.gradient != nullptr && framework_.describe(parameter.gradient, &tensor)) {
         state.gradient = note_state(tensor, shard, module, true);
       }
       writer_.add(state);
@@ -115,17 +166,23 @@ void Recorder::note_data_wait(double seconds, std::uint64_t batches) {
   transact([&] { vitals_.note_data_wait(seconds, batches); }, false);
 }
 
-void Recorder::label(void* tensor, Role role, std::string_view name, std::string_view placement,
-                     std::optional<Shard> shard) {
+void Recorder::label(void* tensor, const TensorName& name, std::optional<Shard> shard) {
   adapter::Tensor described;
   if (!framework_.describe(tensor, &described)) return;
-  transact([&] { values_.label(described, role, symbols_.text(name), symbols_.text(placement), std::move(shard)); });
+  transact([&] {
+    const Label label{.role = name.role,
+                      .name = symbols_.text(shown_name(name)),
+                      .placement = symbols_.text(name.placement),
+                      .key = symbols_.text(name.key),
+                      .owner = symbols_.text(name.owner)};
+    values_.label(described, label, std::move(shard));
+  });
 }
 
 std::optional<LiveValue> Recorder::mark(MarkKind kind, void* handle) {
   adapter::Tensor tensor;
   if (!step_is_selected() || !framework_.describe(handle, &tensor)) return std::nullopt;
-  const LiveValue value = values_.read(tensor, Need::kStatistics);
+  const LiveValue value = values_.read(tensor, DigestNeed::kStatistics);
   writer_.add(Mark{kind, clock_.step(), last_op_, value.id});
   return value;
 }
@@ -134,7 +191,7 @@ void Recorder::note_loss(double loss, std::uint64_t step) {
   vitals_.note_loss(step, loss);
   if (std::isfinite(loss)) return;
   steps_.note_nonfinite_loss(clock_.step());
-  alarm_.note_damage();
+  nan_flag_.raise();
   writer_.note_damage();
 }
 
@@ -145,7 +202,7 @@ void Recorder::note_gradient(const adapter::Tensor& leaf, const adapter::Tensor&
 
 ValueId Recorder::note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module,
                              bool is_gradient) {
-  const LiveValue value = values_.read(tensor, Need::kOwnOrder);
+  const LiveValue value = values_.read(tensor, DigestNeed::kOwnOrder);
   if (module && is_gradient) {
     with_norm(tensor, value, [this, at = *module](std::optional<double> norm) {
       if (norm) module_tally_.add_gradient(at, *norm);
@@ -189,7 +246,7 @@ void Recorder::with_norm(const adapter::Tensor& tensor, const LiveValue& value,
 void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal) {
   clock_.end_step(signaller, thread.id, signal);
   if (step_is_selected()) writer_.add(StepEnd{clock_.step(), now_ns(), signal});
-  memory_.take_stock();
+  memory_.poll();
   memory_.publish_peaks();
   if (Listener* const listening = listener()) listening->end_step(clock_.step(), signal);
   devices_.in_turn([this, step = clock_.step(), signal, time_ns = now_ns()] {

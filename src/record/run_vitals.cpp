@@ -102,13 +102,13 @@ StepSummary RunVitals::end_step(std::uint64_t step, StepSignal signal, std::uint
   StepSummary summary{step, time_ns, loss_step_ == step ? std::optional(loss_) : std::nullopt, take_gradient_norm()};
   if (summary.gradient_norm) set_number("Training.gradient_norm", *summary.gradient_norm);
   if (signal == StepSignal::kScaler) {
-    // A fused optimizer is called even for a step that it then skips.
-    skipped_steps_ += optimizer_has_stepped_ && std::isfinite(summary.gradient_norm.value_or(0)) ? 0 : 1;
+    // The program may leave out the scaler's step itself.
+    skipped_steps_ += scaler_has_skipped_ || !optimizer_has_stepped_ ? 1 : 0;
     summary.loss_scale = loss_scale_;
     set_count("Training.skipped_steps", skipped_steps_);
     set_built_in_vital("Training.loss_scale", fmt::format("{}", std::exchange(loss_scale_, 1)));
   }
-  optimizer_has_stepped_ = false;
+  optimizer_has_stepped_ = scaler_has_skipped_ = false;
   // A second optimizer may end the same step again.
   if (step < steps_) return summary;
   // The first step holds the program's start.

@@ -30,6 +30,7 @@ class RunVitals {
   void note_loss_scale(double scale) { loss_scale_ = scale; }
   void note_gradient(const void* leaf, std::optional<double> norm);
   void note_optimizer_step() { optimizer_has_stepped_ = true; }
+  void note_skipped_update() { scaler_has_skipped_ = true; }
   void note_data_wait(double seconds, std::uint64_t batches);
   void note_tensor_peak(std::string_view device, std::uint64_t bytes);
   StepSummary end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns);
@@ -58,6 +59,7 @@ class RunVitals {
   tsl::robin_map<const void*, double, AddressHash> gradient_norms_;
   bool has_unread_gradient_ = false;
   bool optimizer_has_stepped_ = false;
+  bool scaler_has_skipped_ = false;
   std::uint64_t skipped_steps_ = 0;
   double data_wait_seconds_ = 0;
   std::uint64_t batches_ = 0;

@@ -2,6 +2,14 @@
 
 namespace opscope {
 
+std::optional<StackCache::Call> StackCache::find_call(const void* module) const {
+  for (std::size_t i = levels.size(); i-- > 0;) {
+    if (levels[i].frame.module == module && !levels[i].site.suppressed)
+      return Call{levels[i].site.module, i == 0 ? base.module : levels[i - 1].site.module};
+  }
+  return std::nullopt;
+}
+
 Site SiteTable::capture(StackCache& cache, Site base, const void* outer) {
   cache.captured.clear();
   source_.capture(cache.captured, outer);
@@ -32,14 +40,14 @@ void SiteTable::forget_module(const void* module) {
   if (modules_.erase(module) != 0) ++generation_;
 }
 
-Site SiteTable::descend(Site caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock) {
+Site SiteTable::descend(Site caller, const RawFrame& frame, std::unique_lock<SpinLock>& lock) {
   if (caller.suppressed) return caller;
   const StackId stack = extend(caller.stack, frame, lock);
   if (stack == kSuppressed) return {caller.stack, caller.module, true};
   return {stack, frame.module == nullptr ? caller.module : identify(frame.module, caller.module, lock)};
 }
 
-StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock) {
+StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_lock<SpinLock>& lock) {
   const Call call{frame.code, frame.position, caller};
   if (const auto known = stacks_.find(call); known != stacks_.end()) return known->second;
 
@@ -59,7 +67,7 @@ StackId SiteTable::extend(StackId caller, const RawFrame& frame, std::unique_loc
   return stack;
 }
 
-ModuleId SiteTable::identify(const void* module, ModuleId caller, std::unique_lock<BriefLock>& lock) {
+ModuleId SiteTable::identify(const void* module, ModuleId caller, std::unique_lock<SpinLock>& lock) {
   for (const auto& [known_caller, id] : modules_[module]) {
     if (known_caller == caller) return id;
   }

@@ -5,9 +5,10 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <vector>
 
-#include "record/brief_lock.h"
+#include "record/spin_lock.h"
 #include "record/stack_source.h"
 #include "record/symbols.h"
 
@@ -28,6 +29,14 @@ struct StackCache {
     RawFrame frame;
     Site site;
   };
+  struct Call {
+    ModuleId module;
+    ModuleId caller;
+  };
+
+  // The innermost call of this module on that stack.
+  std::optional<Call> find_call(const void* module) const;
+
   std::vector<RawFrame> captured;
   std::vector<Level> levels;  // outermost first
   Site base;
@@ -37,7 +46,7 @@ struct StackCache {
 // Turns the calling thread's stack into a Site. Takes `mutex` itself, and never holds it while it calls the source.
 class SiteTable {
  public:
-  SiteTable(StackSource& source, Symbols& symbols, BriefLock& mutex)
+  SiteTable(StackSource& source, Symbols& symbols, SpinLock& mutex)
       : source_(source), symbols_(symbols), mutex_(mutex) {}
 
   // The site of `base` with this thread's frames on top, from those within `outer` inwards.
@@ -66,13 +75,13 @@ class SiteTable {
   };
   static constexpr StackId kSuppressed = ~StackId{0};
 
-  Site descend(Site caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock);
-  StackId extend(StackId caller, const RawFrame& frame, std::unique_lock<BriefLock>& lock);
-  ModuleId identify(const void* module, ModuleId caller, std::unique_lock<BriefLock>& lock);
+  Site descend(Site caller, const RawFrame& frame, std::unique_lock<SpinLock>& lock);
+  StackId extend(StackId caller, const RawFrame& frame, std::unique_lock<SpinLock>& lock);
+  ModuleId identify(const void* module, ModuleId caller, std::unique_lock<SpinLock>& lock);
 
   StackSource& source_;
   Symbols& symbols_;
-  BriefLock& mutex_;
+  SpinLock& mutex_;
   std::map<std::pair<const void*, std::int32_t>, KnownFrame> frames_;
   tsl::robin_map<Call, StackId, CallHash> stacks_;
   // A module that several others share goes by the one that calls it, so each has pairs of caller and id.

@@ -15,11 +15,11 @@ namespace opscope {
 // What the recorder remembers of a value whose memory has not been written since.
 struct LiveValue {
   ValueId id = 0;
-  Region region;
+  Footprint footprint;
   const void* identity = nullptr;
   ValueId digest_owner = 0;  // itself, a lender, or 0 while it has no digest
   std::uint64_t owner_checksum = 0;
-  Region owner_region;
+  Footprint owner_footprint;
   bool rearranged = false;
   bool has_nan = false;
   bool has_inf = false;
@@ -38,7 +38,7 @@ struct StorageHistory {
 
 struct Storage {
   struct Write {
-    Region region;
+    Footprint footprint;
     ValueId value;
     OpId computed_by;
   };
@@ -53,7 +53,7 @@ struct Storage {
 };
 
 // A storage that is new to the recorder, or whose memory is.
-struct Sighting {
+struct NewStorage {
   void* handle = nullptr;
   StorageId storage = 0;
   const void* memory = nullptr;
@@ -78,8 +78,8 @@ class StorageTable {
   void forget_contents();
 
   // For the memory tracker, which must take them before any handle is unwatched.
-  std::vector<Sighting>& sightings() { return sightings_; }
-  StorageId spend_id() { return ++last_id_; }
+  std::vector<NewStorage>& new_storages() { return new_storages_; }
+  StorageId next_id() { return ++last_id_; }
   void unwatch_later(void* handle) { dropped_.push_back(handle); }
 
   // The handles that the caller must now unwatch. That may run the program's code, so it is not done under a lock.
@@ -96,7 +96,7 @@ class StorageTable {
   std::vector<void*> young_;
   std::vector<void*> old_;
   std::vector<void*> dropped_;
-  std::vector<Sighting> sightings_;
+  std::vector<NewStorage> new_storages_;
   std::size_t most_old_ = 0;
   StorageId last_id_ = 0;
 };

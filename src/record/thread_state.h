@@ -7,6 +7,7 @@
 
 #include "digest/digest.h"
 #include "opscope/adapter.h"
+#include "record/open_module_calls.h"
 #include "record/site_table.h"
 #include "trace/saved_tensors.h"
 
@@ -43,10 +44,12 @@ struct ThreadState {
   std::deque<OpenOp> ops;  // entries past open_ops are kept for their buffers
   std::size_t open_ops = 0;
   std::vector<OpenNode> nodes;
+  OpenModuleCalls module_calls;
   Site last_node_site;
   bool in_backward = false;
   int update_depth = 0;
   bool update_has_closure = false;
+  bool clears_gradients = false;  // it is in an optimizer's zero_grad
   std::vector<std::optional<Digest>> digests;
   std::vector<NodeEdge> edges;
 };

@@ -19,7 +19,7 @@ bool is_readable(const adapter::Tensor& tensor) {
 void take_digest(LiveValue& value, const Digest& digest) {
   value.digest_owner = value.id;
   value.owner_checksum = digest.checksum;
-  value.owner_region = value.region;
+  value.owner_footprint = value.footprint;
   value.rearranged = false;
   value.has_nan = digest.nan != 0;
   value.has_inf = digest.pos_inf + digest.neg_inf != 0;
@@ -28,15 +28,15 @@ void take_digest(LiveValue& value, const Digest& digest) {
 
 DigestRef borrowed(const LiveValue& value) { return {.lender = value.digest_owner, .rearranged = value.rearranged}; }
 
-bool same_elements(const Region& a, const Region& b) {
+bool same_elements(const Footprint& a, const Footprint& b) {
   return a.first_byte == b.first_byte && a.geometry->elements != 0 && a.geometry->elements == b.geometry->elements;
 }
 
 Value describe(const LiveValue& value, StorageId storage, const adapter::Tensor& tensor) {
   return {.id = value.id,
           .storage = storage,
-          .first_byte = static_cast<std::uint64_t>(value.region.first_byte),
-          .layout = value.region.geometry->id,
+          .first_byte = static_cast<std::uint64_t>(value.footprint.first_byte),
+          .layout = value.footprint.geometry->id,
           .requires_grad = tensor.requires_grad};
 }
 
@@ -61,30 +61,37 @@ std::optional<Digest> digest_tensor(const adapter::Tensor& tensor, const adapter
   return compute_digest(*elements, framework.parallel_for);
 }
 
-LiveValue ValueTracker::read(const adapter::Tensor& tensor, Need need) {
+LiveValue ValueTracker::read(const adapter::Tensor& tensor, DigestNeed need) {
   Storage& storage = storage_of(tensor);
-  const Region region = region_of(tensor);
-  LiveValue* value = find_live(storage, region, tensor.identity);
-  if (value == nullptr) value = &add_view(storage, region, tensor, 0);
-  const bool lacks_digest = value->digest_owner == 0 || (need == Need::kOwnOrder && value->rearranged);
-  if (need != Need::kIdentity && lacks_digest && is_readable(tensor)) digest_late(storage, *value, need);
-  storage.history.awaits_collective &= need == Need::kIdentity;
+  const Footprint footprint = footprint_of(tensor);
+  LiveValue* value = find_live(storage, footprint, tensor.identity);
+  if (value == nullptr) value = &add_view(storage, footprint, tensor, 0);
+  const bool lacks_digest = value->digest_owner == 0 || (need == DigestNeed::kOwnOrder && value->rearranged);
+  if (need != DigestNeed::kIdentity && lacks_digest && is_readable(tensor)) digest_late(storage, *value, need);
+  storage.history.awaits_collective &= need == DigestNeed::kIdentity;
   return *value;
 }
 
-LiveValue ValueTracker::peek(const adapter::Tensor& tensor, Need need) {
-  return read(tensor, history(tensor).awaits_collective ? Need::kIdentity : need);
+LiveValue ValueTracker::peek(const adapter::Tensor& tensor, DigestNeed need) {
+  return read(tensor, history(tensor).awaits_collective ? DigestNeed::kIdentity : need);
+}
+
+std::optional<LiveValue> ValueTracker::find(const adapter::Tensor& tensor) {
+  Storage* const storage = storages_.find(tensor.storage);
+  const LiveValue* const value =
+      storage != nullptr ? find_live(*storage, footprint_of(tensor), tensor.identity) : nullptr;
+  return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
 LiveValue ValueTracker::view(const adapter::Tensor& tensor, OpId op) {
-  return add_view(storage_of(tensor), region_of(tensor), tensor, op);
+  return add_view(storage_of(tensor), footprint_of(tensor), tensor, op);
 }
 
 LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& writer,
                               const std::optional<Digest>& digest) {
   Storage& storage = storage_of(tensor);
-  const Region region = region_of(tensor);
-  overwrite(storage, region);
+  const Footprint footprint = footprint_of(tensor);
+  overwrite(storage, footprint);
   const bool is_computed = writer.origin == Origin::kComputed;
   if (is_computed) {
     storage.history.last_write = writer.op;
@@ -93,8 +100,8 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
   }
   if (storage.writes.size() >= kMostWrites) merge_old_writes(storage);
 
-  LiveValue& value = add_live(storage, region, tensor);
-  storage.writes.push_back({region, value.id, is_computed ? writer.op : 0});
+  LiveValue& value = add_live(storage, footprint, tensor);
+  storage.writes.push_back({footprint, value.id, is_computed ? writer.op : 0});
   Value record = describe(value, storage.id, tensor);
   record.op = writer.op;
   record.origin = writer.origin;
@@ -109,24 +116,25 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
 }
 
 LiveValue ValueTracker::read_again(const adapter::Tensor& tensor) {
-  const LiveValue known = read(tensor, Need::kStatistics);
+  const LiveValue known = read(tensor, DigestNeed::kStatistics);
   if (known.digest_owner == 0 || !elements_of(tensor)) return known;
-  if (compute_digest(elements_in(storage_of(tensor), known.owner_region), framework_.parallel_for).checksum ==
+  if (compute_digest(elements_in(storage_of(tensor), known.owner_footprint), framework_.parallel_for).checksum ==
       known.owner_checksum)
     return known;
   return write(tensor, {.origin = Origin::kOutside}, digest_tensor(tensor, framework_));
 }
 
 void ValueTracker::forget(const adapter::Tensor& tensor) {
-  if (storages_.find(tensor.storage) != nullptr) overwrite(storage_of(tensor), region_of(tensor));
+  if (storages_.find(tensor.storage) != nullptr) overwrite(storage_of(tensor), footprint_of(tensor));
 }
 
 ValueId ValueTracker::computed_after(const adapter::Tensor& tensor, OpId op) {
   const Storage& storage = storage_of(tensor);
-  const Region region = region_of(tensor);
-  const bool computed = std::ranges::any_of(
-      storage.writes, [&](const Write& write) { return write.computed_by > op && may_overlap(write.region, region); });
-  return computed ? read(tensor, Need::kIdentity).id : 0;
+  const Footprint footprint = footprint_of(tensor);
+  const bool computed = std::ranges::any_of(storage.writes, [&](const Write& write) {
+    return write.computed_by > op && may_overlap(write.footprint, footprint);
+  });
+  return computed ? read(tensor, DigestNeed::kIdentity).id : 0;
 }
 
 ValueId ValueTracker::add_shard(const adapter::Tensor& tensor, ValueId local, const Shard& shard) {
@@ -138,9 +146,9 @@ ValueId ValueTracker::add_shard(const adapter::Tensor& tensor, ValueId local, co
   }
   elements->global_shape = shard.global_shape;
   elements->global_offset = shard.global_offset;
-  const Region region = region_of(tensor);
-  Value record = describe({.id = ++last_value_, .region = region}, storage_of(tensor).id, tensor);
-  record.layout = symbols_.shard_layout(*region.geometry, shard);
+  const Footprint footprint = footprint_of(tensor);
+  Value record = describe({.id = ++last_value_, .footprint = footprint}, storage_of(tensor).id, tensor);
+  record.layout = symbols_.shard_layout(*footprint.geometry, shard);
   record.origin = Origin::kView;
   record.sources = {&local, 1};
   std::optional<EncodedDigest> encoded;
@@ -161,27 +169,23 @@ ValueTracker::Naming ValueTracker::naming(const adapter::Tensor& tensor) const {
   return {label->name, shard == shards_.end() ? nullptr : &shard->second};
 }
 
-void ValueTracker::label(const adapter::Tensor& tensor, Role role, TextId name, TextId placement,
-                         std::optional<Shard> shard) {
+void ValueTracker::label(const adapter::Tensor& tensor, Label label, std::optional<Shard> shard) {
   if (tensor.storage == nullptr) return;
   Storage& storage = storage_of(tensor);
-  const Region region = region_of(tensor);
-  const Label label{storage.id,
-                    static_cast<std::uint64_t>(region.first_byte),
-                    static_cast<std::uint64_t>(region.end_byte()),
-                    role,
-                    name,
-                    placement};
+  const Footprint footprint = footprint_of(tensor);
+  label.storage = storage.id;
+  label.first_byte = static_cast<std::uint64_t>(footprint.first_byte);
+  label.end_byte = static_cast<std::uint64_t>(footprint.end_byte());
   if (shard) shards_[{storage.id, label.first_byte}] = std::move(*shard);
   const auto known = std::ranges::find(storage.labels, label.first_byte, &Label::first_byte);
   if (known == storage.labels.end()) {
     storage.labels.push_back(label);
-  } else if (known->name == 0 && name != 0) {
+  } else if (known->name == 0 && label.name != 0) {
     *known = label;
   } else {
     return;
   }
-  storage.history.is_trained |= role != Role::kBuffer;
+  storage.history.is_trained |= label.role != Role::kBuffer;
   writer_.add(label);
 }
 
@@ -199,8 +203,8 @@ Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
   __builtin_prefetch(storage.writes.data());
   const bool has_other_memory = tensor.memory != nullptr && tensor.memory != storage.memory;
   if (found == nullptr || has_other_memory) {
-    storages_.sightings().push_back({tensor.storage, storage.id, tensor.memory, tensor.device,
-                                     tensor.access == Access::kOverwrite, found != nullptr});
+    storages_.new_storages().push_back({tensor.storage, storage.id, tensor.memory, tensor.device,
+                                        tensor.access == Access::kOverwrite, found != nullptr});
   }
   if (has_other_memory) {
     // Resized or moved, and perhaps filled anew.
@@ -211,46 +215,47 @@ Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
   return storage;
 }
 
-Region ValueTracker::region_of(const adapter::Tensor& tensor) {
+Footprint ValueTracker::footprint_of(const adapter::Tensor& tensor) {
   const Geometry& geometry = symbols_.geometry(tensor);
   return {&geometry, geometry.is_plain ? tensor.offset * geometry.item_bytes : 0};
 }
 
 // Tensors that show the same memory in the same way are told apart by identity, which keeps their own edges.
-LiveValue* ValueTracker::find_live(Storage& storage, const Region& region, const void* identity) {
+LiveValue* ValueTracker::find_live(Storage& storage, const Footprint& footprint, const void* identity) {
   LiveValue* latest = nullptr;
   for (LiveValue& value : storage.live | std::views::reverse) {
-    if (value.region != region) continue;
+    if (value.footprint != footprint) continue;
     if (value.identity == identity) return &value;
     if (latest == nullptr) latest = &value;
   }
   return latest;
 }
 
-LiveValue& ValueTracker::add_live(Storage& storage, const Region& region, const adapter::Tensor& tensor) {
+LiveValue& ValueTracker::add_live(Storage& storage, const Footprint& footprint, const adapter::Tensor& tensor) {
   // The first stays, because it is usually the whole storage and the costliest to digest again.
   if (storage.live.size() >= kMostLiveValues) {
     storage.live.erase(storage.live.begin() + 1, storage.live.begin() + kMostLiveValues / 2);
   }
-  return storage.live.emplace_back(LiveValue{.id = ++last_value_, .region = region, .identity = tensor.identity});
+  return storage.live.emplace_back(LiveValue{.id = ++last_value_, .footprint = footprint, .identity = tensor.identity});
 }
 
-LiveValue& ValueTracker::add_view(Storage& storage, const Region& region, const adapter::Tensor& tensor, OpId op) {
+LiveValue& ValueTracker::add_view(Storage& storage, const Footprint& footprint, const adapter::Tensor& tensor,
+                                  OpId op) {
   sources_.clear();
   for (const Write& write : storage.writes | std::views::reverse) {
-    if (!may_overlap(write.region, region)) continue;
+    if (!may_overlap(write.footprint, footprint)) continue;
     sources_.push_back(write.value);
-    if (covers(write.region, region)) break;
+    if (covers(write.footprint, footprint)) break;
   }
   if (sources_.empty() && storage.writes.size() >= kMostWrites) merge_old_writes(storage);
 
-  LiveValue& value = add_live(storage, region, tensor);
-  if (sources_.empty()) storage.writes.push_back({region, value.id, 0});
+  LiveValue& value = add_live(storage, footprint, tensor);
+  if (sources_.empty()) storage.writes.push_back({footprint, value.id, 0});
   Value record = describe(value, storage.id, tensor);
   record.op = op;
   record.origin = sources_.empty() ? Origin::kOutside : Origin::kView;
   record.sources = sources_;
-  if (borrow_digest(storage, value, Need::kStatistics)) record.digest = borrowed(value);
+  if (borrow_digest(storage, value, DigestNeed::kStatistics)) record.digest = borrowed(value);
   writer_.add(record);
   return value;
 }
@@ -259,16 +264,16 @@ LiveValue& ValueTracker::add_view(Storage& storage, const Region& region, const 
 void ValueTracker::merge_old_writes(Storage& storage) {
   const std::span old = std::span(storage.writes).first(kMostWrites / 2);
   std::vector<ValueId> sources;
-  std::int64_t first_byte = old.front().region.first_byte;
+  std::int64_t first_byte = old.front().footprint.first_byte;
   std::int64_t end_byte = 0;
   for (const Write& write : old | std::views::reverse) {
     sources.push_back(write.value);
-    first_byte = std::min(first_byte, write.region.first_byte);
-    end_byte = std::max(end_byte, write.region.end_byte());
+    first_byte = std::min(first_byte, write.footprint.first_byte);
+    end_byte = std::max(end_byte, write.footprint.end_byte());
   }
   const std::int64_t size = end_byte - first_byte;
   const std::int64_t stride = 1;
-  const Region span{&symbols_.geometry({.shape = &size, .strides = &stride, .rank = 1}), first_byte};
+  const Footprint span{&symbols_.geometry({.shape = &size, .strides = &stride, .rank = 1}), first_byte};
   writer_.add(Value{.id = ++last_value_,
                     .storage = storage.id,
                     .first_byte = static_cast<std::uint64_t>(first_byte),
@@ -279,36 +284,37 @@ void ValueTracker::merge_old_writes(Storage& storage) {
   storage.writes.front() = {span, last_value_, 0};
 }
 
-void ValueTracker::overwrite(Storage& storage, const Region& region) {
-  std::erase_if(storage.live,
-                [&](const LiveValue& value) { return value.region == region || may_overlap(value.region, region); });
-  std::erase_if(storage.writes, [&](const Write& write) { return covers(region, write.region); });
+void ValueTracker::overwrite(Storage& storage, const Footprint& footprint) {
+  std::erase_if(storage.live, [&](const LiveValue& value) {
+    return value.footprint == footprint || may_overlap(value.footprint, footprint);
+  });
+  std::erase_if(storage.writes, [&](const Write& write) { return covers(footprint, write.footprint); });
 }
 
-bool ValueTracker::borrow_digest(Storage& storage, LiveValue& value, Need need) {
+bool ValueTracker::borrow_digest(Storage& storage, LiveValue& value, DigestNeed need) {
   const LiveValue* lender = nullptr;
   for (const LiveValue& other : storage.live) {
-    if (other.digest_owner == 0 || !same_elements(other.region, value.region)) continue;
-    const bool same_order = other.owner_region.geometry->sequence == value.region.geometry->sequence;
-    if (same_order || (lender == nullptr && need != Need::kOwnOrder)) lender = &other;
+    if (other.digest_owner == 0 || !same_elements(other.footprint, value.footprint)) continue;
+    const bool same_order = other.owner_footprint.geometry->sequence == value.footprint.geometry->sequence;
+    if (same_order || (lender == nullptr && need != DigestNeed::kOwnOrder)) lender = &other;
     if (same_order) break;
   }
   if (lender == nullptr) return false;
   const LiveValue own = value;
   value = *lender;
   value.id = own.id;
-  value.region = own.region;
+  value.footprint = own.footprint;
   value.identity = own.identity;
-  value.rearranged = value.owner_region.geometry->sequence != value.region.geometry->sequence;
+  value.rearranged = value.owner_footprint.geometry->sequence != value.footprint.geometry->sequence;
   return true;
 }
 
-void ValueTracker::digest_late(Storage& storage, LiveValue& value, Need need) {
+void ValueTracker::digest_late(Storage& storage, LiveValue& value, DigestNeed need) {
   if (!borrow_digest(storage, value, need)) {
     // A weight that is only ever read transposed is still digested as it is stored: quicker, and comparable by name.
     const auto first = std::ranges::find_if(
-        storage.live, [&](const LiveValue& other) { return same_elements(other.region, value.region); });
-    LiveValue& owner = need == Need::kOwnOrder || first == storage.live.end() ? value : *first;
+        storage.live, [&](const LiveValue& other) { return same_elements(other.footprint, value.footprint); });
+    LiveValue& owner = need == DigestNeed::kOwnOrder || first == storage.live.end() ? value : *first;
     compute_late(storage, owner);
     if (&owner == &value || !borrow_digest(storage, value, need)) return;
   }
@@ -316,10 +322,10 @@ void ValueTracker::digest_late(Storage& storage, LiveValue& value, Need need) {
 }
 
 void ValueTracker::compute_late(const Storage& storage, LiveValue& value) {
-  const StridedTensor elements = elements_in(storage, value.region);
-  if (storage.is_on_device && !value.region.geometry->is_empty) {
+  const StridedTensor elements = elements_in(storage, value.footprint);
+  if (storage.is_on_device && !value.footprint.geometry->is_empty) {
     // Others can borrow it before it has arrived.
-    if (start_on_device(elements, value.region.geometry->device, value.id, storage.history)) take_digest(value, {});
+    if (start_on_device(elements, value.footprint.geometry->device, value.id, storage.history)) take_digest(value, {});
     return;
   }
   const Digest digest = compute_digest(elements, framework_.parallel_for);
@@ -331,13 +337,13 @@ bool ValueTracker::start_on_device(const StridedTensor& elements, const char* de
                                    StorageHistory history) {
   return devices_.start(elements, device, [this, value, history](const Digest& digest) {
     writer_.add(LateDigest{value, {.encoded = EncodedDigest(digest).bytes()}});
-    if (digest.nonfinite() != 0) on_late_flaw_(digest, history);
+    if (digest.nonfinite() != 0) on_late_nonfinite_(digest, history);
   });
 }
 
-StridedTensor ValueTracker::elements_in(const Storage& storage, const Region& region) {
-  const Geometry& geometry = *region.geometry;
-  return {static_cast<const char*>(storage.memory) + region.first_byte, geometry.dtype, geometry.shape,
+StridedTensor ValueTracker::elements_in(const Storage& storage, const Footprint& footprint) {
+  const Geometry& geometry = *footprint.geometry;
+  return {static_cast<const char*>(storage.memory) + footprint.first_byte, geometry.dtype, geometry.shape,
           geometry.strides};
 }
 

@@ -14,7 +14,7 @@
 
 namespace opscope {
 
-enum class Need : std::uint8_t {
+enum class DigestNeed : std::uint8_t {
   kIdentity,
   kStatistics,  // which a transpose or broadcast can borrow
   kOwnOrder,    // a sketch and checksum in the tensor's own order as well
@@ -33,19 +33,20 @@ class ValueTracker {
   };
 
   // Is told of each digest with a NaN or Inf that a device delivers, and how its storage stood when it was asked for.
-  using FlawListener = std::function<void(const Digest&, const StorageHistory&)>;
+  using NonfiniteListener = std::function<void(const Digest&, const StorageHistory&)>;
 
   ValueTracker(TraceWriter& writer, Symbols& symbols, const adapter::Framework& framework, StorageTable& storages,
-               DeviceQueue& devices, FlawListener on_late_flaw)
+               DeviceQueue& devices, NonfiniteListener on_late_nonfinite)
       : writer_(writer),
         symbols_(symbols),
         framework_(framework),
         storages_(storages),
         devices_(devices),
-        on_late_flaw_(std::move(on_late_flaw)) {}
+        on_late_nonfinite_(std::move(on_late_nonfinite)) {}
 
-  LiveValue read(const adapter::Tensor& tensor, Need need);
-  LiveValue peek(const adapter::Tensor& tensor, Need need);  // for a read that is not the program's own
+  LiveValue read(const adapter::Tensor& tensor, DigestNeed need);
+  LiveValue peek(const adapter::Tensor& tensor, DigestNeed need);  // for a read that is not the program's own
+  std::optional<LiveValue> find(const adapter::Tensor& tensor);    // makes no value for a tensor that has none
   LiveValue view(const adapter::Tensor& tensor, OpId op);
   LiveValue write(const adapter::Tensor& tensor, const Writer& writer, const std::optional<Digest>& digest);
 
@@ -61,7 +62,8 @@ class ValueTracker {
   // A value for the same elements, digested under their global indices.
   ValueId add_shard(const adapter::Tensor& tensor, ValueId local, const Shard& shard);
 
-  void label(const adapter::Tensor& tensor, Role role, TextId name, TextId placement, std::optional<Shard> shard);
+  // Fills in where the tensor lies.
+  void label(const adapter::Tensor& tensor, Label label, std::optional<Shard> shard);
 
   struct Naming {
     TextId name = 0;
@@ -75,24 +77,24 @@ class ValueTracker {
   using Write = Storage::Write;
 
   Storage& storage_of(const adapter::Tensor& tensor);
-  Region region_of(const adapter::Tensor& tensor);
-  static LiveValue* find_live(Storage& storage, const Region& region, const void* identity);
-  LiveValue& add_live(Storage& storage, const Region& region, const adapter::Tensor& tensor);
-  LiveValue& add_view(Storage& storage, const Region& region, const adapter::Tensor& tensor, OpId op);
+  Footprint footprint_of(const adapter::Tensor& tensor);
+  static LiveValue* find_live(Storage& storage, const Footprint& footprint, const void* identity);
+  LiveValue& add_live(Storage& storage, const Footprint& footprint, const adapter::Tensor& tensor);
+  LiveValue& add_view(Storage& storage, const Footprint& footprint, const adapter::Tensor& tensor, OpId op);
   void merge_old_writes(Storage& storage);
-  static void overwrite(Storage& storage, const Region& region);
-  static bool borrow_digest(Storage& storage, LiveValue& value, Need need);
-  void digest_late(Storage& storage, LiveValue& value, Need need);
+  static void overwrite(Storage& storage, const Footprint& footprint);
+  static bool borrow_digest(Storage& storage, LiveValue& value, DigestNeed need);
+  void digest_late(Storage& storage, LiveValue& value, DigestNeed need);
   void compute_late(const Storage& storage, LiveValue& value);
   bool start_on_device(const StridedTensor& elements, const char* device, ValueId value, StorageHistory history);
-  static StridedTensor elements_in(const Storage& storage, const Region& region);
+  static StridedTensor elements_in(const Storage& storage, const Footprint& footprint);
 
   TraceWriter& writer_;
   Symbols& symbols_;
   const adapter::Framework& framework_;
   StorageTable& storages_;
   DeviceQueue& devices_;
-  FlawListener on_late_flaw_;
+  NonfiniteListener on_late_nonfinite_;
   std::map<std::pair<StorageId, std::uint64_t>, Shard> shards_;  // by where their label starts
   Storage nowhere_;                                              // stands in for the storage of a tensor that has none
   ValueId last_value_ = 0;

@@ -87,6 +87,7 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
   const std::string_view qualified = info.base_name;
   const OpName name{qualified.substr(0, qualified.find("::")), qualified.substr(qualified.rfind(':') + 1)};
   info.type.kind = kind_of(op, name);
+  info.type.is_copy = info.name == "aten::copy_";
   info.is_passed_through = is_passed_through(op, name);
   for (const c10::DispatchKey key : c10::autocast_dispatch_keyset) {
     if (op.hasKernelForDispatchKey(key)) info.autocast_keys = info.autocast_keys.add(key);

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 #include <string_view>
 #include <tuple>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "trace/vitals_file.h"
 
 namespace opscope {
@@ -17,11 +17,13 @@ namespace {
 
 // Removes `prefix` and the number after it from the front of text.
 template <class Number>
-bool take_number(std::string_view& text, std::string_view prefix, Number& number) {
+bool take_field(std::string_view& text, std::string_view prefix, Number& number) {
   if (!text.starts_with(prefix)) return false;
-  const auto [stop, error] = std::from_chars(text.data() + prefix.size(), text.data() + text.size(), number);
-  if (error != std::errc{}) return false;
-  text.remove_prefix(static_cast<std::size_t>(stop - text.data()));
+  std::string_view rest = text.substr(prefix.size());
+  const auto found = take_number<Number>(rest);
+  if (!found) return false;
+  number = *found;
+  text = rest;
   return true;
 }
 
@@ -56,8 +58,8 @@ std::optional<ProcessFolder> as_process_folder(const fs::path& path) {
   const std::string name = path.filename().string();
   std::string_view rest = name;
   ProcessFolder folder{.path = path};
-  if (!take_number(rest, "rank-", folder.rank)) return std::nullopt;
-  take_number(rest, ".", folder.attempt);
+  if (!take_field(rest, "rank-", folder.rank)) return std::nullopt;
+  take_field(rest, ".", folder.attempt);
   return rest.empty() ? std::optional(folder) : std::nullopt;
 }
 
@@ -65,8 +67,8 @@ std::optional<StepFile> as_step_file(const fs::path& path) {
   const std::string name = path.filename().string();
   std::string_view rest = name;
   StepFile file{.path = path};
-  if (!take_number(rest, "steps-", file.first_step)) return std::nullopt;
-  take_number(rest, ".", file.part);
+  if (!take_field(rest, "steps-", file.first_step)) return std::nullopt;
+  take_field(rest, ".", file.part);
   return rest == ".ops" ? std::optional(file) : std::nullopt;
 }
 

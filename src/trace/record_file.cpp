@@ -1,8 +1,8 @@
 #include "trace/record_file.h"
 
-#include <charconv>
 #include <memory_resource>
 
+#include "base/numbers.h"
 #include "trace/block_reader.h"
 #include "trace/folder.h"
 
@@ -28,7 +28,7 @@ std::uint64_t final_length(const fs::path& file) {
   const bool was_read = skim_record_file(index_path(file.parent_path()), [&](RecordType type, Decoder& fields) {
     if (type != Property::kType) return;
     const auto [name, value] = fields.record<Property>();
-    if (name == key) std::from_chars(value.data(), value.data() + value.size(), length);
+    if (name == key) length = parse_number<std::uint64_t>(value).value_or(0);
   });
   return was_read ? length : 0;
 }

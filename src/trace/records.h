@@ -3,7 +3,9 @@
 #pragma once
 
 #include <bit>
+#include <compare>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <tuple>
@@ -20,10 +22,12 @@ using StackId = std::uint32_t;
 using ModuleId = std::uint32_t;
 using OpTypeId = std::uint32_t;
 using LayoutId = std::uint32_t;
+using OptimizerId = std::uint32_t;
 using OpId = std::uint64_t;
 using ValueId = std::uint64_t;
 using NodeId = std::uint64_t;
 using CollectiveId = std::uint64_t;
+using SettingsId = std::uint64_t;
 using StorageId = std::uint64_t;
 
 // How far a recording has come.
@@ -45,6 +49,8 @@ enum class RecordType : std::uint8_t {
   kLabel = 9,
   kNotice = 10,
   kEnding = 11,
+  kFilters = 12,
+  kOptimizer = 13,
   kVitalChange = 16,
   kStepSummary = 17,
   kValue = 32,
@@ -58,6 +64,10 @@ enum class RecordType : std::uint8_t {
   kBackwardFailure = 40,
   kCollective = 41,
   kParameterState = 42,
+  kModuleCall = 43,
+  kGroupSettings = 44,
+  kOptimizerUpdate = 45,
+  kScalerDecision = 46,
 };
 
 constexpr bool belongs_to_steps(RecordType type) { return type >= RecordType::kValue; }
@@ -82,6 +92,22 @@ struct Text {
   TextId id = 0;
   std::string_view bytes;
   static auto fields(auto& r) { return std::tie(r.id, r.bytes); }
+};
+
+// What the recording was limited to. Every recording has this record, even if it holds everything.
+struct Filters {
+  static constexpr auto kType = RecordType::kFilters;
+  static constexpr std::uint64_t kOpenEnd = std::numeric_limits<std::uint64_t>::max();
+  std::uint64_t first_step = 0;
+  std::uint64_t end_step = kOpenEnd;
+  std::uint64_t every = 1;
+  std::span<const TextId> ops;  // these four are patterns
+  std::span<const TextId> skipped_ops;
+  std::span<const TextId> modules;
+  std::span<const TextId> skipped_modules;
+  static auto fields(auto& r) {
+    return std::tie(r.first_step, r.end_step, r.every, r.ops, r.skipped_ops, r.modules, r.skipped_modules);
+  }
 };
 
 enum class CodeOwner : std::uint8_t { kUser, kLibrary, kFramework };
@@ -153,7 +179,32 @@ struct Label {
   Role role = Role::kParameter;
   TextId name = 0;
   TextId placement = 0;  // of the DTensor whose local part it is
-  static auto fields(auto& r) { return std::tie(r.storage, r.first_byte, r.end_byte, r.role, r.name, r.placement); }
+  TextId key = 0;        // of optimizer state: "exp_avg"
+  TextId owner = 0;      // of optimizer state: the name of its parameter's label
+  static auto fields(auto& r) {
+    return std::tie(r.storage, r.first_byte, r.end_byte, r.role, r.name, r.placement, r.key, r.owner);
+  }
+};
+
+// One entry of a parameter group. None is stored for a value that is neither a number nor a text.
+struct OptimizerSetting {
+  TextId name = 0;
+  std::uint32_t item = 0;  // its position in a tuple such as betas, counted from 1; 0 outside tuples
+  ScalarKind kind = ScalarKind::kInteger;
+  std::int64_t bits = 0;  // as in a Scalar
+
+  double number() const { return kind == ScalarKind::kReal ? std::bit_cast<double>(bits) : static_cast<double>(bits); }
+  auto operator<=>(const OptimizerSetting&) const = default;
+  static auto fields(auto& r) { return std::tie(r.name, r.item, r.kind, r.bits); }
+};
+
+struct Optimizer {
+  static constexpr auto kType = RecordType::kOptimizer;
+  OptimizerId id = 0;
+  TextId type = 0;
+  TextId torch_type = 0;                       // the class of torch's whose step it runs; 0 if its step is another
+  std::span<const OptimizerSetting> defaults;  // without those that are tensors
+  static auto fields(auto& r) { return std::tie(r.id, r.type, r.torch_type, r.defaults); }
 };
 
 // Something that whoever reads the trace must be told.
@@ -171,8 +222,7 @@ struct Ending {
   std::uint64_t time_ns = 0;
   std::string_view message;
   StackId stack = 0;  // at which the exception was raised
-  std::uint64_t step = 0;
-  static auto fields(auto& r) { return std::tie(r.outcome, r.time_ns, r.message, r.stack, r.step); }
+  static auto fields(auto& r) { return std::tie(r.outcome, r.time_ns, r.message, r.stack); }
 };
 
 // ---- The vitals file.
@@ -287,13 +337,32 @@ struct Op {
   std::uint32_t thread = 0;
   Phase phase = Phase::kForward;
   bool threw = false;
+  bool in_optimizer = false;  // in an optimizer's or a scaler's own method, unlike clipping or an update by hand
   std::span<const Port> inputs;
   std::span<const Port> outputs;
   std::span<const Scalar> scalars;
   CollectiveId collective = 0;
   static auto fields(auto& r) {
     return std::tie(r.id, r.step, r.start_ns, r.duration_ns, r.node, r.created_node, r.type, r.stack, r.module,
-                    r.thread, r.phase, r.threw, r.inputs, r.outputs, r.scalars, r.collective);
+                    r.thread, r.phase, r.threw, r.inputs, r.outputs, r.scalars, r.collective, r.in_optimizer);
+  }
+};
+
+enum class ModuleMode : std::uint8_t { kUnknown, kTraining, kEvaluation };
+
+// One call of a module in which an op was recorded. It is stored when it ends, and so after the calls within it.
+struct ModuleCall {
+  static constexpr auto kType = RecordType::kModuleCall;
+  ModuleId module = 0;
+  std::uint64_t step = 0;
+  std::uint32_t thread = 0;
+  OpId first_op = 0;  // its ops are those of its thread from this one to the next
+  OpId last_op = 0;
+  ModuleMode mode = ModuleMode::kUnknown;  // as it began
+  bool is_outermost = false;               // neither a module nor a backward pass has called it
+  std::span<const ValueId> outputs;        // the tensors that it returned, with 0 for one that no recorded op has met
+  static auto fields(auto& r) {
+    return std::tie(r.module, r.step, r.thread, r.first_op, r.last_op, r.mode, r.is_outermost, r.outputs);
   }
 };
 
@@ -377,7 +446,36 @@ struct ParameterState {
   bool is_initial = false;  // as the optimizer found it, before its first recorded update
   ValueId parameter = 0;
   ValueId gradient = 0;  // that the update used; 0 if there was none
-  static auto fields(auto& r) { return std::tie(r.step, r.is_initial, r.parameter, r.gradient); }
+  OptimizerId optimizer = 0;
+  std::uint32_t group = 0;  // an index into that optimizer's groups
+  static auto fields(auto& r) { return std::tie(r.step, r.is_initial, r.parameter, r.gradient, r.optimizer, r.group); }
+};
+
+// Equal settings are stored once in each step file that needs them.
+struct GroupSettings {
+  static constexpr auto kType = RecordType::kGroupSettings;
+  SettingsId id = 0;
+  std::span<const OptimizerSetting> settings;
+  static auto fields(auto& r) { return std::tie(r.id, r.settings); }
+};
+
+// An optimizer's step was called. A fused one is called even for an update that it then skips.
+struct OptimizerUpdate {
+  static constexpr auto kType = RecordType::kOptimizerUpdate;
+  std::uint64_t step = 0;
+  OpId after_op = 0;
+  OptimizerId optimizer = 0;
+  std::span<const SettingsId> groups;
+  static auto fields(auto& r) { return std::tie(r.step, r.after_op, r.optimizer, r.groups); }
+};
+
+// Whether GradScaler has let an optimizer update its parameters.
+struct ScalerDecision {
+  static constexpr auto kType = RecordType::kScalerDecision;
+  std::uint64_t step = 0;
+  OptimizerId optimizer = 0;
+  bool skipped = false;
+  static auto fields(auto& r) { return std::tie(r.step, r.optimizer, r.skipped); }
 };
 
 // A backward pass ended with an exception.
@@ -449,6 +547,7 @@ constexpr auto highest(Role) { return Role::kOptimizerState; }
 constexpr auto highest(Outcome) { return Outcome::kRecorderFailed; }
 constexpr auto highest(Origin) { return Origin::kUninitialized; }
 constexpr auto highest(Phase) { return Phase::kInput; }
+constexpr auto highest(ModuleMode) { return ModuleMode::kEvaluation; }
 constexpr auto highest(MarkKind) { return MarkKind::kLossScale; }
 constexpr auto highest(StepSignal) { return StepSignal::kManual; }
 constexpr auto highest(AllocationKind) { return AllocationKind::kRefused; }

@@ -22,6 +22,7 @@ struct Trace {
   std::filesystem::path folder;
   std::uint32_t rank = 0;
   std::map<std::string_view, std::string_view> properties;
+  Filters selection;
   std::optional<Ending> ending;  // absent if the process was killed or is still running
   std::vector<std::string> warnings;
 
@@ -33,6 +34,7 @@ struct Trace {
   std::vector<OpType> op_types{1};
   std::vector<OpMeaning> op_meanings{1};  // of each op type
   std::vector<Layout> layouts{1};
+  std::vector<Optimizer> optimizers{1};
   std::unordered_map<StorageId, std::vector<Label>> labels;
 
   // In order of id. An op comes after the values that it names, and a value after its sources.
@@ -40,9 +42,17 @@ struct Trace {
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<Collective> collectives;
+  std::vector<GroupSettings> group_settings;
+
+  // The computed values that outermost module calls returned, whole or in part. Where a return was not seen, they are
+  // inferred from the data flow.
+  std::vector<ValueId> model_outputs;
 
   // In the order in which they happened.
   std::vector<Mark> marks;
+  std::vector<ModuleCall> module_calls;
+  std::vector<OptimizerUpdate> updates;
+  std::vector<ScalerDecision> scaler_decisions;
   std::vector<ParameterState> parameter_states;
   std::vector<BackwardFailure> backward_failures;
   std::vector<StepEnd> step_ends;
@@ -67,6 +77,17 @@ struct Trace {
   const Value* find_value(ValueId id) const;
   const Node* find_node(NodeId id) const;
   const Collective* find_collective(CollectiveId id) const;
+
+  // What these do not find is unknown. Dumps, C++ programs and older recordings have fewer facts.
+  const ModuleCall* call_of(const Op& op) const;  // of its module; for an op of a backward formula, its forward op's
+  ModuleMode mode_of(const Op& op) const;
+  bool is_model_output(const Value& value) const;
+  std::span<const OptimizerUpdate> updates_in(std::uint64_t step) const;
+  std::span<const OptimizerSetting> settings_of(const OptimizerUpdate& update, std::size_t group) const;
+  std::span<const OptimizerSetting> settings_of(const ParameterState& state) const;
+  std::optional<double> setting(std::span<const OptimizerSetting> settings, std::string_view name,
+                                std::uint32_t item = 0) const;
+  std::optional<bool> scaler_skipped(std::uint64_t step) const;  // any optimizer's update
 
   std::string_view text(TextId id) const { return texts[id].bytes; }
   std::string_view name(const Op& op) const { return text(op_types[op.type].name); }

@@ -8,6 +8,8 @@
 #include "trace/decoder.h"
 #include "trace/digest_codec.h"
 #include "trace/missing_ops.h"
+#include "trace/model_outputs.h"
+#include "trace/older_traces.h"
 #include "trace/retention.h"
 #include "trace/summary_file.h"
 #include "trace/trace_secrets.h"
@@ -49,6 +51,8 @@ class TraceReader {
     // An ending that has appeared while the steps were being read says nothing about how far they were read.
     trace_.ending = ending;
     if (!had_ended) trace_.properties.erase("last_op");
+    if (!has_filters_) derive_facts_of_older_trace(trace_);
+    trace_.model_outputs = find_model_outputs(trace_);
     if (is_whole && files_are_sound) {
       if (auto warning = missing_ops_warning(trace_, ended_step); !warning.empty())
         trace_.warnings.push_back(std::move(warning));
@@ -121,7 +125,8 @@ class TraceReader {
     if (type == RecordType::kSeal) {
       file.sealed = true;
     } else if (file.is_index) {
-      add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending>(type, fields);
+      add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending, Filters, Optimizer>(
+          type, fields);
     } else if (type == Node::kType && !scope_.with_edges) {
       std::pmr::monotonic_buffer_resource discarded;
       Node node = Decoder(bytes, &discarded).record<Node>();
@@ -129,6 +134,7 @@ class TraceReader {
       add(node);
     } else {
       add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Collective, ParameterState>(type, fields);
+      add_any_of<ModuleCall, GroupSettings, OptimizerUpdate, ScalerDecision>(type, fields);
       if (scope_.with_memory) add_any_of<Allocation, Release>(type, fields);
     }
   }
@@ -174,6 +180,15 @@ class TraceReader {
 
   void require_texts(std::initializer_list<TextId> ids) const { require_defined(trace_.texts, std::max(ids)); }
 
+  static std::uint64_t highest_text(std::span<const OptimizerSetting> settings) {
+    std::uint64_t id = 0;
+    for (const OptimizerSetting& setting : settings) {
+      id = std::max<std::uint64_t>(id, setting.name);
+      if (setting.kind == ScalarKind::kText) id = std::max(id, static_cast<std::uint64_t>(setting.bits));
+    }
+    return id;
+  }
+
   static void require_decodable(const DigestRef& digest) {
     if (!digest.encoded.empty()) decode_digest(digest.encoded);
   }
@@ -185,6 +200,20 @@ class TraceReader {
   void add(const Ending& ending) {
     require_defined(trace_.stacks, ending.stack);
     trace_.ending = ending;
+  }
+
+  void add(const Filters& filters) {
+    for (const auto patterns : {filters.ops, filters.skipped_ops, filters.modules, filters.skipped_modules}) {
+      for (const TextId pattern : patterns) require_texts({pattern});
+    }
+    trace_.selection = filters;
+    has_filters_ = true;
+  }
+
+  void add(const Optimizer& optimizer) {
+    require_texts({optimizer.type, optimizer.torch_type});
+    require_defined(trace_.texts, highest_text(optimizer.defaults));
+    define(trace_.optimizers, optimizer);
   }
 
   void add(const Frame& frame) {
@@ -217,7 +246,7 @@ class TraceReader {
   }
 
   void add(const Label& label) {
-    require_texts({label.name, label.placement});
+    require_texts({label.name, label.placement, label.key, label.owner});
     trace_.labels[label.storage].push_back(label);
   }
 
@@ -268,7 +297,31 @@ class TraceReader {
     append(trace_.collectives, call);
   }
 
-  void add(const ParameterState& state) { trace_.parameter_states.push_back(state); }
+  void add(const ModuleCall& call) {
+    require_in_index(trace_.modules, call.module);
+    trace_.module_calls.push_back(call);
+  }
+
+  void add(const GroupSettings& group) {
+    require_in_index(trace_.texts, highest_text(group.settings));
+    append(trace_.group_settings, group);
+  }
+
+  void add(const OptimizerUpdate& update) {
+    require_in_index(trace_.optimizers, update.optimizer);
+    trace_.updates.push_back(update);
+  }
+
+  void add(const ScalerDecision& decision) {
+    require_in_index(trace_.optimizers, decision.optimizer);
+    trace_.scaler_decisions.push_back(decision);
+  }
+
+  void add(const ParameterState& state) {
+    require_in_index(trace_.optimizers, state.optimizer);
+    trace_.parameter_states.push_back(state);
+  }
+
   void add(const Mark& mark) { trace_.marks.push_back(mark); }
   void add(const BackwardFailure& failure) { trace_.backward_failures.push_back(failure); }
   void add(const StepEnd& end) { trace_.step_ends.push_back(end); }
@@ -277,6 +330,7 @@ class TraceReader {
   ReadScope scope_;
   Trace trace_;
   OpenFile index_;
+  bool has_filters_ = false;  // which came with the other facts that older recordings lack
 };
 
 }  // namespace

@@ -27,6 +27,15 @@ std::map<TextId, std::string_view> secret_arguments(const Trace& trace) {
   return found;
 }
 
+void add_secret_settings(const Trace& trace, std::span<const OptimizerSetting> settings,
+                         std::map<TextId, std::string_view>& found) {
+  for (const OptimizerSetting& setting : settings) {
+    if (setting.kind != ScalarKind::kText || setting.bits == 0) continue;
+    const std::string_view name = trace.text(setting.name);
+    if (classify_name(name) != SecretName::kNone) found[static_cast<TextId>(setting.bits)] = name;
+  }
+}
+
 }  // namespace
 
 void mask_secrets_in(Trace& trace) {
@@ -36,8 +45,10 @@ void mask_secrets_in(Trace& trace) {
     text = {kept, std::ranges::copy(masked, kept).out};
   };
   const auto mask = [&](std::string_view& text, TextKind kind) { replace(text, mask_secrets(text, kind)); };
-  for (const auto& [id, name] : secret_arguments(trace))
-    replace(trace.texts[id].bytes, mask_named_value(name, trace.text(id)));
+  auto secrets = secret_arguments(trace);
+  for (const Optimizer& optimizer : trace.optimizers) add_secret_settings(trace, optimizer.defaults, secrets);
+  for (const GroupSettings& group : trace.group_settings) add_secret_settings(trace, group.settings, secrets);
+  for (const auto& [id, name] : secrets) replace(trace.texts[id].bytes, mask_named_value(name, trace.text(id)));
   std::vector<TextKind> kinds(trace.texts.size(), TextKind::kName);
   for (const Frame& frame : trace.frames) kinds[frame.source] = TextKind::kCode;
   for (std::size_t id = 1; id < kinds.size(); ++id) mask(trace.texts[id].bytes, kinds[id]);

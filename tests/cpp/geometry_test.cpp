@@ -10,7 +10,7 @@ namespace opscope {
 namespace {
 
 struct Sample {
-  Region region;
+  Footprint footprint;
   std::vector<std::int64_t> addresses;  // of its elements, in order
 };
 
@@ -49,14 +49,15 @@ TEST(Geometry, NeverLosesAnEdgeOrLendsAWrongDigest) {
     const std::set in_b(b.addresses.begin(), b.addresses.end());
     const auto shared =
         static_cast<std::size_t>(std::ranges::count_if(in_b, [&](auto at) { return in_a.contains(at); }));
-    ASSERT_TRUE(shared == 0 || may_overlap(a.region, b.region));
-    ASSERT_TRUE(shared == in_b.size() || !covers(a.region, b.region));
-    interleaved += !may_overlap(a.region, b.region) && *in_a.begin() < *in_b.begin() && *in_b.begin() < *in_a.rbegin();
-    if (a.region.first_byte != b.region.first_byte) continue;
-    ASSERT_TRUE(a.region.geometry->elements != b.region.geometry->elements || in_a == in_b);
-    if (a.region.geometry->sequence != b.region.geometry->sequence) continue;
+    ASSERT_TRUE(shared == 0 || may_overlap(a.footprint, b.footprint));
+    ASSERT_TRUE(shared == in_b.size() || !covers(a.footprint, b.footprint));
+    interleaved +=
+        !may_overlap(a.footprint, b.footprint) && *in_a.begin() < *in_b.begin() && *in_b.begin() < *in_a.rbegin();
+    if (a.footprint.first_byte != b.footprint.first_byte) continue;
+    ASSERT_TRUE(a.footprint.geometry->elements != b.footprint.geometry->elements || in_a == in_b);
+    if (a.footprint.geometry->sequence != b.footprint.geometry->sequence) continue;
     ASSERT_EQ(a.addresses, b.addresses);
-    reshaped += a.region.geometry != b.region.geometry;
+    reshaped += a.footprint.geometry != b.footprint.geometry;
   }
   EXPECT_GT(interleaved, 100);
   EXPECT_GT(reshaped, 100);

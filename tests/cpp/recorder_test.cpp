@@ -1,88 +1,19 @@
-// The recorder under a framework of a few lines, so that the sanitizers can watch it.
 #include "record/recorder.h"
 
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <cmath>
 #include <list>
-#include <thread>
 
 #include "api/diagnose.h"
 #include "api/recording.h"
 #include "record/core_table.h"
 #include "scratch_folder.h"
+#include "toy_framework.h"
 #include "trace/trace_reader.h"
 
 namespace opscope {
 namespace {
-
-struct Buffer {
-  std::vector<float> numbers;
-  bool is_freed = false;
-  int watchers = 0;
-};
-
-// A run of consecutive numbers in a buffer.
-struct Slice {
-  Buffer* buffer;
-  std::int64_t first;
-  std::int64_t size;
-
-  adapter::Tensor describe(Access access) const {
-    static constexpr std::int64_t kStride = 1;
-    return {.storage = buffer,
-            .memory = buffer->numbers.data(),
-            .shape = &size,
-            .strides = &kStride,
-            .offset = first,
-            .device = "cpu",
-            .rank = 1,
-            .dtype = DType::kFloat32,
-            .access = access};
-  }
-};
-
-constexpr adapter::Framework kFramework{
-    .version = adapter::kVersion,
-    .observe = [](bool) noexcept {},
-    .describe =
-        [](void* handle, adapter::Tensor* tensor) noexcept {
-          *tensor = static_cast<Slice*>(handle)->describe(Access::kRead);
-          return true;
-        },
-    .watch_storage = [](void* buffer) noexcept { ++static_cast<Buffer*>(buffer)->watchers; },
-    .storage_is_freed = [](void* buffer) noexcept { return static_cast<Buffer*>(buffer)->is_freed; },
-    .unwatch_storage = [](void* buffer) noexcept { --static_cast<Buffer*>(buffer)->watchers; },
-};
-
-thread_local std::int32_t current_line = 0;
-
-struct OneFrame final : StackSource {
-  void capture(std::vector<RawFrame>& frames, const void* /*outer*/) override {
-    frames.push_back({this, nullptr, current_line});
-  }
-  const void* innermost_frame() override { return nullptr; }
-  FrameDescription describe_frame(const RawFrame& frame) override {
-    return {.file = "train.py", .line = static_cast<std::uint32_t>(frame.position)};
-  }
-  ModuleDescription describe_module(const void* /*module*/) override { return {}; }
-};
-
-// Fills `output` with the square root of the sum of `input`.
-void root_of_sum(int line, const Slice& input, const Slice& output) {
-  static constexpr adapter::OpType kType{.name = "test::root_of_sum"};
-  current_line = line;
-  const adapter::Tensor read = input.describe(Access::kRead);
-  const adapter::OpStart start{.type = &kType, .tensors = &read, .tensor_count = 1};
-  core_table().begin_op(&start);
-  float sum = 0;
-  for (const float number : std::span(input.buffer->numbers).subspan(input.first, input.size)) sum += number;
-  std::fill_n(output.buffer->numbers.begin() + output.first, output.size, std::sqrt(sum));
-  const adapter::Tensor written = output.describe(Access::kOverwrite);
-  const adapter::OpEnd end{.outputs = &written, .output_count = 1};
-  core_table().end_op(&end);
-}
 
 class Recording : public testing::Test {
  public:
@@ -96,7 +27,7 @@ class Recording : public testing::Test {
   }
 
   Slice fresh(std::int64_t size, float value = 1) {
-    return {&buffers_.emplace_back(Buffer{std::vector(size, value)}), 0, size};
+    return {&buffers_.emplace_back(std::vector(size, value)), 0, size};
   }
 
   Diagnosis diagnose_loss(Slice loss) {
@@ -158,26 +89,38 @@ TEST_F(Recording, LetsGoOfFreedStorages) {
   EXPECT_LT(std::ranges::count_if(slices, [](const Slice& slice) { return slice.buffer->watchers != 0; }), 100);
 }
 
-TEST_F(Recording, ThreadsLoseNoOpAndMayOutliveIt) {
-  std::atomic<int> ready = 0;
-  std::vector<std::jthread> threads;
-  for (int line = 1; line <= 4; ++line) {
-    threads.emplace_back([&ready, line, slice = fresh(1)](const std::stop_token& stop) {
-      for (int i = 1; i <= 2000 || !stop.stop_requested(); ++i) {
-        root_of_sum(i <= 2000 ? line : 9, slice, slice);
-        ready += i == 2000 ? 1 : 0;
-      }
-    });
-  }
-  while (ready < 4) std::this_thread::yield();
+TEST_F(Recording, KnowsTheCallAndModeOfEachOp) {
+  const Slice first = fresh(1);
+  const Slice second = fresh(1);
+  call_module("net", ModuleMode::kTraining, fresh(1), first);
+  root_of_sum(3, first, first);
+  call_module("net", ModuleMode::kEvaluation, first, second);
   deactivate(Outcome::kFinished, "");
-  threads.clear();
   const Trace recorded = trace();
-  std::map<std::uint32_t, int> by_line;
-  for (const Op& op : recorded.ops) ++by_line[recorded.frames[recorded.stacks[op.stack].frame].line];
-  by_line.erase(9);
-  EXPECT_EQ(by_line, (std::map<std::uint32_t, int>{{1, 2000}, {2, 2000}, {3, 2000}, {4, 2000}}));
-  EXPECT_TRUE(recorded.warnings.empty());
+  std::vector<ModuleMode> modes;
+  std::vector<bool> returned;
+  for (const Op& op : recorded.ops) {
+    modes.push_back(recorded.mode_of(op));
+    returned.push_back(recorded.is_model_output(*recorded.find_value(op.outputs[0].value)));
+  }
+  EXPECT_EQ(modes, (std::vector{ModuleMode::kTraining, ModuleMode::kUnknown, ModuleMode::kEvaluation}));
+  EXPECT_EQ(returned, (std::vector{true, false, true}));
+}
+
+TEST_F(Recording, StoresEqualSettingsOnce) {
+  const OptimizerId optimizer = add_optimizer();
+  const Slice parameter = fresh(1);
+  const std::vector rates{0.5, 0.5, 0.25, 0.5};
+  for (const double rate : rates) update(optimizer, rate, parameter);
+  deactivate(Outcome::kFinished, "");
+  const Trace recorded = trace();
+  std::vector<double> found;
+  for (const ParameterState& state : recorded.parameter_states)
+    found.push_back(recorded.setting(recorded.settings_of(state), "lr").value_or(-1));
+  EXPECT_EQ(found, rates);
+  EXPECT_EQ(recorded.group_settings.size(), 2U);
+  EXPECT_TRUE(std::ranges::all_of(recorded.ops, &Op::in_optimizer));
+  EXPECT_EQ(recorded.scaler_skipped(0), std::nullopt);
 }
 
 TEST_F(Recording, AFailureEndsItAndIsStored) {

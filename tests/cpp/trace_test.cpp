@@ -239,5 +239,50 @@ TEST_F(TraceFiles, OldStepsAreDroppedWhole) {
   EXPECT_LT(part.ops.size(), 30U);
 }
 
+// As the first release wrote it: in words, and without a Filters record.
+Trace older_trace(std::string_view filters) {
+  const ScratchFolder scratch;
+  ProcessFolder folder;
+  TraceWriter writer([&] { return (folder = create_process_folder(scratch.path(), 0)).path; });
+  writer.add(Property{"filtered", filters});
+  writer.add(Text{1, "exp_avg of bag of words.weight"});
+  writer.add(Layout{1, DType::kFloat64, 0, 0, kShape, kStrides});
+  writer.add(Label{1, 0, 8, Role::kOptimizerState, 1});
+  const EncodedDigest finite(digest_of(1));
+  const EncodedDigest overflowed(digest_of(std::nan("")));
+  writer.add(Value{.id = 1, .storage = 1, .layout = 1, .digest = {finite.bytes()}});
+  writer.add(Value{.id = 2, .storage = 2, .layout = 1, .digest = {overflowed.bytes()}});
+  writer.add(ParameterState{.step = 0, .parameter = 1, .gradient = 1});
+  writer.add(ParameterState{.step = 2, .parameter = 1, .gradient = 2});
+  for (std::uint64_t step = 0; step < 3; ++step) writer.add(StepEnd{step, 0, StepSignal::kScaler});
+  writer.finish({});
+  return read_trace(folder, {});
+}
+
+TEST(OlderTraces, HaveTheirFilters) {
+  const auto skips = [](std::string_view filters) {
+    const Trace trace = older_trace(filters);
+    return std::pair(trace.skips_steps(), trace.skips_ops());
+  };
+  EXPECT_EQ(skips(""), std::pair(false, false));
+  EXPECT_EQ(skips("steps 3:"), std::pair(true, false));
+  EXPECT_EQ(skips("steps 0::10"), std::pair(true, false));
+  EXPECT_EQ(skips("not modules head"), std::pair(false, true));
+  const Trace trace = older_trace("steps 3:9:2; ops mm, addmm");
+  const Filters& found = trace.selection;
+  EXPECT_EQ((std::vector{found.first_step, found.end_step, found.every}), (std::vector<std::uint64_t>{3, 9, 2}));
+  ASSERT_EQ(found.ops.size(), 2U);
+  EXPECT_EQ(trace.text(found.ops[1]), "addmm");
+}
+
+TEST(OlderTraces, HaveTheOwnersOfStateAndTheSkippedUpdates) {
+  const Trace trace = older_trace("");
+  const Label& label = trace.labels.at(1).front();
+  EXPECT_EQ(trace.text(label.key), "exp_avg");
+  EXPECT_EQ(trace.text(label.owner), "bag of words.weight");
+  const std::vector<std::optional<bool>> expected{false, true, true, std::nullopt};
+  for (std::uint64_t step = 0; step < expected.size(); ++step) EXPECT_EQ(trace.scaler_skipped(step), expected[step]);
+}
+
 }  // namespace
 }  // namespace opscope

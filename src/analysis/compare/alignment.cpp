@@ -122,11 +122,7 @@ bool has_other_batches(const StepIndex& a, const StepIndex& b) {
          a.losses.size() != b.losses.size();
 }
 
-// "exp_avg" for "exp_avg of head.weight"
-std::pair<Role, std::string> kind_of(const Tracked& tracked) {
-  const bool is_state = tracked.role == Role::kOptimizerState;
-  return {tracked.role, is_state ? tracked.name.substr(0, tracked.name.find(' ')) : ""};
-}
+std::pair<Role, std::string_view> kind_of(const Tracked& tracked) { return {tracked.role, tracked.key}; }
 
 }  // namespace
 
@@ -144,7 +140,7 @@ void align(RunIndex& reference, RunIndex& candidate) {
 std::vector<std::optional<std::size_t>> pair_tracked(const RunIndex& reference, const RunIndex& candidate) {
   // Names such as "0.weight" also fit after a layer has been inserted, so where the orders agree, they decide.
   using Lists = std::array<std::vector<std::size_t>, 2>;
-  std::map<std::pair<Role, std::string>, Lists> by_kind;
+  std::map<std::pair<Role, std::string_view>, Lists> by_kind;
   std::map<std::tuple<Role, std::string, std::uint64_t>, std::size_t> by_name;
   for (std::size_t i = 0; i < reference.tracked().size(); ++i) {
     const Tracked& tracked = reference.tracked()[i];

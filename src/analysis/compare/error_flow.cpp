@@ -6,6 +6,7 @@
 
 #include "analysis/compare/alignment.h"
 #include "analysis/compare/loss_scale.h"
+#include "analysis/compare/optimizers.h"
 #include "analysis/links.h"
 
 namespace opscope {
@@ -41,18 +42,13 @@ ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const
       states_(candidate.trace().values.size()),
       reference_noise_(reference.trace().values.size()) {
   for (const Frame& frame : reference.trace().frames) reference_sources_.insert(reference.trace().text(frame.source));
-  const auto normalises = [&](const Work& work) {
-    return work.in_optimizer && candidate.meaning(*work.op).has(kNormalizes);
-  };
-  is_adaptive_ = std::ranges::any_of(candidate.work(), normalises);
-  optimizers_differ_ = std::ranges::any_of(result.settings, [](const Contrast& setting) {
-    return setting.what.starts_with("Optimizer.") && !setting.what.ends_with(".fused") &&
-           !setting.what.ends_with(".foreach") && !setting.what.ends_with(".capturable");
-  });
+  is_adaptive_ = has_adaptive_optimizer(candidate.trace());
+  optimizers_differ_ = optimizers_differ(reference.trace(), candidate.trace());
 }
 
 void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate) {
   step_ = number;
+  optimizers_differ_ |= update_settings_differ(reference_.trace(), candidate_.trace(), number);
   take_up_after_gap(reference, candidate);
   scale_ = relative_loss_scale(reference_, candidate_, number, options_);
   if (scale_ != 1 && std::ranges::count(result_.loss_scales, scale_) == 0) result_.loss_scales.push_back(scale_);

@@ -16,19 +16,6 @@ bool is_opaque(const Trace& trace, const Op& op, const Value& output) {
   });
 }
 
-std::vector<bool> stacks_in_optimizer(const Trace& trace) {
-  std::vector<bool> result(trace.stacks.size());
-  for (std::size_t id = 1; id < result.size(); ++id) {
-    const Frame& frame = trace.frames[trace.stacks[id].frame];
-    const std::string_view file = trace.text(frame.file);
-    const bool is_optimizer =
-        (file.find("/torch/optim/") != std::string_view::npos && !file.ends_with("/swa_utils.py")) ||
-        file.ends_with("grad_scaler.py");
-    result[id] = frame.owner == CodeOwner::kFramework && (is_optimizer || result[trace.stacks[id].caller]);
-  }
-  return result;
-}
-
 }  // namespace
 
 std::string unwrapped_path(std::string_view path) {
@@ -47,14 +34,13 @@ std::string unwrapped_path(std::string_view path) {
 }
 
 RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.size(), kNoWork) {
-  const std::vector<bool> in_optimizer = stacks_in_optimizer(trace);
   work_.reserve(trace.ops.size());
   for (const Op& op : trace.ops) {
     const OpKind kind = trace.kind(op);
     if (kind == OpKind::kView || kind == OpKind::kAllocate || kind == OpKind::kImport || op.threw) continue;
     const auto [step, is_new] = steps_.try_emplace(op.step);
     if (is_new) step->second.first_work = static_cast<std::uint32_t>(work_.size());
-    add_work(op, in_optimizer[op.stack] && op.phase == Phase::kOptimizer);
+    add_work(op);
     step->second.end_work = static_cast<std::uint32_t>(work_.size());
     note_tracked(op);
   }
@@ -84,14 +70,14 @@ void RunIndex::outputs(const Work& work, std::vector<const Value*>& values) cons
   }
 }
 
-void RunIndex::add_work(const Op& op, bool in_optimizer) {
+void RunIndex::add_work(const Op& op) {
   std::uint32_t items = 0;
   for (const Port& port : meaning(op).has(kPairsItems) ? op.outputs : std::span<const Port>())
     items = std::max(items, port.item);
   items = std::min(items, static_cast<std::uint32_t>(op.outputs.size()));
   const auto first = static_cast<std::uint32_t>(work_.size());
   for (std::uint32_t item = std::min(items, 1U); item <= items; ++item)
-    work_.push_back({.op = &op, .item = item, .in_optimizer = in_optimizer});
+    work_.push_back({.op = &op, .item = item, .in_optimizer = op.in_optimizer});
   for (const Port& port : op.outputs) {
     const std::uint32_t offset = items == 0 || port.item == 0 ? 0 : std::min(port.item, items) - 1;
     if (const Value* value = trace_.find_value(port.value)) producers_[position(*value)] = first + offset;
@@ -137,7 +123,7 @@ std::optional<std::size_t> RunIndex::track(const Value& value) {
   }
   const auto shape = trace_.layout(value).shape;
   const bool is_vector = std::ranges::count_if(shape, [](std::int64_t size) { return size > 1; }) <= 1;
-  tracked_.push_back({label->role, std::move(name), count, is_vector});
+  tracked_.push_back({label->role, std::move(name), trace_.text(label->key), count, is_vector});
   return tracked_by_label_[label] = tracked_.size() - 1;
 }
 

@@ -18,13 +18,14 @@ struct Work {
   std::uint32_t item = 0;
   std::uint32_t partner = kNoWork;  // in the other run
   bool has_same_source = false;     // as its partner: their lines are the same, but for names
-  bool in_optimizer = false;        // in torch.optim's own code, whose many forms are compared by their results
+  bool in_optimizer = false;        // in an optimizer's own code, whose many forms are compared by their results
 };
 
 // A parameter, buffer or piece of optimizer state.
 struct Tracked {
   Role role = Role::kParameter;
-  std::string name;  // without the wrappers' prefixes; may be empty
+  std::string name;      // without the wrappers' prefixes; may be empty
+  std::string_view key;  // of optimizer state
   std::uint64_t count = 0;
   bool is_vector = false;
   const Op* first_reader = nullptr;
@@ -84,7 +85,7 @@ class RunIndex {
   void outputs(const Work& work, std::vector<const Value*>& values) const;
 
  private:
-  void add_work(const Op& op, bool in_optimizer);
+  void add_work(const Op& op);
   void note_tracked(const Op& op);
   std::optional<std::size_t> track(const Value& value);
   void add_marks();

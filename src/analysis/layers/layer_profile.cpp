@@ -118,9 +118,7 @@ class Profiler {
       profiles_[part_of(op)].lasting_bytes += label->end_byte - label->first_byte;
     });
     for (const Label* state : states) {
-      const std::string_view name = trace_.text(state->name);
-      const std::size_t of = name.find(" of ");  // "exp_avg of head.weight"
-      const auto owner = of == std::string_view::npos ? owners_by_name.end() : owners_by_name.find(name.substr(of + 4));
+      const auto owner = state->owner == 0 ? owners_by_name.end() : owners_by_name.find(trace_.text(state->owner));
       if (owner != owners_by_name.end()) profiles_[owner->second].lasting_bytes += state->end_byte - state->first_byte;
     }
     for (const Mark& mark : trace_.marks) {

@@ -61,16 +61,12 @@ class Classifier {
     }
   }
 
-  // "exp_avg of head.weight" belongs to "head".
+  // "head.weight" and its optimizer state belong to "head".
   void name(MemoryBlock& block, const Label* label) const {
     if (label == nullptr || label->name == 0) return;
-    std::string_view owner = block.name = trace_.text(label->name);
-    if (label->role == Role::kOptimizerState) {
-      constexpr std::string_view kOf = " of ";
-      const auto of = owner.find(kOf);
-      if (of == std::string_view::npos) return;
-      owner.remove_prefix(of + kOf.size());
-    }
+    block.name = trace_.text(label->name);
+    const std::string_view owner = trace_.text(label->role == Role::kOptimizerState ? label->owner : label->name);
+    if (owner.empty()) return;
     const auto dot = owner.rfind('.');
     block.module = dot == std::string_view::npos ? root_ : owner.substr(0, dot);
   }

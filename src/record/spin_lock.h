@@ -8,7 +8,7 @@ namespace opscope {
 
 // A lock that is taken for every op and seldom contended. Releasing it is a plain store, whereas std::mutex would wait
 // there for the op's records to reach the cache.
-class BriefLock {
+class SpinLock {
  public:
   void lock() {
     while (is_held_.exchange(true, std::memory_order_acquire)) wait();

@@ -1,0 +1,106 @@
+"""Tells the recorder what each optimizer is, how its groups are set, and which parameters are in them."""
+
+import inspect
+import numbers
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+
+from opscope import _core
+from opscope._guards import encodable
+from opscope._labels import placements_of
+from opscope._subclasses import handles, inner_tensors
+
+# Name, position in a tuple, value, and the handle of a tensor that holds the value instead.
+Setting = tuple[str, int, bool | int | float | str, int]
+
+# A longer list has an entry for each parameter.
+LONGEST_TUPLE = 8
+PER_PARAMETER = ("params", "param_names")
+
+
+def setting_of(name: str, item: int, value: object) -> Setting | None:
+    if type(value) is float or type(value) is bool:
+        return name, item, value, 0
+    if isinstance(value, torch.Tensor):
+        return (name, item, 0, handles([value])[0]) if value.numel() == 1 else None
+    if isinstance(value, str):
+        return name, item, encodable(value), 0
+    if isinstance(value, numbers.Integral):
+        return (name, item, int(value), 0) if int(value).bit_length() < 64 else None
+    return (name, item, float(value), 0) if isinstance(value, numbers.Real) else None
+
+
+def settings_of(group: Mapping[Any, Any]) -> list[Setting]:
+    settings: list[Setting | None] = []
+    for key, value in group.items():
+        if value is None or key in PER_PARAMETER:
+            continue
+        name = encodable(str(key))
+        if not isinstance(value, tuple | list):
+            settings.append(setting_of(name, 0, value))
+        elif len(value) <= LONGEST_TUPLE:
+            settings.extend(setting_of(name, item, part) for item, part in enumerate(value, 1))
+    return [setting for setting in settings if setting is not None]
+
+
+def torch_type_of(optimizer: Optimizer) -> str:
+    """Return the class of torch's whose step it runs, if it has no other."""
+
+    def step_of(cls: type[Any]) -> object:
+        # Torch puts a wrapper of the step into each class that gets an instance.
+        return inspect.unwrap(cls.step)
+
+    own = type(optimizer)
+    base = next(cls for cls in own.__mro__ if getattr(torch.optim, cls.__name__, None) is cls)
+    return base.__name__ if base is not Optimizer and step_of(base) is step_of(own) else ""
+
+
+def trained_parameters(optimizer: Optimizer) -> Iterator[tuple[torch.Tensor, int]]:
+    for index, group in enumerate(getattr(optimizer, "param_groups", ())):
+        yield from ((parameter, index) for parameter in group["params"] if parameter.requires_grad)
+
+
+class Optimizers:
+    def __init__(self) -> None:
+        self._ids: dict[int, tuple[weakref.ref[Optimizer], int]] = {}
+
+    def note_update(self, optimizer: Optimizer) -> None:
+        groups = [settings_of(group) for group in getattr(optimizer, "param_groups", ())]
+        _core.note_update(self._id_of(optimizer), groups)
+
+    def note_scaler_decision(self, scaler: Any, optimizer: object) -> None:
+        """The flags stay on their devices, and the recorder reads them without waiting."""
+        state = getattr(scaler, "_per_optimizer_states", {}).get(id(optimizer), {})
+        if flags := handles(state.get("found_inf_per_device", {}).values()):
+            _core.note_scaler_decision(self._id_of(optimizer) if isinstance(optimizer, Optimizer) else 0, flags)
+
+    def note_initial_parameters(self, optimizer: Optimizer) -> None:
+        found = [(plain, 0, group) for one, group in trained_parameters(optimizer) for plain in handles([one])]
+        _core.note_parameters(self._id_of(optimizer), True, found)
+
+    def note_updated_parameters(self, optimizer: Optimizer) -> None:
+        found = []
+        for parameter, group in trained_parameters(optimizer):
+            gradient = parameter.grad
+            if (
+                gradient is None
+                or type(gradient) is torch.Tensor
+                or placements_of(gradient) == placements_of(parameter)
+            ):
+                parts = {} if gradient is None else inner_tensors(gradient)
+                for suffix, plain in inner_tensors(parameter).items():
+                    part = parts.get(suffix, next(iter(parts.values())))._cdata if parts else 0
+                    found.append((plain._cdata, part, group))
+        _core.note_parameters(self._id_of(optimizer), False, found)
+
+    def _id_of(self, optimizer: Optimizer) -> int:
+        known = self._ids.get(id(optimizer))
+        if known is None or known[0]() is not optimizer:
+            defaults = settings_of(getattr(optimizer, "defaults", {}))
+            number = _core.add_optimizer(type(optimizer).__name__, torch_type_of(optimizer), defaults)
+            known = self._ids[id(optimizer)] = weakref.ref(optimizer), number
+        return known[1]
