@@ -59,11 +59,12 @@ sanitize: packages ## Run the C++ tests under ASan and UBSan
 	cmake --build build/sanitize --target cpp_tests | tail -n 40; exit $${PIPESTATUS[0]}
 	ctest --test-dir build/sanitize --parallel $$(nproc) --output-on-failure --no-tests=error | tail -n 40; exit $${PIPESTATUS[0]}
 
-sanitize-threads: packages ## Run the tests of the vitals registry under ThreadSanitizer
+sanitize-threads: packages ## Run the recorder and the vitals registry under ThreadSanitizer
 	cmake -S . -B build/threads -G Ninja -DOPSCOPE_TESTS=ON -DOPSCOPE_SANITIZE=thread \
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 >/dev/null
-	cmake --build build/threads --target registry_tests | tail -n 40; exit $${PIPESTATUS[0]}
+	cmake --build build/threads --target registry_tests recorder_threads_tests | tail -n 40; exit $${PIPESTATUS[0]}
 	setarch -R build/threads/tests/cpp/vitals/registry_tests --gtest_brief=1
+	setarch -R build/threads/tests/cpp/threads/recorder_threads_tests --gtest_brief=1
 
 fuzz: packages ## Run libFuzzer on each file reader for two minutes
 	scripts/fuzz

@@ -13,6 +13,7 @@ endfunction()
 
 add_subdirectory(digest)
 add_subdirectory(plan)
+add_subdirectory(threads)
 add_subdirectory(vitals)
 
 opscope_test(core
