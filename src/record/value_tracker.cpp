@@ -182,6 +182,10 @@ void ValueTracker::label(const adapter::Tensor& tensor, Label label, std::option
     storage.labels.push_back(label);
   } else if (known->name == 0 && label.name != 0) {
     *known = label;
+  } else if (known->owner == 0 && label.owner != 0) {
+    // State can be made before any recorded step has shown the model.
+    known->owner = label.owner;
+    label = *known;
   } else {
     return;
   }

@@ -187,6 +187,14 @@ def test_state_has_its_owner_and_key_whatever_they_are_called(tmp_path: Path) ->
     assert (state["body"], state["head"]) == (160, 32)
 
 
+def test_state_from_before_the_recorded_steps_has_its_owner(run: Path) -> None:
+    model = small_model()
+    with opscope.record(run, steps="2:"):
+        train(model, torch.optim.SGD(model.parameters(), momentum=0.9), 4)
+    owners = [state["owner"] for state in facts_of(run)["optimizer_state"]]
+    assert owners == [name for name, _ in model.named_parameters()]
+
+
 @pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize("way", ["", "aten"])
 def test_the_scalers_decision_is_known_for_each_optimizer(
