@@ -31,9 +31,9 @@ if(CCACHE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fpch-preprocess>)
 endif()
 
-# GCC 12 sees overlapping and overlong copies in ordinary std::string code (its bug 105329).
+# GCC 12 sees overlapping copies in ordinary std::string code (its bug 105329).
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict -Wno-stringop-overflow)
+  add_compile_options(-Wno-restrict)
 endif()
 
 add_library(opscope_options INTERFACE)

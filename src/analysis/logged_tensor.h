@@ -24,7 +24,7 @@ struct LoggedTensor {
   double mean = 0;
   double rms = 0;
 
-  bool is_flawed() const { return has_nan || has_pos_inf || has_neg_inf; }
+  bool has_nonfinite() const { return has_nan || has_pos_inf || has_neg_inf; }
 
   // The largest absolute value that is known and finite.
   double magnitude() const;

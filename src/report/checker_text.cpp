@@ -44,12 +44,12 @@ std::array<double, 3> extremes_and_mean(const Digest& digest) {
 
 std::string precision_line(std::string_view op, const TensorSummary& tensor, const Digest& digest) {
   const auto [max, min, mean] = extremes_and_mean(digest);
-  const bool is_flawed = digest.nonfinite() != 0;
-  const std::string flaws =
-      is_flawed ? fmt::format(" num_nan={}, num_inf={},", digest.nan, digest.pos_inf + digest.neg_inf) : "";
+  const bool has_nonfinite = digest.nonfinite() != 0;
+  const std::string nonfinite =
+      has_nonfinite ? fmt::format(" num_nan={}, num_inf={},", digest.nan, digest.pos_inf + digest.neg_inf) : "";
   return fmt::format("[PRECISION] {}in {}, numel={},{} num_zero={}, max={:e}, min={:e}, mean={:e}",
-                     is_flawed ? "[ERROR] " : "", context(op, tensor), digest.count, flaws, digest.zero, max, min,
-                     mean);
+                     has_nonfinite ? "[ERROR] " : "", context(op, tensor), digest.count, nonfinite, digest.zero, max,
+                     min, mean);
 }
 
 std::string nonfinite_sentence(std::string_view op, const TensorSummary& tensor, const Digest& digest) {

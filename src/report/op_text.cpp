@@ -18,15 +18,15 @@ struct TableRow {
   std::string statistics;
 };
 
-bool is_flawed(const TensorSummary& tensor) { return tensor.digest && tensor.digest->nonfinite() != 0; }
+bool has_nonfinite(const TensorSummary& tensor) { return tensor.digest && tensor.digest->nonfinite() != 0; }
 
 void add_rows(std::vector<TableRow>& rows, std::string_view direction, const std::vector<TensorSummary>& tensors,
               std::size_t most) {
-  const auto flawed = static_cast<std::size_t>(std::ranges::count_if(tensors, is_flawed));
-  std::size_t room_for_flawed = most;
-  std::size_t room_for_finite = most - std::min(most, flawed);
+  const auto nonfinite_count = static_cast<std::size_t>(std::ranges::count_if(tensors, has_nonfinite));
+  std::size_t room_for_nonfinite = most;
+  std::size_t room_for_finite = most - std::min(most, nonfinite_count);
   for (const TensorSummary& tensor : tensors) {
-    std::size_t& room = is_flawed(tensor) ? room_for_flawed : room_for_finite;
+    std::size_t& room = has_nonfinite(tensor) ? room_for_nonfinite : room_for_finite;
     if (room == 0) continue;
     --room;
     const bool is_unread = direction == "in" && !reads(tensor.access);
@@ -69,7 +69,7 @@ std::string type_text(const TensorSummary& tensor) {
   return fmt::format("{}[{}]", traits(tensor.dtype).name, fmt::join(tensor.shape, ", "));
 }
 
-std::string flaws_text(const Digest& digest) {
+std::string nonfinite_text(const Digest& digest) {
   std::vector<std::string> parts;
   for (const auto& [name, count] : {std::pair{"NaN", digest.nan}, {"+Inf", digest.pos_inf}, {"-Inf", digest.neg_inf}}) {
     if (count != 0) parts.push_back(digest.count == 1 ? name : fmt::format("{} {}", with_commas(count), name));
@@ -84,12 +84,13 @@ std::string statistics_text(const TensorSummary& tensor) {
     return reason.empty() ? "no statistics" : fmt::format("no statistics ({})", printable(reason));
   }
   const Digest& digest = *tensor.digest;
-  std::string flaws = flaws_text(digest);
-  if (digest.finite() == 0) return digest.count == 0 ? "empty" : flaws;
-  if (!flaws.empty()) flaws += "; the rest ";
-  if (digest.min == digest.max) return fmt::format("{}{}{:.6g}", flaws, digest.count == 1 ? "" : "all ", digest.min);
+  std::string nonfinite = nonfinite_text(digest);
+  if (digest.finite() == 0) return digest.count == 0 ? "empty" : nonfinite;
+  if (!nonfinite.empty()) nonfinite += "; the rest ";
+  if (digest.min == digest.max)
+    return fmt::format("{}{}{:.6g}", nonfinite, digest.count == 1 ? "" : "all ", digest.min);
   const std::string zeros = digest.zero == 0 ? "" : ", " + counted(digest.zero, "zero");
-  return fmt::format("{}{:.4g} to {:.4g}, mean {:.3g}{}", flaws, digest.min, digest.max, digest.mean, zeros);
+  return fmt::format("{}{:.4g} to {:.4g}, mean {:.3g}{}", nonfinite, digest.min, digest.max, digest.mean, zeros);
 }
 
 std::string_view parameter_name(std::string_view name) { return name.empty() ? "a tensor outside any module" : name; }

@@ -21,9 +21,9 @@ std::string type_text(const TensorSummary& tensor);
 inline std::string_view nan_or_inf(bool is_nan) { return is_nan ? "NaN" : "Inf"; }
 
 // "NaN 12, +Inf 3 of 64"; empty if all are finite.
-std::string flaws_text(const Digest& digest);
+std::string nonfinite_text(const Digest& digest);
 
-// The flaws, then the range of the rest.
+// The non-finite elements, then the range of the rest.
 std::string statistics_text(const TensorSummary& tensor);
 
 // The first few, and how many more. Not yet printable.

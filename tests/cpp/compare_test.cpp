@@ -5,7 +5,7 @@
 #include <limits>
 #include <random>
 
-#include "analysis/compare/exact_gap.h"
+#include "analysis/compare/exact_difference.h"
 #include "analysis/compare/sequence_diff.h"
 #include "scratch_folder.h"
 
@@ -71,15 +71,15 @@ WholeTensor doubles(const std::vector<double>& numbers) {
           std::string(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double))};
 }
 
-TEST(ExactGap, NeitherHugeNumbersNorFlawsSpoilIt) {
+TEST(ExactDifference, NeitherHugeNumbersNorFlawsSpoilIt) {
   constexpr double kInf = std::numeric_limits<double>::infinity();
-  const ExactGap gap = measure_exactly(doubles({3e300, 0, -kInf, 1, std::nan("")}),
-                                       doubles({6e300, 8e300, -kInf, kInf, std::nan("")}), 2)
-                           .value_or(ExactGap{});
-  EXPECT_DOUBLE_EQ(gap.error, 0.8);
-  EXPECT_DOUBLE_EQ(gap.cosine, 0.6);
-  EXPECT_EQ(gap.differing, 2);
-  EXPECT_EQ(gap.worst_index, std::vector<std::int64_t>{3});
+  const ExactDifference difference = measure_exactly(doubles({3e300, 0, -kInf, 1, std::nan("")}),
+                                                     doubles({6e300, 8e300, -kInf, kInf, std::nan("")}), 2)
+                                         .value_or(ExactDifference{});
+  EXPECT_DOUBLE_EQ(difference.error, 0.8);
+  EXPECT_DOUBLE_EQ(difference.cosine, 0.6);
+  EXPECT_EQ(difference.differing, 2);
+  EXPECT_EQ(difference.worst_index, std::vector<std::int64_t>{3});
   EXPECT_FALSE(measure_exactly(doubles({1}), doubles({1, 1}), 1));
 }
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "analysis/ends/loss_gaps.h"
+#include "analysis/ends/loss_differences.h"
 
 namespace opscope {
 namespace {
@@ -28,7 +28,7 @@ std::vector<StepSummary> steps_with_losses(const std::vector<double>& losses) {
 EndsJudgement judge_losses(const std::vector<double>& reference, const std::vector<double>& candidate,
                            const std::vector<double>& scales = {}) {
   EndSeries series{.rounding = kFloat32Rounding};
-  add_loss_gaps(steps_with_losses(reference), steps_with_losses(candidate), scales, series);
+  add_loss_differences(steps_with_losses(reference), steps_with_losses(candidate), scales, series);
   return judge_ends(series);
 }
 

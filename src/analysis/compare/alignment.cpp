@@ -43,23 +43,24 @@ class Keys {
     std::vector<std::uint64_t> keys;
     keys.reserve(indices.size());
     for (const std::uint32_t index : indices) {
-      const Work& work = run_.work()[index];
-      std::uint64_t key = mix_hash(hash_text(run_.meaning(*work.op).name), static_cast<std::uint64_t>(work.op->phase));
-      run_.outputs(work, values_);
+      const OpInstance& instance = run_.instances()[index];
+      std::uint64_t key =
+          mix_hash(hash_text(run_.meaning(*instance.op).name), static_cast<std::uint64_t>(instance.op->phase));
+      run_.outputs(instance, values_);
       // Which of a backward op's results are wanted may vary.
-      const bool has_size = values_.size() == 1 || (!values_.empty() && work.op->phase != Phase::kBackward);
+      const bool has_size = values_.size() == 1 || (!values_.empty() && instance.op->phase != Phase::kBackward);
       if (has_size) key = mix_hash(key, trace_.element_count(*values_.front()) + 4);
-      if (work.in_optimizer)
-        key = mix_hash(key, hash_text(trace_.text(trace_.frames[trace_.stacks[work.op->stack].frame].source)));
-      if (pass.source && !work.in_optimizer) key = mix_hash(key, source(*work.op));
-      if (pass.module) key = mix_hash(key, modules_[work.op->module]);
+      if (instance.in_optimizer)
+        key = mix_hash(key, hash_text(trace_.text(trace_.frames[trace_.stacks[instance.op->stack].frame].source)));
+      if (pass.source && !instance.in_optimizer) key = mix_hash(key, source(*instance.op));
+      if (pass.module) key = mix_hash(key, modules_[instance.op->module]);
       keys.push_back(key);
     }
     return keys;
   }
 
   std::uint64_t skeleton(std::uint32_t index) const {
-    return hash_without_names(trace_.text(trace_.frames[line_of(trace_, *run_.work()[index].op)].source));
+    return hash_without_names(trace_.text(trace_.frames[line_of(trace_, *run_.instances()[index].op)].source));
   }
 
  private:
@@ -89,9 +90,9 @@ struct Aligner {
     for (const Match match :
          common_subsequence(reference_keys.of(a, kPasses[pass]), candidate_keys.of(b, kPasses[pass]))) {
       fill_up_to(match);
-      reference.work()[a[match.a]].partner = b[match.b];
-      candidate.work()[b[match.b]].partner = a[match.a];
-      candidate.work()[b[match.b]].has_same_source =
+      reference.instances()[a[match.a]].partner = b[match.b];
+      candidate.instances()[b[match.b]].partner = a[match.a];
+      candidate.instances()[b[match.b]].has_same_source =
           kPasses[pass].source || reference_keys.skeleton(a[match.a]) == candidate_keys.skeleton(b[match.b]);
     }
     fill_up_to({a.size(), b.size()});
@@ -104,11 +105,11 @@ struct Aligner {
 };
 
 // With `has_other_batches`, only what comes before the first forward pass and in the update.
-std::vector<std::uint32_t> pairable_work(const RunIndex& run, const StepIndex& step, bool has_other_batches) {
+std::vector<std::uint32_t> pairable_instances(const RunIndex& run, const StepIndex& step, bool has_other_batches) {
   std::vector<std::uint32_t> indices;
   bool forward_has_begun = false;
-  for (std::uint32_t index = step.first_work; index < step.end_work; ++index) {
-    const Op& op = *run.work()[index].op;
+  for (std::uint32_t index = step.first_instance; index < step.end_instance; ++index) {
+    const Op& op = *run.instances()[index].op;
     forward_has_begun |= op.created_node != 0;
     const bool is_of_batch = forward_has_begun && op.phase != Phase::kOptimizer;
     if (!run.meaning(op).keeps_values() && (!has_other_batches || !is_of_batch)) indices.push_back(index);
@@ -122,7 +123,7 @@ bool has_other_batches(const StepIndex& a, const StepIndex& b) {
          a.losses.size() != b.losses.size();
 }
 
-std::pair<Role, std::string_view> kind_of(const Tracked& tracked) { return {tracked.role, tracked.key}; }
+std::pair<Role, std::string_view> kind_of(const NamedTensor& named) { return {named.role, named.key}; }
 
 }  // namespace
 
@@ -132,32 +133,32 @@ void align(RunIndex& reference, RunIndex& candidate) {
     const auto other = reference.steps().find(number);
     if (other == reference.steps().end()) continue;
     const bool is_cut_otherwise = has_other_batches(other->second, step);
-    aligner.align(pairable_work(reference, other->second, is_cut_otherwise),
-                  pairable_work(candidate, step, is_cut_otherwise), 0);
+    aligner.align(pairable_instances(reference, other->second, is_cut_otherwise),
+                  pairable_instances(candidate, step, is_cut_otherwise), 0);
   }
 }
 
-std::vector<std::optional<std::size_t>> pair_tracked(const RunIndex& reference, const RunIndex& candidate) {
+std::vector<std::optional<std::size_t>> pair_named_tensors(const RunIndex& reference, const RunIndex& candidate) {
   // Names such as "0.weight" also fit after a layer has been inserted, so where the orders agree, they decide.
   using Lists = std::array<std::vector<std::size_t>, 2>;
   std::map<std::pair<Role, std::string_view>, Lists> by_kind;
   std::map<std::tuple<Role, std::string, std::uint64_t>, std::size_t> by_name;
-  for (std::size_t i = 0; i < reference.tracked().size(); ++i) {
-    const Tracked& tracked = reference.tracked()[i];
-    by_kind[kind_of(tracked)][0].push_back(i);
-    if (!tracked.name.empty()) by_name[{tracked.role, tracked.name, tracked.count}] = i;
+  for (std::size_t i = 0; i < reference.named_tensors().size(); ++i) {
+    const NamedTensor& named = reference.named_tensors()[i];
+    by_kind[kind_of(named)][0].push_back(i);
+    if (!named.name.empty()) by_name[{named.role, named.name, named.count}] = i;
   }
-  std::vector<std::optional<std::size_t>> partners(candidate.tracked().size());
+  std::vector<std::optional<std::size_t>> partners(candidate.named_tensors().size());
   for (std::size_t i = 0; i < partners.size(); ++i) {
-    const Tracked& tracked = candidate.tracked()[i];
-    by_kind[kind_of(tracked)][1].push_back(i);
-    if (const auto found = by_name.find({tracked.role, tracked.name, tracked.count}); found != by_name.end())
+    const NamedTensor& named = candidate.named_tensors()[i];
+    by_kind[kind_of(named)][1].push_back(i);
+    if (const auto found = by_name.find({named.role, named.name, named.count}); found != by_name.end())
       partners[i] = found->second;
   }
   for (const auto& [kind, lists] : by_kind) {
     const bool all_are_named = std::ranges::all_of(lists[1], [&](std::size_t i) { return partners[i].has_value(); });
     const bool sizes_agree = std::ranges::equal(lists[0], lists[1], [&](std::size_t a, std::size_t b) {
-      return reference.tracked()[a].count == candidate.tracked()[b].count;
+      return reference.named_tensors()[a].count == candidate.named_tensors()[b].count;
     });
     for (std::size_t k = 0; !all_are_named && sizes_agree && k < lists[1].size(); ++k)
       partners[lists[1][k]] = lists[0][k];

@@ -6,10 +6,10 @@
 
 namespace opscope {
 
-// Sets the partners of the work in the steps that both runs have. Casts get none.
+// Sets the partners of the op instances in the steps that both runs have. Casts get none.
 void align(RunIndex& reference, RunIndex& candidate);
 
-// For each of the candidate's tracked tensors, the reference's: by name, or else by order and size.
-std::vector<std::optional<std::size_t>> pair_tracked(const RunIndex& reference, const RunIndex& candidate);
+// For each of the candidate's named tensors, the reference's: by name, or else by order and size.
+std::vector<std::optional<std::size_t>> pair_named_tensors(const RunIndex& reference, const RunIndex& candidate);
 
 }  // namespace opscope

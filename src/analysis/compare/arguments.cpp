@@ -13,11 +13,11 @@ constexpr std::string_view kIrrelevantSlots[] = {"dtype",       "device",       
 // An integer in these is a quantity, not a dimension or a code.
 constexpr std::string_view kNumberSlots[] = {"other", "alpha", "exponent", "correction", "min", "max"};
 
-std::vector<const Scalar*> scalars_in(const Trace& trace, const Work& work, std::string_view slot) {
+std::vector<const Scalar*> scalars_in(const Trace& trace, const OpInstance& instance, std::string_view slot) {
   std::vector<const Scalar*> found;
-  for (const Scalar& scalar : work.op->scalars) {
-    const bool is_mine = work.item == 0 || scalar.item == 0 || scalar.item == work.item;
-    if (is_mine && trace.slot_name(*work.op, scalar.slot) == slot) found.push_back(&scalar);
+  for (const Scalar& scalar : instance.op->scalars) {
+    const bool is_mine = instance.item == 0 || scalar.item == 0 || scalar.item == instance.item;
+    if (is_mine && trace.slot_name(*instance.op, scalar.slot) == slot) found.push_back(&scalar);
   }
   return found;
 }
@@ -37,11 +37,12 @@ bool have_same_numbers(const Op& a, const Op& b) {
 
 }  // namespace
 
-std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, const Work& reference_work,
-                                                    const RunIndex& candidate, const Work& candidate_work,
+std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, const OpInstance& reference_instance,
+                                                    const RunIndex& candidate, const OpInstance& candidate_instance,
                                                     double loss_scale, double tolerance) {
   std::vector<ArgumentDifference> differences;
-  if (have_same_numbers(*reference_work.op, *candidate_work.op) && candidate_work.item == reference_work.item)
+  if (have_same_numbers(*reference_instance.op, *candidate_instance.op) &&
+      candidate_instance.item == reference_instance.item)
     return differences;
   const Trace& trace_a = reference.trace();
   const Trace& trace_b = candidate.trace();
@@ -55,15 +56,15 @@ std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, c
     const auto is_near = [&](double factor) { return std::abs(x * factor - y) <= 1e-7 * std::abs(y); };
     return a->bits == b->bits || is_near(1) || is_near(loss_scale) || is_near(1 / loss_scale);
   };
-  for (const TextId name : trace_b.op_types[candidate_work.op->type].slots) {
+  for (const TextId name : trace_b.op_types[candidate_instance.op->type].slots) {
     const std::string_view slot = trace_b.text(name);
-    const auto reference_slots = trace_a.op_types[reference_work.op->type].slots;
+    const auto reference_slots = trace_a.op_types[reference_instance.op->type].slots;
     if (std::ranges::count(kIrrelevantSlots, slot) != 0 ||
         std::ranges::none_of(reference_slots, [&](TextId other) { return trace_a.text(other) == slot; })) {
       continue;
     }
-    const auto a = scalars_in(trace_a, reference_work, slot);
-    const auto b = scalars_in(trace_b, candidate_work, slot);
+    const auto a = scalars_in(trace_a, reference_instance, slot);
+    const auto b = scalars_in(trace_b, candidate_instance, slot);
     if (std::ranges::equal(a, b, is_equal)) continue;
     ArgumentDifference& difference = differences.emplace_back(ArgumentDifference{slot});
     if (a.size() != 1 || b.size() != 1) continue;
@@ -78,17 +79,17 @@ std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, c
   return differences;
 }
 
-double factor_of(const RunIndex& run, const Work& work, std::vector<const Value*>& inputs) {
+double factor_of(const RunIndex& run, const OpInstance& instance, std::vector<const Value*>& inputs) {
   const Trace& trace = run.trace();
-  const OpRole role = run.meaning(*work.op).role;
-  run.inputs(work, inputs);
-  if (run.meaning(*work.op).keeps_values()) return 1;
+  const OpRole role = run.meaning(*instance.op).role;
+  run.inputs(instance, inputs);
+  if (run.meaning(*instance.op).keeps_values()) return 1;
   if ((role != OpRole::kMultiply && role != OpRole::kDivide) || inputs.empty()) return 0;
   if (role == OpRole::kMultiply && inputs.size() == 2 && !inputs[0]->requires_grad &&
       trace.element_count(*inputs[0]) == 1 && (inputs[1]->requires_grad || trace.element_count(*inputs[1]) > 1))
     std::swap(inputs[0], inputs[1]);
   double factor = 0;
-  if (inputs.size() == 1 && !work.op->scalars.empty()) factor = work.op->scalars.front().number();
+  if (inputs.size() == 1 && !instance.op->scalars.empty()) factor = instance.op->scalars.front().number();
   if (inputs.size() == 2 && !inputs[1]->requires_grad && trace.element_count(*inputs[1]) == 1) {
     factor = trace.digest(*inputs[1]).value_or(Digest{}).mean;
   }

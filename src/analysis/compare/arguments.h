@@ -14,11 +14,11 @@ struct ArgumentDifference {
 
 // The scalar arguments that differ and could change the values. `tolerance` is the relative error that a number may
 // have if it has come out of a tensor.
-std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, const Work& reference_work,
-                                                    const RunIndex& candidate, const Work& candidate_work,
+std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, const OpInstance& reference_instance,
+                                                    const RunIndex& candidate, const OpInstance& candidate_instance,
                                                     double loss_scale, double tolerance);
 
-// The number by which the work multiplies its first input, or 0. Leaves the work's inputs in `inputs`.
-double factor_of(const RunIndex& run, const Work& work, std::vector<const Value*>& inputs);
+// The number by which the instance multiplies its first input, or 0. Leaves its inputs in `inputs`.
+double factor_of(const RunIndex& run, const OpInstance& instance, std::vector<const Value*>& inputs);
 
 }  // namespace opscope

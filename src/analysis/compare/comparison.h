@@ -65,7 +65,7 @@ struct TensorRow {
   std::optional<float> error;
   std::optional<float> expected;
   bool is_finding = false;
-  std::shared_ptr<const ExactGap> exact;
+  std::shared_ptr<const ExactDifference> exact;
 };
 
 // How far one of the candidate's output tensors is off.

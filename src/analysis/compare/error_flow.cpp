@@ -21,7 +21,7 @@ double rms_of(const Trace& trace, const Value& value) { return trace.digest(valu
 double typical_gradient(const Trace& trace, const StepIndex& step, double scale) {
   double squares = 0;
   double count = 0;
-  for (const auto& [tracked, mark] : step.gradients) {
+  for (const auto& [named, mark] : step.gradients) {
     const Digest digest = trace.digest(*trace.find_value(mark->value)).value_or(Digest{});
     squares += digest.rms * digest.rms * static_cast<double>(digest.count);
     count += static_cast<double>(digest.count);
@@ -38,7 +38,7 @@ ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const
       options_(options),
       result_(result),
       rows_(rows),
-      tracked_partners_(pair_tracked(reference, candidate)),
+      named_partners_(pair_named_tensors(reference, candidate)),
       states_(candidate.trace().values.size()),
       reference_noise_(reference.trace().values.size()) {
   for (const Frame& frame : reference.trace().frames) reference_sources_.insert(reference.trace().text(frame.source));
@@ -53,7 +53,7 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   scale_ = relative_loss_scale(reference_, candidate_, number, options_);
   if (scale_ != 1 && std::ranges::count(result_.loss_scales, scale_) == 0) result_.loss_scales.push_back(scale_);
   forward_values_.clear();
-  agreeing_detours_.clear();
+  agreeing_paths_.clear();
   gradient_cut_.reset();
   scale_left_in_ = 0;
   const bool is_skipped = scale_ != 1 && was_skipped(reference_, reference) != was_skipped(candidate_, candidate);
@@ -67,16 +67,16 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   struct Join {
     const Mark* reference;
     const Mark* candidate;
-    std::size_t tracked;
+    std::size_t named;
   };
   std::vector<Join> joins;
   for (std::size_t i = 0; reference.losses.size() == candidate.losses.size() && i < candidate.losses.size(); ++i) {
     joins.push_back({reference.losses[i], candidate.losses[i], 0});
   }
-  for (const auto& [tracked, mark] : candidate.gradients) {
-    const auto other = reference.gradients.find(tracked_partners_[tracked].value_or(reference_.tracked().size()));
+  for (const auto& [named, mark] : candidate.gradients) {
+    const auto other = reference.gradients.find(named_partners_[named].value_or(reference_.named_tensors().size()));
     ++gradients_;
-    if (other != reference.gradients.end() && !is_skipped) joins.push_back({other->second, mark, tracked});
+    if (other != reference.gradients.end() && !is_skipped) joins.push_back({other->second, mark, named});
   }
   std::ranges::sort(joins, std::greater{}, [](const Join& join) { return join.candidate; });
   const double typical_rms = typical_gradient(reference_.trace(), reference, 1);
@@ -86,15 +86,15 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
       if (join.candidate->kind == MarkKind::kLoss) {
         join_loss(*join.reference, *join.candidate);
       } else {
-        join_gradient(join.tracked, *join.reference, *join.candidate, typical_rms);
+        join_gradient(join.named, *join.reference, *join.candidate, typical_rms);
       }
     }
   };
 
-  for (const Work& work : candidate_.work_of(candidate)) {
-    join_up_to(work.op->id);
-    if (is_skipped && work.op->phase != Phase::kForward) continue;
-    follow_work(work);
+  for (const OpInstance& instance : candidate_.instances_of(candidate)) {
+    join_up_to(instance.op->id);
+    if (is_skipped && instance.op->phase != Phase::kForward) continue;
+    follow_instance(instance);
   }
   join_up_to(std::numeric_limits<OpId>::max());
   if (!is_skipped) check_for_drift(candidate);
@@ -109,12 +109,13 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
 // What the steps that were left out have done to the parameters and the optimizer's state is for the ends to judge.
 void ErrorFlow::take_up_after_gap(const StepIndex& reference, const StepIndex& candidate) {
   if (step_ == 0 || (reference_.steps().contains(step_ - 1) && candidate_.steps().contains(step_ - 1))) return;
-  for (const auto& [tracked, ours] : candidate.updates) {
-    const auto theirs = reference.updates.find(tracked_partners_[tracked].value_or(reference_.tracked().size()));
+  for (const auto& [named, ours] : candidate.updates) {
+    const auto theirs = reference.updates.find(named_partners_[named].value_or(reference_.named_tensors().size()));
     if (theirs == reference.updates.end() || theirs->second.before == nullptr || ours.before == nullptr) continue;
-    const auto gap = measure_gap(reference_.trace(), *theirs->second.before, candidate_.trace(), *ours.before, 1);
-    if (!gap || gap->is_discrete) continue;
-    const auto error = static_cast<float>(gap->error);
+    const auto difference =
+        measure_difference(reference_.trace(), *theirs->second.before, candidate_.trace(), *ours.before, 1);
+    if (!difference || difference->is_discrete) continue;
+    const auto error = static_cast<float>(difference->error);
     for (const Value* value : written_values(candidate_.trace(), *ours.before))
       states_[candidate_.position(*value)] = {.error = error, .noise = error, .is_known = true};
   }
@@ -178,40 +179,40 @@ void ErrorFlow::absorb(State& whole, const State& part, double weight) {
   whole.is_scaled |= part.is_scaled;
 }
 
-std::optional<Gap> ErrorFlow::measure(const Value& reference, const Value& candidate) const {
-  return measure_gap(reference_.trace(), reference, candidate_.trace(), candidate, scale_);
+std::optional<Difference> ErrorFlow::measure(const Value& reference, const Value& candidate) const {
+  return measure_difference(reference_.trace(), reference, candidate_.trace(), candidate, scale_);
 }
 
-void ErrorFlow::follow_work(const Work& work) {
-  const bool is_paired = work.partner != kNoWork;
-  if (is_paired && (!work.in_optimizer || options_.exact)) {
-    follow_pair(reference_.work()[work.partner], work);
+void ErrorFlow::follow_instance(const OpInstance& instance) {
+  const bool is_paired = instance.partner != kNoInstance;
+  if (is_paired && (!instance.in_optimizer || options_.exact)) {
+    follow_pair(reference_.instances()[instance.partner], instance);
   } else {
-    follow_unpaired(work);
-    if (is_paired) judge_optimizer_pair(reference_.work()[work.partner], work);
+    follow_unpaired(instance);
+    if (is_paired) judge_optimizer_pair(reference_.instances()[instance.partner], instance);
   }
 }
 
 // A cast's result can be held against the value that its input was held against.
-void ErrorFlow::follow_cast(const Work& work, const State& inflow, const Value& output) {
+void ErrorFlow::follow_cast(const OpInstance& instance, const State& inflow, const Value& output) {
   const std::uint32_t partner = state(*inputs_.front()).partner;
   if (partner == 0) return;
   const Value& reference = reference_.trace().values[partner - 1];
-  const auto gap = measure(reference, output);
-  if (!gap || gap->is_partial) return;
+  const auto difference = measure(reference, output);
+  if (!difference || difference->is_partial) return;
   State& own = states_[candidate_.position(output)];
   Inflow cast_input;
   absorb(cast_input, inflow);
-  const auto cause = own.suspect == 0 ? judge_precision(work, cast_input, output, *gap) : std::nullopt;
-  if (cause) accuse(own, {*cause, work, {}, gap->error, own.noise, &reference, &output});
-  settle(own, reference, *gap, kSurvivalMargin);
+  const auto cause = own.suspect == 0 ? judge_precision(instance, cast_input, output, *difference) : std::nullopt;
+  if (cause) add_suspect(own, {*cause, instance, {}, difference->error, own.noise, &reference, &output});
+  record_measurement(own, reference, *difference, kSurvivalMargin);
 }
 
-void ErrorFlow::follow_unpaired(const Work& work) {
+void ErrorFlow::follow_unpaired(const OpInstance& instance) {
   const Trace& trace = candidate_.trace();
-  const OpMeaning& meaning = candidate_.meaning(*work.op);
-  candidate_.inputs(work, inputs_);
-  candidate_.outputs(work, outputs_);
+  const OpMeaning& meaning = candidate_.meaning(*instance.op);
+  candidate_.inputs(instance, inputs_);
+  candidate_.outputs(instance, outputs_);
   State inflow{.is_known = true};
   for (const Value* input : inputs_) absorb(inflow, state(*input));
   for (const Value* output : outputs_) {
@@ -221,22 +222,22 @@ void ErrorFlow::follow_unpaired(const Work& work) {
     const bool may_jump = (!is_floating(dtype) || meaning.has(kDiscontinuous)) && inflow.noise > 0;
     own.error = may_jump ? 1 : std::hypot(own.error, rounding);
     own.noise = may_jump && own.suspect == 0 ? 1 : std::hypot(own.noise, rounding);
-    if (work.op->phase == Phase::kBackward) {
+    if (instance.op->phase == Phase::kBackward) {
       // Checkpointing computes a forward value again.
       const auto twin = forward_values_.find(trace.digest(*output).value_or(Digest{}).checksum);
       if (twin != forward_values_.end() && twin->second->layout == output->layout) own = state(*twin->second);
     }
-    if (meaning.keeps_values() && inputs_.size() == 1) follow_cast(work, inflow, *output);
-    if (work.partner == kNoWork) add_row(nullptr, nullptr, &work, output, std::nullopt, 0);
+    if (meaning.keeps_values() && inputs_.size() == 1) follow_cast(instance, inflow, *output);
+    if (instance.partner == kNoInstance) add_row(nullptr, nullptr, &instance, output, std::nullopt, 0);
   }
 }
 
-ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Work& work) {
-  const OpMeaning& meaning = candidate_.meaning(*work.op);
-  reference_.inputs(reference_work, reference_inputs_);
-  candidate_.inputs(work, inputs_);
+ErrorFlow::Inflow ErrorFlow::gather_inputs(const OpInstance& reference_instance, const OpInstance& instance) {
+  const OpMeaning& meaning = candidate_.meaning(*instance.op);
+  reference_.inputs(reference_instance, reference_inputs_);
+  candidate_.inputs(instance, inputs_);
   const auto error_between = [&](std::size_t a, std::size_t b) {
-    return measure(*reference_inputs_[a], *inputs_[b]).value_or(Gap{.error = 2}).error;
+    return measure(*reference_inputs_[a], *inputs_[b]).value_or(Difference{.error = 2}).error;
   };
   const bool is_same_count = inputs_.size() == reference_inputs_.size();
   if (meaning.has(kCommutative) && is_same_count && inputs_.size() == 2 && error_between(0, 0) > 0.1 &&
@@ -253,7 +254,8 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Wor
     const Value& input = *inputs_[i];
     const Value* const reference = i < reference_inputs_.size() ? reference_inputs_[i] : nullptr;
     // An optional tensor on one side shifts those after it.
-    const bool is_seen = reference != nullptr && (is_same_count || i == 0) && meet(*reference, input, work);
+    const bool is_seen =
+        reference != nullptr && (is_same_count || i == 0) && compare_input(*reference, input, instance);
     if (!is_seen && reference != nullptr && inflow.unseen == nullptr) {
       inflow.unseen_reference = reference;
       inflow.unseen = &input;
@@ -270,88 +272,91 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const Work& reference_work, const Wor
     inflow.terms_error += static_cast<float>(weight * (own.additions != 0 ? own.terms_error : own.error));
     if (meaning.reads_number()) {
       host_noise_ = std::max<double>(host_noise_, own.noise);
-      reach(own, {Subject::kNumberRead}, false);
+      confirm_suspect(own, {Subject::kNumberRead}, false);
     }
     // For a pipeline's stage, this is what the loss is for a whole model.
-    if (meaning.role == OpRole::kSend) reach(own, {Subject::kSentTensor}, true);
+    if (meaning.role == OpRole::kSend) confirm_suspect(own, {Subject::kSentTensor}, true);
   }
   return inflow;
 }
 
-// `accused` is the suspect that an earlier result of the same op has become, if any.
-void ErrorFlow::judge_output(const Work& reference_work, const Work& work, const Inflow& inflow, const Value& reference,
-                             const Value& output, const Gap& gap, std::uint32_t& accused) {
+// `suspect_number` is the suspect that an earlier result of the same op has become, if any.
+void ErrorFlow::judge_output(const OpInstance& reference_instance, const OpInstance& instance, const Inflow& inflow,
+                             const Value& reference, const Value& output, const Difference& difference,
+                             std::uint32_t& suspect_number) {
   State& own = states_[candidate_.position(output)];
   // The op that makes use of it is to blame, if any does.
   if (options_.exact && candidate_.may_hold_junk(output) && !candidate_.is_final(output)) return;
-  any_bit_differs_ |= !gap.is_identical && (!candidate_.may_hold_junk(output) || candidate_.is_final(output));
-  if (accused != 0) {
-    own.suspect = accused;
-  } else if (auto suspect = judge_pair(reference_work, work, inflow, output, gap)) {
-    suspect->error = gap.error;
+  any_bit_differs_ |= !difference.is_identical && (!candidate_.may_hold_junk(output) || candidate_.is_final(output));
+  if (suspect_number != 0) {
+    own.suspect = suspect_number;
+  } else if (auto suspect = judge_pair(reference_instance, instance, inflow, output, difference)) {
+    suspect->error = difference.error;
     if (suspect->cause == DivergenceCause::kAccumulation && own.additions != 0)
-      own.noise = static_cast<float>(own.terms_error + std::max(inflow.rounding, gap.rounding));
+      own.noise = static_cast<float>(own.terms_error + std::max(inflow.rounding, difference.rounding));
     suspect->expected = own.noise;
     if (suspect->value == nullptr) std::tie(suspect->reference_value, suspect->value) = std::pair(&reference, &output);
-    accuse(own, *std::move(suspect));
-    accused = own.suspect;
-  } else if (own.suspect != 0 && gap.error > 2 * inflow.error && !gap.is_discrete && inflow.error > 0) {
+    add_suspect(own, *std::move(suspect));
+    suspect_number = own.suspect;
+  } else if (own.suspect != 0 && difference.error > 2 * inflow.error && !difference.is_discrete && inflow.error > 0) {
     // The op would have magnified the noise as much.
-    own.noise = std::max(own.noise, static_cast<float>(inflow.noise * gap.error / inflow.error));
+    own.noise = std::max(own.noise, static_cast<float>(inflow.noise * difference.error / inflow.error));
   }
 }
 
-void ErrorFlow::follow_pair(const Work& reference_work, const Work& work) {
-  reference_.outputs(reference_work, reference_outputs_);
-  candidate_.outputs(work, outputs_);
-  const Inflow inflow = gather_inputs(reference_work, work);
+void ErrorFlow::follow_pair(const OpInstance& reference_instance, const OpInstance& instance) {
+  reference_.outputs(reference_instance, reference_outputs_);
+  candidate_.outputs(instance, outputs_);
+  const Inflow inflow = gather_inputs(reference_instance, instance);
   const std::size_t paired_outputs = outputs_.size() == reference_outputs_.size()
                                          ? outputs_.size()
                                          : std::min<std::size_t>(1, reference_outputs_.size());
-  std::uint32_t accused = 0;
+  std::uint32_t suspect_number = 0;
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     const Value& output = *outputs_[i];
     const Value* const reference = i < paired_outputs ? reference_outputs_[i] : nullptr;
     State& own = states_[candidate_.position(output)] = {.is_known = true};
     absorb(own, inflow);
-    const auto gap = reference != nullptr ? measure(*reference, output) : std::nullopt;
-    const double rounding = std::max(inflow.rounding, gap ? gap->rounding : 0);
+    const auto difference = reference != nullptr ? measure(*reference, output) : std::nullopt;
+    const double rounding = std::max(inflow.rounding, difference ? difference->rounding : 0);
     own.noise = static_cast<float>(std::hypot(own.noise, rounding));
     // The other ranks' errors show only when a part of it is read.
-    if (!gap && candidate_.trace().kind(*work.op) == OpKind::kCollective && own.suspect == 0) own.error = own.noise = 1;
+    if (!difference && candidate_.trace().kind(*instance.op) == OpKind::kCollective && own.suspect == 0)
+      own.error = own.noise = 1;
     const double expected = own.noise;
-    if (candidate_.meaning(*work.op).is_sum() && gap && gap->rounding > kLowPrecision) {
+    if (candidate_.meaning(*instance.op).is_sum() && difference && difference->rounding > kLowPrecision) {
       own.additions = inflow.additions + 1;
       own.terms_error = inflow.terms_error;
     }
     // Later results may be workspaces or a generator's state.
-    if (gap && (i == 0 || !gap->is_discrete))
-      judge_output(reference_work, work, inflow, *reference, output, *gap, accused);
-    if (gap && (!gap->is_partial || gap->error > kSurvivalMargin * own.noise))
-      settle(own, *reference, *gap, kSurvivalMargin);
-    if (work.op->phase == Phase::kForward) {
+    if (difference && (i == 0 || !difference->is_discrete))
+      judge_output(reference_instance, instance, inflow, *reference, output, *difference, suspect_number);
+    if (difference && (!difference->is_partial || difference->error > kSurvivalMargin * own.noise))
+      record_measurement(own, *reference, *difference, kSurvivalMargin);
+    if (instance.op->phase == Phase::kForward) {
       forward_values_[candidate_.trace().digest(output).value_or(Digest{}).checksum] = &output;
-      if (gap && candidate_.is_final(output) && reference_.is_final(*reference))
-        reach(own, {Subject::kAnyResult}, false);
+      if (difference && candidate_.is_final(output) && reference_.is_final(*reference))
+        confirm_suspect(own, {Subject::kAnyResult}, false);
     }
-    add_row(&reference_work, reference, &work, &output, gap, expected);
+    add_row(&reference_instance, reference, &instance, &output, difference, expected);
   }
 }
 
-void ErrorFlow::settle(State& own, const Value& reference, const Gap& gap, double margin) {
-  own.error = static_cast<float>(gap.error);
-  own.is_scaled = gap.scale != 1;
+void ErrorFlow::record_measurement(State& own, const Value& reference, const Difference& difference, double margin) {
+  own.error = static_cast<float>(difference.error);
+  own.is_scaled = difference.scale != 1;
   own.partner = static_cast<std::uint32_t>(reference_.position(reference) + 1);
-  const bool stands_out =
-      gap.is_discrete ? gap.error > 0
-                      : gap.error > margin * own.noise || (gap.count >= 64 && gap.shift > margin / 2 * own.noise);
+  const bool stands_out = difference.is_discrete
+                              ? difference.error > 0
+                              : difference.error > margin * own.noise ||
+                                    (difference.count >= 64 && difference.shift > margin / 2 * own.noise);
   if (!stands_out) own.suspect = 0;
   if (own.suspect == 0) own.noise = own.error;
-  if (gap.is_identical) own.setting = 0;
+  if (difference.is_identical) own.setting = 0;
   reference_noise_[reference_.position(reference)] = own.noise;
 }
 
-void ErrorFlow::accuse(State& own, Suspect suspect) {
+void ErrorFlow::add_suspect(State& own, Suspect suspect) {
   const auto number = static_cast<std::uint32_t>(suspects_.size() + 1);
   if (suspect.is_setting && own.setting == 0) own.setting = number;
   if (suspect.cause == DivergenceCause::kScaleLeftIn && scale_left_in_ == 0) scale_left_in_ = number;
@@ -360,7 +365,7 @@ void ErrorFlow::accuse(State& own, Suspect suspect) {
   own.suspect = number;
 }
 
-void ErrorFlow::reach(const State& own, const Subject& subject, bool is_trained) {
+void ErrorFlow::confirm_suspect(const State& own, const Subject& subject, bool is_trained) {
   if (is_trained && own.setting != 0) suspects_[own.setting - 1].is_confirmed = true;
   if (own.suspect == 0) return;
   Suspect& suspect = suspects_[own.suspect - 1];
@@ -373,14 +378,14 @@ void ErrorFlow::reach(const State& own, const Subject& subject, bool is_trained)
   if (++suspect.consequence_count <= kMostConsequences) suspect.consequences.push_back({subject, step_, own.error});
 }
 
-void ErrorFlow::add_row(const Work* reference_work, const Value* reference, const Work* work, const Value* value,
-                        const std::optional<Gap>& gap, double expected) {
+void ErrorFlow::add_row(const OpInstance* reference_instance, const Value* reference, const OpInstance* instance,
+                        const Value* value, const std::optional<Difference>& difference, double expected) {
   if (rows_ == nullptr) return;
-  TensorRow& row = rows_->emplace_back(TensorRow{.candidate = {work->op, value}});
-  if (reference != nullptr) row.reference = {reference_work->op, reference};
-  if (!gap) return;
-  row.scale = static_cast<float>(gap->scale);
-  row.error = static_cast<float>(gap->error);
+  TensorRow& row = rows_->emplace_back(TensorRow{.candidate = {instance->op, value}});
+  if (reference != nullptr) row.reference = {reference_instance->op, reference};
+  if (!difference) return;
+  row.scale = static_cast<float>(difference->scale);
+  row.error = static_cast<float>(difference->error);
   row.expected = static_cast<float>(expected);
 }
 

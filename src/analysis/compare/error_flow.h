@@ -11,9 +11,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "analysis/compare/detour.h"
-#include "analysis/compare/gap.h"
+#include "analysis/compare/difference.h"
 #include "analysis/compare/suspect.h"
+#include "analysis/compare/unpaired_path.h"
 
 namespace opscope {
 
@@ -35,15 +35,15 @@ class ErrorFlow {
   }
 
  private:
-  // By how much other ops may raise an error, if they are tame and if they are not.
-  static constexpr double kTameMargin = 5;
-  static constexpr double kWildMargin = 12;
+  // By how much other ops may raise an error, if they are stable and if they amplify.
+  static constexpr double kStableMargin = 5;
+  static constexpr double kAmplifyingMargin = 12;
   // Below these, two ways of computing one thing in float32 may differ.
-  static constexpr double kTameFloor = 3e-6;
-  static constexpr double kWildFloor = 3e-5;
+  static constexpr double kStableFloor = 3e-6;
+  static constexpr double kAmplifyingFloor = 3e-5;
 
-  static constexpr double kAgreeing = 0.03;  // inputs with more error than this explain anything
-  static constexpr double kRuined = 0.1;
+  static constexpr double kSmallError = 0.03;  // inputs with more error than this explain anything
+  static constexpr double kLargeError = 0.1;
 
   // What is known of one of the candidate's values. Suspects are counted from 1.
   struct State {
@@ -71,64 +71,66 @@ class ErrorFlow {
   State& state(const Value& value);
   State inherited_state(const Value& value);
   static void absorb(State& whole, const State& part, double weight = 1);
-  std::optional<Gap> measure(const Value& reference, const Value& candidate) const;
+  std::optional<Difference> measure(const Value& reference, const Value& candidate) const;
   void forget_parameters();
   void take_up_after_gap(const StepIndex& reference, const StepIndex& candidate);
-  void follow_unpaired(const Work& work);
-  void follow_cast(const Work& work, const State& inflow, const Value& output);
-  void follow_work(const Work& work);
-  void judge_output(const Work& reference_work, const Work& work, const Inflow& inflow, const Value& reference,
-                    const Value& output, const Gap& gap, std::uint32_t& accused);
-  void follow_pair(const Work& reference_work, const Work& work);
-  Inflow gather_inputs(const Work& reference_work, const Work& work);
-  void settle(State& own, const Value& reference, const Gap& gap, double margin);
-  void accuse(State& own, Suspect suspect);
-  void reach(const State& own, const Subject& subject, bool is_trained);
-  void add_row(const Work* reference_work, const Value* reference, const Work* work, const Value* value,
-               const std::optional<Gap>& gap, double expected);
+  void follow_unpaired(const OpInstance& instance);
+  void follow_cast(const OpInstance& instance, const State& inflow, const Value& output);
+  void follow_instance(const OpInstance& instance);
+  void judge_output(const OpInstance& reference_instance, const OpInstance& instance, const Inflow& inflow,
+                    const Value& reference, const Value& output, const Difference& difference,
+                    std::uint32_t& suspect_number);
+  void follow_pair(const OpInstance& reference_instance, const OpInstance& instance);
+  Inflow gather_inputs(const OpInstance& reference_instance, const OpInstance& instance);
+  void record_measurement(State& own, const Value& reference, const Difference& difference, double margin);
+  void add_suspect(State& own, Suspect suspect);
+  void confirm_suspect(const State& own, const Subject& subject, bool is_trained);
+  void add_row(const OpInstance* reference_instance, const Value* reference, const OpInstance* instance,
+               const Value* value, const std::optional<Difference>& difference, double expected);
 
-  // judge_detours.cpp: where a way without a counterpart goes wrong.
-  bool meet(const Value& reference, const Value& value, const Work& reader, double weight = 1);
-  double judge_detour(const Value& reference, const Value& value, const Work& reader, const Gap& gap,
-                      bool is_exact_miss);
-  std::optional<Suspect> judge_unseen(const Value& reference, const Value& value, const Work& reader, const Gap& gap,
-                                      double noise);
-  void note_agreement(const Value& value, const Work& reader);
-  bool has_agreed(const Value& value, const Work& reader) const;
-  Suspect blame_detour(const Value& reference, const Value& value, const Work& reader);
-  void blame_other_ops(const Detour& theirs, const Detour& ours, Suspect& suspect) const;
-  void blame_other_views(const Detour& theirs, const Detour& ours, const Work& reader, Suspect& suspect) const;
+  // judge_paths.cpp: where a way without a counterpart goes wrong.
+  bool compare_input(const Value& reference, const Value& value, const OpInstance& reader, double weight = 1);
+  double judge_path(const Value& reference, const Value& value, const OpInstance& reader, const Difference& difference,
+                    bool is_exact_miss);
+  std::optional<Suspect> judge_unseen(const Value& reference, const Value& value, const OpInstance& reader,
+                                      const Difference& difference, double noise);
+  void note_agreement(const Value& value, const OpInstance& reader);
+  bool has_agreed(const Value& value, const OpInstance& reader) const;
+  Suspect blame_path(const Value& reference, const Value& value, const OpInstance& reader);
+  void blame_other_ops(const UnpairedPath& theirs, const UnpairedPath& ours, Suspect& suspect) const;
+  void blame_other_views(const UnpairedPath& theirs, const UnpairedPath& ours, const OpInstance& reader,
+                         Suspect& suspect) const;
 
   // judge_ops.cpp: where a pair of ops goes wrong.
-  std::optional<Suspect> judge_pair(const Work& reference_work, const Work& work, const Inflow& inflow,
-                                    const Value& output, const Gap& gap);
-  std::optional<DivergenceCause> judge_precision(const Work& work, const Inflow& inflow, const Value& output,
-                                                 const Gap& gap);
-  bool is_beyond_kernels(const Work& work, const Gap& gap) const;
-  bool is_draw(const Work& work, const Inflow& inflow) const;
-  void note_gradient_flow(const Value& reference, const Value& value, const Work& reader);
-  void judge_optimizer_pair(const Work& reference_work, const Work& work);
+  std::optional<Suspect> judge_pair(const OpInstance& reference_instance, const OpInstance& instance,
+                                    const Inflow& inflow, const Value& output, const Difference& difference);
+  std::optional<DivergenceCause> judge_precision(const OpInstance& instance, const Inflow& inflow, const Value& output,
+                                                 const Difference& difference);
+  bool is_beyond_kernels(const OpInstance& instance, const Difference& difference) const;
+  bool is_draw(const OpInstance& instance, const Inflow& inflow) const;
+  void note_gradient_flow(const Value& reference, const Value& value, const OpInstance& reader);
+  void judge_optimizer_pair(const OpInstance& reference_instance, const OpInstance& instance);
 
   // judge_results.cpp: losses, gradients and parameters, which are paired by name.
   void join_loss(const Mark& reference, const Mark& candidate);
-  void join_gradient(std::size_t tracked, const Mark& reference, const Mark& candidate, double typical_rms);
+  void join_gradient(std::size_t named, const Mark& reference, const Mark& candidate, double typical_rms);
   void judge_micro_batches(const StepIndex& reference, const StepIndex& candidate);
   void join_updates(const StepIndex& reference, const StepIndex& candidate);
-  void join_update(std::size_t tracked, const StepIndex::Update& reference, const StepIndex::Update& candidate);
-  double noise_of_update(const Tracked& tensor, const StepIndex::Update& reference, const StepIndex::Update& candidate,
-                         const Gap& gap);
+  void join_update(std::size_t named, const StepIndex::Update& reference, const StepIndex::Update& candidate);
+  double noise_of_update(const NamedTensor& tensor, const StepIndex::Update& reference,
+                         const StepIndex::Update& candidate, const Difference& difference);
   void find_missing_gradients(const StepIndex& reference, const StepIndex& candidate);
   void join_final_values(const StepIndex& reference, const StepIndex& candidate);
   void check_for_drift(const StepIndex& step);
   void note_largest(const Subject& subject, double error);
-  const Work* writer_of(const Value& value) const;
+  const OpInstance* writer_of(const Value& value) const;
 
   const RunIndex& reference_;
   const RunIndex& candidate_;
   const CompareOptions& options_;
   Comparison& result_;
   std::vector<TensorRow>* rows_;
-  std::vector<std::optional<std::size_t>> tracked_partners_;
+  std::vector<std::optional<std::size_t>> named_partners_;
   std::unordered_set<std::string_view> reference_sources_;
 
   std::vector<State> states_;
@@ -136,7 +138,7 @@ class ErrorFlow {
   std::deque<Suspect> suspects_;
   std::unordered_map<std::uint64_t, const Value*> forward_values_;  // of this step, by checksum
   std::optional<Suspect> gradient_cut_;                             // this step's first
-  std::set<std::pair<StackId, StackId>> agreeing_detours_;          // of this step, by their last op and its reader
+  std::set<std::pair<StackId, StackId>> agreeing_paths_;            // of this step, by their last op and its reader
   std::vector<const Value*> inputs_;
   std::vector<const Value*> reference_inputs_;
   std::vector<const Value*> outputs_;

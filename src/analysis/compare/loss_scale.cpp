@@ -10,9 +10,9 @@ namespace {
 
 bool is_taken_out(const RunIndex& run, const StepIndex& step, double scale) {
   std::vector<const Value*> inputs;
-  return std::ranges::any_of(run.work_of(step), [&](const Work& work) {
-    return work.op->id > step.losses.back()->after_op && work.op->phase != Phase::kBackward &&
-           std::abs(factor_of(run, work, inputs) * scale - 1) < 1e-4;
+  return std::ranges::any_of(run.instances_of(step), [&](const OpInstance& instance) {
+    return instance.op->id > step.losses.back()->after_op && instance.op->phase != Phase::kBackward &&
+           std::abs(factor_of(run, instance, inputs) * scale - 1) < 1e-4;
   });
 }
 
@@ -27,8 +27,8 @@ double loss_scale_of(const RunIndex& run, std::uint64_t number) {
 
   std::vector<const Value*> inputs;
   const Value* value = trace.find_value(step.losses.back()->value);
-  for (const Work* work = run.producer(*value); work != nullptr; work = run.producer(*value)) {
-    const double factor = factor_of(run, *work, inputs);
+  for (const OpInstance* instance = run.producer(*value); instance != nullptr; instance = run.producer(*value)) {
+    const double factor = factor_of(run, *instance, inputs);
     if (factor <= 0 || inputs.empty() || inputs.front()->id >= value->id) break;
     value = inputs.front();
     if (factor > 1 && is_taken_out(run, step, factor)) return factor;
@@ -44,13 +44,15 @@ double relative_loss_scale(const RunIndex& reference, const RunIndex& candidate,
 }
 
 bool was_skipped(const RunIndex& run, const StepIndex& step) {
+  if (step.scaler_skipped) return *step.scaler_skipped;
+  // A loss scale that is written by hand, or by a framework, announces no decision.
   const Trace& trace = run.trace();
-  const auto is_flawed = [&](const Value* value) {
+  const auto has_nonfinite = [&](const Value* value) {
     return value != nullptr && trace.digest_counts(*value).value_or(Digest{}).nonfinite() != 0;
   };
   return std::ranges::any_of(step.gradients,
-                             [&](const auto& entry) { return is_flawed(trace.find_value(entry.second->value)); }) &&
-         std::ranges::none_of(step.updates, [&](const auto& entry) { return is_flawed(entry.second.after); }) &&
+                             [&](const auto& entry) { return has_nonfinite(trace.find_value(entry.second->value)); }) &&
+         std::ranges::none_of(step.updates, [&](const auto& entry) { return has_nonfinite(entry.second.after); }) &&
          (step.scaler_scale || step.updates.empty());
 }
 

@@ -6,8 +6,8 @@
 namespace opscope {
 namespace {
 
-bool belongs_to(const Port& port, const Work& work) {
-  return work.item == 0 || port.item == 0 || port.item == work.item;
+bool belongs_to(const Port& port, const OpInstance& instance) {
+  return instance.item == 0 || port.item == 0 || port.item == instance.item;
 }
 
 bool is_opaque(const Trace& trace, const Op& op, const Value& output) {
@@ -33,16 +33,16 @@ std::string unwrapped_path(std::string_view path) {
   return result;
 }
 
-RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.size(), kNoWork) {
-  work_.reserve(trace.ops.size());
+RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.size(), kNoInstance) {
+  instances_.reserve(trace.ops.size());
   for (const Op& op : trace.ops) {
     const OpKind kind = trace.kind(op);
     if (kind == OpKind::kView || kind == OpKind::kAllocate || kind == OpKind::kImport || op.threw) continue;
     const auto [step, is_new] = steps_.try_emplace(op.step);
-    if (is_new) step->second.first_work = static_cast<std::uint32_t>(work_.size());
-    add_work(op);
-    step->second.end_work = static_cast<std::uint32_t>(work_.size());
-    note_tracked(op);
+    if (is_new) step->second.first_instance = static_cast<std::uint32_t>(instances_.size());
+    add_instances(op);
+    step->second.end_instance = static_cast<std::uint32_t>(instances_.size());
+    note_named_tensors(op);
   }
   add_marks();
   if (trace.properties.contains("dropped_steps")) note_cut_steps();
@@ -50,54 +50,57 @@ RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.
   find_junk();
 }
 
-const Work* RunIndex::producer(const Value& value) const {
+const OpInstance* RunIndex::producer(const Value& value) const {
   const std::uint32_t index = producers_[position(value)];
-  return index == kNoWork ? nullptr : &work_[index];
+  return index == kNoInstance ? nullptr : &instances_[index];
 }
 
-void RunIndex::inputs(const Work& work, std::vector<const Value*>& values) const {
+void RunIndex::inputs(const OpInstance& instance, std::vector<const Value*>& values) const {
   values.clear();
-  for (const Port& port : work.op->inputs) {
-    const Value* const value = reads(port.access) && belongs_to(port, work) ? trace_.find_value(port.value) : nullptr;
+  for (const Port& port : instance.op->inputs) {
+    const Value* const value =
+        reads(port.access) && belongs_to(port, instance) ? trace_.find_value(port.value) : nullptr;
     if (value != nullptr) values.push_back(value);
   }
 }
 
-void RunIndex::outputs(const Work& work, std::vector<const Value*>& values) const {
+void RunIndex::outputs(const OpInstance& instance, std::vector<const Value*>& values) const {
   values.clear();
-  for (const Port& port : work.op->outputs) {
-    if (const Value* value = belongs_to(port, work) ? trace_.find_value(port.value) : nullptr) values.push_back(value);
+  for (const Port& port : instance.op->outputs) {
+    if (const Value* value = belongs_to(port, instance) ? trace_.find_value(port.value) : nullptr)
+      values.push_back(value);
   }
 }
 
-void RunIndex::add_work(const Op& op) {
+void RunIndex::add_instances(const Op& op) {
   std::uint32_t items = 0;
   for (const Port& port : meaning(op).has(kPairsItems) ? op.outputs : std::span<const Port>())
     items = std::max(items, port.item);
   items = std::min(items, static_cast<std::uint32_t>(op.outputs.size()));
-  const auto first = static_cast<std::uint32_t>(work_.size());
+  const auto first = static_cast<std::uint32_t>(instances_.size());
   for (std::uint32_t item = std::min(items, 1U); item <= items; ++item)
-    work_.push_back({.op = &op, .item = item, .in_optimizer = op.in_optimizer});
+    instances_.push_back({.op = &op, .item = item, .in_optimizer = op.in_optimizer});
   for (const Port& port : op.outputs) {
     const std::uint32_t offset = items == 0 || port.item == 0 ? 0 : std::min(port.item, items) - 1;
     if (const Value* value = trace_.find_value(port.value)) producers_[position(*value)] = first + offset;
   }
 }
 
-void RunIndex::note_tracked(const Op& op) {
+void RunIndex::note_named_tensors(const Op& op) {
   const auto whole = [&](const Port& port) -> std::pair<const Value*, std::size_t> {
     const Value* const value = trace_.find_value(port.value);
-    const auto index = value != nullptr ? track(*value) : std::nullopt;
+    const auto index = value != nullptr ? index_of_named(*value) : std::nullopt;
     return index ? std::pair(value, *index) : std::pair(nullptr, 0);
   };
   // Initialisation writes parameters too, and is compared op by op.
   const auto is_update = [&](std::size_t index) {
-    return tracked_[index].role == Role::kBuffer ? op.module != 0 : op.phase == Phase::kOptimizer;
+    return named_tensors_[index].role == Role::kBuffer ? op.module != 0 : op.phase == Phase::kOptimizer;
   };
   for (const Port& port : op.inputs) {
     const auto [value, index] = whole(port);
     if (value == nullptr) continue;
-    if (tracked_[index].first_reader == nullptr && port.access == Access::kRead) tracked_[index].first_reader = &op;
+    if (named_tensors_[index].first_reader == nullptr && port.access == Access::kRead)
+      named_tensors_[index].first_reader = &op;
     if (writes(port.access) && is_update(index)) steps_[op.step].updates.try_emplace(index, StepIndex::Update{value});
   }
   for (const Port& port : op.outputs) {
@@ -107,24 +110,24 @@ void RunIndex::note_tracked(const Op& op) {
 }
 
 // Nothing for a part of one.
-std::optional<std::size_t> RunIndex::track(const Value& value) {
+std::optional<std::size_t> RunIndex::index_of_named(const Value& value) {
   const Label* const label = trace_.label(value);
   const std::uint64_t count = trace_.element_count(value);
   if (label == nullptr ||
       count * opscope::traits(trace_.layout(value).dtype).bytes != label->end_byte - label->first_byte)
     return std::nullopt;
-  if (const auto known = tracked_by_label_.find(label); known != tracked_by_label_.end()) return known->second;
+  if (const auto known = named_by_label_.find(label); known != named_by_label_.end()) return known->second;
 
   std::string name = unwrapped_path(trace_.text(label->name));
   // Two models may use one name, and an unnamed parameter's states all do.
-  for (int twin = 2; !name.empty() && !tracked_by_name_.try_emplace({label->role, name}, tracked_.size()).second;
+  for (int twin = 2; !name.empty() && !named_by_name_.try_emplace({label->role, name}, named_tensors_.size()).second;
        ++twin) {
     name = unwrapped_path(trace_.text(label->name)) + " #" + std::to_string(twin);
   }
   const auto shape = trace_.layout(value).shape;
   const bool is_vector = std::ranges::count_if(shape, [](std::int64_t size) { return size > 1; }) <= 1;
-  tracked_.push_back({label->role, std::move(name), trace_.text(label->key), count, is_vector});
-  return tracked_by_label_[label] = tracked_.size() - 1;
+  named_tensors_.push_back({label->role, std::move(name), trace_.text(label->key), count, is_vector});
+  return named_by_label_[label] = named_tensors_.size() - 1;
 }
 
 // A large step spans several files, and two runs that were kept within a size have lost other parts of it.
@@ -138,6 +141,7 @@ void RunIndex::note_cut_steps() {
 }
 
 void RunIndex::add_marks() {
+  for (auto& [number, step] : steps_) step.scaler_skipped = trace_.scaler_skipped(number);
   for (const StepEnd& end : trace_.step_ends) {
     if (const auto step = steps_.find(end.step); step != steps_.end()) step->second.is_finished = true;
   }
@@ -151,7 +155,7 @@ void RunIndex::add_marks() {
     if (mark.kind == MarkKind::kSeed) step.seeds.push_back(value);
     if (mark.kind == MarkKind::kLossScale) step.scaler_scale = trace_.digest(*value).value_or(Digest{}).max;
     const Value* const leaf = trace_.find_value(mark.subject);
-    const auto index = leaf != nullptr ? track(*leaf) : std::nullopt;
+    const auto index = leaf != nullptr ? index_of_named(*leaf) : std::nullopt;
     if (!index) continue;
     step.accumulations = std::max(step.accumulations, ++accumulations[{mark.step, *index}]);
     step.gradients[*index] = &mark;
@@ -159,7 +163,7 @@ void RunIndex::add_marks() {
   for (const ParameterState& state : trace_.parameter_states) {
     const Value* const parameter = trace_.find_value(state.parameter);
     const Value* const gradient = trace_.find_value(state.gradient);
-    const auto index = parameter != nullptr && gradient != nullptr ? track(*parameter) : std::nullopt;
+    const auto index = parameter != nullptr && gradient != nullptr ? index_of_named(*parameter) : std::nullopt;
     if (index && steps_.contains(state.step)) steps_[state.step].used_gradients[*index] = gradient;
   }
 }
@@ -171,15 +175,16 @@ void RunIndex::find_junk() {
     return value != nullptr && may_hold_junk(*value);
   };
   for (const Value& value : trace_.values) {
-    const Work* const work = producer(value);
+    const OpInstance* const instance = producer(value);
     const auto keeps_junk = [&](const Port& port) {
-      const bool is_copied = meaning(*work->op).keeps_values() && reads(port.access);
-      return (is_copied || (port.access == Access::kUpdate && belongs_to(port, *work))) && is_junk(port.value);
+      const bool is_copied = meaning(*instance->op).keeps_values() && reads(port.access);
+      return (is_copied || (port.access == Access::kUpdate && belongs_to(port, *instance))) && is_junk(port.value);
     };
-    may_hold_junk_[position(value)] =
-        value.origin == Origin::kUninitialized || (work != nullptr && is_opaque(trace_, *work->op, value)) ||
-        (value.origin == Origin::kView && std::ranges::any_of(value.sources, is_junk)) ||
-        (work != nullptr && work->op->phase != Phase::kOptimizer && std::ranges::any_of(work->op->inputs, keeps_junk));
+    may_hold_junk_[position(value)] = value.origin == Origin::kUninitialized ||
+                                      (instance != nullptr && is_opaque(trace_, *instance->op, value)) ||
+                                      (value.origin == Origin::kView && std::ranges::any_of(value.sources, is_junk)) ||
+                                      (instance != nullptr && instance->op->phase != Phase::kOptimizer &&
+                                       std::ranges::any_of(instance->op->inputs, keeps_junk));
   }
 }
 
@@ -197,9 +202,9 @@ void RunIndex::find_final_values() {
     for (const ValueId id : is_used[i] ? value.sources : std::span<const ValueId>()) {
       if (const Value* source = trace_.find_value(id)) is_used[position(*source)] = true;
     }
-    const Work* const work = producer(value);
-    is_final_[i] = !is_used[i] && work != nullptr && work->op->phase == Phase::kForward &&
-                   work->op->outputs.front().value == value.id && trace_.label(value) == nullptr;
+    const OpInstance* const instance = producer(value);
+    is_final_[i] = !is_used[i] && instance != nullptr && instance->op->phase == Phase::kForward &&
+                   instance->op->outputs.front().value == value.id && trace_.label(value) == nullptr;
   }
 }
 

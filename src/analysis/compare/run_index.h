@@ -10,19 +10,19 @@
 
 namespace opscope {
 
-inline constexpr std::uint32_t kNoWork = std::numeric_limits<std::uint32_t>::max();
+inline constexpr std::uint32_t kNoInstance = std::numeric_limits<std::uint32_t>::max();
 
 // An op that computes something, or one position of a _foreach_ op's lists.
-struct Work {
+struct OpInstance {
   const Op* op = nullptr;
   std::uint32_t item = 0;
-  std::uint32_t partner = kNoWork;  // in the other run
-  bool has_same_source = false;     // as its partner: their lines are the same, but for names
-  bool in_optimizer = false;        // in an optimizer's own code, whose many forms are compared by their results
+  std::uint32_t partner = kNoInstance;  // in the other run
+  bool has_same_source = false;         // as its partner: their lines are the same, but for names
+  bool in_optimizer = false;            // in an optimizer's own code, whose many forms are compared by their results
 };
 
 // A parameter, buffer or piece of optimizer state.
-struct Tracked {
+struct NamedTensor {
   Role role = Role::kParameter;
   std::string name;      // without the wrappers' prefixes; may be empty
   std::string_view key;  // of optimizer state
@@ -31,22 +31,23 @@ struct Tracked {
   const Op* first_reader = nullptr;
 };
 
-inline Subject subject_of(const Tracked& tensor, Subject::Kind kind) { return {kind, tensor.name, tensor.role}; }
+inline Subject subject_of(const NamedTensor& tensor, Subject::Kind kind) { return {kind, tensor.name, tensor.role}; }
 
 struct StepIndex {
   struct Update {
     const Value* before = nullptr;
     const Value* after = nullptr;
   };
-  std::uint32_t first_work = 0;
-  std::uint32_t end_work = 0;
+  std::uint32_t first_instance = 0;
+  std::uint32_t end_instance = 0;
   std::uint32_t accumulations = 0;  // into one parameter's gradient
   bool is_finished = false;
   bool is_cut_short = false;  // its last ops were dropped
   std::optional<double> scaler_scale;
+  std::optional<bool> scaler_skipped;
   std::vector<const Mark*> losses;
   std::vector<const Value*> seeds;
-  std::map<std::size_t, const Mark*> gradients;        // the last of each, by index into tracked()
+  std::map<std::size_t, const Mark*> gradients;        // the last of each, by index into named_tensors()
   std::map<std::size_t, const Value*> used_gradients;  // as the optimizer left them
   std::map<std::size_t, Update> updates;
 };
@@ -61,17 +62,17 @@ class RunIndex {
   explicit RunIndex(const Trace& trace);
 
   const Trace& trace() const { return trace_; }
-  std::span<Work> work() { return work_; }
-  std::span<const Work> work() const { return work_; }
-  std::span<const Work> work_of(const StepIndex& step) const {
-    return work().subspan(step.first_work, step.end_work - step.first_work);
+  std::span<OpInstance> instances() { return instances_; }
+  std::span<const OpInstance> instances() const { return instances_; }
+  std::span<const OpInstance> instances_of(const StepIndex& step) const {
+    return instances().subspan(step.first_instance, step.end_instance - step.first_instance);
   }
   const std::map<std::uint64_t, StepIndex>& steps() const { return steps_; }
-  const std::vector<Tracked>& tracked() const { return tracked_; }
+  const std::vector<NamedTensor>& named_tensors() const { return named_tensors_; }
   const OpMeaning& meaning(const Op& op) const { return trace_.meaning(op); }
 
   std::size_t position(const Value& value) const { return static_cast<std::size_t>(&value - trace_.values.data()); }
-  const Work* producer(const Value& value) const;
+  const OpInstance* producer(const Value& value) const;
 
   // Whether it is a result of the program: it stays in its memory, and no op reads it.
   bool is_final(const Value& value) const { return is_final_[position(value)]; }
@@ -81,27 +82,27 @@ class RunIndex {
   bool may_hold_junk(const Value& value) const { return may_hold_junk_[position(value)]; }
 
   // These replace the vector's contents.
-  void inputs(const Work& work, std::vector<const Value*>& values) const;
-  void outputs(const Work& work, std::vector<const Value*>& values) const;
+  void inputs(const OpInstance& instance, std::vector<const Value*>& values) const;
+  void outputs(const OpInstance& instance, std::vector<const Value*>& values) const;
 
  private:
-  void add_work(const Op& op);
-  void note_tracked(const Op& op);
-  std::optional<std::size_t> track(const Value& value);
+  void add_instances(const Op& op);
+  void note_named_tensors(const Op& op);
+  std::optional<std::size_t> index_of_named(const Value& value);
   void add_marks();
   void note_cut_steps();
   void find_final_values();
   void find_junk();
 
   const Trace& trace_;
-  std::vector<Work> work_;
+  std::vector<OpInstance> instances_;
   std::vector<std::uint32_t> producers_;
   std::vector<bool> is_final_;
   std::vector<bool> may_hold_junk_;
   std::map<std::uint64_t, StepIndex> steps_;
-  std::vector<Tracked> tracked_;
-  std::unordered_map<const Label*, std::size_t> tracked_by_label_;
-  std::map<std::pair<Role, std::string>, std::size_t> tracked_by_name_;
+  std::vector<NamedTensor> named_tensors_;
+  std::unordered_map<const Label*, std::size_t> named_by_label_;
+  std::map<std::pair<Role, std::string>, std::size_t> named_by_name_;
 };
 
 // Without what DDP, FSDP, checkpointing and torch.compile put into a path.

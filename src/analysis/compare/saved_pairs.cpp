@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "analysis/compare/exact_gap.h"
-#include "analysis/compare/gap.h"
+#include "analysis/compare/difference.h"
+#include "analysis/compare/exact_difference.h"
 #include "analysis/compare/loss_scale.h"
 #include "base/op_pattern.h"
 #include "base/selection.h"
@@ -65,8 +65,8 @@ SavedPairs::SavedPairs(const RunIndex& reference, const RunIndex& candidate, con
 std::vector<SavedPair> SavedPairs::all() {
   std::vector<SavedPair> pairs;
   if (reference_tensors_.empty() || candidate_tensors_.empty()) return pairs;
-  for (const Work& work : candidate_.work()) {
-    if (work.partner != kNoWork) add_ports(reference_.work()[work.partner], work, pairs);
+  for (const OpInstance& instance : candidate_.instances()) {
+    if (instance.partner != kNoInstance) add_ports(reference_.instances()[instance.partner], instance, pairs);
   }
   return pairs;
 }
@@ -79,14 +79,14 @@ void SavedPairs::add_to(std::span<TensorRow> rows) {
 }
 
 void SavedPairs::add_to(Divergence& finding, const Suspect& suspect) {
-  const Op& op = *suspect.work.op;
-  const Op* const reference_op = suspect.reference_work.op;
+  const Op& op = *suspect.instance.op;
+  const Op* const reference_op = suspect.reference_instance.op;
   if (reference_op != nullptr && reference_.meaning(*reference_op).name == candidate_.meaning(op).name)
-    add_ports(suspect.reference_work, suspect.work, finding.saved_pairs);
+    add_ports(suspect.reference_instance, suspect.instance, finding.saved_pairs);
   if (suspect.value != nullptr && suspect.reference_value != nullptr) {
-    const auto gap = measure(*suspect.reference_value, *suspect.value, op.step);
-    if (gap && std::ranges::count(finding.saved_pairs, gap, &SavedPair::gap) == 0)
-      finding.saved_pairs.push_back({locate(candidate_.trace(), op), "the tensor that differs", gap});
+    const auto difference = measure(*suspect.reference_value, *suspect.value, op.step);
+    if (difference && std::ranges::count(finding.saved_pairs, difference, &SavedPair::difference) == 0)
+      finding.saved_pairs.push_back({locate(candidate_.trace(), op), "the tensor that differs", difference});
   }
   if (!finding.saved_pairs.empty()) return;
   Capture theirs = capture_for(reference_.trace(), reference_op, suspect.reference_value, op.step);
@@ -94,37 +94,42 @@ void SavedPairs::add_to(Divergence& finding, const Suspect& suspect) {
     finding.captures = {std::move(theirs), capture_for(candidate_.trace(), &op, suspect.value, op.step)};
 }
 
-std::shared_ptr<const ExactGap> SavedPairs::measure(const Value& reference, const Value& value, std::uint64_t step) {
+std::shared_ptr<const ExactDifference> SavedPairs::measure(const Value& reference, const Value& value,
+                                                           std::uint64_t step) {
   if (!reference_tensors_.contains(reference.id) || !candidate_tensors_.contains(value.id)) return nullptr;
-  const auto [known, is_new] = gaps_.try_emplace({reference.id, value.id});
+  const auto [known, is_new] = differences_.try_emplace({reference.id, value.id});
   if (!is_new) return known->second;
   // The digests tell whether this tensor carries the loss scale.
   const double scale = relative_loss_scale(reference_, candidate_, step, options_);
-  const Gap estimate = measure_gap(reference_.trace(), reference, candidate_.trace(), value, scale).value_or(Gap{});
-  auto gap = measure_exactly(reference_tensors_.load(reference.id), candidate_tensors_.load(value.id), estimate.scale);
-  if (gap) known->second = std::make_shared<const ExactGap>(*std::move(gap));
+  const Difference estimate =
+      measure_difference(reference_.trace(), reference, candidate_.trace(), value, scale).value_or(Difference{});
+  auto difference =
+      measure_exactly(reference_tensors_.load(reference.id), candidate_tensors_.load(value.id), estimate.scale);
+  if (difference) known->second = std::make_shared<const ExactDifference>(*std::move(difference));
   return known->second;
 }
 
-void SavedPairs::add_ports(const Work& reference_work, const Work& work, std::vector<SavedPair>& pairs) {
+void SavedPairs::add_ports(const OpInstance& reference_instance, const OpInstance& instance,
+                           std::vector<SavedPair>& pairs) {
   const Trace& trace = candidate_.trace();
   std::vector<const Value*> theirs;
   std::vector<const Value*> ours;
   const auto add = [&](std::string_view prefix, std::span<const Port> ports) {
     for (std::size_t i = 0; theirs.size() == ours.size() && i < ours.size(); ++i) {
-      if (auto gap = measure(*theirs[i], *ours[i], work.op->step)) {
-        pairs.push_back({locate(trace, *work.op),
-                         fmt::format("{}.{}", prefix, slot_of(trace, *work.op, ports, *ours[i])), std::move(gap)});
+      if (auto difference = measure(*theirs[i], *ours[i], instance.op->step)) {
+        pairs.push_back({locate(trace, *instance.op),
+                         fmt::format("{}.{}", prefix, slot_of(trace, *instance.op, ports, *ours[i])),
+                         std::move(difference)});
       }
     }
   };
-  if (!candidate_tensors_.has_op(work.op->id)) return;
-  reference_.inputs(reference_work, theirs);
-  candidate_.inputs(work, ours);
-  add("in", work.op->inputs);
-  reference_.outputs(reference_work, theirs);
-  candidate_.outputs(work, ours);
-  add("out", work.op->outputs);
+  if (!candidate_tensors_.has_op(instance.op->id)) return;
+  reference_.inputs(reference_instance, theirs);
+  candidate_.inputs(instance, ours);
+  add("in", instance.op->inputs);
+  reference_.outputs(reference_instance, theirs);
+  candidate_.outputs(instance, ours);
+  add("out", instance.op->outputs);
 }
 
 }  // namespace opscope

@@ -20,8 +20,8 @@ class SavedPairs {
   void add_to(Divergence& finding, const Suspect& suspect);
 
  private:
-  std::shared_ptr<const ExactGap> measure(const Value& reference, const Value& value, std::uint64_t step);
-  void add_ports(const Work& reference_work, const Work& work, std::vector<SavedPair>& pairs);
+  std::shared_ptr<const ExactDifference> measure(const Value& reference, const Value& value, std::uint64_t step);
+  void add_ports(const OpInstance& reference_instance, const OpInstance& instance, std::vector<SavedPair>& pairs);
 
   const RunIndex& reference_;
   const RunIndex& candidate_;
@@ -29,7 +29,7 @@ class SavedPairs {
   std::vector<std::string> damage_;
   SavedTensors reference_tensors_;
   SavedTensors candidate_tensors_;
-  std::map<std::pair<ValueId, ValueId>, std::shared_ptr<const ExactGap>> gaps_;
+  std::map<std::pair<ValueId, ValueId>, std::shared_ptr<const ExactDifference>> differences_;
 };
 
 }  // namespace opscope

@@ -17,22 +17,22 @@ std::string argument_text(const OpSummary& op, std::string_view slot) {
 }  // namespace
 
 Finding make_finding(const RunIndex& reference, const RunIndex& candidate, const Suspect& suspect) {
-  OpSummary op = summarize(candidate.trace(), *suspect.work.op, suspect.work.item);
+  OpSummary op = summarize(candidate.trace(), *suspect.instance.op, suspect.instance.item);
   Divergence divergence{.cause = suspect.cause,
                         .error = suspect.error,
                         .expected = suspect.expected,
                         .contrasts = suspect.contrasts,
                         .consequences = suspect.consequences,
                         .consequence_count = suspect.consequence_count};
-  if (suspect.cause == DivergenceCause::kArgument && suspect.work.in_optimizer)
+  if (suspect.cause == DivergenceCause::kArgument && suspect.instance.in_optimizer)
     divergence.cause = DivergenceCause::kOptimizerArgument;
   if (suspect.cause == DivergenceCause::kData) op.phase = Phase::kInput;
-  if (suspect.reference_work.op != nullptr) {
+  if (suspect.reference_instance.op != nullptr) {
     const OpSummary& other = divergence.reference_op.emplace(
-        summarize(reference.trace(), *suspect.reference_work.op, suspect.reference_work.item));
+        summarize(reference.trace(), *suspect.reference_instance.op, suspect.reference_instance.item));
     if (other.name == op.name) {
       for (const auto& difference :
-           differing_arguments(reference, suspect.reference_work, candidate, suspect.work, 1, 0)) {
+           differing_arguments(reference, suspect.reference_instance, candidate, suspect.instance, 1, 0)) {
         divergence.contrasts.push_back({"argument " + std::string(difference.slot),
                                         argument_text(other, difference.slot), argument_text(op, difference.slot)});
       }

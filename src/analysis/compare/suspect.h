@@ -10,8 +10,8 @@ namespace opscope {
 // A place where an error arose. It becomes a finding if the error reaches something that matters.
 struct Suspect {
   DivergenceCause cause = DivergenceCause::kComputation;
-  Work work;  // the candidate's; it may be a view op
-  Work reference_work;
+  OpInstance instance;  // the candidate's; it may be a view op
+  OpInstance reference_instance;
   double error = 0;
   double expected = 0;
   const Value* reference_value = nullptr;  // where it was measured

@@ -50,36 +50,36 @@ std::uint64_t world_size(const ComparedRun& run) {
 }
 
 // Of each rank, the first process that trains.
-Holdings holdings_of(const std::vector<RunPart>& parts) {
-  Holdings holdings;
+GatheredParameters gather_parameters(const std::vector<RunPart>& parts) {
+  GatheredParameters gathered;
   std::optional<std::uint32_t> last_rank;
   for (const RunPart& part : parts) {
     if (part.rank == last_rank) continue;
     const Trace trace = part.read({.with_edges = false});
-    add_rank(holdings, trace);
+    add_rank(gathered, trace);
     if (!trace.parameter_states.empty()) last_rank = part.rank;
   }
-  return holdings;
+  return gathered;
 }
 
-struct BothHoldings {
-  Holdings reference;
-  Holdings candidate;
+struct GatheredRuns {
+  GatheredParameters reference;
+  GatheredParameters candidate;
 };
 
-// Reads the runs, unless `holdings` has all their ranks already.
+// Reads the runs, unless `gathered` has all their ranks already.
 std::optional<Comparison> compare_across_layouts(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
-                                                 BothHoldings& holdings) {
-  if (holdings.reference.ranks != theirs.size()) holdings.reference = holdings_of(theirs);
-  if (holdings.candidate.ranks != ours.size()) holdings.candidate = holdings_of(ours);
-  if (holdings.reference.parameters.empty() || holdings.candidate.parameters.empty()) return std::nullopt;
-  return compare_layouts(holdings.reference, holdings.candidate);
+                                                 GatheredRuns& gathered) {
+  if (gathered.reference.ranks != theirs.size()) gathered.reference = gather_parameters(theirs);
+  if (gathered.candidate.ranks != ours.size()) gathered.candidate = gather_parameters(ours);
+  if (gathered.reference.parameters.empty() || gathered.candidate.parameters.empty()) return std::nullopt;
+  return compare_layouts(gathered.reference, gathered.candidate);
 }
 
-void add_drift(const BothHoldings& holdings, Comparison& whole) {
-  auto drift = find_drift(holdings.candidate);
+void add_drift(const GatheredRuns& gathered, Comparison& whole) {
+  auto drift = find_drift(gathered.candidate);
   if (!drift) return;
-  if (find_drift(holdings.reference)) {
+  if (find_drift(gathered.reference)) {
     whole.warnings.push_back({.kind = WarningKind::kCommonReplicaDrift, .step = drift->op.step});
     return;
   }
@@ -99,14 +99,14 @@ RankRows with_only_errors(const RankRows& rank) {
   return errors;
 }
 
-Comparison compare_parts(const PartPair& pair, const CompareOptions& options, BothHoldings* holdings) {
+Comparison compare_parts(const PartPair& pair, const CompareOptions& options, GatheredRuns* gathered) {
   auto reading = std::async(std::launch::async | std::launch::deferred, read_part, pair.reference);
   const auto ours = read_part(pair.candidate);
   const auto theirs = reading.get();
   const bool has_edges = pair.is_whole() && !theirs->is_dump() && !ours->is_dump();
-  if (has_edges && holdings != nullptr) {
-    add_rank(holdings->reference, *theirs);
-    add_rank(holdings->candidate, *ours);
+  if (has_edges && gathered != nullptr) {
+    add_rank(gathered->reference, *theirs);
+    add_rank(gathered->candidate, *ours);
   }
   Comparison part = has_edges ? compare_traces(theirs, ours, pair.either().name, options)
                               : compare_statistics(theirs, ours, pair.either().name, options);
@@ -115,7 +115,7 @@ Comparison compare_parts(const PartPair& pair, const CompareOptions& options, Bo
 }
 
 Comparison compare_rank_by_rank(const ComparedRun& reference, const ComparedRun& candidate,
-                                const CompareOptions& options, BothHoldings& holdings) {
+                                const CompareOptions& options, GatheredRuns& gathered) {
   const std::vector<RunPart>& ours = candidate.parts();
   const std::vector<PartPair> pairs = pair_by_rank(reference.parts(), ours);
   const auto whole_pairs = static_cast<std::size_t>(std::ranges::count_if(pairs, &PartPair::is_whole));
@@ -124,15 +124,15 @@ Comparison compare_rank_by_rank(const ComparedRun& reference, const ComparedRun&
   }
 
   Comparison whole;
-  holdings = {};
+  gathered = {};
   // A restart is no replica.
   const bool has_replicas = ours.size() > 1 && std::ranges::adjacent_find(ours, {}, &RunPart::rank) == ours.end();
   for (const PartPair& pair : pairs) {
     // A rank that one run lacks is compared with nothing, which lists its rows.
     if (pair.is_whole() || options.rows == RowDetail::kEverything)
-      merge_into(whole, compare_parts(pair, options, has_replicas ? &holdings : nullptr));
+      merge_into(whole, compare_parts(pair, options, has_replicas ? &gathered : nullptr));
   }
-  add_drift(holdings, whole);
+  add_drift(gathered, whole);
   if (whole_pairs != pairs.size() && !ours.empty()) {
     const RunPart& lone = std::ranges::find_if_not(pairs, &PartPair::is_whole)->either();
     whole.warnings.push_back(
@@ -145,17 +145,17 @@ Comparison compare_rank_by_rank(const ComparedRun& reference, const ComparedRun&
 // Ops pair badly if the runs cut a batch into other micro-batches, or move their gradients between ranks in other
 // ways. What the optimizers see does not depend on either.
 void fall_back_to_parameters(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
-                             BothHoldings& holdings, Comparison& whole) {
+                             GatheredRuns& gathered, Comparison& whole) {
   const Finding* const first = whole.findings.empty() ? nullptr : whole.findings.data();
   const bool has_no_verdict = whole.verdict == Verdict::kInconclusive;
   const bool doubts_ranks = ours.size() > 1 && ours.size() == theirs.size() &&
                             (has_no_verdict || (first != nullptr && first->op.accumulates_gradient));
   const bool doubts_batches = whole.micro_batches_differ &&
                               (first == nullptr || first->as<Divergence>().cause == DivergenceCause::kComputation);
-  auto held = doubts_ranks || doubts_batches ? compare_across_layouts(theirs, ours, holdings) : std::nullopt;
+  auto held = doubts_ranks || doubts_batches ? compare_across_layouts(theirs, ours, gathered) : std::nullopt;
   if (!held || held->verdict == Verdict::kInconclusive) return;
   // A rank whose steps are lost is no other way to divide the work.
-  if (held->is_damaged && holdings.reference.ranks != holdings.candidate.ranks) return;
+  if (held->is_damaged && gathered.reference.ranks != gathered.candidate.ranks) return;
   const bool diverges = held->verdict == Verdict::kDiverges;
   // Later on, rounding may have grown into a difference that the ops have explained.
   const bool is_overruled = doubts_batches ? diverges && (first != nullptr || has_no_verdict || held->steps == 1)
@@ -175,12 +175,12 @@ void fall_back_to_parameters(const std::vector<RunPart>& theirs, const std::vect
 
 Comparison compare_runs(const ComparedRun& reference, const ComparedRun& candidate, const CompareOptions& options) {
   const bool layouts_differ = !candidate.parts().empty() && world_size(reference) != world_size(candidate);
-  BothHoldings holdings;
+  GatheredRuns gathered;
   auto across_layouts =
-      layouts_differ ? compare_across_layouts(reference.parts(), candidate.parts(), holdings) : std::nullopt;
+      layouts_differ ? compare_across_layouts(reference.parts(), candidate.parts(), gathered) : std::nullopt;
   Comparison whole =
-      across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(reference, candidate, options, holdings);
-  if (!across_layouts && !options.exact) fall_back_to_parameters(reference.parts(), candidate.parts(), holdings, whole);
+      across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(reference, candidate, options, gathered);
+  if (!across_layouts && !options.exact) fall_back_to_parameters(reference.parts(), candidate.parts(), gathered, whole);
   if (reference.is_recording() && candidate.is_recording()) {
     if (whole.is_across_layouts) compare_total_losses(reference.summaries(), candidate.summaries(), whole);
     reference.add_limits_to(whole);

@@ -22,10 +22,10 @@ struct Overlap {
 
 // An optimizer's own ops are left out, since only their results are compared.
 void add_overlap(const RunIndex& run, const StepIndex& step, Overlap& overlap) {
-  for (const Work& work : run.work_of(step)) {
-    if (run.meaning(*work.op).keeps_values() || work.in_optimizer) continue;
+  for (const OpInstance& instance : run.instances_of(step)) {
+    if (run.meaning(*instance.op).keeps_values() || instance.in_optimizer) continue;
     ++overlap.all;
-    overlap.paired += work.partner != kNoWork ? 1 : 0;
+    overlap.paired += instance.partner != kNoInstance ? 1 : 0;
   }
 }
 
@@ -34,11 +34,11 @@ void add_findings(const RunIndex& reference, const RunIndex& candidate, const Er
                   Comparison& result) {
   std::set<FrameId> lines;
   const auto is_new_line = [&](const Suspect& suspect) {
-    return lines.insert(line_of(candidate.trace(), *suspect.work.op)).second;
+    return lines.insert(line_of(candidate.trace(), *suspect.instance.op)).second;
   };
   for (const Suspect& suspect : flow.suspects()) {
     const bool is_wanted = result.findings.empty() || (suspect.is_setting && result.findings.size() < kMostFindings &&
-                                                       suspect.work.op->step == result.findings.front().op.step);
+                                                       suspect.instance.op->step == result.findings.front().op.step);
     if (suspect.is_confirmed && is_wanted && is_new_line(suspect))
       saved.add_to(result.findings.emplace_back(make_finding(reference, candidate, suspect)).as<Divergence>(), suspect);
   }
@@ -67,10 +67,10 @@ void finish_rows(const RunIndex& reference, const Comparison& result, std::vecto
                                          [&](const Finding& finding) { return finding.op.id == row.candidate.op->id; });
   }
   std::vector<const Value*> outputs;
-  for (const Work& work : reference.work()) {
-    reference.outputs(work, outputs);
-    for (const Value* output : work.partner == kNoWork ? outputs : std::vector<const Value*>{})
-      rows.push_back({.reference = {work.op, output}});
+  for (const OpInstance& instance : reference.instances()) {
+    reference.outputs(instance, outputs);
+    for (const Value* output : instance.partner == kNoInstance ? outputs : std::vector<const Value*>{})
+      rows.push_back({.reference = {instance.op, output}});
   }
 }
 

@@ -23,7 +23,7 @@ std::vector<Episode> find_episodes(Tensors step) {
   bool is_open = false;
   for (const LoggedTensor& tensor : step) {
     const LoggedTensor* const last = is_open ? episodes.back().back() : nullptr;
-    if (tensor.is_flawed()) {
+    if (tensor.has_nonfinite()) {
       if (last == nullptr || &tensor - last > kLongestPause) episodes.emplace_back();
       episodes.back().push_back(&tensor);
       is_open = true;
@@ -106,9 +106,11 @@ class StatisticsDiagnosis {
 
   NonFiniteCause cause_of(const OpSummary& op, const LoggedTensor& birth, bool follows_mask) const {
     const OpMeaning& meaning = trace_.meaning(*birth.op);
-    const auto is_flawed = [](const TensorSummary& input) { return input.digest && input.digest->nonfinite() != 0; };
+    const auto has_nonfinite = [](const TensorSummary& input) {
+      return input.digest && input.digest->nonfinite() != 0;
+    };
     if (follows_mask) return {NonFiniteCause::kMaskedRowInDump};
-    if (std::ranges::any_of(op.inputs, is_flawed)) return {NonFiniteCause::kInputNotInDump};
+    if (std::ranges::any_of(op.inputs, has_nonfinite)) return {NonFiniteCause::kInputNotInDump};
     if (!birth.has_nan && meaning.role == OpRole::kLogarithm && !meaning.has(kGradientOf))
       return {NonFiniteCause::kLogOfZeroInDump};
     if (!birth.has_nan && birth.dtype == DType::kFloat16 && meaning.role != OpRole::kDivide)

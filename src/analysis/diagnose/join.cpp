@@ -14,11 +14,11 @@ bool is_echo(const Finding& finding) { return finding.as<HarmfulNonFinite>().cau
 bool is_same_place(const OpPlace& a, const OpPlace& b) { return a.phase == b.phase && is_same_line(a, b); }
 
 // Without a key, as between a send and a receive, the step has to do.
-const SentFlaw* source_of(const Finding& echo, const std::vector<SentFlaw>& sent) {
-  const SentFlaw* found = nullptr;
-  for (const SentFlaw& flaw : sent) {
-    const bool fits = flaw.key == echo.op.collective && (flaw.key || flaw.step == echo.op.step);
-    if (fits && (found == nullptr || (!found->story && flaw.story))) found = &flaw;
+const SentNonFinite* source_of(const Finding& echo, const std::vector<SentNonFinite>& sent) {
+  const SentNonFinite* found = nullptr;
+  for (const SentNonFinite& one : sent) {
+    const bool fits = one.key == echo.op.collective && (one.key || one.step == echo.op.step);
+    if (fits && (found == nullptr || (!found->story && one.story))) found = &one;
   }
   return found;
 }
@@ -45,7 +45,7 @@ void resolve_echoes(Diagnosis& whole) {
   std::vector<Finding> received;
   std::vector<Finding> unexplained;
   for (Finding& finding : whole.findings) {
-    const SentFlaw* const source = is_echo(finding) ? source_of(finding, whole.sent) : nullptr;
+    const SentNonFinite* const source = is_echo(finding) ? source_of(finding, whole.sent) : nullptr;
     if (source == nullptr) {
       (is_echo(finding) ? unexplained : own).push_back(std::move(finding));
     } else if (source->story) {

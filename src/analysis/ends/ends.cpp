@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/compare/gap.h"
-#include "analysis/ends/loss_gaps.h"
-#include "analysis/ends/tensor_gaps.h"
+#include "analysis/compare/difference.h"
+#include "analysis/ends/loss_differences.h"
+#include "analysis/ends/tensor_differences.h"
 
 namespace opscope {
 namespace {
@@ -13,22 +13,24 @@ namespace {
 Finding leap_in(const EndExcess& leap, bool is_recorded) {
   return {{{.step = leap.step}},
           Divergence{.cause = is_recorded ? DivergenceCause::kUnexplained : DivergenceCause::kNotRecorded,
-                     .error = leap.gap.error,
+                     .error = leap.difference.error,
                      .expected = leap.expected,
-                     .consequences = {{leap.gap.subject, leap.step, leap.gap.error}},
+                     .consequences = {{leap.difference.subject, leap.step, leap.difference.error}},
                      .consequence_count = 1}};
 }
 
-const Work* first_far_off(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap, double scale) {
+const OpInstance* first_far_off(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap,
+                                double scale) {
   std::vector<const Value*> theirs;
   std::vector<const Value*> ours;
-  for (const Work& work : candidate.work_of(candidate.steps().at(leap.step))) {
-    if (work.partner == kNoWork) continue;
-    reference.outputs(reference.work()[work.partner], theirs);
-    candidate.outputs(work, ours);
+  for (const OpInstance& instance : candidate.instances_of(candidate.steps().at(leap.step))) {
+    if (instance.partner == kNoInstance) continue;
+    reference.outputs(reference.instances()[instance.partner], theirs);
+    candidate.outputs(instance, ours);
     if (theirs.empty() || ours.empty() || candidate.may_hold_junk(*ours.front())) continue;
-    const auto gap = measure_gap(reference.trace(), *theirs.front(), candidate.trace(), *ours.front(), scale);
-    if (gap && gap->error > std::max(leap.expected, leap.gap.error / 4)) return &work;
+    const auto difference =
+        measure_difference(reference.trace(), *theirs.front(), candidate.trace(), *ours.front(), scale);
+    if (difference && difference->error > std::max(leap.expected, leap.difference.error / 4)) return &instance;
   }
   return nullptr;
 }
@@ -39,11 +41,11 @@ void place_leap(const RunIndex& reference, const RunIndex& candidate, const EndE
   const auto& marks = candidate.trace().marks;
   const auto loss = std::ranges::find(marks, MarkKind::kLoss, &Mark::kind);
   const Value* const value = loss != marks.end() ? candidate.trace().find_value(loss->value) : nullptr;
-  if (const Work* work = is_recorded ? first_far_off(reference, candidate, leap, scale) : nullptr) {
-    finding.op = summarize(candidate.trace(), *work->op, work->item);
-    const Work& other = reference.work()[work->partner];
+  if (const OpInstance* instance = is_recorded ? first_far_off(reference, candidate, leap, scale) : nullptr) {
+    finding.op = summarize(candidate.trace(), *instance->op, instance->item);
+    const OpInstance& other = reference.instances()[instance->partner];
     finding.as<Divergence>().reference_op = summarize(reference.trace(), *other.op, other.item);
-  } else if (const Work* maker = value != nullptr ? candidate.producer(*value) : nullptr) {
+  } else if (const OpInstance* maker = value != nullptr ? candidate.producer(*value) : nullptr) {
     finding.op.stack = locate(candidate.trace(), *maker->op).stack;
   }
   finding.op.rank = candidate.trace().rank;
@@ -53,13 +55,15 @@ void place_leap(const RunIndex& reference, const RunIndex& candidate, const EndE
 std::optional<EndExcess> take_judgement(const EndSeries& series, Ends& ends) {
   const EndsJudgement judgement = judge_ends(series);
   Ends part{.drift = judgement.drift, .rounding = series.rounding};
-  if (const auto& far = judgement.far_apart) part.far_apart = {far->gap.subject, far->step, far->gap.error};
+  if (const auto& far = judgement.far_apart)
+    part.far_apart = {far->difference.subject, far->step, far->difference.error};
   for (const auto& [step, own] : series.steps) {
     if (own.is_recorded) part.steps.push_back(step);
     part.has_unrecorded_steps |= !own.is_recorded;
     part.unmeasured += own.unmeasured;
-    part.measured += own.gaps.size();
-    part.differ |= std::ranges::any_of(own.gaps, [](const EndGap& gap) { return gap.error > 0; });
+    part.measured += own.differences.size();
+    part.differ |=
+        std::ranges::any_of(own.differences, [](const EndDifference& difference) { return difference.error > 0; });
   }
   if (const auto& leap = judgement.leap) part.finding = leap_in(*leap, series.steps.at(leap->step).is_recorded);
   merge_into(ends, std::move(part));
@@ -78,7 +82,7 @@ void compare_ends(const RunIndex& reference, const RunIndex& candidate, const Co
   series.losses_are_rescaled = result.micro_batches_differ;
   const auto [theirs, their_damage] = read_summaries(reference.trace().folder);
   const auto [ours, our_damage] = read_summaries(candidate.trace().folder);
-  add_loss_gaps(theirs, ours, result.loss_scales, series);
+  add_loss_differences(theirs, ours, result.loss_scales, series);
   Ends& ends = result.ends;
   if (const auto leap = take_judgement(series, ends); leap && ends.finding) {
     const double scale = result.loss_scales.empty() ? 1 : result.loss_scales.back();
@@ -102,7 +106,7 @@ void compare_total_losses(std::span<const std::vector<StepSummary>> reference,
   for (const std::uint64_t step : ends.steps) series.steps[step].is_recorded = true;
   const std::vector<StepSummary> theirs = sum_losses(reference);
   const std::vector<StepSummary> ours = sum_losses(candidate);
-  add_loss_gaps(theirs, ours, {}, series);
+  add_loss_differences(theirs, ours, {}, series);
   take_judgement(series, ends);
   ends.lengths_differ = lengths_differ(theirs, ours);
 }

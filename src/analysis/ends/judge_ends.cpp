@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/compare/gap.h"
-#include "analysis/ends/end_gaps.h"
+#include "analysis/compare/difference.h"
+#include "analysis/ends/end_differences.h"
 
 namespace opscope {
 namespace {
@@ -33,61 +33,62 @@ class EndsJudge {
  private:
   void judge_step(std::uint64_t step, const StepEnds& ends) {
     const double earlier = worst_;
-    for (const EndGap& gap : ends.gaps) {
-      const double error = gap.error / (gap.kind == EndKind::kOneGradient ? kOneGradientRoom : 1);
-      if (gap.is_judged && !result_.leap) {
-        if (gap.kind == EndKind::kLoss) {
-          judge_loss(step, gap, earlier);
+    for (const EndDifference& difference : ends.differences) {
+      const double error = difference.error / (difference.kind == EndKind::kOneGradient ? kOneGradientRoom : 1);
+      if (difference.is_judged && !result_.leap) {
+        if (difference.kind == EndKind::kLoss) {
+          judge_loss(step, difference, earlier);
         } else {
           // What the forward pass has shown counts for the gradients of the same step.
-          judge_tensors(step, gap, error, gap.kind == EndKind::kOutput ? worst_ : std::max(earlier, worst_forward_));
+          judge_tensors(step, difference, error,
+                        difference.kind == EndKind::kOutput ? worst_ : std::max(earlier, worst_forward_));
         }
       }
-      if (gap.kind <= EndKind::kLoss) worst_forward_ = std::max(worst_forward_, error);
+      if (difference.kind <= EndKind::kLoss) worst_forward_ = std::max(worst_forward_, error);
       // Adam moves a parameter whose gradient is only rounding by whole steps, to no effect.
-      if (gap.kind != EndKind::kParameters) worst_ = std::max(worst_, error);
-      if (gap.kind == EndKind::kLoss) worst_loss_ = std::max(worst_loss_, error);
+      if (difference.kind != EndKind::kParameters) worst_ = std::max(worst_, error);
+      if (difference.kind == EndKind::kLoss) worst_loss_ = std::max(worst_loss_, error);
     }
   }
 
   // A loss is a mean, in which errors cancel, and it still tells runs apart after their tensors have drifted.
-  void judge_loss(std::uint64_t step, const EndGap& gap, double earlier) {
+  void judge_loss(std::uint64_t step, const EndDifference& difference, double earlier) {
     constexpr double kLeast = 1e-3;
     constexpr double kMagnified = 0.05;
     const double grown = series_.losses_are_rescaled ? kMagnified : std::min(1000 * earlier, kMagnified);
     const double allowed = std::min(std::max({kLeast, 25 * series_.rounding, grown, earlier, kLeap * worst_loss_}),
                                     std::max(kFarApart, 3 * worst_loss_));
-    if (gap.error > allowed && !has_skipped_) {
-      result_.leap = {step, gap, allowed};
-    } else if (gap.error > kDrifted) {
+    if (difference.error > allowed && !has_skipped_) {
+      result_.leap = {step, difference, allowed};
+    } else if (difference.error > kDrifted) {
       note_drift(step);
-      note_far_apart(step, gap);
+      note_far_apart(step, difference);
     }
   }
 
-  void judge_tensors(std::uint64_t step, const EndGap& gap, double error, double earlier) {
+  void judge_tensors(std::uint64_t step, const EndDifference& difference, double error, double earlier) {
     constexpr double kLeast = 0.02;
     // An error of e flips a share e of ReLUs, which moves a gradient by the root of that in each layer.
     const double flips = std::sqrt(earlier);
-    const double allowed = gap.kind == EndKind::kParameters
+    const double allowed = difference.kind == EndKind::kParameters
                                ? kDrifted
                                : std::min(std::max({kLeast, 150 * series_.rounding, 20 * flips}), kDrifted);
     if (error <= allowed) return;
     // In low precision, one token that is chosen otherwise changes all the outputs after it.
-    const bool may_be_choice = gap.kind == EndKind::kOutput && series_.rounding > kLowPrecision;
+    const bool may_be_choice = difference.kind == EndKind::kOutput && series_.rounding > kLowPrecision;
     const bool is_leap = error > std::max(5 * flips, kLeap * earlier) && (!follows_gap_ || earlier == 0);
     if (is_leap && !may_be_choice && !result_.drift) {
-      result_.leap = {step, gap, allowed * gap.error / error};
+      result_.leap = {step, difference, allowed * difference.error / error};
       return;
     }
     note_drift(step);
-    if (gap.kind == EndKind::kOutput && !series_.trains) note_far_apart(step, gap);
+    if (difference.kind == EndKind::kOutput && !series_.trains) note_far_apart(step, difference);
   }
 
   void note_drift(std::uint64_t step) { result_.drift = result_.drift.value_or(step); }
 
-  void note_far_apart(std::uint64_t step, const EndGap& gap) {
-    if (gap.error > kFarApart && !result_.far_apart) result_.far_apart = {step, gap};
+  void note_far_apart(std::uint64_t step, const EndDifference& difference) {
+    if (difference.error > kFarApart && !result_.far_apart) result_.far_apart = {step, difference};
   }
 
   const EndSeries& series_;

@@ -22,7 +22,7 @@ struct DiagnosisScope {
 };
 
 // A non-finite value that a process has handed to a collective.
-struct SentFlaw {
+struct SentNonFinite {
   std::optional<CollectiveKey> key;
   std::uint64_t step = 0;
   std::shared_ptr<const Finding> story;  // up to there; null if a lower loss scale cures it
@@ -66,8 +66,8 @@ struct Diagnosis {
   std::vector<Finding> findings;  // in order of kind, and the root cause first
   std::vector<Harmless> harmless;
   std::vector<IdleParameters> idle;
-  std::optional<Finding> crash;  // the first, of any process; among the findings unless another explains it
-  std::vector<SentFlaw> sent;    // until all processes are merged
+  std::optional<Finding> crash;     // the first, of any process; among the findings unless another explains it
+  std::vector<SentNonFinite> sent;  // until all processes are merged
   Warnings warnings;
   std::uint64_t processes = 0;
   std::uint64_t steps = 0;  // that finished, in the process that has most

@@ -108,7 +108,7 @@ struct Consequence {
 };
 
 // Two saved tensors, held against each other element by element.
-struct ExactGap {
+struct ExactDifference {
   double error = 0;  // the L2 distance, relative to the larger norm
   double cosine = 1;
   std::uint64_t differing = 0;  // elements
@@ -120,7 +120,7 @@ struct ExactGap {
 struct SavedPair {
   OpPlace op;  // the candidate's
   std::string slot;
-  std::shared_ptr<const ExactGap> gap;
+  std::shared_ptr<const ExactDifference> difference;
 };
 
 // How to record a run again so that it saves a finding's tensors.

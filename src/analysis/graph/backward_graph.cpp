@@ -118,7 +118,7 @@ class BackwardBuilder {
       const Value* const forward = forward_value(edge, graph.nodes[entry->second]);
       const Value* const carried = view_ == GraphView::kReference ? forward : gradient;
       graph.edges.push_back({entry->second, index, draft_.type_of(gradient != nullptr ? gradient : forward),
-                             carried != nullptr ? flaws_of(trace_, *carried) : Flaws{}});
+                             carried != nullptr ? nonfinite_in(trace_, *carried) : NonFiniteFlags{}});
     }
     const Node* const enclosing = gradients_.covers(node.enclosing) ? trace_.find_node(node.enclosing) : nullptr;
     if (enclosing != nullptr && gradients_.is_root(node)) {

@@ -32,13 +32,14 @@ GraphFindings findings_of(const Lineage& lineage, const std::vector<Damage>& all
   auto damage = std::ranges::find(all, step, step_of);
   if (damage == all.end()) damage = std::ranges::find(all, step, &Damage::step);
   if (damage == all.end()) return {};
-  GraphFindings findings{damage->culprit.value, damage->culprit.op, damage->culprit.flaw == Flaw::kNan};
-  Flaw flaw = damage->flaw;
+  GraphFindings findings{damage->culprit.value, damage->culprit.op,
+                         damage->culprit.nonfinite_kind == NonFiniteKind::kNan};
+  NonFiniteKind nonfinite_kind = damage->nonfinite_kind;
   for (const Value* value = damage->value; value != nullptr && value != findings.born;) {
     findings.path.push_back(value);
-    const Link& link = *lineage.link(*value, flaw);
+    const Link& link = *lineage.link(*value, nonfinite_kind);
     value = link.previous;
-    flaw = link.previous_flaw;
+    nonfinite_kind = link.previous_kind;
   }
   findings.path.push_back(findings.born);
   return findings;

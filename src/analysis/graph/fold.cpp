@@ -46,10 +46,10 @@ void join_copy(Graph& /*graph*/, GraphNode& kept, const GraphNode& copy) {
   kept.mark = std::max(kept.mark, copy.mark);
   if (!kept.remark) kept.remark = copy.remark;
   if (!kept.gradient || !copy.gradient) return;
-  kept.gradient = {
-      std::min(kept.gradient->low, copy.gradient->low),
-      std::max(kept.gradient->high, copy.gradient->high),
-      {kept.gradient->flaws.nan || copy.gradient->flaws.nan, kept.gradient->flaws.inf || copy.gradient->flaws.inf}};
+  kept.gradient = {std::min(kept.gradient->low, copy.gradient->low),
+                   std::max(kept.gradient->high, copy.gradient->high),
+                   {kept.gradient->nonfinite.nan || copy.gradient->nonfinite.nan,
+                    kept.gradient->nonfinite.inf || copy.gradient->nonfinite.inf}};
 }
 
 // An op or a group, as one of the things in its own group.

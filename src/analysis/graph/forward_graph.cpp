@@ -99,7 +99,7 @@ class ForwardBuilder {
       for (const Value* part : written_values(trace_, *input)) {
         GraphIndex from = index_of_op(part->op);
         if (from == kLeftOut) from = add_tensor(trace_.label(*input) != nullptr ? *input : *part, op);
-        draft_.graph().edges.push_back({from, index, draft_.type_of(input), flaws_of(trace_, *input)});
+        draft_.graph().edges.push_back({from, index, draft_.type_of(input), nonfinite_in(trace_, *input)});
       }
     }
     return index;

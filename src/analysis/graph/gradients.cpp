@@ -8,7 +8,7 @@
 
 namespace opscope {
 
-Flaws flaws_of(const Trace& trace, const Value& value) {
+NonFiniteFlags nonfinite_in(const Trace& trace, const Value& value) {
   const Digest digest = trace.digest_counts(value).value_or(Digest{});
   return {digest.nan != 0, digest.pos_inf + digest.neg_inf != 0};
 }
@@ -16,15 +16,15 @@ Flaws flaws_of(const Trace& trace, const Value& value) {
 std::optional<GradientNorm> norm_of(const Trace& trace, std::span<const Value* const> parts) {
   if (parts.empty()) return std::nullopt;
   long double norm = 0;
-  Flaws flaws;
+  NonFiniteFlags nonfinite;
   for (const Value* part : parts) {
     const auto digest = part == nullptr ? std::nullopt : trace.digest(*part);
     if (!digest) return std::nullopt;
     norm = std::hypot(norm, digest->l2());
-    flaws.nan |= digest->nan != 0;
-    flaws.inf |= digest->pos_inf + digest->neg_inf != 0;
+    nonfinite.nan |= digest->nan != 0;
+    nonfinite.inf |= digest->pos_inf + digest->neg_inf != 0;
   }
-  return GradientNorm{static_cast<double>(norm), static_cast<double>(norm), flaws};
+  return GradientNorm{static_cast<double>(norm), static_cast<double>(norm), nonfinite};
 }
 
 Gradients::Gradients(const Trace& trace, std::span<const Node> nodes)

@@ -73,7 +73,7 @@ class Gradients {
   std::unordered_map<Identity, const Value*, IdentityHash> leaves_;
 };
 
-Flaws flaws_of(const Trace& trace, const Value& value);
+NonFiniteFlags nonfinite_in(const Trace& trace, const Value& value);
 std::optional<GradientNorm> norm_of(const Trace& trace, std::span<const Value* const> parts);
 
 }  // namespace opscope

@@ -24,18 +24,18 @@ enum class GraphView : std::uint8_t {
   kReference,  // the backward graph, turned round and named after the forward ops
 };
 
-struct Flaws {
+struct NonFiniteFlags {
   bool nan = false;
   bool inf = false;
 
-  bool operator==(const Flaws&) const = default;
+  bool operator==(const NonFiniteFlags&) const = default;
 };
 
 // The L2 norm of the finite elements. It is a range where a node stands for several.
 struct GradientNorm {
   double low = 0;
   double high = 0;
-  Flaws flaws;
+  NonFiniteFlags nonfinite;
 };
 
 struct TensorType {
@@ -124,7 +124,7 @@ struct GraphEdge {
   GraphIndex from = 0;
   GraphIndex to = 0;
   GraphIndex type = 0;
-  Flaws flaws;
+  NonFiniteFlags nonfinite;
   bool on_value_path = false;     // of the harmful NaN or Inf, in the forward pass
   bool on_gradient_path = false;  // and in the backward pass
   bool is_loop = false;           // leads into the next of the copies that were folded

@@ -70,7 +70,7 @@ class Marker {
   bool is_on_path(const Value* value) const {
     const auto is_listed = [&](ValueId id) { return values_.contains(id); };
     return value != nullptr && (is_listed(value->id) || (std::ranges::any_of(value->sources, is_listed) &&
-                                                         flaws_of(trace_, *value) != Flaws{}));
+                                                         nonfinite_in(trace_, *value) != NonFiniteFlags{}));
   }
 
   Part forward_part(const GraphNode& node) const {

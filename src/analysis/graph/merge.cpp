@@ -46,7 +46,7 @@ void merge_nodes(Graph& graph, const std::vector<GraphIndex>& into, Join join) {
   for (const GraphEdge& edge : graph.edges) {
     if (edge.from == edge.to) continue;
     GraphEdge& merged = !edges.empty() && key(edges.back()) == key(edge) ? edges.back() : edges.emplace_back(edge);
-    merged.flaws = {merged.flaws.nan || edge.flaws.nan, merged.flaws.inf || edge.flaws.inf};
+    merged.nonfinite = {merged.nonfinite.nan || edge.nonfinite.nan, merged.nonfinite.inf || edge.nonfinite.inf};
     merged.on_value_path |= edge.on_value_path;
     merged.on_gradient_path |= edge.on_gradient_path;
     merged.is_loop &= edge.is_loop;

@@ -70,7 +70,7 @@ struct Evidence {
 Fault power_fault(const Evidence& evidence) {
   if (evidence.scalar("self")) return Fault::kNone;
   const Digest& base = evidence.inputs.front();
-  if (evidence.birth.flaw == Flaw::kNan && base.min < 0) return Fault::kOutOfDomain;
+  if (evidence.birth.nonfinite_kind == NonFiniteKind::kNan && base.min < 0) return Fault::kOutOfDomain;
   return base.zero != 0 && evidence.scalar("exponent").value_or(evidence.inputs.back().min) < 0 ? Fault::kZeroDivisor
                                                                                                 : Fault::kNone;
 }
@@ -78,7 +78,7 @@ Fault power_fault(const Evidence& evidence) {
 Fault fault_of(const Evidence& evidence) {
   if (evidence.inputs.empty()) return Fault::kNone;
   const Digest& last = evidence.inputs.back();
-  const bool is_nan = evidence.birth.flaw == Flaw::kNan;
+  const bool is_nan = evidence.birth.nonfinite_kind == NonFiniteKind::kNan;
   switch (evidence.meaning.singularity) {
     case Singularity::kDivision: {
       auto number = evidence.scalar("other");
@@ -106,7 +106,7 @@ bool overflowed(const Evidence& evidence) {
 }
 
 Cause explain_outside(const Trace& trace, const Birth& birth) {
-  if (birth.nature == Nature::kUninitialized) return {Cause::kUninitialized};
+  if (birth.provenance == Provenance::kUninitialized) return {Cause::kUninitialized};
   if (trace.skips_steps() && birth.step != 0 && trace.label(*birth.value) != nullptr) return {Cause::kSpoiltEarlier};
   if (trace.skips_steps() && !trace.skips_ops() && (birth.op == nullptr || birth.op->phase != Phase::kForward))
     return {Cause::kUnrecordedStep};
@@ -124,7 +124,8 @@ Cause explain_deliberate_inf(const Evidence& evidence) {
   const Birth* const inf = evidence.birth.deliberate_inf;
   const Birth& written = inf != nullptr ? *inf : evidence.birth;
   if (written.op == &evidence.op && !evidence.meaning.has(kWritesConstant)) return {Cause::kInfiniteArgument};
-  if (evidence.birth.flaw != Flaw::kNan && evidence.op.phase == Phase::kForward) return {Cause::kMaskedTarget};
+  if (evidence.birth.nonfinite_kind != NonFiniteKind::kNan && evidence.op.phase == Phase::kForward)
+    return {Cause::kMaskedTarget};
   if (evidence.meaning.has(kHasSoftmax) || (evidence.is_derivative_formula && node_is_softmax))
     return {Cause::kMaskedRow};
   return {written.is_constant ? Cause::kInfiniteConstant : Cause::kInfOfConstants};
@@ -135,7 +136,7 @@ Cause explain_singular_gradient(const Evidence& evidence) {
                                         ? short_op_name(evidence.trace.name(*evidence.forward))
                                         : evidence.node.substr(0, evidence.node.find("Backward"));
   const bool is_zero_by_zero =
-      evidence.birth.flaw == Flaw::kNan && evidence.meaning.singularity == Singularity::kDivision;
+      evidence.birth.nonfinite_kind == NonFiniteKind::kNan && evidence.meaning.singularity == Singularity::kDivision;
   return {is_zero_by_zero ? Cause::kZeroOverZeroGradient : Cause::kSingularGradient, std::string(function)};
 }
 
@@ -183,7 +184,7 @@ Cause explain_overflow(const Evidence& evidence) {
 
 std::optional<Cause> explain_loss_function(const Evidence& evidence) {
   const OpRole role = evidence.meaning.role;
-  const bool is_nan = evidence.birth.flaw == Flaw::kNan;
+  const bool is_nan = evidence.birth.nonfinite_kind == NonFiniteKind::kNan;
   if (role == OpRole::kNllLoss && is_nan) return Cause{Cause::kNoLabels};
   if (role == OpRole::kCtcLoss) return Cause{Cause::kImpossibleAlignment};
   if (std::ranges::any_of(evidence.inputs, [](const Digest& input) { return input.count == 0; }))
@@ -198,7 +199,7 @@ std::optional<Cause> explain_loss_function(const Evidence& evidence) {
 
 bool is_overflow(const Lineage& lineage, const Birth& birth) {
   // What happens inside compiled code cannot be seen, so it gets the benefit of the doubt.
-  return birth.nature == Nature::kComputed && birth.deliberate_inf == nullptr &&
+  return birth.provenance == Provenance::kComputed && birth.deliberate_inf == nullptr &&
          (lineage.trace().meaning(*birth.op).is_compiled() || overflowed({lineage, birth}));
 }
 
@@ -220,7 +221,8 @@ NonFiniteCause explain(const Lineage& lineage, const Birth& birth) {
   }
   if (const auto cause = explain_loss_function(evidence)) return *cause;
   if (const Fault fault = fault_of(evidence); fault != Fault::kNone) return explain_fault(evidence, fault);
-  if (evidence.meaning.role == OpRole::kOptimizerUpdate && evidence.scalar("eps") && birth.flaw == Flaw::kNan) {
+  if (evidence.meaning.role == OpRole::kOptimizerUpdate && evidence.scalar("eps") &&
+      birth.nonfinite_kind == NonFiniteKind::kNan) {
     return explain_fault(evidence, Fault::kZeroDivisor);
   }
   if (overflowed(evidence)) return explain_overflow(evidence);

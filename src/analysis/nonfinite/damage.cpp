@@ -10,30 +10,31 @@ namespace opscope {
 namespace {
 
 // A deliberate Inf is nobody's fault until it is reduced into the loss or multiplied into a gradient.
-std::optional<Birth> blame_for_deliberate(const Lineage& lineage, DamageKind kind, const Value& value, Flaw flaw) {
-  const Link& link = *lineage.link(value, flaw);
+std::optional<Birth> blame_for_deliberate(const Lineage& lineage, DamageKind kind, const Value& value,
+                                          NonFiniteKind nonfinite_kind) {
+  const Link& link = *lineage.link(value, nonfinite_kind);
   const Value& spread = link.spread != nullptr ? *link.spread : value;
   const Op* const op = lineage.trace().find_op(spread.op);
   if (op == nullptr || (kind != DamageKind::kLoss && op->phase != Phase::kBackward)) return std::nullopt;
   return Birth{.value = &spread,
                .op = op,
                .step = op->step,
-               .flaw = flaw,
+               .nonfinite_kind = nonfinite_kind,
                .deliberate_inf = link.birth,
                .first_step_here = op->step};
 }
 
 // Whether the Inf has come through a parameter or buffer that no backward pass or update had put it in.
-bool was_held_from_the_start(const Lineage& lineage, const Value* value, Flaw flaw) {
+bool was_held_from_the_start(const Lineage& lineage, const Value* value, NonFiniteKind nonfinite_kind) {
   bool is_held = false;
   while (value != nullptr) {
-    const Link& link = *lineage.link(*value, flaw);
+    const Link& link = *lineage.link(*value, nonfinite_kind);
     const Op* const op = value->origin == Origin::kComputed ? lineage.trace().find_op(value->op) : nullptr;
     const bool is_made_in_training = op != nullptr && op->phase != Phase::kForward &&
-                                     (link.previous != nullptr || link.birth->nature == Nature::kComputed);
+                                     (link.previous != nullptr || link.birth->provenance == Provenance::kComputed);
     is_held = !is_made_in_training && (is_held || lineage.trace().label(*value) != nullptr);
     value = link.previous;
-    flaw = link.previous_flaw;
+    nonfinite_kind = link.previous_kind;
   }
   return is_held;
 }
@@ -106,21 +107,28 @@ std::vector<Damage> keep_root_causes(std::vector<Damage> all) {
 
 std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::uint64_t step, const Value* value) {
   if (value == nullptr || !value->digest.is_known()) return std::nullopt;
-  const auto flaw = lineage.worst_flaw(*value);
-  if (!flaw) return std::nullopt;
-  Birth culprit = *lineage.link(*value, *flaw)->birth;
+  const auto nonfinite_kind = lineage.worst_nonfinite(*value);
+  if (!nonfinite_kind) return std::nullopt;
+  Birth culprit = *lineage.link(*value, *nonfinite_kind)->birth;
 
   // A parameter may hold -Inf on purpose, and have done so since before the recording began.
   const bool is_state = kind == DamageKind::kParameter || kind == DamageKind::kOptimizerState;
-  const bool was_there_before = is_state && *flaw != Flaw::kNan && was_held_from_the_start(lineage, value, *flaw);
+  const bool was_there_before =
+      is_state && *nonfinite_kind != NonFiniteKind::kNan && was_held_from_the_start(lineage, value, *nonfinite_kind);
   // Masks are -Inf or written out. A +Inf that arrives in the loss as it is was an accident after all.
-  const bool is_accident = kind == DamageKind::kLoss && culprit.flaw == Flaw::kPosInf && !culprit.is_constant;
-  if ((culprit.nature == Nature::kDeliberate && !is_accident) || was_there_before) {
-    const auto blamed = blame_for_deliberate(lineage, kind, *value, *flaw);
+  const bool is_accident =
+      kind == DamageKind::kLoss && culprit.nonfinite_kind == NonFiniteKind::kPosInf && !culprit.is_constant;
+  if ((culprit.provenance == Provenance::kDeliberate && !is_accident) || was_there_before) {
+    const auto blamed = blame_for_deliberate(lineage, kind, *value, *nonfinite_kind);
     if (!blamed) return std::nullopt;
     culprit = *blamed;
   }
-  return Damage{.kind = kind, .step = step, .value = value, .subject = value, .flaw = *flaw, .culprit = culprit};
+  return Damage{.kind = kind,
+                .step = step,
+                .value = value,
+                .subject = value,
+                .nonfinite_kind = *nonfinite_kind,
+                .culprit = culprit};
 }
 
 DamageReport find_damage(const Lineage& lineage, const DiagnosisScope& scope) {

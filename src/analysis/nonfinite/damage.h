@@ -13,7 +13,7 @@ struct Damage {
   std::uint64_t step = 0;
   const Value* value = nullptr;
   const Value* subject = nullptr;  // what to name it after
-  Flaw flaw = Flaw::kNan;
+  NonFiniteKind nonfinite_kind = NonFiniteKind::kNan;
   Birth culprit;
   std::uint64_t damaged_parameters = 0;
   bool step_was_skipped = false;

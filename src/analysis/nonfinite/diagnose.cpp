@@ -26,7 +26,7 @@ void add_findings(const Lineage& lineage, const DamageReport& report, Diagnosis&
     const auto [entry, is_new] = index.try_emplace(line_key(lineage.trace(), damage.culprit), index.size());
     if (entry->second >= kMostFindings) continue;
     if (is_new) {
-      diagnosis.findings.push_back(tell_story(lineage, damage));
+      diagnosis.findings.push_back(make_finding(lineage, damage));
     } else {
       diagnosis.findings[entry->second].as<HarmfulNonFinite>().steps.push_back(damage.step);
     }
@@ -36,7 +36,7 @@ void add_findings(const Lineage& lineage, const DamageReport& report, Diagnosis&
   }
 }
 
-void add_sent_flaws(const Lineage& lineage, const DamageReport& report, Diagnosis& diagnosis) {
+void add_sent_nonfinite(const Lineage& lineage, const DamageReport& report, Diagnosis& diagnosis) {
   constexpr std::size_t kMostStories = 16;
   const Trace& trace = lineage.trace();
   std::set<const Value*> cured;
@@ -53,7 +53,7 @@ void add_sent_flaws(const Lineage& lineage, const DamageReport& report, Diagnosi
       const Value* const born = damage->culprit.value;
       if (!cured.contains(born) && !stories.contains(born)) {
         if (stories.size() == kMostStories) continue;
-        stories[born] = std::make_shared<const Finding>(tell_story(lineage, *damage));
+        stories[born] = std::make_shared<const Finding>(make_finding(lineage, *damage));
       }
       diagnosis.sent.push_back({collective_of(trace, op), op.step, cured.contains(born) ? nullptr : stories[born]});
       break;
@@ -62,8 +62,8 @@ void add_sent_flaws(const Lineage& lineage, const DamageReport& report, Diagnosi
 }
 
 Harmlessness plain_reason(const Birth& birth) {
-  if (birth.nature == Nature::kUninitialized) return Harmlessness::kUninitialized;
-  return birth.nature >= Nature::kNanConstant ? Harmlessness::kDeliberate : Harmlessness::kAbsorbed;
+  if (birth.provenance == Provenance::kUninitialized) return Harmlessness::kUninitialized;
+  return birth.provenance >= Provenance::kNanConstant ? Harmlessness::kDeliberate : Harmlessness::kAbsorbed;
 }
 
 // The NaNs that the program has read as numbers, or that lie in a result which no op reads.
@@ -72,8 +72,8 @@ std::vector<const Birth*> unfollowed_nans(const Lineage& lineage) {
   std::vector<const Birth*> births;
   std::map<StorageId, const Birth*> unread;
   const auto nan_in = [&](const Value* value) {
-    const Link* const link = value != nullptr ? lineage.link(*value, Flaw::kNan) : nullptr;
-    return link != nullptr && link->birth->nature == Nature::kComputed ? link->birth : nullptr;
+    const Link* const link = value != nullptr ? lineage.link(*value, NonFiniteKind::kNan) : nullptr;
+    return link != nullptr && link->birth->provenance == Provenance::kComputed ? link->birth : nullptr;
   };
   for (const Op& op : lineage.births().empty() ? std::span<const Op>() : trace.ops) {
     for (const Value* input : lineage.inputs_of(op, 0)) {
@@ -98,7 +98,7 @@ bool may_hide_in_subclass(const Lineage& lineage) {
     return value != nullptr && mark.kind != MarkKind::kSeed && trace.text(trace.layout(*value).special) == "subclass";
   };
   return trace.parameter_states.empty() &&
-         std::ranges::count(lineage.births(), Nature::kComputed, &Birth::nature) != 0 &&
+         std::ranges::count(lineage.births(), Provenance::kComputed, &Birth::provenance) != 0 &&
          std::ranges::any_of(trace.marks, is_wrapped);
 }
 
@@ -112,7 +112,8 @@ void add_harmless(const Lineage& lineage, const DamageReport& report, StepRange 
     if (birth.op == nullptr || !steps.contains(birth.step)) return;
     const auto [entry, is_new] = lines.try_emplace(line_key(trace, birth));
     Harmless& harmless = entry->second;
-    if (is_new || reason < harmless.reason) harmless = {reason, birth.flaw == Flaw::kNan, locate(trace, birth)};
+    if (is_new || reason < harmless.reason)
+      harmless = {reason, birth.nonfinite_kind == NonFiniteKind::kNan, locate(trace, birth)};
     if (reason == harmless.reason && (harmless.steps.empty() || harmless.steps.back() < birth.step)) {
       harmless.steps.push_back(birth.step);
     }
@@ -158,7 +159,7 @@ Diagnosis diagnose_trace(const Trace& trace, const DiagnosisScope& scope) {
   const Lineage lineage(trace);
   const DamageReport report = find_damage(lineage, scope);
   add_findings(lineage, report, diagnosis);
-  add_sent_flaws(lineage, report, diagnosis);
+  add_sent_nonfinite(lineage, report, diagnosis);
   add_harmless(lineage, report, scope.steps, diagnosis);
   if (diagnosis.findings.empty() && may_hide_in_subclass(lineage)) {
     diagnosis.warnings.push_back({WarningKind::kSubclassGradient});

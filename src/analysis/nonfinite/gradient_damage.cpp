@@ -14,16 +14,16 @@ class TrainingHistory {
  public:
   TrainingHistory(const Lineage& lineage, Progress progress)
       : lineage_(lineage), trace_(lineage.trace()), is_running_(progress == Progress::kRunning) {
-    std::set<std::uint64_t> flawed_steps;
+    std::set<std::uint64_t> nonfinite_steps;
     for (const Mark& mark : trace_.marks) {
       const Value* const value = trace_.find_value(mark.value);
       if (value == nullptr) continue;
       if (mark.kind == MarkKind::kLossScale) scales_[mark.step] = trace_.digest(*value).value_or(Digest{}).max;
       if (mark.kind != MarkKind::kGradient) continue;
       clean_steps_.insert(mark.step);
-      if (lineage.worst_flaw(*value)) flawed_steps.insert(mark.step);
+      if (lineage.worst_nonfinite(*value)) nonfinite_steps.insert(mark.step);
     }
-    for (const std::uint64_t step : flawed_steps) clean_steps_.erase(step);
+    for (const std::uint64_t step : nonfinite_steps) clean_steps_.erase(step);
 
     const auto update =
         std::find_if(trace_.ops.rbegin(), trace_.ops.rend(), [&](const Op& op) { return is_update(op); });
@@ -58,14 +58,14 @@ class TrainingHistory {
   // The loss was one finite number until its last ops scaled it.
   bool is_scaled_by_hand(const Damage& damage) const {
     const Birth& birth = damage.culprit;
-    if (!is_overflow(lineage_, birth) || birth.flaw == Flaw::kNan) return false;
-    Flaw flaw = damage.flaw;
+    if (!is_overflow(lineage_, birth) || birth.nonfinite_kind == NonFiniteKind::kNan) return false;
+    NonFiniteKind nonfinite_kind = damage.nonfinite_kind;
     for (const Value* value = damage.value; value != nullptr;) {
       if (trace_.element_count(*value) != 1 || !is_scaling(*value)) return false;
       if (value == birth.value) return true;
-      const Link& link = *lineage_.link(*value, flaw);
+      const Link& link = *lineage_.link(*value, nonfinite_kind);
       value = link.previous;
-      flaw = link.previous_flaw;
+      nonfinite_kind = link.previous_kind;
     }
     return false;
   }
@@ -118,7 +118,7 @@ void find_training_damage(const Lineage& lineage, Progress progress, DamageRepor
   const TrainingHistory history(lineage, progress);
   for (const Mark& mark : trace.marks) {
     const Value* const value = trace.find_value(mark.value);
-    // The flawed elements of a larger root may have a zero seed; if they matter, the gradients will show it.
+    // The non-finite elements of a larger root may have a zero seed; if they matter, the gradients will show it.
     const bool is_loss = mark.kind == MarkKind::kLoss && value != nullptr && trace.element_count(*value) == 1;
     if (!is_loss && mark.kind != MarkKind::kGradient) continue;
     auto damage = as_damage(lineage, is_loss ? DamageKind::kLoss : DamageKind::kGradient, mark.step, value);

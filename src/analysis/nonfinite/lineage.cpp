@@ -9,14 +9,14 @@
 namespace opscope {
 namespace {
 
-bool is_meant(const Birth& birth) { return birth.nature >= Nature::kLikelyMask; }
+bool is_deliberate(const Birth& birth) { return birth.provenance >= Provenance::kLikelyMask; }
 
 Link likelier(const Link& a, const Link& b) {
   if (a.birth == nullptr || b.birth == nullptr) return a.birth != nullptr ? a : b;
   const bool takes_b = is_more_suspect(*b.birth, *a.birth);
   Link chosen = takes_b ? b : a;
   const Birth* const other = (takes_b ? a : b).birth;
-  const bool is_rival = other->place() != chosen.birth->place() && other->nature == Nature::kComputed &&
+  const bool is_rival = other->place() != chosen.birth->place() && other->provenance == Provenance::kComputed &&
                         other->first_step_here == chosen.birth->first_step_here;
   if (chosen.rival == nullptr && is_rival) chosen.rival = other;
   return chosen;
@@ -45,11 +45,12 @@ bool looks_like_mask(const Trace& trace, const Value& value, const std::vector<c
          std::ranges::none_of(parents, &Value::requires_grad);
 }
 
-// An elementwise op cannot spread a flaw, so one that ends with more than it was given has made some itself.
-bool has_more_than_its_inputs(const Trace& trace, const Value& value, Flaw flaw,
+// An elementwise op cannot spread a NaN or Inf, so one that ends with more than it was given has made some itself.
+bool has_more_than_its_inputs(const Trace& trace, const Value& value, NonFiniteKind nonfinite_kind,
                               const std::vector<const Value*>& parents) {
   const auto amount = [&](const Digest& digest) {
-    return static_cast<long double>(flaw == Flaw::kNan ? digest.nan : digest.pos_inf + digest.neg_inf);
+    return static_cast<long double>(nonfinite_kind == NonFiniteKind::kNan ? digest.nan
+                                                                          : digest.pos_inf + digest.neg_inf);
   };
   const auto own = trace.digest_counts(value);
   if (!own) return false;
@@ -62,22 +63,25 @@ bool has_more_than_its_inputs(const Trace& trace, const Value& value, Flaw flaw,
   return amount(*own) > given + 0.5L;
 }
 
-Nature nature_of_outside(const Digest& digest, Flaw flaw) {
-  if (flaw == Flaw::kNan || digest.nan != 0) return Nature::kOutside;
-  if (digest.zero == digest.finite()) return Nature::kDeliberate;
-  return digest.pos_inf == 0 ? Nature::kLikelyMask : Nature::kOutside;
+Provenance provenance_of_outside(const Digest& digest, NonFiniteKind nonfinite_kind) {
+  if (nonfinite_kind == NonFiniteKind::kNan || digest.nan != 0) return Provenance::kOutside;
+  if (digest.zero == digest.finite()) return Provenance::kDeliberate;
+  return digest.pos_inf == 0 ? Provenance::kLikelyMask : Provenance::kOutside;
 }
 
 }  // namespace
 
-std::uint64_t count_of(const Digest& digest, Flaw flaw) {
-  return flaw == Flaw::kNan ? digest.nan : flaw == Flaw::kPosInf ? digest.pos_inf : digest.neg_inf;
+std::uint64_t count_of(const Digest& digest, NonFiniteKind nonfinite_kind) {
+  return nonfinite_kind == NonFiniteKind::kNan      ? digest.nan
+         : nonfinite_kind == NonFiniteKind::kPosInf ? digest.pos_inf
+                                                    : digest.neg_inf;
 }
 
 // A place that has made such values for many steps without harm is the less likely one.
 bool is_more_suspect(const Birth& a, const Birth& b) {
   const auto key = [](const Birth& birth) {
-    return std::tuple(std::max(birth.nature, Nature::kOutside), ~birth.first_step_here, birth.nature, birth.value->id);
+    return std::tuple(std::max(birth.provenance, Provenance::kOutside), ~birth.first_step_here, birth.provenance,
+                      birth.value->id);
   };
   return key(a) < key(b);
 }
@@ -87,21 +91,21 @@ Lineage::Lineage(const Trace& trace) : trace_(trace), states_(trace.values.size(
   for (const Value& value : trace.values) visit(value);
 }
 
-const Link* Lineage::link(const Value& value, Flaw flaw) const {
+const Link* Lineage::link(const Value& value, NonFiniteKind nonfinite_kind) const {
   const std::uint32_t index = state(value).links;
   if (index == 0) return nullptr;
-  const Link& found = links_[index - 1][static_cast<std::size_t>(flaw)];
+  const Link& found = links_[index - 1][static_cast<std::size_t>(nonfinite_kind)];
   return found.birth == nullptr ? nullptr : &found;
 }
 
-std::optional<Flaw> Lineage::worst_flaw(const Value& value) const {
-  if (link(value, Flaw::kNan) != nullptr) return Flaw::kNan;
-  const Link* positive = link(value, Flaw::kPosInf);
-  const Link* negative = link(value, Flaw::kNegInf);
+std::optional<NonFiniteKind> Lineage::worst_nonfinite(const Value& value) const {
+  if (link(value, NonFiniteKind::kNan) != nullptr) return NonFiniteKind::kNan;
+  const Link* positive = link(value, NonFiniteKind::kPosInf);
+  const Link* negative = link(value, NonFiniteKind::kNegInf);
   if (negative != nullptr && (positive == nullptr || is_more_suspect(*negative->birth, *positive->birth))) {
-    return Flaw::kNegInf;
+    return NonFiniteKind::kNegInf;
   }
-  return positive != nullptr ? std::optional(Flaw::kPosInf) : std::nullopt;
+  return positive != nullptr ? std::optional(NonFiniteKind::kPosInf) : std::nullopt;
 }
 
 std::vector<const Value*> Lineage::inputs_of(const Op& op, std::uint32_t item) const {
@@ -146,12 +150,13 @@ void Lineage::visit(const Value& value) {
   const auto digest = trace_.digest_counts(value);
   if (digest && digest->nonfinite() == 0) return;
   Links links;
-  for (const Flaw flaw : kFlaws) {
-    Link& found = links[static_cast<std::size_t>(flaw)];
+  for (const NonFiniteKind nonfinite_kind : kNonFiniteKinds) {
+    Link& found = links[static_cast<std::size_t>(nonfinite_kind)];
     if (!digest) {
-      found = inherit(parents, {flaw});
-    } else if (count_of(*digest, flaw) != 0) {
-      found = op != nullptr ? trace_computed(value, flaw, *op, parents) : trace_view(value, flaw, parents);
+      found = inherit(parents, {nonfinite_kind});
+    } else if (count_of(*digest, nonfinite_kind) != 0) {
+      found = op != nullptr ? trace_computed(value, nonfinite_kind, *op, parents)
+                            : trace_view(value, nonfinite_kind, parents);
     }
     if (found.birth != nullptr && op != nullptr) note_passage(found, value, *op);
   }
@@ -159,7 +164,7 @@ void Lineage::visit(const Value& value) {
   links_.push_back(links);
   state(value).links = static_cast<std::uint32_t>(links_.size());
   if (const auto full = op != nullptr ? trace_.digest(value) : std::nullopt)
-    flawed_by_checksum_[full->checksum] = &value;
+    nonfinite_by_checksum_[full->checksum] = &value;
 }
 
 std::vector<const Value*> Lineage::parents_of(const Value& value, const Op* op) const {
@@ -188,69 +193,77 @@ void Lineage::inherit_traits(const Value& value, const Op* op, const std::vector
   if (is_from_nowhere && !value.digest.is_known()) own.unseen = &value;
 }
 
-Link Lineage::trace_view(const Value& value, Flaw flaw, const std::vector<const Value*>& parents) {
-  const Link inherited = inherit(parents, {flaw});
+Link Lineage::trace_view(const Value& value, NonFiniteKind nonfinite_kind, const std::vector<const Value*>& parents) {
+  const Link inherited = inherit(parents, {nonfinite_kind});
   if (inherited.birth != nullptr) return inherited;
   const Value* const unseen = state(value).unseen;
-  return from_nowhere(value, unseen != nullptr ? *unseen : value, flaw);
+  return from_nowhere(value, unseen != nullptr ? *unseen : value, nonfinite_kind);
 }
 
-Link Lineage::trace_computed(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
+Link Lineage::trace_computed(const Value& value, NonFiniteKind nonfinite_kind, const Op& op,
+                             const std::vector<const Value*>& parents) {
   const OpMeaning& meaning = trace_.meaning(op);
   const bool keeps_sign = meaning.has(kKeepsInfSign) && !turns_sign(trace_, op, meaning);
   const auto inherit_same = [&](const std::vector<const Value*>& from) {
-    return flaw == Flaw::kNan || keeps_sign ? inherit(from, {flaw}) : inherit(from, {Flaw::kPosInf, Flaw::kNegInf});
+    return nonfinite_kind == NonFiniteKind::kNan || keeps_sign
+               ? inherit(from, {nonfinite_kind})
+               : inherit(from, {NonFiniteKind::kPosInf, NonFiniteKind::kNegInf});
   };
   Link inherited = inherit_same(parents);
-  if (inherited.birth == nullptr || (meaning.is_compiled() && is_meant(*inherited.birth)))
-    return trace_new(value, flaw, op, parents);
+  if (inherited.birth == nullptr || (meaning.is_compiled() && is_deliberate(*inherited.birth)))
+    return trace_new(value, nonfinite_kind, op, parents);
 
   if (meaning.has(kSelects)) {
-    // A branch that was not taken may hold flaws too. One with exactly as many as the result is the one taken.
-    const auto amount = [&](const Value* v) { return count_of(trace_.digest_counts(*v).value_or(Digest{}), flaw); };
+    // A branch that was not taken may hold such elements too. One with exactly as many as the result is the one taken.
+    const auto amount = [&](const Value* v) {
+      return count_of(trace_.digest_counts(*v).value_or(Digest{}), nonfinite_kind);
+    };
     auto matching = parents;
     std::erase_if(matching, [&](const Value* parent) { return amount(parent) != amount(&value); });
     if (const Link exact = inherit_same(matching); exact.birth != nullptr) inherited = exact;
   }
-  if (meaning.has(kElementwise) && has_more_than_its_inputs(trace_, value, flaw, parents)) {
-    return likelier(inherited, trace_new(value, flaw, op, parents));
+  if (meaning.has(kElementwise) && has_more_than_its_inputs(trace_, value, nonfinite_kind, parents)) {
+    return likelier(inherited, trace_new(value, nonfinite_kind, op, parents));
   }
   return inherited;
 }
 
-// For a flaw that no input had as such.
-Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents) {
+// For a kind that no input had as such.
+Link Lineage::trace_new(const Value& value, NonFiniteKind nonfinite_kind, const Op& op,
+                        const std::vector<const Value*>& parents) {
   const OpMeaning& meaning = trace_.meaning(op);
-  if (const Link number = trace_number(op, flaw); number.birth != nullptr) return number;
-  if (const Link original = trace_recomputed(value, flaw, op); original.birth != nullptr) return original;
-  Birth birth{.value = &value, .op = &op, .item = item_of(op, value), .step = op.step, .flaw = flaw};
+  if (const Link number = trace_number(op, nonfinite_kind); number.birth != nullptr) return number;
+  if (const Link original = trace_recomputed(value, nonfinite_kind, op); original.birth != nullptr) return original;
+  Birth birth{
+      .value = &value, .op = &op, .item = item_of(op, value), .step = op.step, .nonfinite_kind = nonfinite_kind};
 
   if (meaning.is_compiled()) return trace_compiled(birth, parents);
-  if (flaw != Flaw::kNan) {
+  if (nonfinite_kind != NonFiniteKind::kNan) {
     const bool varies = trace_.kind(op) == OpKind::kRandom || trace_.kind(op) == OpKind::kCollective ||
                         std::ranges::any_of(parents, [&](const Value* parent) { return state(*parent).varies; });
     // An update may mask parameters, but no setting of an optimizer is meant to be infinite.
     if (op.phase == Phase::kOptimizer && has_scalar(op, is_inf) && !meaning.has(kWritesConstant))
       return give_birth(birth);
     if (!varies || has_scalar(op, is_inf)) {
-      birth.nature = Nature::kDeliberate;
+      birth.provenance = Provenance::kDeliberate;
       birth.is_constant = has_scalar(op, is_inf);
     } else if (op.phase == Phase::kForward && meaning.singularity != Singularity::kNone &&
                looks_like_mask(trace_, value, parents)) {
-      birth.nature = Nature::kLikelyMask;
+      birth.provenance = Provenance::kLikelyMask;
     }
     return give_birth(birth);
   }
 
   // Softmax takes -Inf in its stride unless a whole row has it, but never +Inf.
-  Link inf = inherit(parents, {Flaw::kPosInf});
-  if (!meaning.has(kHasSoftmax) || inf.birth == nullptr) inf = likelier(inf, inherit(parents, {Flaw::kNegInf}));
+  Link inf = inherit(parents, {NonFiniteKind::kPosInf});
+  if (!meaning.has(kHasSoftmax) || inf.birth == nullptr)
+    inf = likelier(inf, inherit(parents, {NonFiniteKind::kNegInf}));
   if (inf.birth != nullptr) {
-    const Nature least_deliberate = meaning.has(kHasSoftmax) ? Nature::kLikelyMask : Nature::kDeliberate;
-    if (inf.birth->nature < least_deliberate) return inf;
+    const Provenance least_deliberate = meaning.has(kHasSoftmax) ? Provenance::kLikelyMask : Provenance::kDeliberate;
+    if (inf.birth->provenance < least_deliberate) return inf;
     birth.deliberate_inf = inf.birth;
   } else if (meaning.has(kWritesConstant) && has_scalar(op, is_nan)) {
-    birth.nature = Nature::kNanConstant;
+    birth.provenance = Provenance::kNanConstant;
   }
   return give_birth(birth);
 }
@@ -258,14 +271,16 @@ Link Lineage::trace_new(const Value& value, Flaw flaw, const Op& op, const std::
 Link Lineage::trace_compiled(Birth birth, const std::vector<const Value*>& parents) {
   const Digest digest = trace_.digest_counts(*birth.value).value_or(Digest{});
   const bool is_mask = birth.op->phase == Phase::kForward && digest.count > 1 && digest.neg_inf == digest.nonfinite();
-  if (is_mask) birth.nature = Nature::kLikelyMask;
-  const Link inf = birth.flaw == Flaw::kNan ? inherit(parents, {Flaw::kPosInf, Flaw::kNegInf}) : Link{};
-  return inf.birth != nullptr && !is_meant(*inf.birth) ? inf : give_birth(birth);
+  if (is_mask) birth.provenance = Provenance::kLikelyMask;
+  const Link inf = birth.nonfinite_kind == NonFiniteKind::kNan
+                       ? inherit(parents, {NonFiniteKind::kPosInf, NonFiniteKind::kNegInf})
+                       : Link{};
+  return inf.birth != nullptr && !is_deliberate(*inf.birth) ? inf : give_birth(birth);
 }
 
 // A non-finite number among an op's arguments has most likely come out of a tensor through item().
-Link Lineage::trace_number(const Op& op, Flaw flaw) const {
-  const bool has_nan = flaw == Flaw::kNan && has_scalar(op, is_nan);
+Link Lineage::trace_number(const Op& op, NonFiniteKind nonfinite_kind) const {
+  const bool has_nan = nonfinite_kind == NonFiniteKind::kNan && has_scalar(op, is_nan);
   if (!has_nan && (trace_.meaning(op).has(kWritesConstant) || !has_scalar(op, is_inf))) return {};
   constexpr int kMostReadsTried = 1000;
   auto read = std::ranges::lower_bound(number_reads_, op.id, {}, &Op::id);
@@ -273,62 +288,68 @@ Link Lineage::trace_number(const Op& op, Flaw flaw) const {
     const Op& item = **--read;
     if (item.step + 1 < op.step) break;
     const auto inputs = inputs_of(item, 0);
-    const Link found = has_nan ? inherit(inputs, {Flaw::kNan}) : inherit(inputs, {Flaw::kPosInf, Flaw::kNegInf});
-    if (found.birth != nullptr && !is_meant(*found.birth)) return found;
+    const Link found = has_nan ? inherit(inputs, {NonFiniteKind::kNan})
+                               : inherit(inputs, {NonFiniteKind::kPosInf, NonFiniteKind::kNegInf});
+    if (found.birth != nullptr && !is_deliberate(*found.birth)) return found;
   }
   return {};
 }
 
 // Checkpointing runs forward ops again during backward, and what they make was born the first time.
-Link Lineage::trace_recomputed(const Value& value, Flaw flaw, const Op& op) const {
+Link Lineage::trace_recomputed(const Value& value, NonFiniteKind nonfinite_kind, const Op& op) const {
   if (op.phase != Phase::kBackward) return {};
-  const auto twin = flawed_by_checksum_.find(trace_.digest(value).value_or(Digest{}).checksum);
-  const Link first = twin != flawed_by_checksum_.end() ? inherit({twin->second}, {flaw}) : Link{};
+  const auto twin = nonfinite_by_checksum_.find(trace_.digest(value).value_or(Digest{}).checksum);
+  const Link first = twin != nonfinite_by_checksum_.end() ? inherit({twin->second}, {nonfinite_kind}) : Link{};
   const Op* const maker = first.birth != nullptr ? first.birth->op : nullptr;
   const bool is_same_op = maker != nullptr && maker->phase == Phase::kForward && maker->step == op.step &&
                           maker->type == op.type && line_of(trace_, *maker) == line_of(trace_, op);
   return is_same_op ? first : Link{};
 }
 
-// `base` is where the memory first appeared, and `value` the part of it in which the flaw was seen.
-Link Lineage::from_nowhere(const Value& value, const Value& base, Flaw flaw) {
+// `base` is where the memory first appeared, and `value` the part of it in which it was seen.
+Link Lineage::from_nowhere(const Value& value, const Value& base, NonFiniteKind nonfinite_kind) {
   const Digest digest = trace_.digest(value).value_or(Digest{});
   const Op* const reader = state(value).first_reader;
   const Op* const importer = base.origin == Origin::kView ? nullptr : trace_.find_op(base.op);
-  Birth birth{.value = &value, .op = importer != nullptr ? importer : reader, .reader = reader, .flaw = flaw};
+  Birth birth{.value = &value,
+              .op = importer != nullptr ? importer : reader,
+              .reader = reader,
+              .nonfinite_kind = nonfinite_kind};
   if (birth.op != nullptr) birth.step = birth.op->step;
   if (base.origin == Origin::kComputed) {
     birth.value = &base;
     // Its op was cut off or dropped, and whatever is called computed must have one.
-    if (birth.op == nullptr) birth.nature = Nature::kOutside;
+    if (birth.op == nullptr) birth.provenance = Provenance::kOutside;
     return give_birth(birth);
   }
   if (base.origin == Origin::kUninitialized) {
-    birth.nature = Nature::kUninitialized;
+    birth.provenance = Provenance::kUninitialized;
     return give_birth(birth);
   }
-  birth.nature = nature_of_outside(digest, flaw);
+  birth.provenance = provenance_of_outside(digest, nonfinite_kind);
   if (reader != nullptr) birth.step = reader->step;
 
   // The very same bits as a recorded tensor: it has been on a round trip through NumPy, a file or a Python number.
-  if (const auto twin = flawed_by_checksum_.find(digest.checksum); twin != flawed_by_checksum_.end()) {
-    const Link copied = inherit({twin->second}, {flaw});
+  if (const auto twin = nonfinite_by_checksum_.find(digest.checksum); twin != nonfinite_by_checksum_.end()) {
+    const Link copied = inherit({twin->second}, {nonfinite_kind});
     const Op* const maker = trace_.find_op(twin->second->op);
     const bool is_recent = maker != nullptr && maker->step + 1 >= birth.step;
-    if (copied.birth != nullptr && is_recent && (birth.nature != Nature::kDeliberate || flaw != Flaw::kNegInf)) {
+    if (copied.birth != nullptr && is_recent &&
+        (birth.provenance != Provenance::kDeliberate || nonfinite_kind != NonFiniteKind::kNegInf)) {
       return copied;
     }
   }
   return give_birth(birth);
 }
 
-Link Lineage::inherit(const std::vector<const Value*>& parents, std::initializer_list<Flaw> flaws) const {
+Link Lineage::inherit(const std::vector<const Value*>& parents, std::initializer_list<NonFiniteKind> kinds) const {
   Link best;
   for (const Value* parent : parents) {
-    for (const Flaw flaw : flaws) {
-      const Link* const found = link(*parent, flaw);
+    for (const NonFiniteKind nonfinite_kind : kinds) {
+      const Link* const found = link(*parent, nonfinite_kind);
       if (found != nullptr)
-        best = likelier(best, {found->birth, parent, flaw, found->passed_through_model, found->spread, found->rival});
+        best = likelier(
+            best, {found->birth, parent, nonfinite_kind, found->passed_through_model, found->spread, found->rival});
     }
   }
   return best;
@@ -341,7 +362,7 @@ Link Lineage::give_birth(Birth birth) {
 
 void Lineage::note_passage(Link& found, const Value& value, const Op& op) const {
   found.passed_through_model |= trace_.modules[op.module].root_has_parameters;
-  if (!is_meant(*found.birth) || found.previous == nullptr) return;
+  if (!is_deliberate(*found.birth) || found.previous == nullptr) return;
   const bool enters_gradient = op.phase == Phase::kBackward && is_scaled(value) && !is_scaled(*found.previous);
   const bool is_reduced = trace_.element_count(value) < trace_.element_count(*found.previous);
   if (enters_gradient || (is_reduced && found.spread == nullptr)) found.spread = &value;

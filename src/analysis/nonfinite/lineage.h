@@ -10,11 +10,11 @@
 
 namespace opscope {
 
-enum class Flaw : std::uint8_t { kNan, kPosInf, kNegInf };
-inline constexpr std::array kFlaws{Flaw::kNan, Flaw::kPosInf, Flaw::kNegInf};
+enum class NonFiniteKind : std::uint8_t { kNan, kPosInf, kNegInf };
+inline constexpr std::array kNonFiniteKinds{NonFiniteKind::kNan, NonFiniteKind::kPosInf, NonFiniteKind::kNegInf};
 
 // In order of suspicion.
-enum class Nature : std::uint8_t {
+enum class Provenance : std::uint8_t {
   kComputed,
   kOutside,
   kNanConstant,
@@ -30,8 +30,8 @@ struct Birth {
   const Op* reader = nullptr;  // the first, of a value from outside
   std::uint32_t item = 0;
   std::uint64_t step = 0;
-  Flaw flaw = Flaw::kNan;
-  Nature nature = Nature::kComputed;
+  NonFiniteKind nonfinite_kind = NonFiniteKind::kNan;
+  Provenance provenance = Provenance::kComputed;
   bool is_constant = false;               // the op was given the Inf as a number
   const Birth* deliberate_inf = nullptr;  // that this op turned harmful
   std::uint64_t first_step_here = 0;      // in which this place in the program made a non-finite value
@@ -42,11 +42,11 @@ struct Birth {
 // Whether `a` is the likelier culprit when both reach the same tensor.
 bool is_more_suspect(const Birth& a, const Birth& b);
 
-// How one kind of flaw got into a value.
+// How one kind of non-finite element got into a value.
 struct Link {
   const Birth* birth = nullptr;
   const Value* previous = nullptr;  // null where it was born
-  Flaw previous_flaw = Flaw::kNan;
+  NonFiniteKind previous_kind = NonFiniteKind::kNan;
   bool passed_through_model = false;
   const Value* spread = nullptr;  // of a deliberate Inf: where it entered a gradient, or else was first reduced
   const Birth* rival = nullptr;   // as suspect as `birth`: digests do not say whose elements matter
@@ -60,10 +60,10 @@ class Lineage {
   const Trace& trace() const { return trace_; }
   const std::deque<Birth>& births() const { return births_; }
 
-  const Link* link(const Value& value, Flaw flaw) const;
+  const Link* link(const Value& value, NonFiniteKind nonfinite_kind) const;
 
-  // The flaw with the most suspect birth, a NaN before any Inf. Nothing if the value is finite.
-  std::optional<Flaw> worst_flaw(const Value& value) const;
+  // The kind with the most suspect birth, a NaN before any Inf. Nothing if the value is finite.
+  std::optional<NonFiniteKind> worst_nonfinite(const Value& value) const;
 
   // Whether the value grows in proportion to the loss scale.
   bool is_scaled(const Value& value) const { return state(value).scaled; }
@@ -83,7 +83,7 @@ class Lineage {
     const Value* unseen =
         nullptr;  // itself or a source, if that came from outside this process's ops and was never digested
   };
-  using Links = std::array<Link, kFlaws.size()>;
+  using Links = std::array<Link, kNonFiniteKinds.size()>;
 
   State& state(const Value& value) { return states_[static_cast<std::size_t>(&value - trace_.values.data())]; }
   const State& state(const Value& value) const {
@@ -94,14 +94,16 @@ class Lineage {
   void visit(const Value& value);
   std::vector<const Value*> parents_of(const Value& value, const Op* op) const;
   void inherit_traits(const Value& value, const Op* op, const std::vector<const Value*>& parents);
-  Link trace_view(const Value& value, Flaw flaw, const std::vector<const Value*>& parents);
-  Link trace_computed(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents);
-  Link trace_new(const Value& value, Flaw flaw, const Op& op, const std::vector<const Value*>& parents);
+  Link trace_view(const Value& value, NonFiniteKind nonfinite_kind, const std::vector<const Value*>& parents);
+  Link trace_computed(const Value& value, NonFiniteKind nonfinite_kind, const Op& op,
+                      const std::vector<const Value*>& parents);
+  Link trace_new(const Value& value, NonFiniteKind nonfinite_kind, const Op& op,
+                 const std::vector<const Value*>& parents);
   Link trace_compiled(Birth birth, const std::vector<const Value*>& parents);
-  Link trace_number(const Op& op, Flaw flaw) const;
-  Link trace_recomputed(const Value& value, Flaw flaw, const Op& op) const;
-  Link from_nowhere(const Value& value, const Value& base, Flaw flaw);
-  Link inherit(const std::vector<const Value*>& parents, std::initializer_list<Flaw> flaws) const;
+  Link trace_number(const Op& op, NonFiniteKind nonfinite_kind) const;
+  Link trace_recomputed(const Value& value, NonFiniteKind nonfinite_kind, const Op& op) const;
+  Link from_nowhere(const Value& value, const Value& base, NonFiniteKind nonfinite_kind);
+  Link inherit(const std::vector<const Value*>& parents, std::initializer_list<NonFiniteKind> kinds) const;
   Link give_birth(Birth birth);
   void note_passage(Link& found, const Value& value, const Op& op) const;
 
@@ -110,10 +112,10 @@ class Lineage {
   std::deque<Links> links_;
   std::deque<Birth> births_;
   std::unordered_map<std::uint64_t, std::uint64_t> first_step_by_place_;
-  std::unordered_map<std::uint64_t, const Value*> flawed_by_checksum_;
+  std::unordered_map<std::uint64_t, const Value*> nonfinite_by_checksum_;
   std::vector<const Op*> number_reads_;
 };
 
-std::uint64_t count_of(const Digest& digest, Flaw flaw);
+std::uint64_t count_of(const Digest& digest, NonFiniteKind nonfinite_kind);
 
 }  // namespace opscope

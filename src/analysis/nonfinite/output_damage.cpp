@@ -28,12 +28,12 @@ class OutsideUses {
   bool is_repaired(const Birth* birth) const { return repaired_.contains(birth); }
 
  private:
-  bool has_nan(const Value& value) const { return lineage_.link(value, Flaw::kNan) != nullptr; }
+  bool has_nan(const Value& value) const { return lineage_.link(value, NonFiniteKind::kNan) != nullptr; }
 
   void note_finite_part(const Value& part) {
     for (const ValueId id : part.sources) {
       const Value* const whole = trace_.find_value(id);
-      if (whole != nullptr && has_nan(*whole)) repaired_.insert(lineage_.link(*whole, Flaw::kNan)->birth);
+      if (whole != nullptr && has_nan(*whole)) repaired_.insert(lineage_.link(*whole, NonFiniteKind::kNan)->birth);
     }
   }
 
@@ -45,7 +45,7 @@ class OutsideUses {
         const Value* const output = trace_.find_value(port.value);
         return output != nullptr && is_floating(trace_.layout(*output).dtype) && !has_nan(*output);
       });
-      if (repairs) repaired_.insert(lineage_.link(*input, Flaw::kNan)->birth);
+      if (repairs) repaired_.insert(lineage_.link(*input, NonFiniteKind::kNan)->birth);
     }
   }
 
@@ -61,15 +61,16 @@ void find_output_damage(const Lineage& lineage, bool trains, Progress progress, 
   const Trace& trace = lineage.trace();
   std::optional<OutsideUses> uses;
   for_each_output(trace, [&](const Op& op, const Value& value) {
-    const Link* const link = lineage.link(value, Flaw::kNan);
+    const Link* const link = lineage.link(value, NonFiniteKind::kNan);
     if (link == nullptr) return;
     // In training the loss decides about these; and a metric or a preprocessing module is no model.
     if (value.requires_grad && (trains || progress == Progress::kRunning)) return;
-    const bool is_born_inside = link->birth->nature == Nature::kComputed && link->birth->op->module != 0;
+    const bool is_born_inside = link->birth->provenance == Provenance::kComputed && link->birth->op->module != 0;
     if (!link->passed_through_model && (trains || !is_born_inside)) return;
     if (!uses) uses.emplace(lineage);
     // The model returned an Inf, and what the program made of it is NaN.
-    const bool is_late_nan = !trains && op.module == 0 && is_born_inside && link->birth->flaw != Flaw::kNan;
+    const bool is_late_nan =
+        !trains && op.module == 0 && is_born_inside && link->birth->nonfinite_kind != NonFiniteKind::kNan;
     // A value may also leave a model through a hook or an attribute.
     const bool has_left_model = op.module != 0 && op.phase == Phase::kForward && value.origin == Origin::kComputed &&
                                 (trace.is_model_output(value) || uses->is_read(value));

@@ -16,8 +16,8 @@ bool reads_parameter(const Lineage& lineage, const Op& op) {
 }
 
 bool is_perplexity(const Lineage& lineage, const Birth& birth) {
-  return birth.op != nullptr && birth.flaw == Flaw::kPosInf && lineage.trace().meaning(*birth.op).is_exponential() &&
-         lineage.trace().layout(*birth.value).shape.empty();
+  return birth.op != nullptr && birth.nonfinite_kind == NonFiniteKind::kPosInf &&
+         lineage.trace().meaning(*birth.op).is_exponential() && lineage.trace().layout(*birth.value).shape.empty();
 }
 
 // The lines that have computed a loss or one of its terms.

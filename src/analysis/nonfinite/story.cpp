@@ -17,7 +17,7 @@ struct Run {
 std::vector<Run> runs_to(const Lineage& lineage, const Damage& damage) {
   const Trace& trace = lineage.trace();
   std::vector<Run> runs;
-  Flaw flaw = damage.flaw;
+  NonFiniteKind nonfinite_kind = damage.nonfinite_kind;
   for (const Value* value = damage.value; value != nullptr && value != damage.culprit.value;) {
     if (const Op* op = value->origin == Origin::kComputed ? trace.find_op(value->op) : nullptr) {
       const Op* const later = runs.empty() ? nullptr : runs.back().op;
@@ -27,9 +27,9 @@ std::vector<Run> runs_to(const Lineage& lineage, const Damage& damage) {
         runs.push_back({op, value, 1});
       }
     }
-    const Link& link = *lineage.link(*value, flaw);
+    const Link& link = *lineage.link(*value, nonfinite_kind);
     value = link.previous;
-    flaw = link.previous_flaw;
+    nonfinite_kind = link.previous_kind;
   }
   std::ranges::reverse(runs);
   return runs;
@@ -61,14 +61,15 @@ bool scaler_was_bypassed(const Lineage& lineage, const Damage& damage) {
 OpPlace locate(const Trace& trace, const Birth& birth) {
   OpPlace place = birth.op != nullptr ? locate(trace, *birth.op) : OpPlace{.rank = trace.rank};
   place.step = birth.step;
-  if (birth.value->origin != Origin::kComputed && birth.nature != Nature::kUninitialized) place.phase = Phase::kInput;
+  if (birth.value->origin != Origin::kComputed && birth.provenance != Provenance::kUninitialized)
+    place.phase = Phase::kInput;
   return place;
 }
 
-Finding tell_story(const Lineage& lineage, const Damage& damage) {
+Finding make_finding(const Lineage& lineage, const Damage& damage) {
   const Trace& trace = lineage.trace();
   const Birth& culprit = damage.culprit;
-  HarmfulNonFinite harm{.is_nan = culprit.flaw == Flaw::kNan,
+  HarmfulNonFinite harm{.is_nan = culprit.nonfinite_kind == NonFiniteKind::kNan,
                         .tensor = summarize(trace, *culprit.value),
                         .cause = explain(lineage, culprit),
                         .damage = damage.kind,
@@ -82,7 +83,7 @@ Finding tell_story(const Lineage& lineage, const Damage& damage) {
   static_cast<OpPlace&>(op) = locate(trace, culprit);
   if (culprit.op == nullptr) op.step = damage.step;
   if (culprit.deliberate_inf != nullptr) harm.deliberate_inf = locate(trace, *culprit.deliberate_inf);
-  const Birth* const rival = lineage.link(*damage.value, damage.flaw)->rival;
+  const Birth* const rival = lineage.link(*damage.value, damage.nonfinite_kind)->rival;
   if (rival != nullptr && culprit.op != nullptr && line_of(trace, *rival->op) != line_of(trace, *culprit.op))
     harm.rival = locate(trace, *rival);
   if (scaler_was_bypassed(lineage, damage)) harm.cause = {NonFiniteCause::kScalerBypassed};

@@ -7,30 +7,30 @@
 namespace opscope {
 namespace {
 
-using Part = std::vector<Piece> ParameterStep::*;
+using Part = std::vector<Shard> ParameterStep::*;
 
-// Each replica if the pieces are whole, or else the shards taken together.
-std::vector<Digest> assemble(const std::vector<Piece>& pieces) {
+// Each replica if the ranks hold it whole, or else its shards taken together.
+std::vector<Digest> assemble(const std::vector<Shard>& shards) {
   std::vector<Digest> wholes;
-  std::map<std::vector<std::int64_t>, const Digest*> shards;
-  for (const Piece& piece : pieces) {
-    if (piece.offset.empty()) {
-      wholes.push_back(piece.digest);
+  std::map<std::vector<std::int64_t>, const Digest*> by_offset;
+  for (const Shard& shard : shards) {
+    if (shard.offset.empty()) {
+      wholes.push_back(shard.digest);
     } else {
-      shards.try_emplace(piece.offset, &piece.digest);
+      by_offset.try_emplace(shard.offset, &shard.digest);
     }
   }
-  if (shards.empty()) return wholes;
+  if (by_offset.empty()) return wholes;
   Digest whole;
-  for (const auto& [offset, digest] : shards) whole = merge_shards(whole, *digest);
+  for (const auto& [offset, digest] : by_offset) whole = merge_shards(whole, *digest);
   return {whole};
 }
 
 // Shards that the program has cut by hand have no known place, so only their norms can be compared.
-Digest pooled(const std::vector<Piece>& pieces) {
+Digest pooled(const std::vector<Shard>& shards) {
   Digest whole;
-  for (const Piece& piece : pieces) {
-    for (std::size_t copy = 0; copy < piece.ranks.size(); ++copy) whole = merge_shards(whole, piece.digest);
+  for (const Shard& shard : shards) {
+    for (std::size_t copy = 0; copy < shard.ranks.size(); ++copy) whole = merge_shards(whole, shard.digest);
   }
   return whole;
 }
@@ -49,8 +49,8 @@ struct Pair {
   }
 };
 
-std::optional<Pair> pair_up(const ParameterHistory& parameter, const std::vector<Piece>& theirs,
-                            const std::vector<Piece>& ours) {
+std::optional<Pair> pair_up(const ParameterHistory& parameter, const std::vector<Shard>& theirs,
+                            const std::vector<Shard>& ours) {
   const std::vector<Digest> references = assemble(theirs);
   std::vector<Digest> candidates = assemble(ours);
   if (references.empty() || candidates.empty() || references.front().count == 0) return std::nullopt;
@@ -65,13 +65,13 @@ std::optional<Pair> pair_up(const ParameterHistory& parameter, const std::vector
 
 class LayoutComparer {
  public:
-  LayoutComparer(const Holdings& reference, const Holdings& candidate)
+  LayoutComparer(const GatheredParameters& reference, const GatheredParameters& candidate)
       : reference_(reference), candidate_(candidate), rounding_(std::max(reference.rounding, candidate.rounding)) {}
 
   Comparison run() && {
     std::set<std::uint64_t> steps;
     for (const auto& [name, parameter] : candidate_.parameters) {
-      for (const auto& [step, pieces] : parameter.steps) steps.insert(step);
+      for (const auto& [step, shards] : parameter.steps) steps.insert(step);
     }
     const auto drift = find_drift(candidate_);
     std::vector<std::uint64_t> skipped;
@@ -107,7 +107,7 @@ class LayoutComparer {
     result_.ends.rounding = rounding_;
     result_.ends.measured = result_.paired_gradients;
     result_.ends.unmeasured = result_.gradients - std::min(result_.gradients, result_.paired_gradients);
-    for (const Holdings* side : {&reference_, &candidate_}) {
+    for (const GatheredParameters* side : {&reference_, &candidate_}) {
       result_.is_damaged |= !side->warnings.empty();
       merge_into(result_.warnings, side->warnings);
     }
@@ -210,8 +210,8 @@ class LayoutComparer {
     const Pair& largest = **std::ranges::max_element(wrong, {}, [](const Pair* pair) { return pair->reference.rms; });
     const double factor = largest.candidates.front().rms / (largest.reference.rms + 1e-300);
     const auto is_scaled = [&](const Pair* pair) { return factor > 0 && pair->error(factor) < divergence.expected; };
-    const auto is_flawed = [](const Pair* pair) { return pair->candidates.front().nonfinite() != 0; };
-    if (std::ranges::any_of(wrong, is_flawed)) {
+    const auto has_nonfinite = [](const Pair* pair) { return pair->candidates.front().nonfinite() != 0; };
+    if (std::ranges::any_of(wrong, has_nonfinite)) {
       divergence.cause = DivergenceCause::kNonFiniteGradients;
     } else if (auto forward = result_.steps == 1 ? judge_forward() : std::nullopt;
                forward && forward->op.id <= finding.op.id) {
@@ -257,8 +257,8 @@ class LayoutComparer {
     return finding;
   }
 
-  const Holdings& reference_;
-  const Holdings& candidate_;
+  const GatheredParameters& reference_;
+  const GatheredParameters& candidate_;
   double rounding_;
   double worst_so_far_ = 0;
   bool has_drifted_ = false;
@@ -267,7 +267,7 @@ class LayoutComparer {
 
 }  // namespace
 
-Comparison compare_layouts(const Holdings& reference, const Holdings& candidate) {
+Comparison compare_layouts(const GatheredParameters& reference, const GatheredParameters& candidate) {
   return LayoutComparer(reference, candidate).run();
 }
 

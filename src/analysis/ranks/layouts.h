@@ -4,15 +4,15 @@
 #include <optional>
 
 #include "analysis/compare/comparison.h"
-#include "analysis/ranks/holdings.h"
+#include "analysis/ranks/gathered_parameters.h"
 
 namespace opscope {
 
 // The first step in which copies of a parameter that began with the same bits no longer have them.
-std::optional<Finding> find_drift(const Holdings& holdings);
+std::optional<Finding> find_drift(const GatheredParameters& gathered);
 
 // For runs that divide the work differently, whose ops cannot be paired.
-Comparison compare_layouts(const Holdings& reference, const Holdings& candidate);
+Comparison compare_layouts(const GatheredParameters& reference, const GatheredParameters& candidate);
 
 // A finding about the first of these parameters, with all as its consequences.
 struct Culprit {

@@ -37,14 +37,14 @@ class StatisticsComparison {
       : reference_(reference),
         candidate_(candidate),
         partners_(pair_tensors(reference_, candidate_)),
-        judgements_(partners_.size()),
+        deviations_(partners_.size()),
         drift_(partners_.size()) {
     Judge judge(reference_, candidate_, options.loss_scale);
     for (std::size_t i = 0; i < partners_.size(); ++i) {
       const LoggedTensor* const partner = partner_of(i);
       if (partner == nullptr) continue;
-      judgements_[i] = judge.judge(*partner, candidate_.tensors[i], partners_[i].is_certain);
-      if (options.exact) judgements_[i] = {.scale = judgements_[i].scale, .error = judgements_[i].error};
+      deviations_[i] = judge.judge(*partner, candidate_.tensors[i], partners_[i].is_certain);
+      if (options.exact) deviations_[i] = {.scale = deviations_[i].scale, .error = deviations_[i].error};
       if (judge.has_drifted() && !options.exact) drift_ = std::min(drift_, i);
       if (judge.loss_scale() != 1 && std::ranges::count(result_.loss_scales, judge.loss_scale()) == 0) {
         result_.loss_scales.push_back(judge.loss_scale());
@@ -75,9 +75,9 @@ class StatisticsComparison {
       if (const LoggedTensor* const partner = partner_of(i)) {
         add_reference_up_to(partners_[i].index);
         row.reference = {partner->op, partner->value};
-        row.scale = static_cast<float>(judgements_[i].scale);
-        row.error = static_cast<float>(judgements_[i].error);
-        row.expected = static_cast<float>(judgements_[i].expected);
+        row.scale = static_cast<float>(deviations_[i].scale);
+        row.error = static_cast<float>(deviations_[i].error);
+        row.expected = static_cast<float>(deviations_[i].expected);
       }
       rows.push_back(row);
     }
@@ -90,7 +90,7 @@ class StatisticsComparison {
     return partners_[i].index == Partner::kNone ? nullptr : &reference_.tensors[partners_[i].index];
   }
 
-  bool differs(std::size_t i) const { return partners_[i].is_certain && judgements_[i].differs(); }
+  bool differs(std::size_t i) const { return partners_[i].is_certain && deviations_[i].differs(); }
 
   std::span<const LoggedTensor> rest_of_step(std::size_t i) const {
     const auto rest = std::span(candidate_.tensors).subspan(i);
@@ -100,8 +100,8 @@ class StatisticsComparison {
 
   bool is_scaler_overflow(std::size_t i) const {
     const LoggedTensor& tensor = candidate_.tensors[i];
-    return tensor.op->phase == Phase::kBackward && tensor.is_flawed() &&
-           candidate_.tensors[first_of_flaw(i)].dtype == DType::kFloat16 &&
+    return tensor.op->phase == Phase::kBackward && tensor.has_nonfinite() &&
+           candidate_.tensors[first_nonfinite(i)].dtype == DType::kFloat16 &&
            std::ranges::any_of(rest_of_step(i), [&](const LoggedTensor& later) {
              return candidate_.trace.meaning(*later.op).role == OpRole::kLossScaling;
            });
@@ -119,21 +119,21 @@ class StatisticsComparison {
   }
 
   // An overflow is often born in a cast, which the reference does not run.
-  std::size_t first_of_flaw(std::size_t i) const {
+  std::size_t first_nonfinite(std::size_t i) const {
     std::size_t first = i;
-    for (std::size_t k = i; k > 0 && candidate_.tensors[i].is_flawed() && !partners_[k - 1].is_certain; --k) {
-      if (candidate_.tensors[k - 1].is_flawed()) first = k - 1;
+    for (std::size_t k = i; k > 0 && candidate_.tensors[i].has_nonfinite() && !partners_[k - 1].is_certain; --k) {
+      if (candidate_.tensors[k - 1].has_nonfinite()) first = k - 1;
     }
     return first;
   }
 
-  Finding describe(std::size_t i, const Judgement& judgement) const {
-    return make_finding(reference_.trace, partner_of(i), candidate_.trace, candidate_.tensors[i], judgement);
+  Finding describe(std::size_t i, const Deviation& deviation) const {
+    return make_finding(reference_.trace, partner_of(i), candidate_.trace, candidate_.tensors[i], deviation);
   }
 
   Consequence consequence(std::size_t i) const {
     const LoggedTensor& tensor = candidate_.tensors[i];
-    return {subject_of(candidate_.trace, tensor), tensor.op->step, judgements_[i].error};
+    return {subject_of(candidate_.trace, tensor), tensor.op->step, deviations_[i].error};
   }
 
   void find_divergence(bool is_exact) {
@@ -145,13 +145,13 @@ class StatisticsComparison {
         is_cut_short_ = true;
         return;
       }
-      const bool is_update = op.phase == Phase::kOptimizer && std::isfinite(judgements_[i].error);
-      if (is_exact || (!judgements_[i].may_be_cancellation && (!is_update || is_widespread_in_optimizer(i)))) {
+      const bool is_update = op.phase == Phase::kOptimizer && std::isfinite(deviations_[i].error);
+      if (is_exact || (!deviations_[i].may_be_cancellation && (!is_update || is_widespread_in_optimizer(i)))) {
         add_finding(i);
         return;
       }
       if (result_.harmless.size() < kMostListed) {
-        result_.harmless.emplace_back(describe(i, judgements_[i])).as<Divergence>().excuse =
+        result_.harmless.emplace_back(describe(i, deviations_[i])).as<Divergence>().excuse =
             is_update ? DivergenceExcuse::kFewUpdates : DivergenceExcuse::kCancellation;
       }
     }
@@ -161,8 +161,8 @@ class StatisticsComparison {
   }
 
   void add_finding(std::size_t i) {
-    finding_ = first_of_flaw(i);
-    auto& finding = result_.findings.emplace_back(describe(finding_, judgements_[i])).as<Divergence>();
+    finding_ = first_nonfinite(i);
+    auto& finding = result_.findings.emplace_back(describe(finding_, deviations_[i])).as<Divergence>();
     for (std::size_t k = finding_ + 1; k < partners_.size(); ++k) {
       if (differs(k) && finding.consequence_count++ < kMostListed) finding.consequences.push_back(consequence(k));
     }
@@ -171,9 +171,9 @@ class StatisticsComparison {
   void find_largest() {
     std::optional<std::size_t> largest;
     for (std::size_t i = 0; i < partners_.size(); ++i) {
-      if (!partners_[i].is_certain || judgements_[i].may_be_cancellation) continue;
+      if (!partners_[i].is_certain || deviations_[i].may_be_cancellation) continue;
       if (candidate_.tensors[i].op->phase != Phase::kBackward) continue;
-      if (!largest || judgements_[i].error > judgements_[*largest].error) largest = i;
+      if (!largest || deviations_[i].error > deviations_[*largest].error) largest = i;
     }
     if (largest) result_.largest = consequence(*largest);
   }
@@ -203,7 +203,7 @@ class StatisticsComparison {
   const LoggedRun reference_;
   const LoggedRun candidate_;
   const std::vector<Partner> partners_;  // these two follow the candidate's tensors
-  std::vector<Judgement> judgements_;
+  std::vector<Deviation> deviations_;
   std::size_t drift_;  // the first tensor that cannot be judged
   std::size_t finding_ = Partner::kNone;
   std::size_t optimizer_end_ = 0;  // of the last step whose updates were surveyed

@@ -31,7 +31,7 @@ bool is_masked(const LoggedTensor& tensor) {
 double error_between(const LoggedTensor& reference, const LoggedTensor& candidate, double scale) {
   const bool both_masked = is_masked(reference) && is_masked(candidate);
   if (both_masked ? (reference.has_nan || reference.has_pos_inf) != (candidate.has_nan || candidate.has_pos_inf)
-                  : reference.is_flawed() != candidate.is_flawed()) {
+                  : reference.has_nonfinite() != candidate.has_nonfinite()) {
     return HUGE_VAL;
   }
   const auto distance = [&](double left, double right, double size) {
@@ -42,7 +42,7 @@ double error_between(const LoggedTensor& reference, const LoggedTensor& candidat
                                  : distance(reference.max, candidate.max,
                                             std::max({1.0, std::abs(reference.max), std::abs(candidate.max) / scale}));
   }
-  if (reference.is_flawed()) return 0;
+  if (reference.has_nonfinite()) return 0;
   const double size = std::max(reference.magnitude(), candidate.magnitude() / scale);
   return std::max({distance(reference.max, candidate.max, size), distance(reference.min, candidate.min, size),
                    distance(reference.mean, candidate.mean, size),
@@ -73,7 +73,7 @@ void Judge::follow_loss_scale(const LoggedTensor& reference, const LoggedTensor&
   const double ratio = candidate.magnitude() / reference.magnitude();
   if (given_scale_) {
     scale_ = given_scale_;
-  } else if (is_certain && std::isnormal(ratio) && !reference.is_flawed() && !candidate.is_flawed()) {
+  } else if (is_certain && std::isnormal(ratio) && !reference.has_nonfinite() && !candidate.has_nonfinite()) {
     // Scaling a loss is of use only where there is half precision; elsewhere a factor is a fault.
     scale_ = epsilon_ >= kFloat16Epsilon ? nearest_loss_scale(ratio) : 1;
   }
@@ -89,11 +89,11 @@ double Judge::cancellation_noise(const LoggedTensor& reference) const {
   return 2 * epsilon_ * noise;
 }
 
-Judgement Judge::judge(const LoggedTensor& reference, const LoggedTensor& candidate, bool is_certain) {
+Deviation Judge::judge(const LoggedTensor& reference, const LoggedTensor& candidate, bool is_certain) {
   follow_loss_scale(reference, candidate, is_certain);
   const Phase phase = candidate.op->phase;
   const double scale = loss_scale();
-  Judgement result{.scale = phase == Phase::kBackward ? scale : 1};
+  Deviation result{.scale = phase == Phase::kBackward ? scale : 1};
   // Half of the digits must agree. Gradients get more room, since one rounding can switch a ReLU or a maximum.
   result.expected = std::min(0.75, std::max(std::sqrt(epsilon_) * (phase == Phase::kForward ? 1 : 3), kJump * level_));
   result.error = error_between(reference, candidate, result.scale);

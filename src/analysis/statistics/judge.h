@@ -8,7 +8,7 @@
 
 namespace opscope {
 
-struct Judgement {
+struct Deviation {
   double scale = 1;
   double error = 0;     // relative to the larger tensor; infinite if only one has NaN or Inf
   double expected = 0;  // the most that rounding explains
@@ -22,7 +22,7 @@ class Judge {
  public:
   Judge(const LoggedRun& reference, const LoggedRun& candidate, std::optional<double> loss_scale);
 
-  Judgement judge(const LoggedTensor& reference, const LoggedTensor& candidate, bool is_certain);
+  Deviation judge(const LoggedTensor& reference, const LoggedTensor& candidate, bool is_certain);
 
   // Of the step that it was last shown.
   double loss_scale() const { return scale_.value_or(1); }

@@ -66,7 +66,7 @@ std::string path_text(const HarmfulNonFinite& harm, Detail detail) {
     if (!is_shown(i)) continue;
     const Hop& hop = harm.path[i];
     text += fmt::format("  {:{}}  {:{}}  {}{}\n", location_text(hop.place), place_width, op_name(hop), name_width,
-                        hop.tensor.digest ? flaws_text(*hop.tensor.digest) : "no statistics",
+                        hop.tensor.digest ? nonfinite_text(*hop.tensor.digest) : "no statistics",
                         hop.place.module.empty() ? "" : " in " + printable(hop.place.module));
   }
   return text;

@@ -151,7 +151,7 @@ class DotWriter {
 
   std::string gradient(const std::optional<GradientNorm>& norm, bool is_expected) const {
     if (!norm) return is_expected && graph_.has_gradients ? styled("no gradient", kGrey) : "";
-    return styled("grad " + norm_text(*norm), norm->flaws == Flaws{} ? kBlue : kRed);
+    return styled("grad " + norm_text(*norm), norm->nonfinite == NonFiniteFlags{} ? kBlue : kRed);
   }
 
   std::string parameter_rows(const GraphNode& node) const {
@@ -209,7 +209,7 @@ class DotWriter {
   void write_edge(const GraphEdge& edge) {
     const auto [from, to] = ends_of(graph_, edge);
     std::string words = edge.is_nested ? "nested backward" : types_[edge.type];
-    append(words, " ", flaws_text(edge.flaws));
+    append(words, " ", nonfinite_text(edge.nonfinite));
     if (edge.is_loop) words = "next copy: " + words;
     put("\"{}\" -> \"{}\" [label=\" {}\"", ids_[from], ids_[to], words);
     if (edge.is_loop || edge.is_nested) put(", style=dashed{}", edge.is_loop ? ", constraint=false" : "");

@@ -20,8 +20,8 @@ Json gradient_json(const std::optional<GradientNorm>& norm) {
   if (!norm) return {};
   return {{"min_l2", json_number(norm->low)},
           {"max_l2", json_number(norm->high)},
-          {"nan", norm->flaws.nan},
-          {"inf", norm->flaws.inf}};
+          {"nan", norm->nonfinite.nan},
+          {"inf", norm->nonfinite.inf}};
 }
 
 // Gives each stack that is used a number, in the order of first use.
@@ -80,8 +80,8 @@ Json edge_json(const Graph& graph, const GraphEdge& edge, const std::vector<std:
   const auto [from, to] = ends_of(graph, edge);
   Json json{{"from", ids[from]}, {"to", ids[to]}};
   add_type(json, graph, edge.type);
-  json["nan"] = edge.flaws.nan;
-  json["inf"] = edge.flaws.inf;
+  json["nan"] = edge.nonfinite.nan;
+  json["inf"] = edge.nonfinite.inf;
   json["value_path"] = edge.on_value_path;
   json["gradient_path"] = edge.on_gradient_path;
   json["loop"] = edge.is_loop;

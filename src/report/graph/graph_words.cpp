@@ -45,7 +45,9 @@ std::string type_text(const Graph& graph, GraphIndex type) {
   return fmt::format("{}[{}]", traits(graph.types[type].dtype).name, fmt::join(graph.types[type].shape, ", "));
 }
 
-std::string flaws_text(Flaws flaws) { return flaws.nan ? (flaws.inf ? "NaN, Inf" : "NaN") : flaws.inf ? "Inf" : ""; }
+std::string nonfinite_text(NonFiniteFlags nonfinite) {
+  return nonfinite.nan ? (nonfinite.inf ? "NaN, Inf" : "NaN") : nonfinite.inf ? "Inf" : "";
+}
 
 std::string remark_text(const GraphNode& node) {
   if (!node.remark) return "";
@@ -64,7 +66,7 @@ std::string remark_text(const GraphNode& node) {
 }
 
 std::string norm_text(const GradientNorm& norm) {
-  if (norm.flaws != Flaws{}) return flaws_text(norm.flaws);
+  if (norm.nonfinite != NonFiniteFlags{}) return nonfinite_text(norm.nonfinite);
   const std::string low = fmt::format("{:.3g}", norm.low);
   const std::string high = norm.high == norm.low ? low : fmt::format("{:.3g}", norm.high);
   return low == high ? low : low + " to " + high;

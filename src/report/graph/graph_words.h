@@ -20,7 +20,7 @@ std::string_view view_name(GraphView view);
 std::string type_text(const Graph& graph, GraphIndex type);
 
 // "NaN, Inf"
-std::string flaws_text(Flaws flaws);
+std::string nonfinite_text(NonFiniteFlags nonfinite);
 
 // What a culprit is blamed for; empty for another node. Not yet printable.
 std::string remark_text(const GraphNode& node);

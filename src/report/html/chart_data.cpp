@@ -68,8 +68,8 @@ Json device_data(const DeviceMemory& device, std::size_t points, Pools& pools) {
 
 }  // namespace
 
-Json step_data(const ProcessView& view, const Room& room) {
-  const std::size_t most = room.points / 2;
+Json step_data(const ProcessView& view, const SizeBudget& budget) {
+  const std::size_t most = budget.points / 2;
   Json data{{"own", step_rows(view.steps, most)}, {"reference", step_rows(view.reference_steps, most)}};
   if (const std::size_t steps = std::max(view.steps.size(), view.reference_steps.size()); steps > most) {
     data["note"] = fmt::format("Of {}, the highest values in each of {} stretches are drawn.", counted(steps, "step"),
@@ -78,7 +78,7 @@ Json step_data(const ProcessView& view, const Room& room) {
   return data;
 }
 
-Json error_data(const ProcessView& view, const Room& room, Pools& pools) {
+Json error_data(const ProcessView& view, const SizeBudget& budget, Pools& pools) {
   std::vector<const TensorError*> measured;
   const Trace& trace = *view.trace;
   for (const TensorError& row : view.errors) {
@@ -87,7 +87,7 @@ Json error_data(const ProcessView& view, const Room& room, Pools& pools) {
   }
   Json rows = Json::array();
   const auto score = [&](std::size_t i) { return surprise(*measured[i]); };
-  for (const std::size_t i : highest_of_stretches(measured.size(), room.points, score)) {
+  for (const std::size_t i : highest_of_stretches(measured.size(), budget.points, score)) {
     const TensorError& row = *measured[i];
     const Op& op = *trace.find_op(row.op);
     rows.push_back({i, op.id, pools.text(to_string(op.phase)), pools.text(short_op_name(trace.name(op))),
@@ -96,20 +96,20 @@ Json error_data(const ProcessView& view, const Room& room, Pools& pools) {
   }
   Json data{{"points", packed({"position", "op", "@phase", "@name", "@module", "error", "expected", "is_finding"},
                               std::move(rows))}};
-  if (measured.size() > room.points) {
+  if (measured.size() > budget.points) {
     data["note"] = fmt::format("Of {}, the one that most exceeds its noise in each of {} stretches is drawn.",
-                               counted(measured.size(), "tensor"), with_commas(room.points));
+                               counted(measured.size(), "tensor"), with_commas(budget.points));
   }
   return data;
 }
 
-Json memory_data(const ProcessView& view, const Room& room, Pools& pools) {
+Json memory_data(const ProcessView& view, const SizeBudget& budget, Pools& pools) {
   const std::vector<DeviceMemory>& all = view.memory.devices;
   const auto shown = std::span(all).first(std::min(all.size(), kMostDevices));
   Json data{{"categories", kMemoryCategoryNames}, {"devices", Json::array()}};
   std::string note;
   for (const DeviceMemory& device : shown) {
-    const std::size_t points = room.points / 2 / shown.size();
+    const std::size_t points = budget.points / 2 / shown.size();
     data["devices"].push_back(device_data(device, points, pools));
     if (device.timeline.size() > points) note = "The curve shows the highest point of each stretch of allocations. ";
   }

@@ -27,15 +27,15 @@ Json node_row(const Trace& trace, const Graph& graph, const GraphNode& node, Poo
 }
 
 std::string_view edge_mark(const GraphEdge& edge) {
-  return edge.on_value_path || edge.on_gradient_path ? "path" : edge.flaws != Flaws{} ? "flawed" : "";
+  return edge.on_value_path || edge.on_gradient_path ? "path" : edge.nonfinite != NonFiniteFlags{} ? "nonfinite" : "";
 }
 
 }  // namespace
 
-Json graph_data(const ProcessView& view, const Room& room, Pools& pools) {
+Json graph_data(const ProcessView& view, const SizeBudget& budget, Pools& pools) {
   if (!view.graph) return {{"note", fmt::format("There is no graph: {}.", printable(view.why_no_graph))}};
   const Graph& graph = *view.graph;
-  if (graph.nodes.size() > room.graph_nodes || graph.edges.size() > kMostEdgesPerNode * room.graph_nodes) {
+  if (graph.nodes.size() > budget.graph_nodes || graph.edges.size() > kMostEdgesPerNode * budget.graph_nodes) {
     return {{"note", fmt::format("The graph of step {} has {} and is left out. `opscope graph` draws a part of it "
                                  "with --module or --around.",
                                  graph.step, counted(graph.nodes.size(), "node"))}};

@@ -15,12 +15,12 @@ namespace {
 constexpr std::size_t kMostPorts = 8;
 constexpr std::size_t kMostKinds = 500;
 
-bool is_flawed(const TensorSummary& tensor) { return tensor.digest && tensor.digest->nonfinite() != 0; }
+bool has_nonfinite(const TensorSummary& tensor) { return tensor.digest && tensor.digest->nonfinite() != 0; }
 
 // Pairs of slot and tensor. A _foreach_ op has hundreds, and those with a NaN or Inf matter most.
 Json port_list(std::vector<TensorSummary> tensors, Pools& pools) {
   if (tensors.size() > kMostPorts) {
-    std::ranges::stable_partition(tensors, is_flawed);
+    std::ranges::stable_partition(tensors, has_nonfinite);
     tensors.resize(kMostPorts);
   }
   Json list = Json::array();
@@ -79,9 +79,9 @@ Json totals(const Trace& trace, Pools& pools) {
 
 }  // namespace
 
-Json op_data(const ProcessView& view, const Room& room, Pools& pools) {
+Json op_data(const ProcessView& view, const SizeBudget& budget, Pools& pools) {
   const Trace& trace = *view.trace;
-  const std::vector<const Op*> ops = choose_ops(view, room.ops);
+  const std::vector<const Op*> ops = choose_ops(view, budget.ops);
   auto compared = worst_rows(view, ops);
   Json rows = Json::array();
   for (const Op* op : ops) rows.push_back(op_row(trace, *op, compared[op], pools));

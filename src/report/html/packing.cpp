@@ -78,7 +78,7 @@ std::size_t Pools::tensor(const TensorSummary& tensor) {
   if (!is_new) return entry->second;
   Json& row = tensors_.emplace_back(Json::array({text(type_text(tensor)), text(tensor.name)}));
   const Digest digest = tensor.digest.value_or(Digest{});
-  row.push_back(text(digest.count == 0 ? statistics_text(tensor) : flaws_text(digest)));
+  row.push_back(text(digest.count == 0 ? statistics_text(tensor) : nonfinite_text(digest)));
   row.push_back(digest.nonfinite());
   if (digest.finite() != 0) {
     row.insert(row.end(), {digest.zero, brief(digest.min), brief(digest.max), brief(digest.mean),

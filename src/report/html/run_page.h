@@ -10,7 +10,7 @@
 namespace opscope::html {
 
 // One process's share of the page, which has to stay below 10 MB however long the run was.
-struct Room {
+struct SizeBudget {
   std::size_t bytes = 0;
   std::size_t ops = 0;
   std::size_t graph_nodes = 0;
@@ -20,7 +20,7 @@ struct Room {
 inline constexpr std::size_t kMostProcesses = 16;
 
 // The first process, which the page opens with, has half of the room.
-Room room_for(std::size_t index, std::size_t processes);
+SizeBudget budget_for(std::size_t index, std::size_t processes);
 
 struct RunHeading {
   std::string run;
@@ -32,7 +32,7 @@ struct RunHeading {
 // Takes one process at a time, so that only one trace need be in memory.
 class RunPage {
  public:
-  void add(const ProcessView& view, Room room);
+  void add(const ProcessView& view, SizeBudget budget);
   std::string finish(const RunHeading& heading, const std::vector<CommandResult>& results) const;
 
  private:

@@ -115,13 +115,13 @@ RunReport run_report(RunReportSources sources) {
   std::optional<CommandResult> stop;
   bool has_step = false;
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    const Room room = room_for(i, parts.size());
-    ViewRequest request{.part = parts[i], .findings = findings, .step = sources.step, .most_nodes = room.graph_nodes};
+    const SizeBudget budget = budget_for(i, parts.size());
+    ViewRequest request{.part = parts[i], .findings = findings, .step = sources.step, .most_nodes = budget.graph_nodes};
     add_counterpart(request, sources);
     try {
       ProcessView view = view_process(request);
       has_step |= std::ranges::binary_search(view.trace->ops, view.step, {}, &Op::step);
-      page.add(view, room);
+      page.add(view, budget);
       for (const std::string& warning : view.damage) notes.push_back(warning + ".");
       if (!stop) stop = result_if_stopped(view.vitals.end(), process_name(sources, view));
       if (view.memory.has_findings())

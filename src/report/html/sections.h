@@ -8,14 +8,14 @@
 namespace opscope::html {
 
 // graph_data.cpp
-Json graph_data(const ProcessView& view, const Room& room, Pools& pools);
+Json graph_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 
 // chart_data.cpp
-Json step_data(const ProcessView& view, const Room& room);
-Json error_data(const ProcessView& view, const Room& room, Pools& pools);
-Json memory_data(const ProcessView& view, const Room& room, Pools& pools);
+Json step_data(const ProcessView& view, const SizeBudget& budget);
+Json error_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
+Json memory_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 
 // op_data.cpp
-Json op_data(const ProcessView& view, const Room& room, Pools& pools);
+Json op_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 
 }  // namespace opscope::html

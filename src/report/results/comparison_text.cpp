@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/compare/gap.h"
+#include "analysis/compare/difference.h"
 #include "report/findings/divergence.h"
 #include "report/findings/wording.h"
 #include "report/results/comparison_report.h"
@@ -16,13 +16,14 @@ std::string saved_table(std::span<const SavedPair> pairs, bool names_ops) {
   constexpr std::size_t kMostShown = 8;
   if (pairs.empty()) return {};
   std::string text = "\nSaved tensors, element by element:\n";
-  for (const auto& [op, slot, gap] : pairs.first(std::min(pairs.size(), kMostShown))) {
+  for (const auto& [op, slot, difference] : pairs.first(std::min(pairs.size(), kMostShown))) {
     const std::string name = names_ops ? fmt::format("{} of {} at {}", slot, op.name, place_text(op)) : slot;
     text += fmt::format("  {}:{}", printable(name), names_ops ? "\n    " : " ");
-    text += gap->differing == 0 ? "equal\n"
-                                : fmt::format("error {}, cosine {:.6f}; worst at [{}], {:.6g} against {:.6g}\n",
-                                              error_text(gap->error), gap->cosine, fmt::join(gap->worst_index, ", "),
-                                              gap->worst_reference, gap->worst_candidate);
+    text += difference->differing == 0 ? "equal\n"
+                                       : fmt::format("error {}, cosine {:.6f}; worst at [{}], {:.6g} against {:.6g}\n",
+                                                     error_text(difference->error), difference->cosine,
+                                                     fmt::join(difference->worst_index, ", "),
+                                                     difference->worst_reference, difference->worst_candidate);
   }
   if (pairs.size() > kMostShown) text += fmt::format("  and {} more, which --json lists\n", pairs.size() - kMostShown);
   return text;

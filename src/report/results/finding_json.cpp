@@ -122,14 +122,14 @@ Json contrasts_json(const std::vector<Contrast>& contrasts) {
 
 Json saved_pairs_json(const std::vector<SavedPair>& pairs) {
   Json list = Json::array();
-  for (const auto& [op, slot, gap] : pairs) {
-    const Json worst{{"index", gap->worst_index},
-                     {"reference", json_number(gap->worst_reference)},
-                     {"candidate", json_number(gap->worst_candidate)}};
+  for (const auto& [op, slot, difference] : pairs) {
+    const Json worst{{"index", difference->worst_index},
+                     {"reference", json_number(difference->worst_reference)},
+                     {"candidate", json_number(difference->worst_candidate)}};
     list.emplace_back(Json{{"tensor", slot},
-                           {"error", json_number(gap->error)},
-                           {"cosine", json_number(gap->cosine)},
-                           {"differing", gap->differing},
+                           {"error", json_number(difference->error)},
+                           {"cosine", json_number(difference->cosine)},
+                           {"differing", difference->differing},
                            {"worst", worst}})
         .update(json_of(op));
   }

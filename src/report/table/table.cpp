@@ -126,12 +126,12 @@ void add_ratios(double scale, Cells& cells) {
 }
 
 Cell status_of(const TensorRow& row, const Side& reference, const Side& candidate) {
-  const auto is_flawed = [](const Side& side) { return side.digest && side.digest->nonfinite() != 0; };
+  const auto has_nonfinite = [](const Side& side) { return side.digest && side.digest->nonfinite() != 0; };
   const auto is_huge = [](const Side& side) {
     return side.digest && side.digest->count > std::numeric_limits<std::int32_t>::max();
   };
   if (row.is_finding) return text("finding", Tone::kAlarm);
-  if (is_flawed(reference) || is_flawed(candidate)) return text("NaN or Inf", Tone::kAlarm);
+  if (has_nonfinite(reference) || has_nonfinite(candidate)) return text("NaN or Inf", Tone::kAlarm);
   if (reference.is_beyond_float16 || candidate.is_beyond_float16) return text("beyond float16", Tone::kAlarm);
   if (row.error && row.expected && *row.error > *row.expected) return text("above expected", Tone::kWarning);
   if (is_huge(reference) || is_huge(candidate)) return text("beyond int32", Tone::kWarning);

@@ -3,7 +3,7 @@
 // crosses no box. All edges from one source share their ports and bends.
 
 const GRAPH_SPACING = { row: 22, box: 14, bend: 9, padding: 12, title: 24 };
-const EDGE_MARKS = ["", "flawed", "path"]; // in order of importance
+const EDGE_MARKS = ["", "nonfinite", "path"]; // in order of importance
 
 // A box is { width, height, row, x, y, above, below }, with x at its centre. A link joins two boxes; its offsets lead
 // from their centres to where it meets them.

@@ -196,7 +196,7 @@ class GraphView {
 function graphLegend(tree) {
   const entries = [
     ["path", "path of the harmful NaN or Inf", "var(--bad)"],
-    ["flawed", "holds a NaN or Inf", "var(--unsure)"],
+    ["nonfinite", "holds a NaN or Inf", "var(--unsure)"],
   ];
   const isUsed = ([mark]) => tree.edges.some((edge) => edge.mark === mark);
   return legend(entries.filter(isUsed).map((entry) => entry.slice(1)));

@@ -8,7 +8,7 @@ function opColumns(process, hasErrors) {
     value: (op) => (isNonfinite(valueOf(op)) ? Infinity : valueOf(op)),
     text: (op) => format(valueOf(op)),
   });
-  const flaws = figure("NaN, Inf", (op) => nonfiniteCount(process, op) || null, (count) => count && formatCount(count));
+  const nonfinite = figure("NaN, Inf", (op) => nonfiniteCount(process, op) || null, (count) => count && formatCount(count));
   return [
     { name: "Id", value: (op) => op.id },
     { name: "Step", value: (op) => op.step },
@@ -19,7 +19,7 @@ function opColumns(process, hasErrors) {
     { name: "Result", class: "mono cut", value: (op) => result(op)?.type },
     figure("Min", (op) => result(op)?.min),
     figure("Max", (op) => result(op)?.max),
-    { ...flaws, class: "number bad" },
+    { ...nonfinite, class: "number bad" },
     ...(hasErrors ? [figure("Error", (op) => op.error, formatShare)] : []),
     figure("Time", (op) => op.time_ns / 1e9 || null, (seconds) => seconds && formatSeconds(seconds)),
   ];
@@ -61,7 +61,7 @@ function opsSection(process) {
     (value) => filterBy(key, (op) => value === "" || String(op[key]) === value),
   );
   const textOf = (op) => [op.name, op.module, op.node, process.location(op.line)].join(" ");
-  const onchange = ({ target }) => filterBy("flaws", (op) => !target.checked || nonfiniteCount(process, op) > 0);
+  const onchange = ({ target }) => filterBy("nonfinite", (op) => !target.checked || nonfiniteCount(process, op) > 0);
   return [
     html("h2", null, "Ops"),
     note(process.data.ops.note),

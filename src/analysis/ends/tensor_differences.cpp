@@ -1,4 +1,4 @@
-#include "analysis/ends/tensor_gaps.h"
+#include "analysis/ends/tensor_differences.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,31 +6,34 @@
 #include <utility>
 
 #include "analysis/compare/alignment.h"
-#include "analysis/compare/gap.h"
+#include "analysis/compare/difference.h"
 #include "analysis/compare/loss_scale.h"
 
 namespace opscope {
 namespace {
 
-const Value* floating_result(const RunIndex& run, const Work& work) {
-  const Value* const value = work.op->outputs.empty() ? nullptr : run.trace().find_value(work.op->outputs[0].value);
+const Value* floating_result(const RunIndex& run, const OpInstance& instance) {
+  const Value* const value =
+      instance.op->outputs.empty() ? nullptr : run.trace().find_value(instance.op->outputs[0].value);
   const bool is_wanted = value != nullptr && is_floating(run.trace().layout(*value).dtype) &&
                          run.trace().label(*value) == nullptr && !run.may_hold_junk(*value);
   return is_wanted ? value : nullptr;
 }
 
 // The last result of each call of a model. Without a model, that of the program.
-std::vector<const Work*> outputs_of(const RunIndex& run, const StepIndex& step) {
-  std::vector<const Work*> outputs;
-  const Work* latest = nullptr;
-  const Work* last_of_all = nullptr;
-  const auto has_many = [&](const Work* work) { return run.trace().element_count(*floating_result(run, *work)) > 1; };
-  for (const Work& work : run.work_of(step)) {
-    if (work.op->phase != Phase::kForward || run.meaning(*work.op).keeps_values()) continue;
-    if (work.op->module == 0 && latest != nullptr) outputs.push_back(std::exchange(latest, nullptr));
-    if (floating_result(run, work) == nullptr) continue;
-    if (work.op->module != 0) latest = &work;
-    if (last_of_all == nullptr || has_many(&work) || !has_many(last_of_all)) last_of_all = &work;
+std::vector<const OpInstance*> outputs_of(const RunIndex& run, const StepIndex& step) {
+  std::vector<const OpInstance*> outputs;
+  const OpInstance* latest = nullptr;
+  const OpInstance* last_of_all = nullptr;
+  const auto has_many = [&](const OpInstance* instance) {
+    return run.trace().element_count(*floating_result(run, *instance)) > 1;
+  };
+  for (const OpInstance& instance : run.instances_of(step)) {
+    if (instance.op->phase != Phase::kForward || run.meaning(*instance.op).keeps_values()) continue;
+    if (instance.op->module == 0 && latest != nullptr) outputs.push_back(std::exchange(latest, nullptr));
+    if (floating_result(run, instance) == nullptr) continue;
+    if (instance.op->module != 0) latest = &instance;
+    if (last_of_all == nullptr || has_many(&instance) || !has_many(last_of_all)) last_of_all = &instance;
   }
   if (latest != nullptr) outputs.push_back(latest);
   if (outputs.empty() && last_of_all != nullptr && step.losses.empty()) outputs.push_back(last_of_all);
@@ -47,10 +50,10 @@ double share_of_terms(const RunIndex& run, const Value* value) {
   double share = 1;
   std::vector<const Value*> inputs;
   for (int ops = 0; ops < kMostOps && trace.element_count(*value) == count; ++ops) {
-    const Work* const work = run.producer(*value);
-    if (work == nullptr) break;
-    run.inputs(*work, inputs);
-    const OpMeaning& meaning = run.meaning(*work->op);
+    const OpInstance* const instance = run.producer(*value);
+    if (instance == nullptr) break;
+    run.inputs(*instance, inputs);
+    const OpMeaning& meaning = run.meaning(*instance->op);
     if (inputs.empty() || (inputs.size() > 1 && !meaning.is_sum())) break;
     const Value* const largest = std::ranges::max(inputs, {}, [&](const Value* input) { return digest_of(input).rms; });
     const Digest terms = digest_of(largest);
@@ -62,13 +65,13 @@ double share_of_terms(const RunIndex& run, const Value* value) {
 }
 
 // Tensors taken together as one.
-class PooledGap {
+class PooledDifference {
  public:
-  void add(const Gap& gap) {
-    const double squares = gap.rms * gap.rms * static_cast<double>(gap.count);
+  void add(const Difference& difference) {
+    const double squares = difference.rms * difference.rms * static_cast<double>(difference.count);
     squares_ += squares;
-    error_squares_ += squares * gap.error * gap.error;
-    count_ += gap.count;
+    error_squares_ += squares * difference.error * difference.error;
+    count_ += difference.count;
   }
 
   bool is_empty() const { return count_ == 0; }
@@ -87,7 +90,7 @@ class EndMeter {
       : reference_(reference),
         candidate_(candidate),
         options_(options),
-        partners_(pair_tracked(reference, candidate)) {}
+        partners_(pair_named_tensors(reference, candidate)) {}
 
   EndSeries run() && {
     for (const RunIndex* run : {&reference_, &candidate_}) {
@@ -120,9 +123,9 @@ class EndMeter {
     if (!ends.is_skipped_once) add_parameters(theirs, ours, ends);
   }
 
-  std::optional<Gap> measure(const Value* theirs, const Value* ours, double scale = 1) const {
+  std::optional<Difference> measure(const Value* theirs, const Value* ours, double scale = 1) const {
     if (theirs == nullptr || ours == nullptr) return std::nullopt;
-    return measure_gap(reference_.trace(), *theirs, candidate_.trace(), *ours, scale);
+    return measure_difference(reference_.trace(), *theirs, candidate_.trace(), *ours, scale);
   }
 
   void add_outputs(const StepIndex& their_step, const StepIndex& our_step, StepEnds& ends) const {
@@ -130,31 +133,31 @@ class EndMeter {
     const auto ours = outputs_of(candidate_, our_step);
     // In training the loss decides, which may leave out the rows of padding.
     const bool is_judged = our_step.losses.empty();
-    for (const Work* work : ours) {
-      const Value& value = *floating_result(candidate_, *work);
-      const Work* other = work->partner == kNoWork ? nullptr : &reference_.work()[work->partner];
+    for (const OpInstance* instance : ours) {
+      const Value& value = *floating_result(candidate_, *instance);
+      const OpInstance* other = instance->partner == kNoInstance ? nullptr : &reference_.instances()[instance->partner];
       if (!std::ranges::binary_search(theirs, other)) other = nullptr;
-      if (other == nullptr && work == ours.back() && !theirs.empty() &&
+      if (other == nullptr && instance == ours.back() && !theirs.empty() &&
           std::ranges::equal(candidate_.trace().layout(value).shape,
                              reference_.trace().layout(*floating_result(reference_, *theirs.back())).shape))
         other = theirs.back();
-      const auto gap = other != nullptr ? measure(floating_result(reference_, *other), &value) : std::nullopt;
-      if (!gap) {
-        ends.unmeasured += is_judged && (other != nullptr || work == ours.back()) ? 1 : 0;
+      const auto difference = other != nullptr ? measure(floating_result(reference_, *other), &value) : std::nullopt;
+      if (!difference) {
+        ends.unmeasured += is_judged && (other != nullptr || instance == ours.back()) ? 1 : 0;
         continue;
       }
-      const bool is_of_model = work->op->module != 0;
-      const double weight = is_of_model || gap->differs_in_flaws ? 1 : share_of_terms(candidate_, &value);
-      ends.gaps.push_back({EndKind::kOutput,
-                           {is_of_model ? Subject::kModelOutput : Subject::kFinalResult},
-                           gap->error * weight,
-                           is_judged});
+      const bool is_of_model = instance->op->module != 0;
+      const double weight = is_of_model || difference->differs_in_nonfinite ? 1 : share_of_terms(candidate_, &value);
+      ends.differences.push_back({EndKind::kOutput,
+                                  {is_of_model ? Subject::kModelOutput : Subject::kFinalResult},
+                                  difference->error * weight,
+                                  is_judged});
     }
   }
 
   // As backward leaves it or as the optimizer does. Either may have been changed in a way that does not matter.
-  std::optional<Gap> gradient_gap(std::size_t tracked, const StepIndex& theirs, const StepIndex& ours,
-                                  double scale) const {
+  std::optional<Difference> gradient_gap(std::size_t named, const StepIndex& theirs, const StepIndex& ours,
+                                         double scale) const {
     const auto accumulated = [](const RunIndex& run, const StepIndex& step, std::size_t index) {
       const auto found = step.gradients.find(index);
       return found == step.gradients.end() ? nullptr : run.trace().find_value(found->second->value);
@@ -163,9 +166,9 @@ class EndMeter {
       const auto found = step.used_gradients.find(index);
       return found == step.used_gradients.end() ? nullptr : found->second;
     };
-    const std::size_t partner = partners_[tracked].value_or(reference_.tracked().size());
-    auto early = measure(accumulated(reference_, theirs, partner), accumulated(candidate_, ours, tracked), scale);
-    const auto late = measure(used(theirs, partner), used(ours, tracked), scale);
+    const std::size_t partner = partners_[named].value_or(reference_.named_tensors().size());
+    auto early = measure(accumulated(reference_, theirs, partner), accumulated(candidate_, ours, named), scale);
+    const auto late = measure(used(theirs, partner), used(ours, named), scale);
     if (early && late) early->error = std::min(early->error, late->error);
     return early ? early : late;
   }
@@ -174,40 +177,43 @@ class EndMeter {
     // One far below the others is what is left of terms that cancel, as that of a bias before a normalisation is.
     constexpr double kCancelled = 0.03;
     if (was_skipped(reference_, theirs) || was_skipped(candidate_, ours)) return;
-    std::vector<std::pair<std::size_t, Gap>> gaps;
-    PooledGap all;
-    for (std::size_t tracked = 0; tracked < partners_.size(); ++tracked) {
-      if (!ours.gradients.contains(tracked) && !ours.used_gradients.contains(tracked)) continue;
-      const auto gap = gradient_gap(tracked, theirs, ours, scale);
+    std::vector<std::pair<std::size_t, Difference>> differences;
+    PooledDifference all;
+    for (std::size_t named = 0; named < partners_.size(); ++named) {
+      if (!ours.gradients.contains(named) && !ours.used_gradients.contains(named)) continue;
+      const auto difference = gradient_gap(named, theirs, ours, scale);
       // Whether a NaN does harm is for the diagnosis to say.
-      if (gap && !gap->differs_in_flaws && !gap->is_discrete) all.add(gaps.emplace_back(tracked, *gap).second);
-      ends.unmeasured += gap ? 0 : 1;
+      if (difference && !difference->differs_in_nonfinite && !difference->is_discrete)
+        all.add(differences.emplace_back(named, *difference).second);
+      ends.unmeasured += difference ? 0 : 1;
     }
     if (all.is_empty()) return;
-    const auto weighted = [&](const std::pair<std::size_t, Gap>& entry) {
+    const auto weighted = [&](const std::pair<std::size_t, Difference>& entry) {
       return entry.second.error * std::min(1.0, entry.second.rms / (kCancelled * all.rms() + 1e-300));
     };
-    const auto worst = std::ranges::max(gaps, {}, weighted);
-    ends.gaps.push_back({EndKind::kGradients, {Subject::kAllGradients}, all.error()});
-    ends.gaps.push_back(
-        {EndKind::kOneGradient, subject_of(candidate_.tracked()[worst.first], Subject::kGradient), weighted(worst)});
+    const auto worst = std::ranges::max(differences, {}, weighted);
+    ends.differences.push_back({EndKind::kGradients, {Subject::kAllGradients}, all.error()});
+    ends.differences.push_back({EndKind::kOneGradient,
+                                subject_of(candidate_.named_tensors()[worst.first], Subject::kGradient),
+                                weighted(worst)});
   }
 
   void add_parameters(const StepIndex& theirs, const StepIndex& ours, StepEnds& ends) const {
     // A vector's gradient may be all rounding, by which Adam moves it in whole steps. The next loss shows if it
     // matters.
-    const bool skips_vectors = std::ranges::any_of(
-        ends.gaps, [](const EndGap& gap) { return gap.kind == EndKind::kGradients && gap.error > 0; });
-    PooledGap all;
-    for (const auto& [tracked, update] : ours.updates) {
-      const Tracked& tensor = candidate_.tracked()[tracked];
-      const auto other = theirs.updates.find(partners_[tracked].value_or(reference_.tracked().size()));
+    const bool skips_vectors = std::ranges::any_of(ends.differences, [](const EndDifference& difference) {
+      return difference.kind == EndKind::kGradients && difference.error > 0;
+    });
+    PooledDifference all;
+    for (const auto& [named, update] : ours.updates) {
+      const NamedTensor& tensor = candidate_.named_tensors()[named];
+      const auto other = theirs.updates.find(partners_[named].value_or(reference_.named_tensors().size()));
       if (tensor.role != Role::kParameter || (skips_vectors && tensor.is_vector) || other == theirs.updates.end())
         continue;
-      const auto gap = measure(other->second.after, update.after);
-      if (gap && !gap->differs_in_flaws && !gap->is_discrete) all.add(*gap);
+      const auto difference = measure(other->second.after, update.after);
+      if (difference && !difference->differs_in_nonfinite && !difference->is_discrete) all.add(*difference);
     }
-    if (!all.is_empty()) ends.gaps.push_back({EndKind::kParameters, {Subject::kAllParameters}, all.error()});
+    if (!all.is_empty()) ends.differences.push_back({EndKind::kParameters, {Subject::kAllParameters}, all.error()});
   }
 
   const RunIndex& reference_;

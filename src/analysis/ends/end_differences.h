@@ -19,7 +19,7 @@ enum class EndKind : std::uint8_t {
   kParameters,
 };
 
-struct EndGap {
+struct EndDifference {
   EndKind kind = EndKind::kLoss;
   Subject subject;
   double error = 0;
@@ -27,11 +27,11 @@ struct EndGap {
 };
 
 struct StepEnds {
-  std::vector<EndGap> gaps;      // in order of kind
-  bool is_recorded = false;      // in both runs; of other steps only the loss is known
-  bool is_skipped_once = false;  // by one run alone, to lower its loss scale
-  double loss_share = 1;         // of its terms' size, if they cancel
-  std::uint64_t unmeasured = 0;  // ends that could not be held against each other
+  std::vector<EndDifference> differences;  // in order of kind
+  bool is_recorded = false;                // in both runs; of other steps only the loss is known
+  bool is_skipped_once = false;            // by one run alone, to lower its loss scale
+  double loss_share = 1;                   // of its terms' size, if they cancel
+  std::uint64_t unmeasured = 0;            // ends that could not be held against each other
 };
 
 struct EndSeries {
@@ -43,7 +43,7 @@ struct EndSeries {
 
 struct EndExcess {
   std::uint64_t step = 0;
-  EndGap gap;
+  EndDifference difference;
   double expected = 0;
 };
 

@@ -1,9 +1,9 @@
-#include "analysis/compare/detour.h"
+#include "analysis/compare/unpaired_path.h"
 
 #include <algorithm>
 #include <unordered_set>
 
-#include "analysis/compare/gap.h"
+#include "analysis/compare/difference.h"
 
 namespace opscope {
 namespace {
@@ -29,25 +29,26 @@ std::vector<const Op*> views_behind(const RunIndex& run, const Value& last) {
 
 }  // namespace
 
-Detour detour_to(const RunIndex& run, const Value& value) {
+UnpairedPath unpaired_path_to(const RunIndex& run, const Value& value) {
   const Trace& trace = run.trace();
-  Detour detour{.views = views_behind(run, value)};
+  UnpairedPath path{.views = views_behind(run, value)};
   std::vector<const Value*> queue{&value};
   std::unordered_set<const Value*> seen{&value};
   std::vector<const Value*> parents;
   for (std::size_t next = 0; next < queue.size() && next < kMostValues; ++next) {
     const Value& current = *queue[next];
-    detour.rounding = std::max(detour.rounding, rounding_of(trace.layout(current).dtype));
-    const Work* const work = run.producer(current);
+    path.rounding = std::max(path.rounding, rounding_of(trace.layout(current).dtype));
+    const OpInstance* const instance = run.producer(current);
     parents.clear();
-    if (work != nullptr && (work->partner == kNoWork || work->in_optimizer)) {
-      const OpMeaning& meaning = run.meaning(*work->op);
-      if (!meaning.keeps_values() && std::ranges::count(detour.work, work) == 0) detour.work.push_back(work);
-      detour.amplifies |= meaning.has(kAmplifies);
-      detour.has_attention |= meaning.has(kHasSoftmax);
-      run.inputs(*work, parents);
-    } else if (work != nullptr || current.sources.empty()) {
-      detour.starts.push_back(&current);
+    if (instance != nullptr && (instance->partner == kNoInstance || instance->in_optimizer)) {
+      const OpMeaning& meaning = run.meaning(*instance->op);
+      if (!meaning.keeps_values() && std::ranges::count(path.instances, instance) == 0)
+        path.instances.push_back(instance);
+      path.amplifies |= meaning.has(kAmplifies);
+      path.has_attention |= meaning.has(kHasSoftmax);
+      run.inputs(*instance, parents);
+    } else if (instance != nullptr || current.sources.empty()) {
+      path.starts.push_back(&current);
     } else {
       for (const ValueId id : current.sources) parents.push_back(trace.find_value(id));
     }
@@ -55,12 +56,12 @@ Detour detour_to(const RunIndex& run, const Value& value) {
       if (parent != nullptr && seen.insert(parent).second) queue.push_back(parent);
     }
   }
-  detour.amplifies |= detour.work.size() > kLongestTame;
-  return detour;
+  path.amplifies |= path.instances.size() > kLongestTame;
+  return path;
 }
 
-const Op* first_other_view(const Trace& reference_trace, const Detour& reference, const Trace& candidate_trace,
-                           const Detour& candidate) {
+const Op* first_other_view(const Trace& reference_trace, const UnpairedPath& reference, const Trace& candidate_trace,
+                           const UnpairedPath& candidate) {
   const auto is_same = [&](const Op* a, const Op* b) {
     return reference_trace.name(*a) == candidate_trace.name(*b) &&
            std::ranges::equal(a->scalars, b->scalars, {}, &Scalar::bits, &Scalar::bits);

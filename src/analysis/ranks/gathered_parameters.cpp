@@ -1,27 +1,27 @@
-#include "analysis/ranks/holdings.h"
+#include "analysis/ranks/gathered_parameters.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/compare/gap.h"
+#include "analysis/compare/difference.h"
 #include "analysis/compare/run_index.h"
 #include "analysis/links.h"
 
 namespace opscope {
 namespace {
 
-void add_piece(std::vector<Piece>& pieces, const Trace& trace, ValueId id) {
+void add_shard(std::vector<Shard>& shards, const Trace& trace, ValueId id) {
   const Value* const value = trace.find_value(id);
   const auto digest = value != nullptr ? trace.digest(*value) : std::nullopt;
   if (!digest) return;
   const auto offset = trace.layout(*value).global_offset;
-  const auto same = std::ranges::find_if(pieces, [&](const Piece& piece) {
-    return piece.digest.checksum == digest->checksum && piece.digest.count == digest->count &&
-           std::ranges::equal(piece.offset, offset);
+  const auto same = std::ranges::find_if(shards, [&](const Shard& shard) {
+    return shard.digest.checksum == digest->checksum && shard.digest.count == digest->count &&
+           std::ranges::equal(shard.offset, offset);
   });
-  (same != pieces.end() ? *same : pieces.emplace_back(Piece{*digest, {offset.begin(), offset.end()}}))
+  (same != shards.end() ? *same : shards.emplace_back(Shard{*digest, {offset.begin(), offset.end()}}))
       .ranks.push_back(trace.rank);
 }
 
@@ -39,7 +39,7 @@ bool is_model_work(const Trace& trace, const Op& op) {
          !trace.meaning(op).keeps_values();
 }
 
-void add_activation(Holdings& holdings, const Trace& trace, const Op& op) {
+void add_activation(GatheredParameters& gathered, const Trace& trace, const Op& op) {
   const Value* const output = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
   const auto digest = output != nullptr ? trace.digest(*output) : std::nullopt;
   if (!digest || digest->count < 2 || !is_floating(trace.layout(*output).dtype)) return;
@@ -47,26 +47,26 @@ void add_activation(Holdings& holdings, const Trace& trace, const Op& op) {
   if (constexpr double kMaskValue = -1e4; digest->min <= kMaskValue) return;
   const std::string_view source = trace.text(trace.frames[line_of(trace, op)].source);
   const auto [entry, is_new] =
-      holdings.activations.try_emplace(fmt::format("{}\n{}\n{}", module_of(trace, op), trace.name(op), source));
+      gathered.activations.try_emplace(fmt::format("{}\n{}\n{}", module_of(trace, op), trace.name(op), source));
   if (is_new) entry->second.op = summarize(trace, op);
   entry->second.squares += digest->l2() * digest->l2();
   entry->second.count += digest->count;
 }
 
 // Returns the first op of each module that is part of a graph, or else its first.
-std::map<std::string, const Op*> survey_step(Holdings& holdings, const Trace& trace, std::uint64_t step) {
+std::map<std::string, const Op*> survey_step(GatheredParameters& gathered, const Trace& trace, std::uint64_t step) {
   std::map<std::string, const Op*> first_ops;
   for (const Op& op : ops_of_step(trace, step)) {
     for (const Port& port : op.outputs) {
       if (const Value* output = trace.find_value(port.value))
-        holdings.rounding = std::max(holdings.rounding, rounding_of(trace.layout(*output).dtype));
+        gathered.rounding = std::max(gathered.rounding, rounding_of(trace.layout(*output).dtype));
     }
-    if (op.phase == Phase::kOptimizer && !holdings.update && !op.outputs.empty()) {
+    if (op.phase == Phase::kOptimizer && !gathered.update && !op.outputs.empty()) {
       const Value* const output = trace.find_value(op.outputs.front().value);
-      if (output != nullptr && has_role(trace, *output, Role::kParameter)) holdings.update = summarize(trace, op, 1);
+      if (output != nullptr && has_role(trace, *output, Role::kParameter)) gathered.update = summarize(trace, op, 1);
     }
     if (!is_model_work(trace, op)) continue;
-    add_activation(holdings, trace, op);
+    add_activation(gathered, trace, op);
     const Op*& first = first_ops[module_of(trace, op)];
     if (first == nullptr || (first->created_node == 0 && op.created_node != 0)) first = &op;
   }
@@ -82,26 +82,20 @@ OpSummary user_of(const Trace& trace, std::string name, const std::map<std::stri
   return first_ops.empty() ? OpSummary{{.rank = trace.rank}} : summarize(trace, *first_ops.begin()->second);
 }
 
-void add_skipped_steps(Holdings& holdings, const Trace& trace) {
-  std::set<std::uint64_t> updated;
-  for (const ParameterState& state : trace.parameter_states) {
-    const Value* const gradient = trace.find_value(state.gradient);
-    if (gradient != nullptr && trace.digest_counts(*gradient).value_or(Digest{}).nonfinite() == 0)
-      updated.insert(state.step);
-  }
-  for (const Mark& mark : trace.marks) {
-    if (mark.kind == MarkKind::kLossScale && !updated.contains(mark.step)) holdings.skipped_steps.insert(mark.step);
+void add_skipped_steps(GatheredParameters& gathered, const Trace& trace) {
+  for (const ScalerDecision& decision : trace.scaler_decisions) {
+    if (decision.skipped) gathered.skipped_steps.insert(decision.step);
   }
 }
 
 }  // namespace
 
-void add_rank(Holdings& holdings, const Trace& trace) {
-  merge_into(holdings.warnings, reader_warnings(trace.warnings));
+void add_rank(GatheredParameters& gathered, const Trace& trace) {
+  merge_into(gathered.warnings, reader_warnings(trace.warnings));
   if (trace.parameter_states.empty()) return;
-  ++holdings.ranks;
-  add_skipped_steps(holdings, trace);
-  const auto first_ops = survey_step(holdings, trace, trace.parameter_states.front().step);
+  ++gathered.ranks;
+  add_skipped_steps(gathered, trace);
+  const auto first_ops = survey_step(gathered, trace, trace.parameter_states.front().step);
   // Two models may use one name.
   std::map<std::tuple<std::uint64_t, bool, TextId>, int> uses;
   for (const ParameterState& state : trace.parameter_states) {
@@ -110,22 +104,22 @@ void add_rank(Holdings& holdings, const Trace& trace) {
     if (label == nullptr || label->name == 0) continue;
     std::string name = unwrapped_path(trace.text(label->name));
     if (const int use = ++uses[{state.step, state.is_initial, label->name}]; use > 1) name += fmt::format(" #{}", use);
-    const auto [entry, is_new] = holdings.parameters.try_emplace(name);
+    const auto [entry, is_new] = gathered.parameters.try_emplace(name);
     if (is_new) entry->second = {name, label->placement != 0, user_of(trace, name, first_ops)};
     ParameterStep& step = entry->second.steps[state.step];
-    add_piece(state.is_initial ? step.initial : step.updated, trace, state.parameter);
-    add_piece(step.gradient, trace, state.gradient);
+    add_shard(state.is_initial ? step.initial : step.updated, trace, state.parameter);
+    add_shard(step.gradient, trace, state.gradient);
   }
 }
 
-std::optional<std::pair<const Piece*, const Piece*>> find_disagreement(const std::vector<Piece>& pieces) {
-  std::map<std::vector<std::int64_t>, const Piece*> by_offset;
-  for (const Piece& piece : pieces) {
-    const auto [known, is_new] = by_offset.try_emplace(piece.offset, &piece);
-    if (is_new || known->second->digest.count != piece.digest.count) continue;
+std::optional<std::pair<const Shard*, const Shard*>> find_disagreement(const std::vector<Shard>& shards) {
+  std::map<std::vector<std::int64_t>, const Shard*> by_offset;
+  for (const Shard& shard : shards) {
+    const auto [known, is_new] = by_offset.try_emplace(shard.offset, &shard);
+    if (is_new || known->second->digest.count != shard.digest.count) continue;
     // The odd one out comes second.
-    return known->second->ranks.size() >= piece.ranks.size() ? std::pair(known->second, &piece)
-                                                             : std::pair(&piece, known->second);
+    return known->second->ranks.size() >= shard.ranks.size() ? std::pair(known->second, &shard)
+                                                             : std::pair(&shard, known->second);
   }
   return std::nullopt;
 }

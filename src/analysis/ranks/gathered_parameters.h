@@ -13,16 +13,16 @@
 namespace opscope {
 
 // One rank's part of a tensor, which may be all of it.
-struct Piece {
+struct Shard {
   Digest digest;
   std::vector<std::int64_t> offset;  // empty unless it is digested under its global indices
   std::vector<std::uint64_t> ranks;  // that hold these very bits
 };
 
 struct ParameterStep {
-  std::vector<Piece> initial;
-  std::vector<Piece> gradient;
-  std::vector<Piece> updated;
+  std::vector<Shard> initial;
+  std::vector<Shard> gradient;
+  std::vector<Shard> updated;
 };
 
 struct ParameterHistory {
@@ -39,7 +39,7 @@ struct Activations {
   OpSummary op;
 };
 
-struct Holdings {
+struct GatheredParameters {
   std::map<std::string, ParameterHistory> parameters;
   std::map<std::string, Activations> activations;  // of the first step that trains
   std::optional<OpSummary> update;                 // one of the optimizer's ops
@@ -49,10 +49,10 @@ struct Holdings {
   Warnings warnings;                      // of the traces
 };
 
-void add_rank(Holdings& holdings, const Trace& trace);
+void add_rank(GatheredParameters& gathered, const Trace& trace);
 
-// The first two pieces that stand for the same elements and differ, or nothing.
-std::optional<std::pair<const Piece*, const Piece*>> find_disagreement(const std::vector<Piece>& pieces);
+// The first two shards that stand for the same elements and differ, or nothing.
+std::optional<std::pair<const Shard*, const Shard*>> find_disagreement(const std::vector<Shard>& shards);
 
 // As a share of the larger norm, after `b` is divided by `scale`. Without `has_order`, of the norms alone.
 double relative_error(const Digest& a, const Digest& b, bool has_order = true, double scale = 1);

@@ -1,4 +1,4 @@
-#include "analysis/ends/loss_gaps.h"
+#include "analysis/ends/loss_differences.h"
 
 #include <algorithm>
 #include <cmath>
@@ -29,8 +29,8 @@ std::vector<double> factors_for(double ratio, std::span<const double> hand_scale
 
 }  // namespace
 
-void add_loss_gaps(std::span<const StepSummary> reference, std::span<const StepSummary> candidate,
-                   std::span<const double> loss_scales, EndSeries& series) {
+void add_loss_differences(std::span<const StepSummary> reference, std::span<const StepSummary> candidate,
+                          std::span<const double> loss_scales, EndSeries& series) {
   // Near zero, a loss is mostly rounding.
   constexpr double kShareOfLargest = 0.01;
   const auto hand_scales = uses_scaler(reference) || uses_scaler(candidate) ? std::span<const double>() : loss_scales;
@@ -61,9 +61,9 @@ void add_loss_gaps(std::span<const StepSummary> reference, std::span<const StepS
     }
     largest = std::max(largest, std::abs(expected));
     has_differed |= error > 0;
-    const auto place = std::ranges::upper_bound(ends.gaps, EndKind::kLoss, {}, &EndGap::kind);
-    ends.gaps.insert(place,
-                     {EndKind::kLoss, {Subject::kLoss}, error, !series.losses_are_rescaled || !ends.is_recorded});
+    const auto place = std::ranges::upper_bound(ends.differences, EndKind::kLoss, {}, &EndDifference::kind);
+    ends.differences.insert(
+        place, {EndKind::kLoss, {Subject::kLoss}, error, !series.losses_are_rescaled || !ends.is_recorded});
   }
 }
 

@@ -1,4 +1,4 @@
-#include "analysis/compare/gap.h"
+#include "analysis/compare/difference.h"
 
 #include <algorithm>
 #include <cmath>
@@ -23,21 +23,21 @@ const Value* lender_in_common_order(const Trace& trace, const Value& value, cons
   return is_alike ? lender : nullptr;
 }
 
-void measure_scaled(const Digest& a, const Digest& b, double scale, bool has_order, Gap& gap) {
-  gap.scale = scale;
-  gap.rms = std::max(a.rms, b.rms / scale);
-  gap.error = gap.shift = 0;
-  if (gap.rms == 0) return;
-  gap.error = gap.shift = std::abs(a.rms - b.rms / scale) / gap.rms;
+void measure_scaled(const Digest& a, const Digest& b, double scale, bool has_order, Difference& difference) {
+  difference.scale = scale;
+  difference.rms = std::max(a.rms, b.rms / scale);
+  difference.error = difference.shift = 0;
+  if (difference.rms == 0) return;
+  difference.error = difference.shift = std::abs(a.rms - b.rms / scale) / difference.rms;
   if (!has_order) return;
-  const double unit_a = std::ldexp(1.0, a.sketch_exponent) / gap.rms;
-  const double unit_b = std::ldexp(1.0, b.sketch_exponent) / gap.rms / scale;
+  const double unit_a = std::ldexp(1.0, a.sketch_exponent) / difference.rms;
+  const double unit_b = std::ldexp(1.0, b.sketch_exponent) / difference.rms / scale;
   double squares = 0;
   for (std::size_t i = 0; i < kSketchSize; ++i) {
-    const double difference = a.sketch[i] * unit_a - b.sketch[i] * unit_b;
-    squares += difference * difference;
+    const double delta = a.sketch[i] * unit_a - b.sketch[i] * unit_b;
+    squares += delta * delta;
   }
-  gap.error = std::min(2.0, std::max(gap.shift, std::sqrt(squares / static_cast<double>(a.count))));
+  difference.error = std::min(2.0, std::max(difference.shift, std::sqrt(squares / static_cast<double>(a.count))));
 }
 
 }  // namespace
@@ -57,8 +57,8 @@ double rounding_of(DType dtype) {
   }
 }
 
-std::optional<Gap> measure_gap(const Trace& reference_trace, const Value& reference, const Trace& candidate_trace,
-                               const Value& candidate, double loss_scale) {
+std::optional<Difference> measure_difference(const Trace& reference_trace, const Value& reference,
+                                             const Trace& candidate_trace, const Value& candidate, double loss_scale) {
   const DType type_a = reference_trace.layout(reference).dtype;
   const DType type_b = candidate_trace.layout(candidate).dtype;
   const Value* const lender_a = lender_in_common_order(reference_trace, reference, candidate_trace, candidate);
@@ -68,30 +68,31 @@ std::optional<Gap> measure_gap(const Trace& reference_trace, const Value& refere
   if (!a || !b || a->count != b->count || is_floating(type_a) != is_floating(type_b)) return std::nullopt;
   const bool has_order = lender_a != nullptr || (!reference.digest.rearranged && !candidate.digest.rearranged);
 
-  Gap gap{.rounding = std::max(rounding_of(type_a), rounding_of(type_b)),
-          .rms = a->rms,
-          .count = a->count,
-          .is_identical = has_order && type_a == type_b && a->checksum == b->checksum,
-          .is_discrete = !is_floating(type_a),
-          .is_partial = !has_order || is_masked(*a) || is_masked(*b)};
-  if (gap.is_identical) {
-    gap.is_partial = false;
-    return gap;
+  Difference difference{.rounding = std::max(rounding_of(type_a), rounding_of(type_b)),
+                        .rms = a->rms,
+                        .count = a->count,
+                        .is_identical = has_order && type_a == type_b && a->checksum == b->checksum,
+                        .is_discrete = !is_floating(type_a),
+                        .is_partial = !has_order || is_masked(*a) || is_masked(*b)};
+  if (difference.is_identical) {
+    difference.is_partial = false;
+    return difference;
   }
   if (is_masked(*a) != is_masked(*b) && a->neg_inf != b->neg_inf) return std::nullopt;
 
-  measure_scaled(*a, *b, is_masked(*a) && is_masked(*b) ? b->min / a->min : 1, has_order, gap);
-  gap.scale = 1;
-  if (Gap scaled = gap; loss_scale != 1 && !gap.is_discrete && gap.error > 0) {
+  measure_scaled(*a, *b, is_masked(*a) && is_masked(*b) ? b->min / a->min : 1, has_order, difference);
+  difference.scale = 1;
+  if (Difference scaled = difference; loss_scale != 1 && !difference.is_discrete && difference.error > 0) {
     measure_scaled(*a, *b, loss_scale, has_order, scaled);
-    if (scaled.error < gap.error || (gap.error > 0.9 && scaled.shift < gap.shift)) gap = scaled;
+    if (scaled.error < difference.error || (difference.error > 0.9 && scaled.shift < difference.shift))
+      difference = scaled;
   }
-  gap.differs_in_flaws = (a->nan != 0) != (b->nan != 0) || (a->pos_inf != 0) != (b->pos_inf != 0);
-  if (gap.differs_in_flaws || a->neg_inf != b->neg_inf) gap.error = std::max(gap.error, 1.0);
-  if (gap.is_discrete) gap.error = gap.error > 1e-6 || (has_order && type_a == type_b) ? 1 : 0;
+  difference.differs_in_nonfinite = (a->nan != 0) != (b->nan != 0) || (a->pos_inf != 0) != (b->pos_inf != 0);
+  if (difference.differs_in_nonfinite || a->neg_inf != b->neg_inf) difference.error = std::max(difference.error, 1.0);
+  if (difference.is_discrete) difference.error = difference.error > 1e-6 || (has_order && type_a == type_b) ? 1 : 0;
   if (b->zero > a->zero)
-    gap.lost_share = static_cast<double>(b->zero - a->zero) / static_cast<double>(a->count - a->zero);
-  return gap;
+    difference.lost_share = static_cast<double>(b->zero - a->zero) / static_cast<double>(a->count - a->zero);
+  return difference;
 }
 
 }  // namespace opscope

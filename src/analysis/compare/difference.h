@@ -7,7 +7,7 @@
 namespace opscope {
 
 // How far apart two tensors are, as a share of the larger one's norm.
-struct Gap {
+struct Difference {
   double error = 0;
   double shift = 0;       // of the norm alone, in which a small uniform scaling is plain
   double rounding = 0;    // what one rounding to the coarser of their types would give
@@ -16,14 +16,14 @@ struct Gap {
   double lost_share = 0;  // of the reference's non-zero elements, how many more are zero in the candidate
   std::uint64_t count = 0;
   bool is_identical = false;
-  bool is_discrete = false;       // integers or booleans, which agree or do not
-  bool is_partial = false;        // a mask hides the numbers, or their order is unknown, so `error` is a lower bound
-  bool differs_in_flaws = false;  // in NaN or +Inf
+  bool is_discrete = false;  // integers or booleans, which agree or do not
+  bool is_partial = false;   // a mask hides the numbers, or their order is unknown, so `error` is a lower bound
+  bool differs_in_nonfinite = false;  // in NaN or +Inf
 };
 
 // Nothing if they cannot be compared. The candidate may or may not have been multiplied by `loss_scale`.
-std::optional<Gap> measure_gap(const Trace& reference_trace, const Value& reference, const Trace& candidate_trace,
-                               const Value& candidate, double loss_scale);
+std::optional<Difference> measure_difference(const Trace& reference_trace, const Value& reference,
+                                             const Trace& candidate_trace, const Value& candidate, double loss_scale);
 
 // The typical relative error of one rounding; 0 for exact types.
 double rounding_of(DType dtype);

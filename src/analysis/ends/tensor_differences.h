@@ -2,7 +2,7 @@
 
 #include "analysis/compare/comparison.h"
 #include "analysis/compare/run_index.h"
-#include "analysis/ends/end_gaps.h"
+#include "analysis/ends/end_differences.h"
 
 namespace opscope {
 

@@ -1,4 +1,4 @@
-#include "analysis/compare/exact_gap.h"
+#include "analysis/compare/exact_difference.h"
 
 #include <algorithm>
 #include <array>
@@ -16,33 +16,34 @@ std::size_t count_of(const WholeTensor& tensor) { return tensor.bytes.size() / t
 struct Sums {
   void add(std::size_t position, double a, double b) {
     const bool is_finite = std::isfinite(a) && std::isfinite(b);
-    const long double difference = is_finite ? static_cast<long double>(a) - b : 0;
+    const long double delta = is_finite ? static_cast<long double>(a) - b : 0;
     if (is_finite) {
       reference += static_cast<long double>(a) * a;
       candidate += static_cast<long double>(b) * b;
       product += static_cast<long double>(a) * b;
-      differences += difference * difference;
+      squared_deltas += delta * delta;
     }
     const bool is_same = a == b || (std::isnan(a) && std::isnan(b));
-    gap.differing += is_same ? 0 : 1;
-    const long double distance =
-        is_finite || is_same ? std::abs(difference) : std::numeric_limits<long double>::infinity();
+    difference.differing += is_same ? 0 : 1;
+    const long double distance = is_finite || is_same ? std::abs(delta) : std::numeric_limits<long double>::infinity();
     if (distance <= worst) return;
-    std::tie(worst, worst_position, gap.worst_reference, gap.worst_candidate) = std::tuple(distance, position, a, b);
+    std::tie(worst, worst_position, difference.worst_reference, difference.worst_candidate) =
+        std::tuple(distance, position, a, b);
   }
 
   long double reference = 0;
   long double candidate = 0;
   long double product = 0;
-  long double differences = 0;
+  long double squared_deltas = 0;
   long double worst = -1;
   std::size_t worst_position = 0;
-  ExactGap gap;
+  ExactDifference difference;
 };
 
 }  // namespace
 
-std::optional<ExactGap> measure_exactly(const WholeTensor& reference, const WholeTensor& candidate, double loss_scale) {
+std::optional<ExactDifference> measure_exactly(const WholeTensor& reference, const WholeTensor& candidate,
+                                               double loss_scale) {
   const std::size_t count = count_of(candidate);
   if (count == 0 || count != count_of(reference)) return std::nullopt;
   constexpr std::size_t kChunk = 1024;
@@ -60,17 +61,17 @@ std::optional<ExactGap> measure_exactly(const WholeTensor& reference, const Whol
     for (std::size_t i = 0; i < size; ++i) sums.add(first + i, a[i], b[i] / loss_scale);
   }
 
-  ExactGap& gap = sums.gap;
-  if (sums.differences != 0) {
-    gap.error = static_cast<double>(std::sqrt(sums.differences / std::max(sums.reference, sums.candidate)));
+  ExactDifference& difference = sums.difference;
+  if (sums.squared_deltas != 0) {
+    difference.error = static_cast<double>(std::sqrt(sums.squared_deltas / std::max(sums.reference, sums.candidate)));
     const long double norms = std::sqrt(sums.reference) * std::sqrt(sums.candidate);
-    gap.cosine = norms == 0 ? 0 : static_cast<double>(sums.product / norms);
+    difference.cosine = norms == 0 ? 0 : static_cast<double>(sums.product / norms);
   }
-  gap.worst_index.resize(candidate.shape.size());
+  difference.worst_index.resize(candidate.shape.size());
   auto rest = static_cast<std::int64_t>(sums.worst_position);
   for (std::size_t axis = candidate.shape.size(); axis-- > 0; rest /= candidate.shape[axis])
-    gap.worst_index[axis] = rest % candidate.shape[axis];
-  return gap;
+    difference.worst_index[axis] = rest % candidate.shape[axis];
+  return difference;
 }
 
 }  // namespace opscope
