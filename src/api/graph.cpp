@@ -51,7 +51,7 @@ void write_picture(const Graph& graph, const fs::path& file) {
 
 std::optional<std::uint64_t> rank_of_first_finding(const fs::path& recording, StepRange steps) {
   const Diagnosis diagnosis = diagnose(recording, steps);
-  // Where a process crashed is no mark in a graph.
+  // A crash, unlike other findings, says nothing of the rank's ops.
   const auto first = std::ranges::find_if(diagnosis.findings,
                                           [](const Finding& finding) { return finding.kind() != FindingKind::kCrash; });
   return first == diagnosis.findings.end() ? std::nullopt : std::optional(first->op.rank);

@@ -20,8 +20,9 @@ function(opscope_module name)
   install(FILES ${package}/${name}.pyi DESTINATION .)
 endfunction()
 
-opscope_module(_core analyses.cpp frame_walker.c live.cpp memory.cpp module.cpp module_calls.cpp optimizers.cpp
-               python_stacks.cpp recording.cpp report.cpp uninterrupted.cpp vitals.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c *.cpp)
+list(REMOVE_ITEM sources plan_module.cpp)
+opscope_module(_core ${sources})
 opscope_module(_plan_core plan_module.cpp)
 
 # It runs for every op.

@@ -28,7 +28,7 @@ std::string_view bytes_of(const T& value) {
 BlockWriter::BlockWriter(std::filesystem::path path, WriteMethod method)
     : file_(std::move(path), O_RDWR | O_CREAT | O_EXCL), method_(method) {
   // Before any space is reserved, or a reader could find zeros in its place.
-  write_plainly(bytes_of(FileHeader{}), 0);
+  file_.write(bytes_of(FileHeader{}), 0);
   size_ = sizeof(FileHeader);
 }
 
@@ -48,7 +48,7 @@ void BlockWriter::append(std::string_view payload) {
   const std::size_t total = sizeof header + payload.size();
   if (method_ == WriteMethod::kMapped && (!window_ || size_ + total > window_->end_byte())) map_window(total);
   if (!window_) {
-    write_plainly(std::string(bytes_of(header)).append(payload), size_);
+    file_.write(std::string(bytes_of(header)).append(payload), size_);
   } else if (!window_->write_block(size_, std::bit_cast<std::uint64_t>(header), payload)) {
     throw Error(path().string() + " was cut short or lost while it was being written");
   }
@@ -64,22 +64,12 @@ void BlockWriter::map_window(std::size_t needed) {
     // Written zeros enter the page cache at half the cost of pages that are faulted in.
     static constexpr std::array<char, kSmallestWindow> kZeros{};
     for (std::uint64_t at = start + kZeros.size(); at + kZeros.size() <= start + length; at += kZeros.size()) {
-      write_plainly({kZeros.data(), kZeros.size()}, at);
+      file_.write({kZeros.data(), kZeros.size()}, at);
     }
     if (window_.emplace(file_.descriptor(), start, length).is_mapped()) return;
   }
   window_.reset();
   method_ = WriteMethod::kPlain;
-}
-
-void BlockWriter::write_plainly(std::string_view bytes, std::uint64_t offset) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::pwrite(file_.descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) throw system_failure("cannot write " + path().string(), written < 0 ? errno : ENOSPC);
-    bytes.remove_prefix(static_cast<std::size_t>(written));
-    offset += static_cast<std::uint64_t>(written);
-  }
 }
 
 }  // namespace opscope

@@ -32,7 +32,6 @@ class BlockWriter {
 
  private:
   void map_window(std::size_t needed);
-  void write_plainly(std::string_view bytes, std::uint64_t offset);
 
   HeldFile file_;
   WriteMethod method_;

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/selection.h"
 
 namespace opscope {
@@ -69,6 +70,8 @@ json read_header(const fs::path& file, std::uint64_t& data_start) {
   return json::parse(read_bytes(file, sizeof size, size));
 }
 
+ValueId value_id(const json& text) { return parse_number<ValueId>(text.get<std::string>()).value(); }
+
 // The user's own may have such a name, but no value's id for each tensor.
 bool has_value_ids(const fs::path& file) {
   try {
@@ -76,7 +79,7 @@ bool has_value_ids(const fs::path& file) {
     const json header = read_header(file, data_start);
     const json& ids = header.at("__metadata__");
     for (const auto& [name, id] : ids.items()) {
-      if (!header.contains(name) || std::stoull(id.get<std::string>()) == 0) return false;
+      if (!header.contains(name) || value_id(id) == 0) return false;
     }
     return !ids.empty() && ids.size() + 1 == header.size();
   } catch (const std::exception&) {
@@ -134,7 +137,7 @@ SavedTensors::SavedTensors(const fs::path& process_folder, std::vector<std::stri
 }
 
 void SavedTensors::add_file(const fs::path& file) {
-  ops_.insert(std::stoull(file.filename()));
+  ops_.insert(leading_number<OpId>(file.filename().string()).value());
   std::uint64_t data_start = 0;
   const json header = read_header(file, data_start);
   const std::uint64_t data_size = fs::file_size(file) - data_start;
@@ -144,7 +147,7 @@ void SavedTensors::add_file(const fs::path& file) {
     if (type == std::end(kTypeNames)) throw Error(file.string() + " has an unknown dtype");
     const auto [first, end] = entry.at("data_offsets").get<std::pair<std::uint64_t, std::uint64_t>>();
     if (first > end || end > data_size) throw Error(file.string() + " is cut short");
-    const WholeTensor tensor{name, std::stoull(id.get<std::string>()), static_cast<DType>(type - kTypeNames),
+    const WholeTensor tensor{name, value_id(id), static_cast<DType>(type - kTypeNames),
                              entry.at("shape").get<std::vector<std::int64_t>>()};
     auto size = static_cast<double>(traits(tensor.dtype).bytes);
     for (const std::int64_t length : tensor.shape) size *= static_cast<double>(std::max<std::int64_t>(length, 0));

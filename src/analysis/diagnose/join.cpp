@@ -89,7 +89,7 @@ std::vector<Finding> split_off_others(std::vector<Finding>& findings) {
 
 void merge_into(Diagnosis& whole, Diagnosis part) {
   for (Finding& finding : part.findings) {
-    const auto says_the_same = [&](const Finding& other) { return have_same_cut(other, finding); };
+    const auto says_the_same = [&](const Finding& other) { return repeats(other, finding); };
     if (finding.kind() == FindingKind::kNonFinite || std::ranges::none_of(whole.findings, says_the_same))
       whole.findings.push_back(std::move(finding));
   }

@@ -48,9 +48,10 @@ std::vector<Parameter> list_parameters(const Trace& trace, OpId first_backward) 
   return parameters;
 }
 
-FlowCause flow_cause(const Finding& finding) {
-  return finding.kind() == FindingKind::kNoGradient ? finding.as<NoGradient>().cause
-                                                    : finding.as<BackwardError>().cause;
+std::optional<FlowCause> flow_cause(const Finding& finding) {
+  if (finding.kind() == FindingKind::kNoGradient) return finding.as<NoGradient>().cause;
+  if (finding.kind() == FindingKind::kBackwardError) return finding.as<BackwardError>().cause;
+  return std::nullopt;
 }
 
 void add_idle(GradientFlow& flow, IdleParameters one) {
@@ -66,8 +67,7 @@ void add_idle(GradientFlow& flow, IdleParameters one) {
 }
 
 void add_finding(GradientFlow& flow, Finding one) {
-  const auto alike =
-      std::ranges::find_if(flow.findings, [&](const Finding& other) { return have_same_cut(other, one); });
+  const auto alike = std::ranges::find_if(flow.findings, [&](const Finding& other) { return repeats(other, one); });
   if (alike == flow.findings.end()) {
     flow.findings.push_back(std::move(one));
   } else {
@@ -120,7 +120,7 @@ GradientFlow check_gradient_flow(const Trace& trace, StepRange steps) {
   return flow;
 }
 
-bool have_same_cut(const Finding& a, const Finding& b) {
+bool repeats(const Finding& a, const Finding& b) {
   return a.kind() == b.kind() && flow_cause(a) == flow_cause(b) && is_same_line(a.op, b.op);
 }
 

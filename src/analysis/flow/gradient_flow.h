@@ -14,7 +14,7 @@ struct GradientFlow {
 
 GradientFlow check_gradient_flow(const Trace& trace, StepRange steps);
 
-// Of two findings of this check.
-bool have_same_cut(const Finding& a, const Finding& b);
+// Whether the two have one kind and one line, and for the kinds of this check one cause.
+bool repeats(const Finding& a, const Finding& b);
 
 }  // namespace opscope

@@ -16,11 +16,17 @@ struct Change {
   std::int64_t tensors = 0;
 };
 
+struct Kept {
+  std::uint64_t bytes = 0;
+  const MemoryBlock* newest = nullptr;
+};
+
 // What one line's tensors take at the starts of the steps, as the changes at those where it changes.
 struct Holding {
   std::map<std::size_t, Change> changes;
   const MemoryBlock* newest = nullptr;
   const MemoryBlock* before_newest = nullptr;
+  std::map<OpTypeId, Kept> kept;  // at the last start, by the op that made it
 };
 
 // The model's own tensors grow in number as its parts come into use, and stop when all have. That includes each
@@ -54,7 +60,7 @@ std::optional<Finding> judge(const Trace& trace, const Holding& holding, std::sp
     growth.tensors += change.tensors;
     if (change.tensors > 0 || (change.bytes > 0 && growth.tensors == 0)) rises.push_back(index);
   }
-  if (rises.size() < kFewestRises || growth.bytes <= 0) return std::nullopt;
+  if (rises.size() < kFewestRises || growth.bytes <= 0 || holding.kept.empty()) return std::nullopt;
   // A cache of keys and values grows like that by design.
   if (growth.tensors == 0 && !(is_training && feeds_on_itself(trace, holding))) return std::nullopt;
 
@@ -68,7 +74,8 @@ std::optional<Finding> judge(const Trace& trace, const Holding& holding, std::sp
                   .bytes = static_cast<std::uint64_t>(growth.bytes),
                   .tensors = static_cast<std::uint64_t>(growth.tensors)};
   if (leak.last_step <= leak.first_step || leak.bytes_per_step() < kFewestBytesPerStep) return std::nullopt;
-  return Finding{{locate(trace, op_of(trace, holding.newest->made))}, leak};
+  const auto most = std::ranges::max_element(holding.kept, {}, [](const auto& entry) { return entry.second.bytes; });
+  return Finding{{locate(trace, op_of(trace, most->second.newest->made))}, leak};
 }
 
 }  // namespace
@@ -85,14 +92,18 @@ std::vector<Finding> find_leaks(const Trace& trace, std::span<const MemoryBlock>
     const std::size_t first = first_start_from(block.made.time_ns);
     const std::size_t end = first_start_from(block.end_ns);
     if (is_bounded(block, with_gradient) || first == end) continue;
-    Holding& holding = holdings[line_of(trace, op_of(trace, block.made))];
+    const Op op = op_of(trace, block.made);
+    Holding& holding = holdings[line_of(trace, op)];
     holding.before_newest = std::exchange(holding.newest, &block);
     const auto bytes = static_cast<std::int64_t>(block.made.bytes);
     holding.changes[first].bytes += bytes;
     holding.changes[first].tensors += 1;
-    if (end == steps.size()) continue;
-    holding.changes[end].bytes -= bytes;
-    holding.changes[end].tensors -= 1;
+    if (end == steps.size()) {
+      holding.kept[op.type] = {holding.kept[op.type].bytes + block.made.bytes, &block};
+    } else {
+      holding.changes[end].bytes -= bytes;
+      holding.changes[end].tensors -= 1;
+    }
   }
 
   const bool is_training = !trace.nodes.empty();

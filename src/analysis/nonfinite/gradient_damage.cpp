@@ -30,10 +30,8 @@ class TrainingHistory {
     if (update != trace_.ops.rend()) last_update_ = update->id;
   }
 
-  bool uses_scaler(std::uint64_t step) const { return scales_.contains(step); }
-
   std::optional<Harmlessness> excuse(const Damage& damage, OpId when) const {
-    if (uses_scaler(damage.step)) {
+    if (scales_.contains(damage.step)) {
       return lower_scale_cures(damage) ? std::optional(Harmlessness::kLossScale) : std::nullopt;
     }
     if (damage.kind == DamageKind::kLoss) {
@@ -128,7 +126,7 @@ void find_training_damage(const Lineage& lineage, Progress progress, DamageRepor
       continue;
     }
     if (const Value* leaf = trace.find_value(mark.subject)) damage->subject = leaf;
-    damage->step_was_skipped = !is_loss && history.uses_scaler(mark.step);
+    damage->step_was_skipped = !is_loss && trace.scaler_skipped(mark.step).value_or(false);
     report.damage.push_back(*damage);
   }
 }

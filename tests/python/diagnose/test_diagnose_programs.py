@@ -52,6 +52,14 @@ def test_the_culprit_comes_first(program, run, request):
     assert diagnosis.findings[0].cause == cause, diagnosis
 
 
+@pytest.mark.parametrize(("name", "skipped"), [("scaler_hides_one_singular_step", True), ("scaler_bypassed", False)])
+def test_a_step_is_called_skipped_only_if_the_scaler_skipped_it(name, skipped, run):
+    record(PROGRAMS / "faults" / f"{name}.py", run)
+    diagnosis = opscope.diagnose(run)
+    assert diagnosis.findings[0].details["damage"]["step_was_skipped"] is skipped
+    assert ("GradScaler skipped the step" in " ".join(str(diagnosis).split())) is skipped
+
+
 @pytest.mark.parametrize("program", HEALTHY, ids=lambda path: path.stem)
 def test_a_healthy_program_is_neither_stopped_nor_blamed(program, run):
     record(program, run, stop_on_nan=True)

@@ -140,6 +140,14 @@ def test_leak_is_blamed_on_the_line_that_made_the_tensors(run):
     assert cli("memory", run, expect=1).stdout.startswith("Leak: 512 KiB more each step from step 1 to 7")
 
 
+def test_leak_is_blamed_on_the_op_of_its_line_that_made_most_of_it(run):
+    kept = []
+    with opscope.record(run):
+        fit(*perceptron(), 8, lambda step, output: kept.append((output.detach().exp(), output.detach().sum())))
+    (leak,) = opscope.memory(run).findings
+    assert leak.op == "aten::exp"
+
+
 def grow_by_concatenation(model, state, step, output):
     state["all"] = torch.cat([state.get("all", output.detach()), output.detach()])
 
