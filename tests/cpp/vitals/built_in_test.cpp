@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "analysis/compare_runs/settings.h"
 #include "analysis/vitals.h"
 #include "base/process.h"
 #include "base/secrets.h"
