@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <fstream>
+
 #include "analysis/nonfinite/diagnose.h"
 #include "api/launch.h"
 #include "api/version.h"

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -70,7 +71,11 @@ json read_header(const fs::path& file, std::uint64_t& data_start) {
   return json::parse(read_bytes(file, sizeof size, size));
 }
 
-ValueId value_id(const json& text) { return parse_number<ValueId>(text.get<std::string>()).value(); }
+std::uint64_t leading_id(const std::string& text) {
+  const auto id = leading_number<std::uint64_t>(text);
+  if (!id) throw std::invalid_argument(text);
+  return *id;
+}
 
 // The user's own may have such a name, but no value's id for each tensor.
 bool has_value_ids(const fs::path& file) {
@@ -79,7 +84,7 @@ bool has_value_ids(const fs::path& file) {
     const json header = read_header(file, data_start);
     const json& ids = header.at("__metadata__");
     for (const auto& [name, id] : ids.items()) {
-      if (!header.contains(name) || value_id(id) == 0) return false;
+      if (!header.contains(name) || leading_id(id.get<std::string>()) == 0) return false;
     }
     return !ids.empty() && ids.size() + 1 == header.size();
   } catch (const std::exception&) {
@@ -137,7 +142,7 @@ SavedTensors::SavedTensors(const fs::path& process_folder, std::vector<std::stri
 }
 
 void SavedTensors::add_file(const fs::path& file) {
-  ops_.insert(leading_number<OpId>(file.filename().string()).value());
+  ops_.insert(leading_id(file.filename()));
   std::uint64_t data_start = 0;
   const json header = read_header(file, data_start);
   const std::uint64_t data_size = fs::file_size(file) - data_start;
@@ -147,7 +152,7 @@ void SavedTensors::add_file(const fs::path& file) {
     if (type == std::end(kTypeNames)) throw Error(file.string() + " has an unknown dtype");
     const auto [first, end] = entry.at("data_offsets").get<std::pair<std::uint64_t, std::uint64_t>>();
     if (first > end || end > data_size) throw Error(file.string() + " is cut short");
-    const WholeTensor tensor{name, value_id(id), static_cast<DType>(type - kTypeNames),
+    const WholeTensor tensor{name, leading_id(id.get<std::string>()), static_cast<DType>(type - kTypeNames),
                              entry.at("shape").get<std::vector<std::int64_t>>()};
     auto size = static_cast<double>(traits(tensor.dtype).bytes);
     for (const std::int64_t length : tensor.shape) size *= static_cast<double>(std::max<std::int64_t>(length, 0));

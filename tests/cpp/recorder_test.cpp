@@ -115,6 +115,7 @@ TEST_F(Recording, StoresEqualSettingsOnce) {
   deactivate(Outcome::kFinished, "");
   const Trace recorded = trace();
   std::vector<double> found;
+  found.reserve(recorded.parameter_states.size());
   for (const ParameterState& state : recorded.parameter_states)
     found.push_back(recorded.setting(recorded.settings_of(state), "lr").value_or(-1));
   EXPECT_EQ(found, rates);
