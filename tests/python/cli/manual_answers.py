@@ -34,6 +34,7 @@ COMMANDS = {
         (0, r"rank 0, step 0, forward\n.*aten::masked_fill"),
         (0, r"0,0,backward,\d+,aten::mm,"),
     ],
+    "recording-2": [(0, r'\{"rank":0,.*"updates":\[\{"step":3,"optimizer":1,')],
     "report-0": [(0, "opscope: wrote report.html")] * 2,
     "vitals-0": [(0, "rank 0 finished after 8 steps"), (0, ' *"Run.state": "finished"')],
 }
