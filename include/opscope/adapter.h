@@ -7,17 +7,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "opscope/device_digest.h"
+#include "opscope/adapter_devices.h"
 #include "opscope/dtype.h"
 #include "opscope/op_types.h"
 
 namespace opscope::adapter {
 
 // Raised with every change to this file.
-inline constexpr std::uint32_t kVersion = 5;
-
-// Memory this small holds a single number. Following it would double the work and change no total.
-inline constexpr std::size_t kLargestUntrackedBytes = 8;
+inline constexpr std::uint32_t kVersion = 6;
 
 struct Tensor {
   const void* identity = nullptr;  // compared, never followed
@@ -93,12 +90,6 @@ struct NodeStart {
   std::size_t edge_count = 0;
 };
 
-// The memory behind a storage.
-struct Extent {
-  const void* address = nullptr;
-  std::uint64_t bytes = 0;
-};
-
 // What libopscope offers. Ops and nodes nest, and each ends on the thread on which it began.
 struct Core {
   std::uint32_t version;
@@ -110,14 +101,8 @@ struct Core {
   // The program is making the autograd node with this number itself, as a custom function does.
   void (*create_node)(std::uint64_t thread, std::uint64_t sequence) noexcept;
   void (*fail)(const char* reason) noexcept;
-  // The host's allocator has given out a block, or with a null address has refused to; and is about to take one back.
-  void (*allocate)(const void* address, std::size_t bytes) noexcept;
-  void (*release)(const void* address) noexcept;
   void (*warn)(const char* message) noexcept;
-  // See src/device/cuda.h.
-  bool (*launch_cuda_digest)(const device::Job* job, int device, void* stream, void* sums) noexcept;
-  bool (*cuda_is_capturing)(void* stream) noexcept;
-  int (*exchange_cuda_capture_mode)(int mode) noexcept;
+  DeviceCore devices;
 };
 
 // A call of compiled code, which is recorded as one op. Tensors are handles.
@@ -129,8 +114,6 @@ struct Region {
   bool is_training_forward = false;
   bool is_backward = false;
 };
-
-enum class Arrival : std::uint8_t { kPending, kReady, kLost };
 
 using NodeVisitor = void (*)(void* context, std::uint64_t sequence, void* leaf);
 
@@ -145,21 +128,15 @@ struct Framework {
   bool (*storage_is_freed)(void* storage) noexcept;
   void (*unwatch_storage)(void* storage) noexcept;
   void (*parallel_for)(std::size_t count, void (*task)(void* context, std::size_t index), void* context);
-  // Of a watched storage; empty once that is freed. If this is null, memory is not followed.
-  Extent (*measure_storage)(void* storage) noexcept;
 
   // Visits each autograd node below these handles. `leaf` is a handle for a node that accumulates, and otherwise null.
   void (*walk_graph)(void* const* roots, std::size_t count, NodeVisitor visit, void* context);
 
-  // Digests on a device. None of these waits for it, and calls must not overlap.
-  bool (*start_digest)(const device::Job* job, const char* device) noexcept;  // on the current stream
-  void (*flush_digests)() noexcept;                                           // has all so far sent to the host
-  Arrival (*take_digest)(device::Sums* sums) noexcept;                        // the oldest
-  void (*drop_digests)() noexcept;
-
   // Ops on this thread are not reported in between. The end is due only if the beginning returned true.
   bool (*begin_region)(const Region* region) noexcept;
   void (*end_region)(void* const* outputs, std::size_t count, bool threw) noexcept;
+
+  Devices devices;
 };
 
 // An adapter exports this function, which returns null if the versions differ.

@@ -90,7 +90,7 @@ void launch(const Kernel& kernel, Job job, void* stream, void* sums) {
 
 }  // namespace
 
-bool launch_cuda_digest(const Job* job, int device, void* stream, void* sums) noexcept {
+bool launch_cuda_digests(const Job* jobs, std::size_t count, int device, void* stream, void* sums) noexcept {
   static std::mutex mutex;
   static std::map<int, Kernel> kernels;
   const std::lock_guard lock(mutex);
@@ -98,7 +98,7 @@ bool launch_cuda_digest(const Job* job, int device, void* stream, void* sums) no
   if (kernel.has_failed) return false;
   try {
     if (kernel.function == nullptr) kernel = load_kernel(device);
-    launch(kernel, *job, stream, sums);
+    for (std::size_t i = 0; i < count; ++i) launch(kernel, jobs[i], stream, static_cast<Sums*>(sums) + i);
   } catch (const std::exception& error) {
     kernel.has_failed = true;
     warn(std::string("digests on the GPU take the slow way, through ATen ops: ") + error.what());

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/log.h"
-#include "device/cuda.h"
+#include "record/device_table.h"
 #include "record/listener.h"
 
 namespace opscope {
@@ -48,24 +48,6 @@ Attachment* attach_anew() {
   return last_attachment = &holder.attachment;
 }
 
-void note_allocation(const void* address, std::size_t bytes) noexcept {
-  // Filling a block this large may get the process killed before its op ends, so it is stored at once.
-  constexpr std::size_t kLarge = 16 << 20;
-  const Recorder* const active = active_recorder.load(std::memory_order_relaxed);
-  if (active == nullptr) return;
-  AllocatorEvent event{address, bytes};
-  const Attachment* const known = last_attachment;
-  event.is_from_worker = known == nullptr || known->recorder.get() != active;
-  if (!event.is_from_worker && known->thread.open_ops != 0) {
-    event.open_op = &known->thread.ops[known->thread.open_ops - 1].record;
-    event.origin = MemoryOrigin::of(*event.open_op);
-  }
-  log_allocator_event(event);
-  if (!event.is_from_worker && (address == nullptr || bytes >= kLarge)) {
-    with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.store_allocations(); });
-  }
-}
-
 }  // namespace
 
 std::atomic<Listener*> active_listener = nullptr;
@@ -94,15 +76,18 @@ void deactivate(Outcome outcome, std::string_view message) noexcept {
   }
 }
 
-Attachment* attach() {
-  const Recorder* const active = active_recorder.load(std::memory_order_acquire);
-  if (active == nullptr) return nullptr;
+Attachment* existing_attachment() noexcept {
   Attachment* const known = last_attachment;
-  return known != nullptr && known->recorder.get() == active ? known : attach_anew();
+  return known != nullptr && known->recorder.get() == active_recorder.load(std::memory_order_acquire) ? known : nullptr;
+}
+
+Attachment* attach() {
+  if (Attachment* const known = existing_attachment()) return known;
+  return is_recording() ? attach_anew() : nullptr;
 }
 
 const adapter::Core& core_table() {
-  static constexpr adapter::Core kTable{
+  static const adapter::Core kTable{
       .version = adapter::kVersion,
       .is_recording = is_recording,
       .begin_op =
@@ -135,15 +120,8 @@ const adapter::Core& core_table() {
             with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.create_node(thread, id, sequence); });
           },
       .fail = [](const char* reason) noexcept { deactivate(Outcome::kRecorderFailed, reason); },
-      .allocate = note_allocation,
-      .release =
-          [](const void* address) noexcept {
-            if (is_recording()) log_allocator_event({address});
-          },
       .warn = [](const char* message) noexcept { warn(message); },
-      .launch_cuda_digest = device::launch_cuda_digest,
-      .cuda_is_capturing = device::cuda_is_capturing,
-      .exchange_cuda_capture_mode = device::exchange_cuda_capture_mode,
+      .devices = device_table(),
   };
   return kTable;
 }

@@ -24,6 +24,7 @@ struct Attachment {
 
 // The calling thread's hold on the active recorder, or null.
 Attachment* attach();
+Attachment* existing_attachment() noexcept;  // null also if the thread has not called the recorder yet
 
 // Calls action(recorder, thread) if a recording is active. A failure ends the recording and never the program.
 template <class Action>

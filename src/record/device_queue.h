@@ -21,6 +21,9 @@ class DeviceQueue {
   // Returns false if the device cannot digest it now. The receiver is not called if the device fails.
   bool start(const StridedTensor& tensor, const char* device, Receiver receiver);
 
+  // Due before the thread that started digests runs more of the program. Those since the last call may share a launch.
+  void submit() {}
+
   // Runs the action after the receivers so far, which without a device is at once.
   template <class Action>
   void in_turn(const Action& action) {

@@ -98,8 +98,8 @@ void MemoryTracker::take_event(const AllocatorEvent& event, const Op* op) {
 }
 
 void MemoryTracker::take_new_storage(const NewStorage& added, const Op* op) {
-  if (framework_.measure_storage == nullptr) return;
-  const adapter::Extent extent = framework_.measure_storage(added.handle);
+  if (framework_.devices.measure_storage == nullptr) return;
+  const adapter::Extent extent = framework_.devices.measure_storage(added.handle);
   if (extent.bytes <= adapter::kLargestUntrackedBytes) return;
   if (added.has_moved && std::ranges::count(polled_, added.handle, &PolledBlock::handle) != 0) return;
   const MemoryOrigin origin = op != nullptr ? MemoryOrigin::of(*op) : MemoryOrigin{};
@@ -125,7 +125,7 @@ void MemoryTracker::poll_storages() {
   host_bytes_since_poll_ = found_bytes_since_poll_ = 0;
   for (std::size_t i = 0; i < polled_.size();) {
     auto& [handle, block] = polled_[i];
-    const std::uint64_t bytes = framework_.measure_storage(handle).bytes;
+    const std::uint64_t bytes = framework_.devices.measure_storage(handle).bytes;
     if (bytes != block.bytes) {
       if (block.bytes != 0) release(block);
       // Sharded training shrinks a storage to nothing and grows it again.

@@ -123,6 +123,7 @@ class Recorder {
     std::unique_lock lock(mutex_);
     if (!writer_is_open_) return;
     action();
+    devices_.submit();
     memory_.update(ended);
     constexpr std::uint64_t kCallsPerPoll = 16;
     if (!devices_.is_idle() && ++calls_with_devices_busy_ % kCallsPerPoll == 0) devices_.poll();

@@ -47,6 +47,7 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
       op.kind = OpKind::kView;
     }
     if (op.selected) read_arguments(start, op);
+    devices_.submit();
     if (start.group != nullptr && step_is_selected()) add_collective(start, op);
     if (op.selected && saver_.is_on()) saver_.begin_op(op, *start.type);
     check_is_due = op.record.node == 0 && nan_flag_.take_due_check(last_op_);

@@ -26,11 +26,11 @@ class ReportingAllocator final : public c10::Allocator {
     try {
       block = inner_->allocate(bytes);
     } catch (...) {
-      listening_core->allocate(nullptr, bytes);
+      listening_core->devices.allocate(nullptr, bytes);
       throw;
     }
     if (block.get() == block.get_context() && block.compare_exchange_deleter(inner_deleter, release)) {
-      listening_core->allocate(block.get(), bytes);
+      listening_core->devices.allocate(block.get(), bytes);
     }
     return block;
   }
@@ -41,7 +41,7 @@ class ReportingAllocator final : public c10::Allocator {
  private:
   // The core hears of it first, before another thread can be given the address.
   static void release(void* address) {
-    if (address != nullptr) listening_core->release(address);
+    if (address != nullptr) listening_core->devices.release(address);
     inner_deleter(address);
   }
 

@@ -16,7 +16,7 @@
 
 #include "allocator.h"
 #include "aten_digest.h"
-#include "tensor_info.h"
+#include "digest_way.h"
 
 namespace opscope::torch_adapter {
 namespace {
@@ -50,12 +50,12 @@ class RelaxedCapture {
  public:
   RelaxedCapture(const adapter::Core& core, c10::Device place) : core_(core) {
     constexpr int kRelaxed = 2;
-    if (is_nvidia(place)) mode_ = core.exchange_cuda_capture_mode(kRelaxed);
+    if (is_nvidia(place)) mode_ = core.devices.exchange_cuda_capture_mode(kRelaxed);
   }
   RelaxedCapture(const RelaxedCapture&) = delete;
   RelaxedCapture& operator=(const RelaxedCapture&) = delete;
   ~RelaxedCapture() {
-    if (mode_) core_.exchange_cuda_capture_mode(*mode_);
+    if (mode_) core_.devices.exchange_cuda_capture_mode(*mode_);
   }
 
  private:
@@ -116,7 +116,7 @@ bool kernel_works(const adapter::Core& core, c10::Device place, void* stream) {
                         kCount,
                         kCount / device::kGroupSize + 1};
   const at::Tensor results = empty_results(2, place);
-  if (!core.launch_cuda_digest(&job, place.index(), stream, results.data_ptr())) return false;
+  if (!core.devices.launch_cuda_digests(&job, 1, place.index(), stream, results.data_ptr())) return false;
   digest_with_aten(job, results[1]);
   const at::Tensor on_host = results.cpu();
   device::Sums fused{};
@@ -131,7 +131,7 @@ bool kernel_works(const adapter::Core& core, c10::Device place, void* stream) {
 // Returns false if that has to wait until a capture on its stream has ended.
 bool send_to_host(const adapter::Core& core, Batch& batch) {
   const c10::Device place = batch.stream.device();
-  if (is_nvidia(place) && core.cuda_is_capturing(batch.cuda_stream)) return false;
+  if (is_nvidia(place) && core.devices.cuda_is_capturing(batch.cuda_stream)) return false;
   try {
     if (place.is_cpu()) {
       batch.on_host = batch.results;
@@ -152,12 +152,12 @@ bool start_on(const adapter::Core& core, const device::Job& job, DeviceState& st
   const c10::Device place = state.place;
   void* cuda_stream = nullptr;
   if (is_nvidia(place) &&
-      (cuda_stream_getter()(place.index(), &cuda_stream) != 0 || core.cuda_is_capturing(cuda_stream))) {
+      (cuda_stream_getter()(place.index(), &cuda_stream) != 0 || core.devices.cuda_is_capturing(cuda_stream))) {
     return false;
   }
   const RelaxedCapture relaxed(core, place);
   if (!state.has_kernel) {
-    state.has_kernel = is_nvidia(place) && digest_way() != DigestWay::kAten && kernel_works(core, place, cuda_stream);
+    state.has_kernel = is_nvidia(place) && may_use_cuda_kernel() && kernel_works(core, place, cuda_stream);
   }
   const c10::Stream stream = c10::impl::VirtualGuardImpl(place.type()).getStream(place);
   auto open = digests().open.find(stream);
@@ -168,8 +168,9 @@ bool start_on(const adapter::Core& core, const device::Job& job, DeviceState& st
   Batch& batch = *open->second;
   if (batch.size == kBatchSize) return false;
   const bool is_from_kernel =
-      *state.has_kernel && core.launch_cuda_digest(&job, place.index(), cuda_stream,
-                                                   batch.results.data_ptr<std::int64_t>() + batch.size * kSumsWords);
+      *state.has_kernel &&
+      core.devices.launch_cuda_digests(&job, 1, place.index(), cuda_stream,
+                                       batch.results.data_ptr<std::int64_t>() + batch.size * kSumsWords);
   if (!is_from_kernel) digest_with_aten(job, batch.results[batch.size]);
   digests().slots.push_back({open->second, batch.size++, is_from_kernel, needs_double(job)});
   if (batch.size == kBatchSize && send_to_host(core, batch)) digests().open.erase(open);

@@ -1,4 +1,4 @@
-// Digests that are computed where their tensor lives. The functions are those of adapter::Framework.
+// Digests that are computed where their tensor lives. The functions are those of adapter::Devices.
 #pragma once
 
 #include "opscope/adapter.h"

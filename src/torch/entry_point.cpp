@@ -1,9 +1,8 @@
 #include <ATen/Parallel.h>
 #include <c10/core/StorageImpl.h>
 
-#include "allocator.h"
 #include "autograd_nodes.h"
-#include "device_digests.h"
+#include "devices.h"
 #include "observer.h"
 #include "opscope/adapter.h"
 #include "tensor_info.h"
@@ -32,12 +31,12 @@ void run_in_parallel(std::size_t count, void (*task)(void*, std::size_t), void* 
   });
 }
 
-constexpr adapter::Framework kFramework{
+constinit adapter::Framework torch_framework{
     .version = adapter::kVersion,
     .observe =
         [](bool on) noexcept {
           observe(*connected_core, on);
-          observe_allocator(*connected_core, on);
+          observe_devices(on);
         },
     .describe = describe_handle,
     .watch_storage = [](void* storage) noexcept { c10::raw::weak_intrusive_ptr::incref(as_storage(storage)); },
@@ -45,15 +44,10 @@ constexpr adapter::Framework kFramework{
         [](void* storage) noexcept { return c10::raw::weak_intrusive_ptr::use_count(as_storage(storage)) == 0; },
     .unwatch_storage = [](void* storage) noexcept { c10::raw::weak_intrusive_ptr::decref(as_storage(storage)); },
     .parallel_for = run_in_parallel,
-    .measure_storage = measure_storage,
     .walk_graph = walk_graph,
-    .start_digest = [](const device::Job* job,
-                       const char* device) noexcept { return start_digest(*connected_core, *job, device); },
-    .flush_digests = []() noexcept { flush_digests(*connected_core); },
-    .take_digest = [](device::Sums* sums) noexcept { return take_digest(*connected_core, *sums); },
-    .drop_digests = drop_digests,
     .begin_region = begin_region,
     .end_region = end_region,
+    .devices = {},
 };
 
 }  // namespace
@@ -63,6 +57,6 @@ extern "C" __attribute__((visibility("default"))) const opscope::adapter::Framew
     const opscope::adapter::Core* core) {
   if (core->version != opscope::adapter::kVersion) return nullptr;
   opscope::torch_adapter::connected_core = core;
-  opscope::torch_adapter::read_digest_way();
-  return &opscope::torch_adapter::kFramework;
+  opscope::torch_adapter::torch_framework.devices = opscope::torch_adapter::connect_devices(*core);
+  return &opscope::torch_adapter::torch_framework;
 }

@@ -4,19 +4,17 @@
 #include <ATen/SparseTensorImpl.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include <atomic>
-#include <cstdlib>
 #include <mutex>
 #include <set>
 #include <string>
 #include <unordered_map>
 
+#include "digest_way.h"
+
 namespace opscope::torch_adapter {
 namespace {
 
 using c10::DispatchKey;
-
-std::atomic<DigestWay> chosen_way = DigestWay::kBest;
 
 constexpr const char* kCpu = "cpu";
 constexpr c10::DispatchKeySet kOrdinaryKeys{DispatchKey::CPU, DispatchKey::ADInplaceOrView, DispatchKey::AutogradCPU,
@@ -88,7 +86,7 @@ bool lies_within(const adapter::Tensor& tensor, std::size_t storage_bytes) {
 void add_memory(adapter::Tensor& result, c10::StorageImpl* storage) {
   result.storage = storage;
   const bool is_cpu = storage->device_type() == c10::DeviceType::CPU;
-  result.is_on_device = !is_cpu || digest_way() == DigestWay::kAten;
+  result.is_on_device = !is_cpu || host_counts_as_device();
   const bool has_values =
       is_cpu || (storage->device_type() != c10::DeviceType::Meta && digest_way() != DigestWay::kOff);
   if (has_values && lies_within(result, storage->nbytes())) {
@@ -163,14 +161,6 @@ adapter::Tensor describe_tensor(const c10::TensorImpl& tensor) {
   result.offset = tensor.storage_offset_default();
   add_memory(result, tensor.unsafe_storage().unsafeGetStorageImpl());
   return result;
-}
-
-DigestWay digest_way() { return chosen_way.load(std::memory_order_relaxed); }
-
-void read_digest_way() {
-  const char* const found = std::getenv("OPSCOPE_DEVICE_DIGEST");
-  const std::string_view word = found == nullptr ? "" : found;
-  chosen_way = word == "aten" ? DigestWay::kAten : word == "off" ? DigestWay::kOff : DigestWay::kBest;
 }
 
 bool is_wrapper(const c10::TensorImpl& tensor) {

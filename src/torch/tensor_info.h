@@ -20,9 +20,4 @@ bool is_wrapper(const c10::TensorImpl& tensor);
 const char* dtype_name(c10::ScalarType type);
 const char* device_name(c10::Device device);
 
-// As OPSCOPE_DEVICE_DIGEST says. With kAten, the CPU counts as a device too.
-enum class DigestWay : std::uint8_t { kBest, kAten, kOff };
-DigestWay digest_way();
-void read_digest_way();
-
 }  // namespace opscope::torch_adapter

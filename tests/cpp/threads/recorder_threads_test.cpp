@@ -38,11 +38,11 @@ class RecorderThreads : public testing::Test {
     const Slice parameter = fresh(4);
     for (int step = 0; step < steps; ++step) {
       Slice loss = fresh(kLossSize);
-      core_table().allocate(loss.buffer->numbers.data(), kLossSize * sizeof(float));
+      core_table().devices.allocate(loss.buffer->numbers.data(), kLossSize * sizeof(float));
       call_module(module, ModuleMode::kTraining, parameter, loss);
       run_backward(loss, parameter);
       update(optimizer, 1.0 / (step + 1), parameter);
-      core_table().release(loss.buffer->numbers.data());
+      core_table().devices.release(loss.buffer->numbers.data());
       loss.buffer->is_freed = true;
       with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
         recorder.forget_module(module);
@@ -121,9 +121,9 @@ TEST_F(RecorderThreads, GoOnWhileRecordingsEndAndBegin) {
       const Slice parameter = fresh(4);
       while (!stop.stop_requested()) {
         const Slice output = fresh(kLossSize);
-        core_table().allocate(output.buffer->numbers.data(), kLossSize * sizeof(float));
+        core_table().devices.allocate(output.buffer->numbers.data(), kLossSize * sizeof(float));
         call_module(module, ModuleMode::kEvaluation, parameter, output);
-        core_table().release(output.buffer->numbers.data());
+        core_table().devices.release(output.buffer->numbers.data());
         output.buffer->is_freed = true;
         ++ops;
       }

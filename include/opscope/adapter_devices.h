@@ -1,0 +1,46 @@
+// The part of adapter.h's function tables that concerns memory and devices. A change raises its version too.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "opscope/device_digest.h"
+
+namespace opscope::adapter {
+
+// Memory this small holds a single number. Following it would double the work and change no total.
+inline constexpr std::size_t kLargestUntrackedBytes = 8;
+
+// The memory behind a storage.
+struct Extent {
+  const void* address = nullptr;
+  std::uint64_t bytes = 0;
+};
+
+// What libopscope offers.
+struct DeviceCore {
+  // The host's allocator has given out a block, or with a null address has refused to; and is about to take one back.
+  void (*allocate)(const void* address, std::size_t bytes) noexcept;
+  void (*release)(const void* address) noexcept;
+  // See src/device/cuda.h.
+  bool (*launch_cuda_digests)(const device::Job* jobs, std::size_t count, int device, void* stream,
+                              void* sums) noexcept;
+  bool (*cuda_is_capturing)(void* stream) noexcept;
+  int (*exchange_cuda_capture_mode)(int mode) noexcept;
+};
+
+enum class Arrival : std::uint8_t { kPending, kReady, kLost };
+
+// What an adapter offers.
+struct Devices {
+  // Of a watched storage; empty once that is freed. If this is null, memory is not followed.
+  Extent (*measure_storage)(void* storage) noexcept;
+
+  // Digests on a device. None of these waits for it, and calls must not overlap.
+  bool (*start_digest)(const device::Job* job, const char* device) noexcept;  // on the current stream
+  void (*flush_digests)() noexcept;                                           // has all so far sent to the host
+  Arrival (*take_digest)(device::Sums* sums) noexcept;                        // the oldest
+  void (*drop_digests)() noexcept;
+};
+
+}  // namespace opscope::adapter
