@@ -20,7 +20,7 @@ MAY_INCLUDE = {
     "device": "base digest",
     "trace": "base digest ops",
     "import": "base digest ops trace",
-    "record": "base device digest trace vitals",
+    "record": "base device digest ops trace vitals",
     "analysis": "base digest ops trace",
     "report": "analysis base digest trace",
     "report/plan": "base plan report",
@@ -29,7 +29,7 @@ MAY_INCLUDE = {
     "api": "analysis base digest import live record report report/html sandbox trace vitals",
     "api/plan": "analysis api base plan report report/html report/plan trace",
     "cli": "analysis api api/plan base plan report trace",
-    "python": "analysis api api/plan base device live plan record report sandbox trace vitals",
+    "python": "analysis api api/plan base device live ops plan record report sandbox trace vitals",
     "torch": "",
 }
 CONFINED = {"torch": ("torch/", "ATen/", "c10/"), "python": ("Python.h", "nanobind/")}

@@ -10,7 +10,6 @@ import torch
 TABLES = (
     "src/ops/",
     "src/torch/op_info.cpp",
-    "src/torch/region_call.cpp",  # which names the op that it makes up
     "python/opscope/_dry_run.py",
 )
 # The planner reads no ops, and its formulas have functions such as max and log.

@@ -34,6 +34,7 @@ struct Tensor {
   Access access = Access::kRead;
   bool requires_grad = false;
   bool is_on_device = false;  // so the host must not read its memory
+  bool is_in_flight = false;  // on the host, in a copy with a device that does not block
 };
 
 struct Scalar {
@@ -63,6 +64,7 @@ struct OpStart {
   std::uint64_t thread = 0;
   std::uint64_t next_sequence = 0;  // the number that this thread's next autograd node will get
   bool grad_enabled = false;
+  bool in_backward = false;     // also between nodes, as in a callback at the end of the pass
   const char* group = nullptr;  // of processes, if all its members must make this call
   std::uint32_t group_size = 0;
 };
@@ -105,16 +107,6 @@ struct Core {
   DeviceCore devices;
 };
 
-// A call of compiled code, which is recorded as one op. Tensors are handles.
-struct Region {
-  void* const* inputs = nullptr;
-  std::size_t input_count = 0;
-  void* const* mutated = nullptr;  // those of the inputs that it writes
-  std::size_t mutated_count = 0;
-  bool is_training_forward = false;
-  bool is_backward = false;
-};
-
 using NodeVisitor = void (*)(void* context, std::uint64_t sequence, void* leaf);
 
 // What an adapter offers.
@@ -132,9 +124,11 @@ struct Framework {
   // Visits each autograd node below these handles. `leaf` is a handle for a node that accumulates, and otherwise null.
   void (*walk_graph)(void* const* roots, std::size_t count, NodeVisitor visit, void* context);
 
-  // Ops on this thread are not reported in between. The end is due only if the beginning returned true.
-  bool (*begin_region)(const Region* region) noexcept;
-  void (*end_region)(void* const* outputs, std::size_t count, bool threw) noexcept;
+  // Stops reporting this thread's ops, and fills in what `start` says of the thread. If they are not being reported, as
+  // within an op, it returns false and no resume() is due.
+  bool (*pause)(OpStart* start) noexcept;
+  void (*resume)() noexcept;
+  std::uint64_t (*next_sequence)() noexcept;  // as in OpStart
 
   Devices devices;
 };

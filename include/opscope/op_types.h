@@ -19,13 +19,17 @@ constexpr bool writes(Access access) { return access == Access::kUpdate || acces
 // How an op's outputs come by their values.
 enum class OpKind : std::uint8_t {
   kCompute,
-  kRandom,      // computes, with a random draw
-  kView,        // shows its input's memory in another way
-  kAllocate,    // returns memory that holds no values yet
-  kImport,      // brings in memory that something else has filled
-  kContainer,   // computes, perhaps through ops that are recorded themselves
-  kCollective,  // returns before its outputs are complete
+  kRandom,        // computes, with a random draw
+  kView,          // shows its input's memory in another way
+  kAllocate,      // returns memory that holds no values yet
+  kImport,        // brings in memory that something else has filled
+  kContainer,     // computes, perhaps through ops that are recorded themselves
+  kCollective,    // returns before its outputs are complete
+  kKernel,        // was given pointers; its outputs are the tensors that changed, or had no values before
+  kHiddenKernel,  // was not seen itself, and stands for what changed within a custom Function or an optimizer's step
 };
+
+constexpr bool is_kernel(OpKind kind) { return kind == OpKind::kKernel || kind == OpKind::kHiddenKernel; }
 
 enum class ScalarKind : std::uint8_t { kInteger, kReal, kBool, kText };
 

@@ -42,7 +42,7 @@ def begin(graph: Any, inputs: Any, begun: list[list[Any]]) -> None:
 
 @unobserved
 def end(outputs: Any, threw: bool) -> None:
-    _core.end_region(handles(outputs if isinstance(outputs, list | tuple) else [outputs]), threw)
+    _core.end_opaque_call(handles(outputs if isinstance(outputs, list | tuple) else [outputs]), threw)
 
 
 def around_region(call: AnyFunction) -> AnyFunction:

@@ -8,38 +8,39 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from opscope import _blocks, _module_calls
-from opscope._core import StepSignal, add_notice, note_clearing_gradients
+from opscope import _blocks, _cuda_graphs, _functions, _module_calls, _triton
+from opscope._core import StepSignal, note_clearing_gradients
 from opscope._guards import hook, never_compiled
 from opscope._results import raise_checker_error
 from opscope._training import Training
-from opscope._wrapping import AnyFunction, wrap
+from opscope._wrapping import AnyFunction, wrap, wrap_backward
 
 
 def install(training: Training) -> contextlib.ExitStack:
     """Closing the result removes them."""
     with contextlib.ExitStack() as undo:
-        for module in (torch.autograd, torch.autograd.graph):
-            wrap(undo, module, "_engine_run_backward", functools.partial(around_backward, training))
+        wrap_backward(undo, functools.partial(around_backward, training))
         _module_calls.install(undo)
         hook_optimizers(undo, training)
         hook_scalers(undo, training)
         expose_custom_ops(undo)
-        wrap(undo, torch.cuda.CUDAGraph, "replay", around_graph_replay)
+        _functions.install(undo)
+        _triton.install(undo)
+        _cuda_graphs.install(undo)
         return undo.pop_all()
 
 
 def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunction:
-    def wrapper(outputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(engine: object, /, *args: Any, **kwargs: Any) -> Any:
         # torch.compile runs backward on fake tensors while it compiles, which is no step of the program.
         if torch._guards.CompileContext.try_get() is not None:
-            return run_backward(outputs, *args, **kwargs)
-        given = dict(zip(("grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
-        accumulates = bool(given.get("accumulate_grad"))
+            return run_backward(engine, *args, **kwargs)
+        given = dict(zip(("tensors", "grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
+        outputs, accumulates = given.get("tensors", ()), bool(given.get("accumulate_grad"))
         with _blocks.visited(outputs) if _blocks.waiting else contextlib.nullcontext():
             try:
                 training.before_backward(outputs, given.get("grad_tensors"), accumulates)
-                gradients = run_backward(outputs, *args, **kwargs)
+                gradients = run_backward(engine, *args, **kwargs)
             except Exception as error:
                 training.note_backward_failure(error)
                 raise
@@ -47,19 +48,6 @@ def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunctio
                 training.after_backward(accumulates, bool(given.get("create_graph")))
         raise_checker_error()
         return gradients
-
-    return wrapper
-
-
-@hook
-def note_graph_replay() -> None:
-    add_notice("the program replays a CUDA graph, whose ops cannot be seen")
-
-
-def around_graph_replay(replay: AnyFunction) -> AnyFunction:
-    def wrapper(graph: Any) -> Any:
-        note_graph_replay()
-        return replay(graph)
 
     return wrapper
 

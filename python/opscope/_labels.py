@@ -88,6 +88,11 @@ class Labels:
         """Return whether it is new."""
         return self._optimizers.add(optimizer)
 
+    def parameters(self) -> Iterator[torch.Tensor]:
+        for reference, prefix in self._models:
+            if (model := reference()) is not None:
+                yield from (tensor for _, tensor, role in members(model, prefix) if role == Role.PARAMETER)
+
     def refresh(self, leaves: Iterable[int] = ()) -> None:
         names: dict[int, str] = {}
         for reference, prefix in self._models:

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from opscope import _core
 from opscope._guards import encodable
-from opscope._labels import placements_of
+from opscope._labels import parameters_of, placements_of
 from opscope._subclasses import handles, inner_tensors
 
 # Name, position in a tuple, value, and the handle of a tensor that holds the value instead.
@@ -64,6 +64,18 @@ def trained_parameters(optimizer: Optimizer) -> Iterator[tuple[torch.Tensor, int
         yield from ((parameter, index) for parameter in group["params"] if parameter.requires_grad)
 
 
+def tensors_by_parameter(optimizer: Optimizer) -> list[tuple[int, int]]:
+    """Return the handles of each parameter, its gradient and its state, with the parameter's number."""
+    states = getattr(optimizer, "state", {})
+    found = []
+    for number, parameter in enumerate(parameters_of(optimizer), 1):
+        state = states.get(parameter, {})
+        gradient = parameter.grad if parameter.is_leaf else None
+        tensors = [parameter, gradient, *(state.values() if isinstance(state, Mapping) else ())]
+        found += [(handle, number) for handle in handles(tensors)]
+    return found
+
+
 class Optimizers:
     def __init__(self) -> None:
         self._ids: dict[int, tuple[weakref.ref[Optimizer], int]] = {}
@@ -71,6 +83,16 @@ class Optimizers:
     def note_update(self, optimizer: Optimizer) -> None:
         groups = [settings_of(group) for group in getattr(optimizer, "param_groups", ())]
         _core.note_update(self._id_of(optimizer), groups)
+
+    def enter_step(self, optimizer: Optimizer) -> None:
+        """A step that is not torch's own may hand pointers to a kernel."""
+        if not torch_type_of(optimizer):
+            name = encodable(type(optimizer).__name__)
+            _core.enter_container(id(optimizer), name, True, tensors_by_parameter(optimizer))
+
+    def leave_step(self, optimizer: Optimizer) -> None:
+        if not torch_type_of(optimizer):
+            _core.leave_container(id(optimizer), tensors_by_parameter(optimizer))
 
     def note_scaler_decision(self, scaler: Any, optimizer: object) -> None:
         """The flags stay on their devices, and the recorder reads them without waiting."""

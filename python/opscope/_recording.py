@@ -19,7 +19,7 @@ from opscope._labels import Labels
 from opscope._places import Places
 from opscope._results import Diagnosis, NonFiniteError
 from opscope._training import Stopper, Training
-from opscope._wrapping import AnyFunction, wrap
+from opscope._wrapping import AnyFunction, wrap_backward
 
 
 def raise_diagnosis(diagnosis: Diagnosis) -> NoReturn:
@@ -34,7 +34,7 @@ def before_backward(undo: contextlib.ExitStack, action: Callable[[], None]) -> N
 
         return wrapper
 
-    wrap(undo, torch.autograd, "_engine_run_backward", around)
+    wrap_backward(undo, around)
 
 
 @never_compiled

@@ -1,6 +1,8 @@
 """Follows the training loop: where steps end, which tensors are trained, and when to look for damage."""
 
+import itertools
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -23,6 +25,22 @@ def only_tensors(candidates: Sequence[Any] | None) -> list[torch.Tensor]:
     return [candidate for candidate in candidates or () if isinstance(candidate, torch.Tensor)]
 
 
+def main_grad_of(tensor: torch.Tensor) -> torch.Tensor | None:
+    """Megatron-LM and Transformer Engine keep a parameter's gradient there, and leave `grad` empty."""
+    found = vars(tensor).get("main_grad")
+    return found if isinstance(found, torch.Tensor) else None
+
+
+def losses_among(roots: Sequence[Any], seeds: Sequence[Any] | None) -> list[torch.Tensor]:
+    """A pipeline frees a stage's output before backward, by giving it other memory that holds nothing."""
+    pairs = itertools.zip_longest(roots, seeds or ())
+    return only_tensors([root for root, seed in pairs if not is_freed(root, seed)])
+
+
+def is_freed(root: object, seed: object) -> bool:
+    return isinstance(root, torch.Tensor) and isinstance(seed, torch.Tensor) and root.numel() == 1 != seed.numel()
+
+
 class Training:
     def __init__(self, labels: Labels, vitals: BuiltInVitals, stop: Stopper | None) -> None:
         self.labels = labels
@@ -38,11 +56,13 @@ class Training:
         self.passes = 0
         self.in_thread = threading.local()
         self._steps = 0
+        self._with_main_grad: list[weakref.ref[torch.Tensor]] = []
+        self._main_grads: list[torch.Tensor] = []  # held while the recorder knows them by address
 
     @hook
     def before_backward(self, outputs: Sequence[Any], seeds: Sequence[Any] | None, accumulates: bool) -> None:
         roots = only_tensors(outputs)
-        _core.begin_backward(handles(roots), handles(seeds or ()))
+        _core.begin_backward(handles(losses_among(outputs, seeds)), handles(seeds or ()))
         self._has_accumulated |= accumulates
         self.passes += 1
         _core.watch_module_class(torch.nn.Module)
@@ -53,8 +73,12 @@ class Training:
             if self._backward_ends_steps is None:
                 self._backward_ends_steps = not self._has_optimizer(leaves)
             self.labels.refresh(leaves if accumulates else ())
+            self._with_main_grad = [
+                weakref.ref(one) for one in self.labels.parameters() if main_grad_of(one) is not None
+            ]
             self._vitals.refresh()
             self._look_for_damage()
+        self._note_main_grads()
 
     @hook
     def note_backward_failure(self, error: Exception) -> None:
@@ -65,6 +89,8 @@ class Training:
         # autograd.grad serves a later backward pass, unless the program trains with it alone.
         is_last = accumulates or not (builds_graph or self._has_accumulated)
         _core.end_backward(bool(self._backward_ends_steps) and is_last)
+        if torch._C._current_graph_task_id() == -1:
+            self._main_grads.clear()
         if self._backward_ends_steps and is_last:
             self.after_step()
 
@@ -86,6 +112,7 @@ class Training:
             if self._inspected_optimizers.add(updater):
                 self.labels.refresh()
                 self._optimizers.note_initial_parameters(updater)
+            self._optimizers.enter_step(updater)
 
     @hook
     def note_scaler_decision(self, scaler: object, optimizer: object) -> None:
@@ -94,6 +121,7 @@ class Training:
     @hook
     def after_update(self, updater: object, signal: StepSignal | None) -> None:
         if isinstance(updater, Optimizer) and _core.step_is_recorded():
+            self._optimizers.leave_step(updater)
             self._optimizers.note_updated_parameters(updater)
         _core.end_update(id(updater), signal)
         if signal is None:
@@ -114,6 +142,12 @@ class Training:
     def wind_up(self) -> None:
         self.labels.refresh()
         self._vitals.refresh()
+
+    def _note_main_grads(self) -> None:
+        for reference in self._with_main_grad:
+            if (leaf := reference()) is not None and (gradient := main_grad_of(leaf)) is not None:
+                self._main_grads.append(gradient)
+                _core.note_main_gradient(leaf._cdata, gradient._cdata)
 
     def _has_optimizer(self, leaves: Sequence[int]) -> bool:
         """One for other tensors that is older than the recording is left over, as in a notebook."""

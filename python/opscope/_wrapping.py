@@ -3,9 +3,13 @@
 import contextlib
 import functools
 import operator
+import types
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
+from opscope import _core
 from opscope._guards import never_compiled
 
 AnyFunction = Callable[..., Any]
@@ -26,6 +30,19 @@ def wrap(undo: contextlib.ExitStack, owner: object, name: str, around: Callable[
     """For a method or a private function, which is pickled by its name if at all."""
     original = getattr(owner, name)
     replace(undo, owner, name, functools.wraps(original)(never_compiled(around(original))))
+
+
+@functools.cache
+def native_method(owner: type, name: str) -> object:
+    """Return an object whose `call` can be wrapped in place of this method of a type that is written in C."""
+    holder = types.SimpleNamespace()
+    _core.divert_method(vars(owner)[name], holder)
+    return holder
+
+
+def wrap_backward(undo: contextlib.ExitStack, around: Callable[[AnyFunction], AnyFunction]) -> None:
+    """At the engine itself, which Megatron-LM calls directly."""
+    wrap(undo, native_method(torch._C._ImperativeEngine, "run_backward"), "call", around)
 
 
 class WatchedFunction:

@@ -51,11 +51,14 @@ bool stands_on(const Trace& trace, StackId stack, StackId base) {
 std::vector<const Op*> forward_ops_of(const Trace& trace, const Node& node, OpId next_function) {
   if (const Op* op = trace.find_op(node.forward_op)) return {op};
   std::vector<const Op*> found;
-  for (OpId id = node.function_op; id != 0; ++id) {
+  const OpId first = trace.op_from(node.function_op);
+  for (OpId id = first; id != 0; id = trace.op_from(id + 1)) {
     const Op* const op = trace.find_op(id);
-    if (op == nullptr || (id == next_function && id != node.function_op)) break;
+    if (op == nullptr || (id == trace.op_from(next_function) && id != first)) break;
     if (op->thread != node.key.thread) continue;
-    if (op->stack == node.forward_stack || !stands_on(trace, op->stack, node.forward_stack)) break;
+    // A hidden kernel has the stack of the function's call.
+    const bool is_after = op->stack == node.forward_stack && trace.kind(*op) != OpKind::kHiddenKernel;
+    if (is_after || !stands_on(trace, op->stack, node.forward_stack)) break;
     found.push_back(op);
   }
   return found;

@@ -102,11 +102,27 @@ class UncheckedFinder {
   const Value* last_of_model_ = nullptr;
 };
 
+void add_graph_replays(const Trace& trace, UncheckedTensors& unchecked) {
+  if (std::ranges::count(trace.op_meanings, OpRole::kGraphReplay, &OpMeaning::role) == 0) return;
+  std::uint64_t known = 0;
+  std::uint64_t unknown = 0;
+  std::uint64_t hidden_ops = 0;
+  for (const Op& op : trace.ops) {
+    if (trace.meaning(op).role != OpRole::kGraphReplay) continue;
+    ++(op.scalars.empty() ? unknown : known);
+    if (!op.scalars.empty()) hidden_ops += static_cast<std::uint64_t>(op.scalars.front().bits);
+  }
+  if (known != 0) unchecked.warnings.push_back({.kind = WarningKind::kGraphReplays, .counts = {known, hidden_ops}});
+  if (unknown != 0) unchecked.warnings.push_back({.kind = WarningKind::kUnknownGraphReplays, .counts = {unknown}});
+  unchecked.hides_result |= unknown != 0 && trace.marks.empty();
+}
+
 }  // namespace
 
 UncheckedTensors find_unchecked(const Trace& trace) {
   if (trace.is_dry_run()) return {{Warning{WarningKind::kDryRun}}, true};
   UncheckedTensors unchecked = UncheckedFinder(trace).run();
+  add_graph_replays(trace, unchecked);
   if (std::error_code ignored; std::filesystem::exists(unrecorded_training_path(trace.folder.parent_path()), ignored)) {
     unchecked.warnings.push_back({WarningKind::kUnrecordedChild});
     unchecked.hides_result |= trace.marks.empty();

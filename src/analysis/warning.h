@@ -23,6 +23,8 @@ enum class WarningKind : std::uint8_t {
   kUncheckedValueless,  // counts: tensors
   kDryRun,
   kUnrecordedChild,
+  kGraphReplays,  // counts: replays, the ops in them
+  kUnknownGraphReplays,  // counts: replays
 
   // Of a diagnosis.
   kOpsFiltered,   // text: the filters

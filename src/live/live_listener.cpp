@@ -51,10 +51,11 @@ void LiveListener::end_op(Recorder& recorder, const ThreadState& thread, const a
   if (open.type == nullptr) return;
   const OpenOp& op = thread.ops[thread.open_ops];
   const std::span outputs(end.outputs, end.output_count);
-  const bool has_values = op.kind != OpKind::kView && op.kind != OpKind::kAllocate && op.kind != OpKind::kCollective;
+  const bool has_values = op.kind != OpKind::kView && op.kind != OpKind::kAllocate && op.kind != OpKind::kCollective &&
+                          (op.selected || !is_kernel(op.kind));
   std::vector<TensorSummary> results;
   for (std::size_t i = 0; open.check && has_values && i < outputs.size(); ++i) {
-    if (!is_floating(outputs[i].dtype)) continue;
+    if (!is_floating(outputs[i].dtype) || outputs[i].is_in_flight) continue;
     const bool is_digested = op.selected && thread.digests[i];
     results.push_back(describe(outputs[i], open.type));
     results.back().digest = is_digested ? thread.digests[i] : digest_tensor(outputs[i], recorder.framework());

@@ -7,6 +7,7 @@
 
 #include "base/selection.h"
 #include "base/strings.h"
+#include "ops/made_up_ops.h"
 #include "ops/op_table.h"
 
 namespace opscope {
@@ -38,7 +39,7 @@ void add_row(OpMeaning& meaning, const OpMeaning& row) {
   fill(&OpMeaning::singularity);
   fill(&OpMeaning::autocast);
   fill(&OpMeaning::bias_input);
-  fill(&OpMeaning::opaque_outputs);
+  fill(&OpMeaning::opaque_slots);
   meaning.traits |= row.traits;
 }
 
@@ -97,7 +98,7 @@ OpMeaning meaning_of_library_op(std::string_view qualified_name) {
 }  // namespace
 
 bool OpMeaning::is_opaque(std::string_view slot) const {
-  return !opaque_outputs.empty() && std::ranges::count(words_of(opaque_outputs), slot) != 0;
+  return !opaque_slots.empty() && std::ranges::count(words_of(opaque_slots), slot) != 0;
 }
 
 OpMeaning meaning_of(std::string_view qualified_name) {
@@ -121,6 +122,12 @@ OpMeaning meaning_of(std::string_view qualified_name) {
   if (meaning.has(kPairsItems)) meaning.autocast = AutocastRule::kPromotes;
   if (meaning.has(kInPlace)) meaning.autocast = AutocastRule::kFollowsFirst;
   return meaning;
+}
+
+OpMeaning meaning_of_kernel(std::string_view qualified_name) {
+  return {.name = qualified_name,
+          .role = qualified_name == kGraphReplayOp ? OpRole::kGraphReplay : OpRole::kKernel,
+          .traits = kAmplifies};
 }
 
 OpMeaning meaning_of_foreign(std::string_view name) {

@@ -36,6 +36,8 @@ enum class OpRole : std::uint8_t {
   kSend,
   kReceive,
   kCompiled,  // a whole region, whose results include masks that it saves for backward
+  kGraphReplay,
+  kKernel,  // Triton's or an extension's
 };
 
 // Where an op's result is not finite though its arguments are.
@@ -97,7 +99,7 @@ struct OpMeaning {
   Singularity singularity = Singularity::kNone;
   AutocastRule autocast = AutocastRule::kPromotes;
   int bias_input = -1;              // a tensor that is merely added to the result
-  std::string_view opaque_outputs;  // the slots, between spaces, that hold a kernel's private state
+  std::string_view opaque_slots;  // arguments and results, between spaces, that hold a kernel's private state
 
   bool has(OpTrait trait) const { return (traits & trait) != 0; }
   bool is_opaque(std::string_view slot) const;
@@ -108,11 +110,16 @@ struct OpMeaning {
   bool is_sum() const { return role == OpRole::kAdd || role == OpRole::kSubtract; }
   bool is_exponential() const { return role == OpRole::kExponential || role == OpRole::kPowerOfNumber; }
   bool reads_number() const { return role == OpRole::kReadNumber; }
-  bool is_compiled() const { return role == OpRole::kCompiled; }
+  bool is_compiled() const { return role == OpRole::kCompiled || role == OpRole::kGraphReplay; }
+  // It may do the work of any number of ops.
+  bool hides_ops() const { return is_compiled() || role == OpRole::kKernel; }
 };
 
 // Of an op that torch dispatched: "aten::add_.Tensor".
 OpMeaning meaning_of(std::string_view qualified_name);
+
+// Of a kernel, whose name is its author's choice and says nothing.
+OpMeaning meaning_of_kernel(std::string_view qualified_name);
 
 // Of an op in another tool's dump: "matmul_grad", "Tensor::__add__".
 OpMeaning meaning_of_foreign(std::string_view name);

@@ -94,11 +94,15 @@ constexpr OpRow kRows[] = {
   {"*batch_norm*", {.role = kBatchNorm, .traits = kAmplifies, .autocast = kFollowsFirst}},
   {"*rnn_layer*", {.autocast = kNarrows}},
   {"*lstm* *rnn*", {.traits = kAmplifies}},
-  {"_cudnn_rnn cudnn_batch_norm miopen_rnn mkldnn_rnn_layer", {.opaque_outputs = "result3"}},
+  {"_cudnn_rnn cudnn_batch_norm miopen_rnn mkldnn_rnn_layer", {.opaque_slots = "result3"}},
+  {"_cudnn_rnn_backward cudnn_batch_norm_backward miopen_rnn_backward mkldnn_rnn_layer_backward",
+   {.opaque_slots = "reserve reserveSpace workspace"}},
   {"_log_softmax _safe_softmax _softmax", {.autocast = kWidens}},
   {"logsumexp", {.traits = kSoftmax | kKeepsInfSign, .autocast = kWidens}},
-  {"*scaled_dot_product*", {.role = kFusedAttention, .autocast = kNarrows,
-                            .opaque_outputs = "debug_attn_mask philox_offset philox_seed rng_state unused"}},
+  {"*scaled_dot_product*", {.role = kFusedAttention, .autocast = kNarrows}},
+  // Without dropout the generator's state is never written, and the sums are padded with Inf.
+  {"*attention*", {.opaque_slots = "debug_attn_mask log_sumexp logsumexp philox_offset philox_seed rng_state "
+                                   "softmax_logsumexp unused"}},
   {"*attention* *softmax* *transformer*", {.traits = kSoftmax}},
   {"*_backward*", {.traits = kAmplifies}},
 

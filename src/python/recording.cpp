@@ -16,6 +16,7 @@
 #include "device/nvrtc.h"
 #include "python/addresses.h"
 #include "python/bindings.h"
+#include "python/kernels.h"
 #include "python/python_stacks.h"
 #include "python/uninterrupted.h"
 #include "record/core_table.h"
@@ -168,9 +169,6 @@ void bind_ending(nb::module_& module) {
   module.def("note_exit", note_exit, nb::arg("status").none());
   module.def("note_unrecorded_training", note_unrecorded_training);
   module.def("take_back_exit", take_back_exit);
-  module.def("add_notice", [](std::string_view message) {
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.add_notice(message); });
-  });
   module.def("stop", deactivate);
 }
 
@@ -178,6 +176,11 @@ void bind_hooks(nb::module_& module) {
   module.def("begin_backward", [](const std::vector<Address>& roots, const std::vector<Address>& seeds) {
     with_recorder([&](Recorder& recorder, ThreadState& thread) {
       recorder.begin_backward(thread, as_pointers(roots), as_pointers(seeds));
+    });
+  });
+  module.def("note_main_gradient", [](Address leaf, Address gradient) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) {
+      recorder.note_main_gradient(as_pointer(leaf), as_pointer(gradient));
     });
   });
   module.def("fail_backward", [](std::string_view message) {
@@ -224,28 +227,6 @@ void bind_hooks(nb::module_& module) {
              [] { with_recorder([](Recorder& recorder, ThreadState& /*thread*/) { recorder.lower_nan_flag(); }); });
 }
 
-// A region's end is due even if its recording has ended since.
-thread_local const adapter::Framework* region_framework = nullptr;
-
-void bind_regions(nb::module_& module) {
-  module.def("begin_region", [](const std::vector<Address>& inputs, const std::vector<Address>& mutated,
-                                bool is_training_forward, bool is_backward) {
-    const adapter::Framework* framework = nullptr;
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { framework = &recorder.framework(); });
-    const auto read = as_pointers(inputs);
-    const auto written = as_pointers(mutated);
-    const adapter::Region region{read.data(),    read.size(),         written.data(),
-                                 written.size(), is_training_forward, is_backward};
-    if (framework == nullptr || !framework->begin_region(&region)) return false;
-    region_framework = framework;
-    return true;
-  });
-  module.def("end_region", [](const std::vector<Address>& outputs, bool threw) {
-    if (const auto* framework = std::exchange(region_framework, nullptr))
-      framework->end_region(as_pointers(outputs).data(), outputs.size(), threw);
-  });
-}
-
 }  // namespace
 
 void bind_recording(nb::module_& module) {
@@ -254,7 +235,7 @@ void bind_recording(nb::module_& module) {
   bind_destination(module);
   bind_ending(module);
   bind_hooks(module);
-  bind_regions(module);
+  bind_kernels(module);
   bind_module_calls(module);
   bind_optimizers(module);
   module.def("compile_cuda_kernel", [](int capability) {

@@ -92,17 +92,11 @@ const adapter::Core& core_table() {
       .is_recording = is_recording,
       .begin_op =
           [](const adapter::OpStart* start) noexcept {
-            with_recorder([&](Recorder& recorder, ThreadState& thread) {
-              recorder.begin_op(thread, *start);
-              if (Listener* const listening = listener()) listening->begin_op(recorder, thread, *start);
-            });
+            with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.begin_op(thread, *start); });
           },
       .end_op =
           [](const adapter::OpEnd* end) noexcept {
-            with_recorder([&](Recorder& recorder, ThreadState& thread) {
-              recorder.end_op(thread, *end);
-              if (Listener* const listening = listener()) listening->end_op(recorder, thread, *end);
-            });
+            with_recorder([&](Recorder& recorder, ThreadState& thread) { recorder.end_op(thread, *end); });
           },
       .begin_node =
           [](const adapter::NodeStart* start) noexcept {

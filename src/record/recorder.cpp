@@ -15,6 +15,7 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
       storages_(framework),
       devices_(framework),
       values_(writer_, symbols_, framework, storages_, devices_, std::bind_front(&Recorder::note_late_nonfinite, this)),
+      graphs_(framework, symbols_, storages_),
       memory_(writer_, symbols_, framework, storages_, vitals_),
       saver_(options_.save, options_.writer.max_bytes, writer_, symbols_),
       optimizers_(writer_, symbols_),
@@ -57,12 +58,6 @@ void Recorder::move_folder(const std::function<std::filesystem::path(const std::
   });
 }
 
-void Recorder::add_notice(std::string_view message) {
-  transact([&] {
-    if (notices_.emplace(message).second) writer_.add(Notice{message});
-  });
-}
-
 void Recorder::note_exception_at(std::span<const FrameDescription> frames) {
   transact([&] {
     exception_stack_ = 0;
@@ -80,6 +75,11 @@ std::uint64_t Recorder::step() {
 bool Recorder::step_is_recorded() {
   const std::lock_guard lock(mutex_);
   return step_is_selected();
+}
+
+bool Recorder::is_observing() {
+  const std::lock_guard lock(mutex_);
+  return observing_;
 }
 
 TracePosition Recorder::commit_all() {
@@ -113,6 +113,7 @@ void Recorder::finish(Outcome outcome, std::string_view message) {
   devices_.drain();
   framework_.observe(false);
   memory_.finish();
+  graphs_.clear();
   storages_.clear();
   node_origins_.clear();
   saver_.finish();
@@ -146,8 +147,9 @@ void Recorder::follow_clock() {
     writer_.begin_step(written_step_);
     node_origins_.begin_step(written_step_);
   }
-  memory_.set_step(clock_.step(), step_is_selected());
-  const bool wanted = step_is_selected() || (clock_.has_ended() && steps_.contains(clock_.step() + 1));
+  memory_.set_step(clock_.step(), steps_.contains(clock_.step()));
+  const bool wanted =
+      graphs_.is_capturing() || step_is_selected() || (clock_.has_ended() && steps_.contains(clock_.step() + 1));
   if (wanted == observing_) return;
   observing_ = wanted;
   if (wanted) storages_.forget_contents();

@@ -6,7 +6,6 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 
@@ -56,6 +55,8 @@ struct TrainedParameter {
   std::uint32_t group = 0;
 };
 
+const adapter::OpType& hidden_kernel_type(const std::string& name);
+
 // One recording of this process: turns what the adapter and the program's hooks report into a trace.
 // Any thread may call it. Methods throw if the trace cannot be written; once finished, they do nothing.
 class Recorder {
@@ -70,11 +71,25 @@ class Recorder {
   void create_node(ThreadState& thread, std::uint64_t thread_id, std::uint64_t sequence);
   void store_allocations();
 
+  // From the program's hooks (recorder_kernels.cpp). The tensors of a group follow one another.
+  void enter_container(ThreadState& thread, Container container, std::span<const Crossing> tensors);
+  void add_to_container(ThreadState& thread, const void* key, std::span<const Crossing> tensors);
+  void leave_container(ThreadState& thread, const void* key, std::span<const Crossing> tensors);
+
+  // From the program's hooks (recorder_graphs.cpp).
+  void begin_capture(const void* graph);
+  void end_capture();
+  void forget_graph(const void* graph);
+  void begin_replay(ThreadState& thread, const void* graph);
+  void end_replay(ThreadState& thread, bool threw);
+
   // For a call that `thread.module_calls` has entered (recorder_modules.cpp). One that raised has no outputs.
   void end_module_call(ThreadState& thread, const void* module, std::span<void* const> outputs);
 
   // From the program's hooks (recorder_training.cpp). Tensors are the framework's handles.
   void begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds);
+  // For the backward pass that is about to begin: a hook adds this leaf's gradient to that tensor, and drops it.
+  void note_main_gradient(void* leaf, void* gradient);
   void fail_backward(const ThreadState& thread, std::string_view message);
   void end_backward(ThreadState& thread, bool ends_step);
   void begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure);
@@ -90,9 +105,6 @@ class Recorder {
   void label(void* tensor, const TensorName& name, std::optional<Shard> shard = {});
   void forget_module(const void* module) { sites_.forget_module(module); }
 
-  // Something that cannot be seen, which every verdict must mention.
-  void add_notice(std::string_view message);
-
   // The exception with which the recording is about to finish. The outermost frame comes first.
   void note_exception_at(std::span<const FrameDescription> frames);
 
@@ -101,6 +113,7 @@ class Recorder {
   void move_folder(const std::function<std::filesystem::path(const std::filesystem::path&)>& move);
   std::uint64_t step();
   bool step_is_recorded();
+  bool is_observing();
   TracePosition commit_all();
   bool wait_for_devices();  // returns whether any is in use
   bool nan_flag_is_raised();
@@ -135,29 +148,51 @@ class Recorder {
 
   void add_filters();
   void add_module_call(ModuleCall call, std::span<void* const> outputs);
-  Site capture_site(ThreadState& thread);
+  Site capture_site(ThreadState& thread, bool in_backward = false);
+  OpenOp& open_op(ThreadState& thread, const adapter::OpStart& start, Site site);
+  void close_op(ThreadState& thread, const adapter::OpEnd& end);
+  void tell_listener(const ThreadState& thread, const adapter::OpStart& start);
+  void tell_listener(const ThreadState& thread, const adapter::OpEnd& end);
   void place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op);
   void read_arguments(const adapter::OpStart& start, OpenOp& op);
   void add_collective(const adapter::OpStart& start, OpenOp& op);
   void skip_op(const OpenOp& op, const adapter::OpEnd& end);
   void record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& end);
-  LiveValue record_output(const OpenOp& op, const adapter::Tensor& tensor, const std::optional<Digest>& digest);
+  LiveValue record_output(const OpenOp& op, std::size_t index, const adapter::Tensor& tensor,
+                          const std::optional<Digest>& digest);
   void recheck_inputs(OpenOp& op, const adapter::OpEnd& end);
   NodeKey key_of(const adapter::NodeRef& node);
-  std::optional<LiveValue> mark(MarkKind kind, void* handle);
+
+  static Container* container_around(ThreadState& thread, const Site& site, bool grad_enabled);
+  void check_before_op(ThreadState& thread, Container& container, const adapter::OpStart& start);
+  static void note_made(ThreadState& thread, const OpenOp& op);
+  static void open_library_op(ThreadState& thread, const adapter::OpStart& start);
+  void close_library_op(ThreadState& thread, const adapter::OpEnd& end);
+  void find_hidden_kernel(ThreadState& thread, const Container& container, std::span<const adapter::Tensor> tensors,
+                          std::optional<std::uint32_t> group);
+  void end_launch(ThreadState& thread, const adapter::OpEnd& end);
+  void close_kernel(ThreadState& thread, adapter::OpEnd end, bool tells_listener);
+
+  std::vector<adapter::Tensor> describe_all(std::span<void* const> handles) const;
+  std::optional<LiveValue> mark(MarkKind kind, const adapter::Tensor& tensor);
+  void note_losses(std::span<const adapter::Tensor> losses);
+  Leaf identify_leaf(const adapter::Tensor& leaf);
+  void mark_gradient(Leaf leaf, const adapter::Tensor& gradient);
+  void mark_main_gradient(OpenNode& node);
   void note_loss(double loss, std::uint64_t step);
   void note_late_nonfinite(const Digest& digest, const StorageHistory& history);
-  void note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value);
   ValueId note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module,
                      bool is_gradient);
 
-  // Both call back in the devices' turn: not at all, or with nothing, if the tensor has no statistics.
+  // These call back in the devices' turn: not at all, or with nothing, if the tensor has no statistics.
   void with_number(void* handle, const std::function<void(double)>& take);
+  void with_number(const adapter::Tensor& tensor, const std::function<void(double)>& take);
   void with_norm(const adapter::Tensor& tensor, const LiveValue& value,
                  const std::function<void(std::optional<double>)>& take);
   void end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal);
   void follow_clock();
-  bool step_is_selected() const { return steps_.contains(clock_.step()); }
+  // What is called during a capture does not run then.
+  bool step_is_selected() const { return !graphs_.is_capturing() && steps_.contains(clock_.step()); }
   std::uint64_t now_ns() const;
 
   const RecorderOptions options_;
@@ -175,6 +210,7 @@ class Recorder {
   StorageTable storages_;
   DeviceQueue devices_;
   ValueTracker values_;
+  CapturedGraphs graphs_;
   MemoryTracker memory_;
   TensorSaver saver_;
   OptimizerLog optimizers_;
@@ -183,11 +219,12 @@ class Recorder {
   StepClock clock_;
   ModuleTally module_tally_;
   std::unordered_map<TextId, std::uint64_t> collectives_by_group_;
+  std::unordered_map<const void*, void*> main_gradients_;  // by leaf, during a backward pass
+  Site backward_site_;                                     // of the latest call to backward
   CollectiveId last_collective_ = 0;
   std::uint64_t calls_with_devices_busy_ = 0;
   NanFlag nan_flag_;
   std::vector<ValueId> returned_values_;
-  std::set<std::string> notices_;
   StackId exception_stack_ = 0;
   std::uint64_t written_step_ = 0;
   bool observing_ = false;

@@ -3,41 +3,71 @@
 #include <exception>
 #include <numeric>
 
+#include "record/listener.h"
 #include "record/recorder.h"
 
 namespace opscope {
 namespace {
 
 bool has_values_at_its_end(OpKind kind) {
-  return kind == OpKind::kCompute || kind == OpKind::kRandom || kind == OpKind::kContainer;
+  return kind == OpKind::kCompute || kind == OpKind::kRandom || kind == OpKind::kContainer || is_kernel(kind);
 }
 
 // Gloo makes some results in a buffer of its own, and copies them over when the program waits.
-bool completes_collective(const adapter::OpStart& start, const ValueTracker& values) {
-  return start.tensor_count == 2 && start.type->is_copy && values.history(start.tensors[0]).awaits_collective &&
-         values.history(start.tensors[1]).last_write == 0;
+bool completes_collective(const adapter::OpStart& start, ValueTracker& values) {
+  return start.tensor_count == 2 && start.type->is_copy && !start.tensors[0].is_in_flight &&
+         values.is_pending(start.tensors[0]) && values.history(start.tensors[1]).last_write == 0;
 }
 
 }  // namespace
 
 void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
-  const Site site = capture_site(thread);
+  const Site site = capture_site(thread, start.in_backward);
+  if (Container* const container = container_around(thread, site, start.grad_enabled))
+    check_before_op(thread, *container, start);
+  const OpenOp& op = open_op(thread, start, site);
+  if (op.kind == OpKind::kContainer && op.selected) open_library_op(thread, start);
+  tell_listener(thread, start);
+}
+
+void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
+  if (thread.open_ops == 0) return;  // it began during an earlier recording
+  const OpKind kind = thread.ops[thread.open_ops - 1].kind;
+  if (kind == OpKind::kKernel) {
+    end_launch(thread, end);
+    return;
+  }
+  if (kind == OpKind::kContainer) close_library_op(thread, end);
+  close_op(thread, end);
+  tell_listener(thread, end);
+}
+
+void Recorder::tell_listener(const ThreadState& thread, const adapter::OpStart& start) {
+  if (Listener* const listening = listener()) listening->begin_op(*this, thread, start);
+}
+
+void Recorder::tell_listener(const ThreadState& thread, const adapter::OpEnd& end) {
+  if (Listener* const listening = listener()) listening->end_op(*this, thread, end);
+}
+
+OpenOp& Recorder::open_op(ThreadState& thread, const adapter::OpStart& start, Site site) {
   if (thread.open_ops == thread.ops.size()) thread.ops.emplace_back();
   OpenOp& op = thread.ops[thread.open_ops++];
   op.kind = start.type->kind;
   op.site = site;
   op.selected = false;
+  op.tensors = {start.tensors, start.tensor_count};
   op.first_sequence = start.next_sequence;
   op.record = {.node = thread.nodes.empty() ? 0 : thread.nodes.back().id,
                .stack = site.stack,
                .module = site.module,
                .thread = static_cast<std::uint32_t>(start.thread)};
-  if (site.suppressed) return;
+  if (site.suppressed) return op;
 
   bool check_is_due = false;
   {
     const std::lock_guard lock(mutex_);
-    if (!writer_is_open_) return;
+    if (!writer_is_open_) return op;
     place(thread, start, op);
     const auto type = symbols_.op_type(*start.type);
     op.record.type = type.id;
@@ -46,6 +76,9 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
       op.selected = false;
       op.kind = OpKind::kView;
     }
+    if (graphs_.is_capturing()) graphs_.note_start(start);
+    // The reduction is about to take the gradient out of sight.
+    if (op.kind == OpKind::kCollective && !thread.nodes.empty()) mark_main_gradient(thread.nodes.back());
     if (op.selected) read_arguments(start, op);
     devices_.submit();
     if (start.group != nullptr && step_is_selected()) add_collective(start, op);
@@ -56,10 +89,10 @@ void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
   if (check_is_due && options_.request_check) options_.request_check();
   // Timing a view would take about as long as the view.
   if (op.kind != OpKind::kView) op.record.start_ns = now_ns();
+  return op;
 }
 
-void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
-  if (thread.open_ops == 0) return;  // it began during an earlier recording
+void Recorder::close_op(ThreadState& thread, const adapter::OpEnd& end) {
   OpenOp& op = thread.ops[--thread.open_ops];
   if (!op.selected) {
     transact([&] { skip_op(op, end); }, true, &op.record);
@@ -70,10 +103,12 @@ void Recorder::end_op(ThreadState& thread, const adapter::OpEnd& end) {
   // Digests are most of the work, and other threads need not wait for them.
   thread.digests.clear();
   for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) {
-    thread.digests.push_back(has_values_at_its_end(op.kind) ? digest_tensor(output, framework_) : std::nullopt);
+    const bool has_values = has_values_at_its_end(op.kind) && !output.is_in_flight;
+    thread.digests.push_back(has_values ? digest_tensor(output, framework_) : std::nullopt);
   }
   constexpr OpId kMostViewsHeldBack = 16;
   transact([&] { record_op(thread, op, end); }, !is_view || op.op_before % kMostViewsHeldBack == 0, &op.record);
+  if (!thread.containers.empty()) note_made(thread, op);
 }
 
 void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) {
@@ -91,6 +126,11 @@ void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) 
   thread.last_node_site = origin.site;
   open.id = ++last_node_;
   open.forward_site = origin.site;
+  if (start.node.leaf != nullptr) {
+    open.leaf = identify_leaf(*start.node.leaf);
+    if (const auto main = main_gradients_.find(open.leaf.identity); main != main_gradients_.end())
+      open.main_gradient = main->second;
+  }
   thread.edges.clear();
   for (const auto& edge : std::span(start.edges, start.edge_count)) thread.edges.push_back({key_of(edge), edge.input});
   writer_.add(Node{.id = open.id,
@@ -110,15 +150,17 @@ void Recorder::end_node(ThreadState& thread, const adapter::Tensor* leaf, const 
   // An exception leaves the innermost node first.
   if (NodeId none = 0; std::uncaught_exceptions() > 0)
     failed_node_.compare_exchange_strong(none, thread.nodes.back().id);
+  OpenNode node = thread.nodes.back();
   thread.nodes.pop_back();
-  if (leaf == nullptr || gradient == nullptr) return;
+  if (gradient == nullptr && node.main_gradient == nullptr) return;
   transact([&] {
-    if (!step_is_selected()) return;
-    const LiveValue value = values_.peek(*gradient, DigestNeed::kOwnOrder);
-    nan_flag_.note_output(value, false, Phase::kBackward, {});
-    note_gradient(*leaf, *gradient, value);
-    writer_.add(
-        Mark{MarkKind::kGradient, clock_.step(), last_op_, value.id, values_.read(*leaf, DigestNeed::kIdentity).id});
+    if (leaf == nullptr || gradient == nullptr) {
+      mark_main_gradient(node);
+    } else if (graphs_.is_capturing()) {
+      graphs_.note_gradient(*leaf, *gradient);
+    } else {
+      mark_gradient(identify_leaf(*leaf), *gradient);
+    }
   });
 }
 
@@ -128,8 +170,16 @@ void Recorder::create_node(ThreadState& thread, std::uint64_t thread_id, std::ui
 }
 
 // In backward, the frames entered since the node began stand on that node's forward stack.
-Site Recorder::capture_site(ThreadState& thread) {
-  if (thread.nodes.empty()) return sites_.capture(thread.stack, {}, nullptr);
+// On a thread of autograd's, those outside any node stand on the call to backward.
+Site Recorder::capture_site(ThreadState& thread, bool in_backward) {
+  if (thread.nodes.empty()) {
+    Site base;
+    if (in_backward && !thread.in_backward) {
+      const std::lock_guard lock(mutex_);
+      base = backward_site_;
+    }
+    return sites_.capture(thread.stack, base, nullptr);
+  }
   return sites_.capture(thread.stack, thread.nodes.back().forward_site, thread.nodes.back().outer_frame);
 }
 
@@ -137,7 +187,7 @@ void Recorder::place(ThreadState& thread, const adapter::OpStart& start, OpenOp&
   // An optimizer calls its closure with gradients on, and does its own work with them off.
   const bool in_closure = thread.update_has_closure && start.grad_enabled;
   StepClock::OpFacts facts{.thread = thread.id,
-                           .in_backward = thread.in_backward || !thread.nodes.empty(),
+                           .in_backward = start.in_backward || thread.in_backward || !thread.nodes.empty(),
                            .in_module = op.site.module != 0,
                            .in_update = thread.update_depth > 0 && !in_closure,
                            .grad_enabled = start.grad_enabled};
@@ -160,15 +210,19 @@ void Recorder::place(ThreadState& thread, const adapter::OpStart& start, OpenOp&
 }
 
 void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
-  op.tensors = {start.tensors, start.tensor_count};
   op.inputs.clear();
   op.inputs_have_nan = op.inputs_have_inf = false;
   for (const adapter::Tensor& tensor : op.tensors) {
-    const LiveValue value =
-        values_.read(tensor, reads(tensor.access) ? DigestNeed::kStatistics : DigestNeed::kIdentity);
-    op.inputs.push_back({value.id, tensor.item, tensor.slot, tensor.access});
-    op.inputs_have_nan |= reads(tensor.access) && value.has_nan;
-    op.inputs_have_inf |= reads(tensor.access) && value.has_inf;
+    // A kernel's arguments say nothing of what it does with them, but it has no use for reading blank memory.
+    const bool is_blank = op.kind == OpKind::kKernel && values_.is_blank(tensor);
+    const Access access = op.kind != OpKind::kKernel                    ? tensor.access
+                          : is_blank && values_.is_wholly_blank(tensor) ? Access::kOverwrite
+                                                                        : Access::kRead;
+    const DigestNeed need = reads(access) && !is_blank ? DigestNeed::kStatistics : DigestNeed::kIdentity;
+    const LiveValue value = tensor.is_in_flight ? values_.peek(tensor, need) : values_.read(tensor, need);
+    op.inputs.push_back({value.id, tensor.item, tensor.slot, access});
+    op.inputs_have_nan |= reads(access) && value.has_nan;
+    op.inputs_have_inf |= reads(access) && value.has_inf;
   }
   op.scalars.clear();
   for (const adapter::Scalar& scalar : std::span(start.scalars, start.scalar_count)) {
@@ -198,6 +252,7 @@ void Recorder::skip_op(const OpenOp& op, const adapter::OpEnd& end) {
     node_origins_.claim(op.record.thread, op.first_sequence, end.next_sequence, {op.site});
   }
   if (op.kind == OpKind::kView) return;
+  if (graphs_.is_capturing() && op.kind != OpKind::kKernel) graphs_.note_results({end.outputs, end.output_count});
   for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) values_.forget(output);
 }
 
@@ -212,7 +267,7 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
   op.outputs.clear();
   for (std::size_t i = 0; i < end.output_count; ++i) {
     const adapter::Tensor& tensor = end.outputs[i];
-    const LiveValue value = record_output(op, tensor, thread.digests[i]);
+    const LiveValue value = record_output(op, i, tensor, thread.digests[i]);
     op.outputs.push_back({value.id, tensor.item, tensor.slot, tensor.access});
     nan_flag_.note_output(value, tensor.requires_grad, op.record.phase, op.site);
     if (value.has_nan && values_.history(tensor).is_trained) writer_.note_damage();
@@ -233,18 +288,27 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
   if (saver_.is_on()) saver_.end_op(op, end);
 }
 
-LiveValue Recorder::record_output(const OpenOp& op, const adapter::Tensor& tensor,
+LiveValue Recorder::record_output(const OpenOp& op, std::size_t index, const adapter::Tensor& tensor,
                                   const std::optional<Digest>& digest) {
-  ValueTracker::Writer writer{.op = op.record.id, .phase = op.record.phase};
+  ValueTracker::Writer writer{.op = op.record.id, .phase = op.record.phase, .is_pending = tensor.is_in_flight};
   switch (op.kind) {
     case OpKind::kView: return values_.view(tensor, op.record.id);
     case OpKind::kAllocate: writer.origin = Origin::kUninitialized; break;
     case OpKind::kImport: writer.origin = Origin::kOutside; break;
-    case OpKind::kCollective: writer.is_collective = true; break;
-    case OpKind::kContainer: writer.source = values_.computed_after(tensor, op.op_before); break;
+    case OpKind::kCollective: writer.is_pending = true; break;
+    case OpKind::kContainer:
+      if (!values_.is_computed_after(tensor, op.op_before)) break;
+      writer.source = values_.read(tensor, DigestNeed::kIdentity).id;
+      writer.is_pending = values_.is_pending(tensor);
+      break;
+    case OpKind::kKernel:
+    case OpKind::kHiddenKernel:
+      if (!op.rewrites[index].is_certain)
+        std::tie(writer.origin, writer.source) = std::pair(Origin::kUnverified, op.rewrites[index].before);
+      break;
     default: break;
   }
-  const LiveValue value = values_.write(tensor, writer, digest);
+  const LiveValue value = values_.write(tensor, writer, writer.is_pending ? std::nullopt : digest);
   return tensor.is_on_device && has_values_at_its_end(op.kind) ? values_.peek(tensor, DigestNeed::kOwnOrder) : value;
 }
 
@@ -254,7 +318,8 @@ void Recorder::recheck_inputs(OpenOp& op, const adapter::OpEnd& end) {
   for (std::size_t i = 0; i < op.tensors.size(); ++i) {
     const adapter::Tensor& input = op.tensors[i];
     const bool was_written = std::ranges::count(outputs, input.storage, &adapter::Tensor::storage) != 0;
-    if (input.access == Access::kRead && !was_written) op.inputs[i].value = values_.read_again(input).id;
+    if (input.access == Access::kRead && !was_written && !input.is_in_flight)
+      op.inputs[i].value = values_.read_again(input).id;
   }
 }
 

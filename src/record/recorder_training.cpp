@@ -41,26 +41,35 @@ std::string shown_name(const TensorName& name) {
 }  // namespace
 
 void Recorder::begin_backward(ThreadState& thread, std::span<void* const> roots, std::span<void* const> seeds) {
-  if (!thread.nodes.empty() || capture_site(thread).suppressed) return;
+  if (!thread.nodes.empty()) return;
+  const Site site = capture_site(thread);
+  if (site.suppressed) return;
   thread.in_backward = true;
   failed_node_ = 0;
   // An optimizer that raised never reported its end.
-  if (!thread.update_has_closure) thread.update_depth = 0;
+  if (!thread.update_has_closure) {
+    thread.update_depth = 0;
+    std::erase_if(thread.containers, std::mem_fn(&Container::is_optimizer));
+  }
+  const std::vector<adapter::Tensor> losses = describe_all(roots);
   transact([&] {
+    backward_site_ = site;
+    if (graphs_.is_capturing()) {
+      graphs_.note_backward(losses);
+      return;
+    }
     clock_.begin_backward();
     follow_clock();
     memory_.poll();
-    for (void* root : roots) with_number(root, [this, step = clock_.step()](double loss) { note_loss(loss, step); });
-    follow_clock();
-    for (void* root : roots) {
-      const auto loss = mark(MarkKind::kLoss, root);
-      if (!loss || !loss->is_nonfinite()) continue;
-      nan_flag_.raise();
-      writer_.note_damage();
-    }
-    for (void* seed : seeds) mark(MarkKind::kSeed, seed);
+    note_losses(losses);
+    for (const adapter::Tensor& seed : describe_all(seeds)) mark(MarkKind::kSeed, seed);
     devices_.flush();
   });
+}
+
+void Recorder::note_main_gradient(void* leaf, void* gradient) {
+  const std::lock_guard lock(mutex_);
+  main_gradients_[leaf] = gradient;
 }
 
 void Recorder::fail_backward(const ThreadState& thread, std::string_view message) {
@@ -73,7 +82,8 @@ void Recorder::fail_backward(const ThreadState& thread, std::string_view message
 void Recorder::end_backward(ThreadState& thread, bool ends_step) {
   if (!thread.nodes.empty() || !std::exchange(thread.in_backward, false)) return;
   transact([&] {
-    clock_.end_backward(thread.id);
+    main_gradients_.clear();
+    if (!graphs_.is_capturing()) clock_.end_backward(thread.id);
     if (ends_step && thread.update_depth == 0) end_step(thread, kBackwardSignaller, StepSignal::kBackward);
   });
 }
@@ -90,7 +100,11 @@ void Recorder::begin_update(ThreadState& thread, std::uint64_t signaller, bool h
 void Recorder::end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal) {
   if (thread.update_depth == 0) return;
   if (signal == StepSignal::kOptimizer)
-    transact([&] { devices_.in_turn([this] { vitals_.note_optimizer_step(); }); }, false);
+    transact(
+        [&] {
+          if (!graphs_.is_capturing()) devices_.in_turn([this] { vitals_.note_optimizer_step(); });
+        },
+        false);
   if (--thread.update_depth > 0) return;
   thread.update_has_closure = false;
   // An optimizer that runs inside backward steps once per parameter, and the end of backward ends the step.
@@ -99,7 +113,7 @@ void Recorder::end_update(ThreadState& thread, std::uint64_t signaller, std::opt
 
 void Recorder::mark_loss_scale(void* scale) {
   transact([&] {
-    mark(MarkKind::kLossScale, scale);
+    for (const adapter::Tensor& tensor : describe_all({&scale, 1})) mark(MarkKind::kLossScale, tensor);
     with_number(scale, [this](double number) { vitals_.note_loss_scale(number); });
   });
 }
@@ -179,12 +193,31 @@ void Recorder::label(void* tensor, const TensorName& name, std::optional<Shard> 
   });
 }
 
-std::optional<LiveValue> Recorder::mark(MarkKind kind, void* handle) {
-  adapter::Tensor tensor;
-  if (!step_is_selected() || !framework_.describe(handle, &tensor)) return std::nullopt;
+std::vector<adapter::Tensor> Recorder::describe_all(std::span<void* const> handles) const {
+  std::vector<adapter::Tensor> tensors;
+  for (void* handle : handles) {
+    if (!framework_.describe(handle, &tensors.emplace_back())) tensors.pop_back();
+  }
+  return tensors;
+}
+
+std::optional<LiveValue> Recorder::mark(MarkKind kind, const adapter::Tensor& tensor) {
+  if (!step_is_selected()) return std::nullopt;
   const LiveValue value = values_.read(tensor, DigestNeed::kStatistics);
   writer_.add(Mark{kind, clock_.step(), last_op_, value.id});
   return value;
+}
+
+void Recorder::note_losses(std::span<const adapter::Tensor> losses) {
+  for (const adapter::Tensor& loss : losses)
+    with_number(loss, [this, step = clock_.step()](double number) { note_loss(number, step); });
+  follow_clock();
+  for (const adapter::Tensor& loss : losses) {
+    const auto value = mark(MarkKind::kLoss, loss);
+    if (!value || !value->is_nonfinite()) continue;
+    nan_flag_.raise();
+    writer_.note_damage();
+  }
 }
 
 void Recorder::note_loss(double loss, std::uint64_t step) {
@@ -195,9 +228,22 @@ void Recorder::note_loss(double loss, std::uint64_t step) {
   writer_.note_damage();
 }
 
-void Recorder::note_gradient(const adapter::Tensor& leaf, const adapter::Tensor& gradient, const LiveValue& value) {
-  with_norm(gradient, value,
-            [this, identity = leaf.identity](std::optional<double> norm) { vitals_.note_gradient(identity, norm); });
+Leaf Recorder::identify_leaf(const adapter::Tensor& leaf) {
+  return {leaf.identity, step_is_selected() ? values_.read(leaf, DigestNeed::kIdentity).id : 0};
+}
+
+void Recorder::mark_gradient(Leaf leaf, const adapter::Tensor& gradient) {
+  if (!step_is_selected()) return;
+  const LiveValue value = values_.peek(gradient, DigestNeed::kOwnOrder);
+  nan_flag_.note_output(value, false, Phase::kBackward, {});
+  with_norm(gradient, value, [this, leaf](std::optional<double> norm) { vitals_.note_gradient(leaf.identity, norm); });
+  writer_.add(Mark{MarkKind::kGradient, clock_.step(), last_op_, value.id, leaf.value});
+}
+
+void Recorder::mark_main_gradient(OpenNode& node) {
+  adapter::Tensor gradient;
+  if (node.main_gradient != nullptr && framework_.describe(std::exchange(node.main_gradient, nullptr), &gradient))
+    mark_gradient(node.leaf, gradient);
 }
 
 ValueId Recorder::note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module,
@@ -216,9 +262,12 @@ ValueId Recorder::note_state(const adapter::Tensor& tensor, const Shard* shard, 
 }
 
 void Recorder::with_number(void* handle, const std::function<void(double)>& take) {
-  adapter::Tensor tensor;
-  const auto elements = framework_.describe(handle, &tensor) ? elements_anywhere(tensor) : std::nullopt;
-  if (!elements || element_count(tensor) != 1) return;
+  if (adapter::Tensor tensor; framework_.describe(handle, &tensor)) with_number(tensor, take);
+}
+
+void Recorder::with_number(const adapter::Tensor& tensor, const std::function<void(double)>& take) {
+  const auto elements = elements_anywhere(tensor);
+  if (!elements || element_count(tensor) != 1 || graphs_.is_capturing()) return;
   if (tensor.is_on_device) {
     devices_.start(*elements, tensor.device, [take](const Digest& digest) { take(number_in(digest)); });
   } else {
@@ -228,22 +277,19 @@ void Recorder::with_number(void* handle, const std::function<void(double)>& take
 
 void Recorder::with_norm(const adapter::Tensor& tensor, const LiveValue& value,
                          const std::function<void(std::optional<double>)>& take) {
-  std::optional<double> norm;
-  // A sparse tensor may store several values for one element, so theirs is not its norm.
-  const bool has_norm = value.digest_owner != 0 && (tensor.dense_rank == 0 || value.is_nonfinite());
-  const auto elements = has_norm ? elements_anywhere(tensor) : std::nullopt;
-  if (elements && (!tensor.is_on_device || element_count(tensor) == 0)) {
-    norm = norm_of(value.has_nan, value.has_inf, value.rms * std::sqrt(element_count(tensor)));
-  } else if (elements) {
-    const auto receive = [take](const Digest& digest) {
-      take(norm_of(digest.nan != 0, digest.nonfinite() != 0, static_cast<double>(digest.l2())));
-    };
-    if (devices_.start(*elements, tensor.device, receive)) return;
-  }
-  devices_.in_turn([take, norm] { take(norm); });
+  const double count = element_count(tensor);
+  values_.when_digested(value, [take, count, is_sparse = tensor.dense_rank != 0](const LiveValue& known) {
+    // A sparse tensor may store several values for one element, so theirs is not its norm.
+    const bool has_norm = known.digest_owner != 0 && !known.is_awaited && (!is_sparse || known.is_nonfinite());
+    take(has_norm ? std::optional(norm_of(known.has_nan, known.has_inf, known.rms * std::sqrt(count))) : std::nullopt);
+  });
 }
 
 void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal signal) {
+  if (graphs_.is_capturing()) {
+    graphs_.note_step_end(signal);
+    return;
+  }
   clock_.end_step(signaller, thread.id, signal);
   if (step_is_selected()) writer_.add(StepEnd{clock_.step(), now_ns(), signal});
   memory_.poll();

@@ -23,6 +23,7 @@ struct LiveValue {
   bool rearranged = false;
   bool has_nan = false;
   bool has_inf = false;
+  bool is_awaited = false;  // its digest is on its way from a device, and the fields from that are not set
   float rms = 0;
 
   bool is_nonfinite() const { return has_nan || has_inf; }
@@ -33,7 +34,7 @@ struct StorageHistory {
   OpId last_write = 0;
   Phase last_write_phase = Phase::kForward;
   bool is_trained = false;         // holds a parameter or optimizer state
-  bool awaits_collective = false;  // which may be writing to it until the program reads it
+  bool awaits_collective = false;  // or a copy: one of its writes may be pending
 };
 
 struct Storage {
@@ -41,9 +42,12 @@ struct Storage {
     Footprint footprint;
     ValueId value;
     OpId computed_by;
+    bool is_blank = false;    // it only allocated
+    bool is_pending = false;  // it may go on until the program reads that memory
   };
 
   StorageId id = 0;
+  void* handle = nullptr;
   const void* memory = nullptr;
   bool is_on_device = false;
   StorageHistory history;

@@ -32,7 +32,7 @@ void TensorSaver::end_op(OpenOp& op, const adapter::OpEnd& end) {
   for (const adapter::Tensor& tensor : std::span(end.outputs, end.output_count)) keep(op, "out", tensor);
   std::vector<WholeTensor> tensors = std::move(op.saved);
   for (std::size_t i = 0; i < tensors.size(); ++i)
-    tensors[i].value = (i < op.inputs.size() ? op.inputs[i] : op.outputs[i - op.inputs.size()]).value;
+    tensors[i].value = (i < op.tensors.size() ? op.inputs[i] : op.outputs[i - op.tensors.size()]).value;
   std::erase_if(tensors, [](const WholeTensor& tensor) { return tensor.name.empty(); });
   if (tensors.empty()) return;
   writer_.commit();  // which makes the folder
@@ -74,7 +74,7 @@ bool TensorSaver::is_wanted(const Op& op, const adapter::OpType& type) {
 void TensorSaver::keep(OpenOp& op, std::string_view prefix, const adapter::Tensor& tensor) {
   WholeTensor& whole = op.saved.emplace_back();
   const auto elements = elements_of(tensor);
-  if (prefix.empty() || !elements || tensor.slot >= op.saved_type->slot_count) return;
+  if (prefix.empty() || !elements || tensor.is_in_flight || tensor.slot >= op.saved_type->slot_count) return;
   whole = {.name = fmt::format("{}.{}", prefix, op.saved_type->slots[tensor.slot]),
            .dtype = tensor.dtype,
            .shape{elements->shape.begin(), elements->shape.end()}};

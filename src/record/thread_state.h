@@ -7,8 +7,11 @@
 
 #include "digest/digest.h"
 #include "opscope/adapter.h"
+#include "record/captured_graphs.h"
+#include "record/container.h"
 #include "record/open_module_calls.h"
 #include "record/site_table.h"
+#include "record/value_tracker.h"
 #include "trace/saved_tensors.h"
 
 namespace opscope {
@@ -27,14 +30,29 @@ struct OpenOp {
   std::vector<Port> inputs;  // one for each of `tensors`
   std::vector<Port> outputs;
   std::vector<Scalar> scalars;
+  std::vector<Rewrite> rewrites;                // of a kernel, one for each output
   const adapter::OpType* saved_type = nullptr;  // null unless its tensors are saved
   std::vector<WholeTensor> saved;
+};
+
+// A tensor whose gradient is accumulated.
+struct Leaf {
+  const void* identity = nullptr;
+  ValueId value = 0;
 };
 
 struct OpenNode {
   NodeId id = 0;
   Site forward_site;
   const void* outer_frame = nullptr;  // that of the call to backward
+  Leaf leaf;
+  void* main_gradient = nullptr;  // the handle of the tensor to which a hook moves the leaf's gradient, until marked
+};
+
+struct Replay {
+  const void* key = nullptr;
+  std::optional<CapturedGraph> graph;
+  bool is_op = false;  // ops are being observed
 };
 
 // What the recorder keeps for one thread. Only that thread touches it.
@@ -44,6 +62,8 @@ struct ThreadState {
   std::deque<OpenOp> ops;  // entries past open_ops are kept for their buffers
   std::size_t open_ops = 0;
   std::vector<OpenNode> nodes;
+  std::vector<Container> containers;
+  std::optional<Replay> replay;
   OpenModuleCalls module_calls;
   Site last_node_site;
   bool in_backward = false;

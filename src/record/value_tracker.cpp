@@ -16,14 +16,19 @@ bool is_readable(const adapter::Tensor& tensor) {
   return tensor.memory != nullptr && tensor.strides != nullptr && tensor.dtype != DType::kOther;
 }
 
-void take_digest(LiveValue& value, const Digest& digest) {
-  value.digest_owner = value.id;
+void take_statistics(LiveValue& value, const Digest& digest) {
+  value.is_awaited = false;
   value.owner_checksum = digest.checksum;
-  value.owner_footprint = value.footprint;
-  value.rearranged = false;
   value.has_nan = digest.nan != 0;
   value.has_inf = digest.pos_inf + digest.neg_inf != 0;
   value.rms = static_cast<float>(digest.rms);
+}
+
+void take_digest(LiveValue& value, const Digest& digest) {
+  value.digest_owner = value.id;
+  value.owner_footprint = value.footprint;
+  value.rearranged = false;
+  take_statistics(value, digest);
 }
 
 DigestRef borrowed(const LiveValue& value) { return {.lender = value.digest_owner, .rearranged = value.rearranged}; }
@@ -68,12 +73,26 @@ LiveValue ValueTracker::read(const adapter::Tensor& tensor, DigestNeed need) {
   if (value == nullptr) value = &add_view(storage, footprint, tensor, 0);
   const bool lacks_digest = value->digest_owner == 0 || (need == DigestNeed::kOwnOrder && value->rearranged);
   if (need != DigestNeed::kIdentity && lacks_digest && is_readable(tensor)) digest_late(storage, *value, need);
-  storage.history.awaits_collective &= need == DigestNeed::kIdentity;
+  if (storage.history.awaits_collective && need != DigestNeed::kIdentity) complete_writes(storage, footprint);
   return *value;
 }
 
 LiveValue ValueTracker::peek(const adapter::Tensor& tensor, DigestNeed need) {
-  return read(tensor, history(tensor).awaits_collective ? DigestNeed::kIdentity : need);
+  return read(tensor, is_pending(tensor) ? DigestNeed::kIdentity : need);
+}
+
+bool ValueTracker::is_pending(const adapter::Tensor& tensor) {
+  const Storage* const storage = storages_.find(tensor.storage);
+  return storage != nullptr && storage->history.awaits_collective &&
+         std::ranges::any_of(storage->writes, [&, footprint = footprint_of(tensor)](const Write& write) {
+           return write.is_pending && may_overlap(write.footprint, footprint);
+         });
+}
+
+// Other parts of the storage, such as the next bucket of gradients, may still be on their way.
+void ValueTracker::complete_writes(Storage& storage, const Footprint& footprint) {
+  for (Write& write : storage.writes) write.is_pending &= !may_overlap(write.footprint, footprint);
+  storage.history.awaits_collective = std::ranges::any_of(storage.writes, &Write::is_pending);
 }
 
 std::optional<LiveValue> ValueTracker::find(const adapter::Tensor& tensor) {
@@ -92,16 +111,17 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
   Storage& storage = storage_of(tensor);
   const Footprint footprint = footprint_of(tensor);
   overwrite(storage, footprint);
-  const bool is_computed = writer.origin == Origin::kComputed;
-  if (is_computed) {
+  const bool is_computed = writer.origin == Origin::kComputed || writer.origin == Origin::kUnverified;
+  if (writer.origin == Origin::kComputed) {
     storage.history.last_write = writer.op;
     storage.history.last_write_phase = writer.phase;
-    storage.history.awaits_collective |= writer.is_collective;
+    storage.history.awaits_collective |= writer.is_pending;
   }
   if (storage.writes.size() >= kMostWrites) merge_old_writes(storage);
 
   LiveValue& value = add_live(storage, footprint, tensor);
-  storage.writes.push_back({footprint, value.id, is_computed ? writer.op : 0});
+  storage.writes.push_back(
+      {footprint, value.id, is_computed ? writer.op : 0, writer.origin == Origin::kUninitialized, writer.is_pending});
   Value record = describe(value, storage.id, tensor);
   record.op = writer.op;
   record.origin = writer.origin;
@@ -115,26 +135,16 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
   return value;
 }
 
-LiveValue ValueTracker::read_again(const adapter::Tensor& tensor) {
-  const LiveValue known = read(tensor, DigestNeed::kStatistics);
-  if (known.digest_owner == 0 || !elements_of(tensor)) return known;
-  if (compute_digest(elements_in(storage_of(tensor), known.owner_footprint), framework_.parallel_for).checksum ==
-      known.owner_checksum)
-    return known;
-  return write(tensor, {.origin = Origin::kOutside}, digest_tensor(tensor, framework_));
-}
-
 void ValueTracker::forget(const adapter::Tensor& tensor) {
   if (storages_.find(tensor.storage) != nullptr) overwrite(storage_of(tensor), footprint_of(tensor));
 }
 
-ValueId ValueTracker::computed_after(const adapter::Tensor& tensor, OpId op) {
+bool ValueTracker::is_computed_after(const adapter::Tensor& tensor, OpId op) {
   const Storage& storage = storage_of(tensor);
   const Footprint footprint = footprint_of(tensor);
-  const bool computed = std::ranges::any_of(storage.writes, [&](const Write& write) {
+  return std::ranges::any_of(storage.writes, [&](const Write& write) {
     return write.computed_by > op && may_overlap(write.footprint, footprint);
   });
-  return computed ? read(tensor, DigestNeed::kIdentity).id : 0;
 }
 
 ValueId ValueTracker::add_shard(const adapter::Tensor& tensor, ValueId local, const Shard& shard) {
@@ -206,6 +216,7 @@ Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
   __builtin_prefetch(storage.live.data());
   __builtin_prefetch(storage.writes.data());
   const bool has_other_memory = tensor.memory != nullptr && tensor.memory != storage.memory;
+  storage.handle = tensor.storage;
   if (found == nullptr || has_other_memory) {
     storages_.new_storages().push_back({tensor.storage, storage.id, tensor.memory, tensor.device,
                                         tensor.access == Access::kOverwrite, found != nullptr});
@@ -329,7 +340,9 @@ void ValueTracker::compute_late(const Storage& storage, LiveValue& value) {
   const StridedTensor elements = elements_in(storage, value.footprint);
   if (storage.is_on_device && !value.footprint.geometry->is_empty) {
     // Others can borrow it before it has arrived.
-    if (start_on_device(elements, value.footprint.geometry->device, value.id, storage.history)) take_digest(value, {});
+    if (!start_on_device(elements, value.footprint.geometry->device, value.id, storage)) return;
+    take_digest(value, {});
+    value.is_awaited = true;
     return;
   }
   const Digest digest = compute_digest(elements, framework_.parallel_for);
@@ -338,10 +351,35 @@ void ValueTracker::compute_late(const Storage& storage, LiveValue& value) {
 }
 
 bool ValueTracker::start_on_device(const StridedTensor& elements, const char* device, ValueId value,
-                                   StorageHistory history) {
-  return devices_.start(elements, device, [this, value, history](const Digest& digest) {
+                                   const Storage& storage) {
+  const auto receive = [this, value, handle = storage.handle, history = storage.history](const Digest& digest) {
     writer_.add(LateDigest{value, {.encoded = EncodedDigest(digest).bytes()}});
+    take_late_digest(handle, value, digest);
     if (digest.nonfinite() != 0) on_late_nonfinite_(digest, history);
+  };
+  return devices_.start(elements, device, receive);
+}
+
+void ValueTracker::take_late_digest(void* storage, ValueId value, const Digest& digest) {
+  if (const auto wanted = wanted_digests_.find(value); wanted != wanted_digests_.end()) *wanted->second = digest;
+  Storage* const found = storages_.find(storage);
+  for (LiveValue& live : found != nullptr ? std::span(found->live) : std::span<LiveValue>()) {
+    if (live.digest_owner == value) take_statistics(live, digest);
+  }
+}
+
+void ValueTracker::when_digested(const LiveValue& value, std::function<void(const LiveValue&)> take) {
+  if (!value.is_awaited) {
+    devices_.in_turn([value, take = std::move(take)] { take(value); });
+    return;
+  }
+  auto& wanted = wanted_digests_[value.digest_owner];
+  if (!wanted) wanted = std::make_shared<std::optional<Digest>>();
+  devices_.in_turn([this, value, digest = wanted, take = std::move(take)] {
+    wanted_digests_.erase(value.digest_owner);
+    LiveValue arrived = value;
+    if (*digest) take_statistics(arrived, **digest);
+    take(arrived);
   });
 }
 

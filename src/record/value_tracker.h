@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "digest/digest.h"
@@ -20,6 +22,13 @@ enum class DigestNeed : std::uint8_t {
   kOwnOrder,    // a sketch and checksum in the tensor's own order as well
 };
 
+// A tensor that a kernel has written, or on a device may have.
+struct Rewrite {
+  adapter::Tensor tensor;
+  ValueId before = 0;  // 0 if it had no values
+  bool is_certain = true;
+};
+
 // Follows the contents of every storage, so that each tensor read can be tied to the writes that made it,
 // through views and in-place updates. Adds Value, LateDigest and Label records. Not thread-safe.
 class ValueTracker {
@@ -28,8 +37,8 @@ class ValueTracker {
     OpId op = 0;
     Phase phase = Phase::kForward;
     Origin origin = Origin::kComputed;
-    ValueId source = 0;  // the value that an op inside this one computed it as
-    bool is_collective = false;
+    ValueId source = 0;  // the value that an op inside this one computed it as, or that it may still be
+    bool is_pending = false;
   };
 
   // Is told of each digest with a NaN or Inf that a device delivers, and how its storage stood when it was asked for.
@@ -53,11 +62,24 @@ class ValueTracker {
   // Digests the tensor again, and gives it a new value if something unrecorded has changed it.
   LiveValue read_again(const adapter::Tensor& tensor);
 
+  // Whether it was allocated, and no op has written or read all of it since.
+  bool is_blank(const adapter::Tensor& tensor) { return blankness(tensor) != Blank::kNo; }
+  bool is_wholly_blank(const adapter::Tensor& tensor) { return blankness(tensor) == Blank::kWholly; }
+
+  // Whether a collective or a copy may still be writing to it.
+  bool is_pending(const adapter::Tensor& tensor);
+
+  // Adds the tensor unless it is known to be as it was, or was never digested. Blank memory counts as written.
+  void add_rewrite(const adapter::Tensor& tensor, OpId since, std::vector<Rewrite>& rewrites);
+
+  // Calls back in the devices' turn, with the value as it is once its digest has arrived, or has been lost.
+  void when_digested(const LiveValue& value, std::function<void(const LiveValue&)> take);
+
   // For a write that is not recorded.
   void forget(const adapter::Tensor& tensor);
 
-  // The value that an op after `op` computed for all of this tensor, or 0.
-  ValueId computed_after(const adapter::Tensor& tensor, OpId op);
+  // Whether an op after `op` has computed some of this tensor.
+  bool is_computed_after(const adapter::Tensor& tensor, OpId op);
 
   // A value for the same elements, digested under their global indices.
   ValueId add_shard(const adapter::Tensor& tensor, ValueId local, const Shard& shard);
@@ -75,7 +97,11 @@ class ValueTracker {
 
  private:
   using Write = Storage::Write;
+  enum class Blank : std::uint8_t { kNo, kPartly, kWholly };
 
+  Blank blankness(const adapter::Tensor& tensor);
+  const LiveValue* digested_value(const adapter::Tensor& tensor, OpId since);
+  static void complete_writes(Storage& storage, const Footprint& footprint);
   Storage& storage_of(const adapter::Tensor& tensor);
   Footprint footprint_of(const adapter::Tensor& tensor);
   static LiveValue* find_live(Storage& storage, const Footprint& footprint, const void* identity);
@@ -86,7 +112,8 @@ class ValueTracker {
   static bool borrow_digest(Storage& storage, LiveValue& value, DigestNeed need);
   void digest_late(Storage& storage, LiveValue& value, DigestNeed need);
   void compute_late(const Storage& storage, LiveValue& value);
-  bool start_on_device(const StridedTensor& elements, const char* device, ValueId value, StorageHistory history);
+  bool start_on_device(const StridedTensor& elements, const char* device, ValueId value, const Storage& storage);
+  void take_late_digest(void* storage, ValueId value, const Digest& digest);
   static StridedTensor elements_in(const Storage& storage, const Footprint& footprint);
 
   TraceWriter& writer_;
@@ -97,6 +124,7 @@ class ValueTracker {
   NonfiniteListener on_late_nonfinite_;
   std::map<std::pair<StorageId, std::uint64_t>, Shard> shards_;  // by where their label starts
   Storage nowhere_;                                              // stands in for the storage of a tensor that has none
+  std::unordered_map<ValueId, std::shared_ptr<std::optional<Digest>>> wanted_digests_;  // until they arrive
   ValueId last_value_ = 0;
   std::vector<ValueId> sources_;
 };

@@ -44,6 +44,12 @@ std::string warning_text(const Warning& warning) {
     case Kind::kUnrecordedChild:
       return "a child process has trained without being recorded; under `opscope run`, ranks from torchrun or "
              "torch.multiprocessing.spawn are";
+    case Kind::kGraphReplays:
+      return fmt::format("{} ran within {} of a CUDA graph, and only what went in and came out was checked",
+                         counted(counts.at(1), "op"), counted(counts.at(0), "replay"));
+    case Kind::kUnknownGraphReplays:
+      return fmt::format("nothing was seen of {} of a CUDA graph that was captured before the recording began",
+                         counted(counts.at(0), "replay"));
 
     case Kind::kOpsFiltered:
       return fmt::format("only part of the run was recorded ({}), so gradients that never arrive were not looked for",

@@ -1,4 +1,5 @@
 #include <ATen/Parallel.h>
+#include <ATen/SequenceNumber.h>
 #include <c10/core/StorageImpl.h>
 
 #include "autograd_nodes.h"
@@ -45,8 +46,9 @@ constinit adapter::Framework torch_framework{
     .unwatch_storage = [](void* storage) noexcept { c10::raw::weak_intrusive_ptr::decref(as_storage(storage)); },
     .parallel_for = run_in_parallel,
     .walk_graph = walk_graph,
-    .begin_region = begin_region,
-    .end_region = end_region,
+    .pause = pause,
+    .resume = resume,
+    .next_sequence = []() noexcept { return at::sequence_number::peek(); },
     .devices = {},
 };
 

@@ -16,7 +16,6 @@
 #include "autograd_nodes.h"
 #include "op_call.h"
 #include "op_info.h"
-#include "region_call.h"
 
 namespace opscope::torch_adapter {
 namespace {
@@ -43,7 +42,6 @@ struct ObservedThread {
   std::deque<OpCall> calls;
   std::size_t open_calls = 0;
   OpInfoCache op_infos;
-  RegionCall region;
 };
 
 // A plain pointer is quicker to reach than a thread_local that has a constructor.
@@ -67,7 +65,7 @@ bool enter(ObservedThread& thread, const at::RecordFunction& scope) {
     return false;
   }
   const auto arguments = scope.inputs();
-  if (info->is_passed_through || arguments.size() != info->arguments.size() || at::in_parallel_region() ||
+  if (is_passed_through(*info, arguments) || arguments.size() != info->arguments.size() || at::in_parallel_region() ||
       will_be_dispatched_again(*info, arguments)) {
     return false;
   }
@@ -142,29 +140,13 @@ void observe(const adapter::Core& core, bool on) {
   is_observing = on;
 }
 
-bool begin_region(const adapter::Region* region) noexcept {
+bool pause(adapter::OpStart* start) noexcept {
   ObservedThread& thread = observed_thread();
   if (!is_observing || thread.is_muted) return false;
-  thread.is_muted = true;
-  try {
-    const adapter::OpStart start = thread.region.start(*region);
-    observing_core->begin_op(&start);
-  } catch (const std::exception& error) {
-    give_up(thread, error);
-    thread.is_muted = false;
-  }
-  return thread.is_muted;
+  describe_thread(*start);
+  return thread.is_muted = true;
 }
 
-void end_region(void* const* outputs, std::size_t count, bool threw) noexcept {
-  ObservedThread& thread = observed_thread();
-  try {
-    const adapter::OpEnd end = thread.region.end({outputs, count}, threw);
-    observing_core->end_op(&end);
-  } catch (const std::exception& error) {
-    give_up(thread, error);
-  }
-  thread.is_muted = false;
-}
+void resume() noexcept { observed_thread().is_muted = false; }
 
 }  // namespace opscope::torch_adapter

@@ -8,7 +8,7 @@ namespace opscope::torch_adapter {
 void observe(const adapter::Core& core, bool on);
 
 // As in adapter::Framework.
-bool begin_region(const adapter::Region* region) noexcept;
-void end_region(void* const* outputs, std::size_t count, bool threw) noexcept;
+bool pause(adapter::OpStart* start) noexcept;
+void resume() noexcept;
 
 }  // namespace opscope::torch_adapter

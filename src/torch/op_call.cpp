@@ -3,6 +3,7 @@
 #include <ATen/SequenceNumber.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
+#include <torch/csrc/autograd/graph_task.h>
 
 #include <algorithm>
 #include <bit>
@@ -39,6 +40,20 @@ bool is_zero(const c10::IValue& value) {
 
 }  // namespace
 
+void describe_thread(adapter::OpStart& start) {
+  start.thread = at::RecordFunction::currentThreadId();
+  start.next_sequence = at::sequence_number::peek();
+  start.grad_enabled = c10::GradMode::is_enabled();
+  start.in_backward = torch::autograd::get_current_graph_task_id() != -1;
+}
+
+bool is_passed_through(const OpInfo& info, c10::ArrayRef<const c10::IValue> arguments) {
+  return info.is_composite && !any_tensor(arguments, [&](const c10::TensorImpl& tensor) {
+           const c10::BackendComponent backend = tensor.key_set().highestBackendKey();
+           return backend != c10::BackendComponent::CPUBit && has_kernel_for(info, backend);
+         });
+}
+
 bool will_be_dispatched_again(const OpInfo& info, c10::ArrayRef<const c10::IValue> arguments) {
   const c10::DispatchKeySet casting = info.autocast_keys.empty()
                                           ? info.autocast_keys
@@ -59,14 +74,16 @@ adapter::OpStart OpCall::start(const OpInfo& info, c10::ArrayRef<const c10::IVal
     if (slot == 0 && info.beta_argument >= 0 && is_zero(arguments[info.beta_argument])) access = Access::kShapeOnly;
     add_argument(arguments[slot], {.slot = static_cast<std::uint16_t>(slot), .access = access});
   }
+  const bool may_not_block = info.non_blocking_argument >= 0 && arguments[info.non_blocking_argument].toBool();
+  results_are_late_ =
+      may_not_block && std::ranges::any_of(held_, [](const at::Tensor& held) { return !held.is_cpu(); });
+  for (std::size_t i = 0; may_not_block && i < inputs_.size(); ++i) inputs_[i].is_in_flight = held_[i].is_cpu();
   adapter::OpStart start{.type = &info.type,
                          .tensors = inputs_.data(),
                          .tensor_count = inputs_.size(),
                          .scalars = scalars_.data(),
-                         .scalar_count = scalars_.size(),
-                         .thread = at::RecordFunction::currentThreadId(),
-                         .next_sequence = at::sequence_number::peek(),
-                         .grad_enabled = c10::GradMode::is_enabled()};
+                         .scalar_count = scalars_.size()};
+  describe_thread(start);
   if (info.group_argument >= 0) describe_group(arguments[info.group_argument], start);
   return start;
 }
@@ -85,6 +102,8 @@ adapter::OpEnd OpCall::end(const std::vector<c10::IValue>& results) {
     const auto slot = static_cast<std::uint16_t>(info_->arguments.size() + i);
     add_result(results[results.size() - count + i], {.slot = slot, .access = Access::kOverwrite});
   }
+  for (std::size_t i = 0; results_are_late_ && i < outputs_.size(); ++i)
+    outputs_[i].is_in_flight = outputs_[i].device == device_name(c10::kCPU);
   return {.outputs = outputs_.data(),
           .output_count = outputs_.size(),
           .next_sequence = at::sequence_number::peek(),

@@ -36,12 +36,19 @@ class OpCall {
 
   const OpInfo* info_ = nullptr;
   int exceptions_at_start_ = 0;
+  bool results_are_late_ = false;        // those on the host
   std::vector<at::Tensor> held_;         // one for each of inputs_; a boxed call drops its arguments before it ends
   std::vector<at::Tensor> held_values_;  // of the sparse ones
   std::vector<adapter::Tensor> inputs_;
   std::vector<adapter::Tensor> outputs_;
   std::vector<adapter::Scalar> scalars_;
 };
+
+// Fills in what `start` says of the calling thread.
+void describe_thread(adapter::OpStart& start);
+
+// Whether the ops that it is made of are recorded in its place.
+bool is_passed_through(const OpInfo& info, c10::ArrayRef<const c10::IValue> arguments);
 
 // Whether the op is about to be run again, on cast or unwrapped arguments.
 bool will_be_dispatched_again(const OpInfo& info, c10::ArrayRef<const c10::IValue> arguments);

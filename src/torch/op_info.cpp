@@ -1,7 +1,5 @@
 #include "op_info.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -74,9 +72,10 @@ bool is_dtype(const c10::Argument& argument) {
   return type->kind() == c10::TypeKind::ScalarTypeType;
 }
 
-bool is_passed_through(const c10::OperatorHandle& op, OpName name) {
+// An extension's function counts as composite to the dispatcher, whatever kernels it launches itself.
+bool is_composite(const c10::OperatorHandle& op, OpName name, OpKind kind) {
   if (name.space == "profiler") return true;
-  return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+  return kind != OpKind::kContainer && op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
          !op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
 }
 
@@ -88,7 +87,8 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
   const OpName name{qualified.substr(0, qualified.find("::")), qualified.substr(qualified.rfind(':') + 1)};
   info.type.kind = kind_of(op, name);
   info.type.is_copy = info.name == "aten::copy_";
-  info.is_passed_through = is_passed_through(op, name);
+  info.is_composite = is_composite(op, name, info.type.kind);
+  if (name.is_aten()) info.built_in = op;
   for (const c10::DispatchKey key : c10::autocast_dispatch_keyset) {
     if (op.hasKernelForDispatchKey(key)) info.autocast_keys = info.autocast_keys.add(key);
   }
@@ -98,6 +98,7 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
     info.arguments.push_back({access_of(argument, index == 0, name, info.type.kind), is_dtype(argument)});
     info.slot_names.push_back(argument.name());
     if (name.base.ends_with("_batch_norm") && argument.name() == "training") info.training_argument = index;
+    if (name.is_aten() && argument.name() == "non_blocking") info.non_blocking_argument = index;
     const bool is_point_to_point = name.base.find("send") != std::string_view::npos ||
                                    name.base.find("recv") != std::string_view::npos ||
                                    name.base.find("p2p") != std::string_view::npos;
@@ -138,6 +139,15 @@ const OpInfo* look_up(const at::RecordFunction& scope) {
 }
 
 }  // namespace
+
+// It is asked for each call, since a device's package may register its kernels at any time.
+bool has_kernel_for(const OpInfo& info, c10::BackendComponent backend) {
+  using Backend = c10::BackendComponent;
+  // A meta kernel only finds shapes, and the composite op stands for the real one.
+  return info.built_in && backend != Backend::MetaBit && backend != Backend::InvalidBit &&
+         info.built_in->hasKernelForDispatchKey(
+             c10::toRuntimePerBackendFunctionalityKey(c10::DispatchKey::Dense, backend));
+}
 
 const OpInfo* OpInfoCache::find(const at::RecordFunction& scope) {
   const char* const name = scope.name();

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 #include <c10/core/DispatchKeySet.h>
 #include <c10/util/flat_hash_map.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,18 +24,22 @@ struct OpInfo {
   std::string base_name;  // without the overload
   std::vector<Argument> arguments;
   std::vector<bool> result_is_argument;  // one that it wrote, and so already among its outputs
-  bool is_passed_through = false;        // the ops that it is made of are recorded in its place
+  bool is_composite = false;             // made of other ops, on the CPU and on any backend without a kernel for it
+  std::optional<c10::OperatorHandle> built_in;  // a library's op can be removed, and its handle with it
   c10::DispatchKeySet autocast_keys;
 
-  int training_argument = -1;  // batch norm writes its running statistics only when this is true
-  int group_argument = -1;     // of a collective that all members of the group take part in
-  int beta_argument = -1;      // addmm and its kin ignore their first argument when this is 0
+  int training_argument = -1;      // batch norm writes its running statistics only when this is true
+  int group_argument = -1;         // of a collective that all members of the group take part in
+  int beta_argument = -1;          // addmm and its kin ignore their first argument when this is 0
+  int non_blocking_argument = -1;  // a copy returns before it has arrived when this is true
 
   // What `type` points into.
   std::string name;
   std::vector<std::string> slot_names;
   std::vector<const char*> slots;
 };
+
+bool has_kernel_for(const OpInfo& info, c10::BackendComponent backend);
 
 // One thread's quick way to the process's OpInfos.
 class OpInfoCache {

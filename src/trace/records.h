@@ -265,6 +265,7 @@ enum class Origin : std::uint8_t {
   kView,           // of the memory that its sources wrote
   kOutside,        // written by nothing that was recorded
   kUninitialized,  // allocated by its op and not yet written
+  kUnverified,     // computed by its op, a kernel, unless its digest turns out to be that of its source
 };
 
 // A value's digest: its own, or that of an earlier value with the same elements.
@@ -540,12 +541,12 @@ struct Release {
 // The highest value of each stored enum, against which a reader checks what it decodes.
 constexpr auto highest(DType) { return DType::kComplex32; }
 constexpr auto highest(Access) { return Access::kShapeOnly; }
-constexpr auto highest(OpKind) { return OpKind::kCollective; }
+constexpr auto highest(OpKind) { return OpKind::kHiddenKernel; }
 constexpr auto highest(ScalarKind) { return ScalarKind::kText; }
 constexpr auto highest(CodeOwner) { return CodeOwner::kFramework; }
 constexpr auto highest(Role) { return Role::kOptimizerState; }
 constexpr auto highest(Outcome) { return Outcome::kRecorderFailed; }
-constexpr auto highest(Origin) { return Origin::kUninitialized; }
+constexpr auto highest(Origin) { return Origin::kUnverified; }
 constexpr auto highest(Phase) { return Phase::kInput; }
 constexpr auto highest(ModuleMode) { return ModuleMode::kEvaluation; }
 constexpr auto highest(MarkKind) { return MarkKind::kLossScale; }

@@ -52,6 +52,11 @@ std::string_view Trace::property(std::string_view key) const {
   return found == properties.end() ? "" : found->second;
 }
 
+OpId Trace::op_from(OpId id) const {
+  for (auto next = std::ranges::lower_bound(void_ops, id); next != void_ops.end() && *next == id; ++next) ++id;
+  return id;
+}
+
 bool Trace::skips_steps() const {
   return selection.first_step != 0 || selection.end_step != Filters::kOpenEnd || selection.every > 1;
 }
@@ -111,6 +116,12 @@ std::optional<bool> Trace::scaler_skipped(std::uint64_t step) const {
 std::string_view Trace::slot_name(const Op& op, std::uint16_t slot) const {
   const auto slots = op_types[op.type].slots;
   return slot < slots.size() ? text(slots[slot]) : "argument";
+}
+
+bool Trace::is_opaque(const Value& value) const {
+  const Op* const op = value.origin == Origin::kComputed ? find_op(value.op) : nullptr;
+  return op != nullptr && !meaning(*op).opaque_slots.empty() &&
+         std::ranges::any_of(op->outputs, [&](const Port& port) { return port.value == value.id && is_opaque(*op, port); });
 }
 
 std::uint64_t Trace::element_count(const Value& value) const {

@@ -44,6 +44,9 @@ struct Trace {
   std::vector<Collective> collectives;
   std::vector<GroupSettings> group_settings;
 
+  // The ids, in order, of hidden kernels that turned out to have written nothing. They are not among the ops.
+  std::vector<OpId> void_ops;
+
   // The computed values that outermost module calls returned, whole or in part. Where a return was not seen, they are
   // inferred from the data flow.
   std::vector<ValueId> model_outputs;
@@ -74,6 +77,7 @@ struct Trace {
   bool skips_ops() const;  // by name or by module, which leaves gaps in the data flow
 
   const Op* find_op(OpId id) const;
+  OpId op_from(OpId id) const;  // the first id from this one on that is not void
   const Value* find_value(ValueId id) const;
   const Node* find_node(NodeId id) const;
   const Collective* find_collective(CollectiveId id) const;
@@ -94,6 +98,12 @@ struct Trace {
   OpKind kind(const Op& op) const { return op_types[op.type].kind; }
   const OpMeaning& meaning(const Op& op) const { return op_meanings[op.type]; }
   std::string_view slot_name(const Op& op, std::uint16_t slot) const;
+
+  // Whether it holds a kernel's private state, whose elements mean nothing to anyone else.
+  bool is_opaque(const Op& op, const Port& port) const {
+    return !meaning(op).opaque_slots.empty() && meaning(op).is_opaque(slot_name(op, port.slot));
+  }
+  bool is_opaque(const Value& value) const;
 
   const Layout& layout(const Value& value) const { return layouts[value.layout]; }
   std::uint64_t element_count(const Value& value) const;

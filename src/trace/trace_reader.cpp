@@ -13,6 +13,7 @@
 #include "trace/retention.h"
 #include "trace/summary_file.h"
 #include "trace/trace_secrets.h"
+#include "trace/unverified_writes.h"
 #include "trace/vitals_file.h"
 
 namespace opscope {
@@ -52,11 +53,12 @@ class TraceReader {
     trace_.ending = ending;
     if (!had_ended) trace_.properties.erase("last_op");
     if (!has_filters_) derive_facts_of_older_trace(trace_);
-    trace_.model_outputs = find_model_outputs(trace_);
     if (is_whole && files_are_sound) {
       if (auto warning = missing_ops_warning(trace_, ended_step); !warning.empty())
         trace_.warnings.push_back(std::move(warning));
     }
+    settle_unverified_writes(trace_);
+    trace_.model_outputs = find_model_outputs(trace_);
     report_damage(index_, must_be_sealed);
     mask_secrets_in(trace_);
     return std::move(trace_);
@@ -237,7 +239,8 @@ class TraceReader {
     require_texts({type.name});
     for (const TextId slot : type.slots) require_texts({slot});
     define(trace_.op_types, type);
-    trace_.op_meanings.push_back(meaning_of(trace_.text(type.name)));
+    const std::string_view name = trace_.text(type.name);
+    trace_.op_meanings.push_back(is_kernel(type.kind) ? meaning_of_kernel(name) : meaning_of(name));
   }
 
   void add(const Layout& layout) {

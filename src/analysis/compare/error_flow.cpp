@@ -329,7 +329,7 @@ void ErrorFlow::follow_pair(const OpInstance& reference_instance, const OpInstan
       own.terms_error = inflow.terms_error;
     }
     // Later results may be workspaces or a generator's state.
-    if (difference && (i == 0 || !difference->is_discrete))
+    if (difference && (i == 0 || !difference->is_discrete) && !candidate_.trace().is_opaque(output))
       judge_output(reference_instance, instance, inflow, *reference, output, *difference, suspect_number);
     if (difference && (!difference->is_partial || difference->error > kSurvivalMargin * own.noise))
       record_measurement(own, *reference, *difference, kSurvivalMargin);

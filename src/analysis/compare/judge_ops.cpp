@@ -56,6 +56,10 @@ std::optional<Suspect> ErrorFlow::judge_pair(const OpInstance& reference_instanc
   if (const auto cause = judge_precision(instance, inflow, output, difference)) return as(*cause);
   if (inflow.is_identical && arguments.empty() && is_beyond_kernels(instance, difference))
     return as(DivergenceCause::kKernel);
+  // One name may stand for other code in the other run.
+  if (candidate_.meaning(*instance.op).role == OpRole::kKernel && !instance.in_optimizer &&
+      difference.error > kAmplifyingMargin * noise && is_beyond_kernels(instance, difference))
+    return as(DivergenceCause::kKernel);
   return std::nullopt;
 }
 

@@ -171,6 +171,11 @@ void ErrorFlow::blame_other_ops(const UnpairedPath& theirs, const UnpairedPath& 
   };
   const auto found = std::find_if(ours.instances.rbegin(), ours.instances.rend(), is_new);
   if (!ours.instances.empty()) suspect.instance = found != ours.instances.rend() ? **found : *ours.instances.front();
+  const auto kernel = std::find_if(ours.instances.rbegin(), ours.instances.rend(), [&](const OpInstance* instance) {
+    return trace.meaning(*instance->op).role == OpRole::kKernel;
+  });
+  // What prepares a kernel's arguments or sums up its results is seldom at fault.
+  if (kernel != ours.instances.rend()) suspect.instance = **kernel;
   // Of that line's ops, the last says most.
   const auto is_on_its_line = [&](const OpInstance* instance) {
     return line_of(trace, *instance->op) == line_of(trace, *suspect.instance.op);

@@ -10,12 +10,6 @@ bool belongs_to(const Port& port, const OpInstance& instance) {
   return instance.item == 0 || port.item == 0 || port.item == instance.item;
 }
 
-bool is_opaque(const Trace& trace, const Op& op, const Value& output) {
-  return !trace.meaning(op).opaque_outputs.empty() && std::ranges::any_of(op.outputs, [&](const Port& port) {
-    return port.value == output.id && trace.meaning(op).is_opaque(trace.slot_name(op, port.slot));
-  });
-}
-
 }  // namespace
 
 std::string unwrapped_path(std::string_view path) {
@@ -59,7 +53,7 @@ void RunIndex::inputs(const OpInstance& instance, std::vector<const Value*>& val
   values.clear();
   for (const Port& port : instance.op->inputs) {
     const Value* const value =
-        reads(port.access) && belongs_to(port, instance) ? trace_.find_value(port.value) : nullptr;
+        reads(port.access) && belongs_to(port, instance) && !trace_.is_opaque(*instance.op, port) ? trace_.find_value(port.value) : nullptr;
     if (value != nullptr) values.push_back(value);
   }
 }
@@ -133,7 +127,7 @@ std::optional<std::size_t> RunIndex::index_of_named(const Value& value) {
 // A large step spans several files, and two runs that were kept within a size have lost other parts of it.
 void RunIndex::note_cut_steps() {
   for (std::size_t i = 1; i < trace_.ops.size(); ++i) {
-    if (trace_.ops[i].id == trace_.ops[i - 1].id + 1) continue;
+    if (trace_.ops[i].id == trace_.op_from(trace_.ops[i - 1].id + 1)) continue;
     if (const auto before = steps_.find(trace_.ops[i - 1].step); before != steps_.end())
       before->second.is_cut_short = !before->second.is_finished;
     steps_.erase(trace_.ops[i].step);
@@ -181,7 +175,7 @@ void RunIndex::find_junk() {
       return (is_copied || (port.access == Access::kUpdate && belongs_to(port, *instance))) && is_junk(port.value);
     };
     may_hold_junk_[position(value)] = value.origin == Origin::kUninitialized ||
-                                      (instance != nullptr && is_opaque(trace_, *instance->op, value)) ||
+                                      trace_.is_opaque(value) ||
                                       (value.origin == Origin::kView && std::ranges::any_of(value.sources, is_junk)) ||
                                       (instance != nullptr && instance->op->phase != Phase::kOptimizer &&
                                        std::ranges::any_of(instance->op->inputs, keeps_junk));
@@ -205,6 +199,16 @@ void RunIndex::find_final_values() {
     const OpInstance* const instance = producer(value);
     is_final_[i] = !is_used[i] && instance != nullptr && instance->op->phase == Phase::kForward &&
                    instance->op->outputs.front().value == value.id && trace_.label(value) == nullptr;
+  }
+  // A kernel's results come in no order, and one that nothing reads beside one that is read is scratch space.
+  for (const Op& op : trace_.ops) {
+    if (!is_kernel(trace_.kind(op)) || op.outputs.empty()) continue;
+    const auto is_read = [&](const Port& port) {
+      const Value* const value = trace_.find_value(port.value);
+      return value != nullptr && is_used[position(*value)];
+    };
+    const Value* const first = trace_.find_value(op.outputs.front().value);
+    if (first != nullptr && std::ranges::any_of(op.outputs, is_read)) is_final_[position(*first)] = false;
   }
 }
 

@@ -20,6 +20,10 @@ struct NonFiniteCause {
     kBadInput,
     kOtherRank,
     kCompiledRegion,
+    kGraphReplay,
+    kUnknownGraphReplay,
+    kKernel,
+    kHiddenKernel,
 
     // Numbers and masks.
     kNanArgument,  // subject: its name

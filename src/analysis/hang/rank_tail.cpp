@@ -55,7 +55,7 @@ std::optional<WarningKind> hang_blind_spot(const Trace& trace, RunState state) {
   if (trace.skips_steps()) return WarningKind::kHangInSkippedSteps;
   const auto has = [&](OpRole role) { return std::ranges::count(trace.op_meanings, role, &OpMeaning::role) != 0; };
   if (has(OpRole::kSend) || has(OpRole::kReceive)) return WarningKind::kHangInSends;
-  return has(OpRole::kCompiled) ? std::optional(WarningKind::kHangInCompiledCode) : std::nullopt;
+  return has(OpRole::kCompiled) || has(OpRole::kGraphReplay) ? std::optional(WarningKind::kHangInCompiledCode) : std::nullopt;
 }
 
 }  // namespace opscope

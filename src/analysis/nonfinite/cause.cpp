@@ -105,8 +105,16 @@ bool overflowed(const Evidence& evidence) {
   return evidence.output.pos_inf + evidence.output.neg_inf != 0 || could_overflow;
 }
 
+// Of a graph that was captured before the recording, nothing is known: it may have written any tensor on its device.
+bool follows_unknown_replay(const Trace& trace, const Birth& birth) {
+  return birth.op != nullptr && std::ranges::any_of(trace.ops, [&](const Op& op) {
+    return op.id < birth.op->id && trace.meaning(op).role == OpRole::kGraphReplay && op.scalars.empty();
+  });
+}
+
 Cause explain_outside(const Trace& trace, const Birth& birth) {
   if (birth.provenance == Provenance::kUninitialized) return {Cause::kUninitialized};
+  if (follows_unknown_replay(trace, birth)) return {Cause::kUnknownGraphReplay};
   if (trace.skips_steps() && birth.step != 0 && trace.label(*birth.value) != nullptr) return {Cause::kSpoiltEarlier};
   if (trace.skips_steps() && !trace.skips_ops() && (birth.op == nullptr || birth.op->phase != Phase::kForward))
     return {Cause::kUnrecordedStep};
@@ -182,6 +190,12 @@ Cause explain_overflow(const Evidence& evidence) {
   return {.kind = is_exponential ? Cause::kExponentialOverflow : Cause::kOverflow, .dtype = evidence.dtype};
 }
 
+Cause explain_kernel(const Evidence& evidence) {
+  if (const auto trend = runaway_loss(evidence); trend && overflowed(evidence))
+    return {.kind = Cause::kRunawayLoss, .dtype = evidence.dtype, .range = *trend};
+  return {evidence.trace.kind(evidence.op) == OpKind::kHiddenKernel ? Cause::kHiddenKernel : Cause::kKernel};
+}
+
 std::optional<Cause> explain_loss_function(const Evidence& evidence) {
   const OpRole role = evidence.meaning.role;
   const bool is_nan = evidence.birth.nonfinite_kind == NonFiniteKind::kNan;
@@ -213,9 +227,11 @@ NonFiniteCause explain(const Lineage& lineage, const Birth& birth) {
     return {Cause::kDroppedInput};
   }
   if (evidence.trace.kind(evidence.op) == OpKind::kCollective) return {Cause::kOtherRank};
+  if (evidence.meaning.role == OpRole::kGraphReplay) return {Cause::kGraphReplay};
   if (evidence.meaning.is_compiled()) return {Cause::kCompiledRegion};
   if (const Scalar* nan = evidence.find_real([](double x) { return std::isnan(x); }))
     return {Cause::kNanArgument, std::string(evidence.trace.slot_name(evidence.op, nan->slot))};
+  if (evidence.meaning.role == OpRole::kKernel) return explain_kernel(evidence);
   if (birth.deliberate_inf != nullptr || evidence.find_real([](double x) { return std::isinf(x); }) != nullptr) {
     return explain_deliberate_inf(evidence);
   }

@@ -109,7 +109,7 @@ void add_harmless(const Lineage& lineage, const DamageReport& report, StepRange 
 
   std::map<std::pair<FrameId, Phase>, Harmless> lines;
   const auto add = [&](const Birth& birth, Harmlessness reason) {
-    if (birth.op == nullptr || !steps.contains(birth.step)) return;
+    if (birth.op == nullptr || !steps.contains(birth.step) || trace.is_opaque(*birth.value)) return;
     const auto [entry, is_new] = lines.try_emplace(line_key(trace, birth));
     Harmless& harmless = entry->second;
     if (is_new || reason < harmless.reason)

@@ -111,7 +111,7 @@ std::optional<NonFiniteKind> Lineage::worst_nonfinite(const Value& value) const 
 std::vector<const Value*> Lineage::inputs_of(const Op& op, std::uint32_t item) const {
   std::vector<const Value*> inputs;
   for (const Port& port : op.inputs) {
-    if (!reads(port.access) || (item != 0 && port.item != 0 && port.item != item)) continue;
+    if (!reads(port.access) || (item != 0 && port.item != 0 && port.item != item) || trace_.is_opaque(op, port)) continue;
     if (const Value* input = trace_.find_value(port.value)) inputs.push_back(input);
   }
   return inputs;
@@ -210,7 +210,7 @@ Link Lineage::trace_computed(const Value& value, NonFiniteKind nonfinite_kind, c
                : inherit(from, {NonFiniteKind::kPosInf, NonFiniteKind::kNegInf});
   };
   Link inherited = inherit_same(parents);
-  if (inherited.birth == nullptr || (meaning.is_compiled() && is_deliberate(*inherited.birth)))
+  if (inherited.birth == nullptr || (meaning.hides_ops() && is_deliberate(*inherited.birth)))
     return trace_new(value, nonfinite_kind, op, parents);
 
   if (meaning.has(kSelects)) {
@@ -237,7 +237,7 @@ Link Lineage::trace_new(const Value& value, NonFiniteKind nonfinite_kind, const 
   Birth birth{
       .value = &value, .op = &op, .item = item_of(op, value), .step = op.step, .nonfinite_kind = nonfinite_kind};
 
-  if (meaning.is_compiled()) return trace_compiled(birth, parents);
+  if (meaning.hides_ops()) return trace_hidden(birth, parents);
   if (nonfinite_kind != NonFiniteKind::kNan) {
     const bool varies = trace_.kind(op) == OpKind::kRandom || trace_.kind(op) == OpKind::kCollective ||
                         std::ranges::any_of(parents, [&](const Value* parent) { return state(*parent).varies; });
@@ -268,7 +268,7 @@ Link Lineage::trace_new(const Value& value, NonFiniteKind nonfinite_kind, const 
   return give_birth(birth);
 }
 
-Link Lineage::trace_compiled(Birth birth, const std::vector<const Value*>& parents) {
+Link Lineage::trace_hidden(Birth birth, const std::vector<const Value*>& parents) {
   const Digest digest = trace_.digest_counts(*birth.value).value_or(Digest{});
   const bool is_mask = birth.op->phase == Phase::kForward && digest.count > 1 && digest.neg_inf == digest.nonfinite();
   if (is_mask) birth.provenance = Provenance::kLikelyMask;

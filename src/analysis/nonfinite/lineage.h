@@ -99,7 +99,7 @@ class Lineage {
                       const std::vector<const Value*>& parents);
   Link trace_new(const Value& value, NonFiniteKind nonfinite_kind, const Op& op,
                  const std::vector<const Value*>& parents);
-  Link trace_compiled(Birth birth, const std::vector<const Value*>& parents);
+  Link trace_hidden(Birth birth, const std::vector<const Value*>& parents);
   Link trace_number(const Op& op, NonFiniteKind nonfinite_kind) const;
   Link trace_recomputed(const Value& value, NonFiniteKind nonfinite_kind, const Op& op) const;
   Link from_nowhere(const Value& value, const Value& base, NonFiniteKind nonfinite_kind);

@@ -43,7 +43,7 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
     case kKernel:
       return {
           "kernel",
-          "The same op gives another result for the very same inputs: its kernel differs, or is not deterministic."};
+          "The same op gives another result for inputs that agree: its kernel differs, or is not deterministic."};
     case kData: return {"data", "The runs were given different data. Seed the data loader, and compare again."};
     case kWeights:
       return {"weights", "The runs start from different weights. Use one seed or one checkpoint, and compare again."};
@@ -86,7 +86,7 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
       return {"unexplained",
               fmt::format("The difference in {} is more than rounding explains, though no op could be shown to be at "
                           "fault. This is the first op whose result is as far off. Look at what it reads: the fault "
-                          "may lie in a Triton kernel, an extension, NumPy, another rank or a choice such as argmax.",
+                          "may lie in an extension, NumPy, another rank or a choice such as argmax.",
                           subject_text(divergence.consequences.at(0).subject))};
     case kNotRecorded:
       return {"not_recorded", fmt::format("The losses part in this step, whose ops are not in the recordings. To find "

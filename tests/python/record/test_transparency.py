@@ -154,7 +154,8 @@ def test_all_hooks_are_removed_afterwards(run):
     def hooks():
         from torch.optim.optimizer import _global_optimizer_post_hooks
 
-        return torch.autograd._engine_run_backward, torch.amp.GradScaler.update, len(_global_optimizer_post_hooks)
+        functions = dict(vars(torch.autograd.function.BackwardCFunction))
+        return functions, torch.amp.GradScaler.update, len(_global_optimizer_post_hooks)
 
     before = hooks()
     with opscope.record(run):

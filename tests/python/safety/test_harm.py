@@ -103,7 +103,8 @@ def test_all_that_is_wrapped_can_be_pickled_and_copied(run):
             os._exit,
             os.execv,
             sys.exit,
-            torch.autograd.graph._engine_run_backward,
+            torch.autograd.function.BackwardCFunction.apply,
+            torch.cuda.CUDAGraph.replay,
             *methods,
         ]
 

@@ -140,14 +140,6 @@ def test_two_sources_of_one_nan_are_both_named(run):
     assert {finding.op, finding.details["rival"]["op"]} == {"aten::sqrt", "aten::log"}
 
 
-def test_the_replay_of_a_cuda_graph_narrows_the_verdict(run, monkeypatch):
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
-    with opscope.record(run):
-        torch.ones(2) + 1
-        torch.cuda.CUDAGraph.replay(None)
-    assert opscope.diagnose(run).warnings == ["the program replays a CUDA graph, whose ops cannot be seen"]
-
-
 @pytest.mark.parametrize("recording", [{}, {"steps": ":1"}], ids=str)
 def test_an_exception_is_told_with_its_line(recording, trained):
     run = trained(recording, crash=2)
