@@ -29,18 +29,21 @@ struct DeviceCore {
   int (*exchange_cuda_capture_mode)(int mode) noexcept;
 };
 
-enum class Arrival : std::uint8_t { kPending, kReady, kLost };
+enum class Arrival : std::uint8_t { kPending, kHeldByCapture, kReady, kLost };
 
 // What an adapter offers.
 struct Devices {
   // Of a watched storage; empty once that is freed. If this is null, memory is not followed.
   Extent (*measure_storage)(void* storage) noexcept;
 
-  // Digests on a device. None of these waits for it, and calls must not overlap.
-  bool (*start_digest)(const device::Job* job, const char* device) noexcept;  // on the current stream
-  void (*flush_digests)() noexcept;                                           // has all so far sent to the host
-  Arrival (*take_digest)(device::Sums* sums) noexcept;                        // the oldest
-  void (*drop_digests)() noexcept;
+  // Digests on a device. None of these waits for it, and calls must not overlap. A lane stands for one stream for good,
+  // and its digests have consecutive tickets.
+  bool (*is_capturing)(const char* device) noexcept;   // its current stream, into a graph
+  void* (*current_lane)(const char* device) noexcept;  // null if nothing can be launched there now
+  std::uint64_t (*start_digests)(void* lane, const device::Job* jobs, std::size_t count) noexcept;  // the first ticket
+  bool (*send_digests)(void* lane) noexcept;  // all so far, to the host; false if a capture must end first
+  // In rising order. Tickets that are passed over are given up.
+  Arrival (*take_digest)(void* lane, std::uint64_t ticket, device::Sums* sums) noexcept;
 };
 
 }  // namespace opscope::adapter

@@ -1,49 +1,135 @@
 #include "record/device_queue.h"
 
-#include <chrono>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
 #include <thread>
+#include <utility>
 
 #include "device/job.h"
 
 namespace opscope {
 
-bool DeviceQueue::start(const StridedTensor& tensor, const char* device, Receiver receiver) {
+bool DeviceQueue::start(const StridedTensor& tensor, const char* device, Receiver receiver, Turn turn) {
   const auto job = device::job_for(tensor);
-  if (!job || framework_.devices.start_digest == nullptr || !framework_.devices.start_digest(&*job, device))
-    return false;
-  entries_.push_back({static_cast<std::uint64_t>(job->run_count * job->run_length), std::move(receiver)});
-  return has_been_used_ = true;
+  Lane* const lane = job ? lane_for(device) : nullptr;
+  if (lane == nullptr) return false;
+  Round& round = open_round();
+  ++round.awaited;
+  lane->jobs.push_back(*job);
+  const auto count = static_cast<std::uint64_t>(job->run_count * job->run_length);
+  lane->entries.push_back({0, count, std::move(receiver), &round, turn});
+  return true;
 }
 
-void DeviceQueue::flush() {
-  if (is_idle()) return;
-  framework_.devices.flush_digests();
-  poll();
-}
+void DeviceQueue::flush() { send_and_take(Clock::duration::zero()); }
 
-void DeviceQueue::poll() {
-  while (!is_idle()) {
-    device::Sums sums{};
-    const auto arrival = entries_.front().count == 0 ? adapter::Arrival::kReady : framework_.devices.take_digest(&sums);
-    if (arrival == adapter::Arrival::kPending) return;
-    const Entry entry = std::move(entries_.front());
-    entries_.pop_front();
-    if (arrival == adapter::Arrival::kReady) entry.receiver(device::to_digest(sums, entry.count));
-  }
-}
+// Without this, a program that has no steps would get its digests only by the hundreds.
+void DeviceQueue::poll() { send_and_take(std::chrono::milliseconds(100)); }
 
 void DeviceQueue::drain() {
-  using Clock = std::chrono::steady_clock;
-  constexpr std::chrono::seconds kPatience{5};
   flush();
-  for (auto last_arrival = Clock::now(); !is_idle();) {
-    const std::size_t before = entries_.size();
+  for (auto last_arrival = Clock::now(); can_progress() && Clock::now() - last_arrival < patience_;) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
-    poll();
-    if (entries_.size() != before) last_arrival = Clock::now();
-    // From then on each digest is lost at once.
-    if (Clock::now() - last_arrival > kPatience) framework_.devices.drop_digests();
+    const std::uint64_t before = arrivals_;
+    flush();
+    if (arrivals_ != before) last_arrival = Clock::now();
   }
+}
+
+std::vector<std::string> DeviceQueue::finish() {
+  drain();
+  std::map<std::pair<std::string_view, std::string_view>, std::uint64_t> losses;
+  for (Lane& lane : lanes_) {
+    if (lane.lost != 0) losses[{lane.device, "could not compute some digests"}] += std::exchange(lane.lost, 0);
+    if (!lane.entries.empty())
+      losses[{lane.device, "did not answer before the recording ended"}] += lane.entries.size();
+    for (const Entry& entry : std::exchange(lane.entries, {})) --entry.round->awaited;
+  }
+  run_due_rounds();
+  std::vector<std::string> sentences;
+  sentences.reserve(losses.size());
+  for (const auto& [loss, count] : losses) {
+    sentences.push_back(fmt::format("{} {}, so the statistics of {} tensor{} are missing", loss.first, loss.second,
+                                    count, count == 1 ? "" : "s"));
+  }
+  return sentences;
+}
+
+// A thread's current streams stay the same until it submits.
+DeviceQueue::Lane* DeviceQueue::lane_for(const char* device) {
+  if (const auto open = std::ranges::find(collecting_, device, &Lane::device); open != collecting_.end()) return *open;
+  void* const handle = devices_.current_lane == nullptr ? nullptr : devices_.current_lane(device);
+  if (handle == nullptr) return nullptr;
+  const auto known = std::ranges::find(lanes_, handle, &Lane::handle);
+  return collecting_.emplace_back(known != lanes_.end() ? &*known : &lanes_.emplace_back(Lane{handle, device}));
+}
+
+DeviceQueue::Round& DeviceQueue::open_round() {
+  return rounds_.empty() || rounds_.back().action ? rounds_.emplace_back() : rounds_.back();
+}
+
+void DeviceQueue::launch_collected() {
+  for (Lane* lane : collecting_) {
+    std::uint64_t ticket = devices_.start_digests(lane->handle, lane->jobs.data(), lane->jobs.size());
+    for (auto entry = lane->entries.end() - std::ssize(lane->jobs); entry != lane->entries.end(); ++entry)
+      entry->ticket = ticket++;
+    lane->jobs.clear();
+    if (!lane->unsent_since) lane->unsent_since = Clock::now();
+  }
+  collecting_.clear();
+}
+
+void DeviceQueue::send_and_take(Clock::duration least_age) {
+  if (is_idle()) return;
+  submit();
+  const Clock::time_point now = Clock::now();
+  for (Lane& lane : lanes_) {
+    const bool is_due = lane.unsent_since && now - *lane.unsent_since >= least_age;
+    lane.is_held_by_capture = is_due && !devices_.send_digests(lane.handle);
+    if (is_due && !lane.is_held_by_capture) lane.unsent_since.reset();
+    take_arrivals(lane);
+  }
+  run_due_rounds();
+}
+
+void DeviceQueue::take_arrivals(Lane& lane) {
+  using adapter::Arrival;
+  while (!lane.entries.empty()) {
+    device::Sums sums{};
+    const Arrival arrival = devices_.take_digest(lane.handle, lane.entries.front().ticket, &sums);
+    lane.is_held_by_capture |= arrival == Arrival::kHeldByCapture;
+    if (arrival == Arrival::kPending || arrival == Arrival::kHeldByCapture) return;
+    run_due_rounds();
+    Entry entry = std::move(lane.entries.front());
+    lane.entries.pop_front();
+    ++arrivals_;
+    --entry.round->awaited;
+    if (arrival == Arrival::kLost) {
+      ++lane.lost;
+    } else if (entry.turn == Turn::kAnyTime || entry.round == &rounds_.front()) {
+      entry.receiver(device::to_digest(sums, entry.count));
+    } else {
+      entry.round->early.emplace_back(std::bind_front(std::move(entry.receiver), device::to_digest(sums, entry.count)));
+    }
+  }
+}
+
+void DeviceQueue::run_due_rounds() {
+  while (!rounds_.empty()) {
+    for (const auto& receiver : std::exchange(rounds_.front().early, {})) receiver();
+    if (rounds_.front().awaited != 0) return;
+    const std::function<void()> action = std::move(rounds_.front().action);
+    rounds_.pop_front();
+    if (action) action();
+  }
+}
+
+// A capture may be this thread's own, and then does not end while it waits.
+bool DeviceQueue::can_progress() const {
+  return std::ranges::any_of(lanes_,
+                             [](const Lane& lane) { return !lane.entries.empty() && !lane.is_held_by_capture; });
 }
 
 }  // namespace opscope

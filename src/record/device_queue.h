@@ -1,7 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <functional>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "digest/digest.h"
 #include "opscope/adapter.h"
@@ -9,20 +13,35 @@
 namespace opscope {
 
 // The digests that devices are still computing, and the work that must come after them. Not thread-safe.
+//
+// Actions cut them into rounds. Within a round, receivers run as their digests arrive, which for one stream is in
+// order.
 class DeviceQueue {
  public:
+  using Clock = std::chrono::steady_clock;
   using Receiver = std::function<void(const Digest&)>;
 
-  explicit DeviceQueue(const adapter::Framework& framework) : framework_(framework) {}
+  // Whether a receiver must wait for the actions before it, and so for every stream that is behind.
+  enum class Turn : std::uint8_t { kAfterActions, kAnyTime };
 
-  bool is_idle() const { return entries_.empty(); }
-  bool has_been_used() const { return has_been_used_; }
+  explicit DeviceQueue(const adapter::Framework& framework, Clock::duration patience = std::chrono::seconds(5))
+      : devices_(framework.devices), patience_(patience) {}
+
+  bool is_idle() const { return rounds_.empty(); }
+  bool has_been_used() const { return !lanes_.empty(); }
+
+  // Whether this thread's work for the device goes into a graph now, instead of being run.
+  bool is_capturing(const char* device) const {
+    return devices_.is_capturing != nullptr && devices_.is_capturing(device);
+  }
 
   // Returns false if the device cannot digest it now. The receiver is not called if the device fails.
-  bool start(const StridedTensor& tensor, const char* device, Receiver receiver);
+  bool start(const StridedTensor& tensor, const char* device, Receiver receiver, Turn turn = Turn::kAfterActions);
 
   // Due before the thread that started digests runs more of the program. Those since the last call may share a launch.
-  void submit() {}
+  void submit() {
+    if (!collecting_.empty()) launch_collected();
+  }
 
   // Runs the action after the receivers so far, which without a device is at once.
   template <class Action>
@@ -30,26 +49,58 @@ class DeviceQueue {
     if (is_idle()) {
       action();
     } else {
-      entries_.push_back({0, [action](const Digest& /*none*/) { action(); }});
+      open_round().action = action;
     }
   }
 
-  // Asks for all results so far, and takes those that have arrived. Neither waits.
+  // Both take the results that have arrived, and neither waits. The first asks for all so far, and the second for
+  // those that are no longer new.
   void flush();
   void poll();
 
-  // Waits for all, but gives them up if the device makes no progress, as in a collective that hangs.
+  // Waits for all, unless the devices make no progress, as in a collective that hangs. What is left can still arrive.
   void drain();
 
+  // Drains, gives up what is left, and runs the remaining actions. Returns a sentence for each device that lost any.
+  std::vector<std::string> finish();
+
  private:
+  struct Round {
+    std::size_t awaited = 0;
+    std::vector<std::function<void()>> early{};  // receivers whose digests came before the round's turn
+    std::function<void()> action{};              // which ends it
+  };
   struct Entry {
-    std::uint64_t count;  // of numbers; 0 for an action
+    std::uint64_t ticket;
+    std::uint64_t count;  // of numbers
     Receiver receiver;
+    Round* round;
+    Turn turn;
+  };
+  struct Lane {
+    void* handle;
+    const char* device;
+    std::deque<Entry> entries{};
+    std::vector<device::Job> jobs{};  // of the last entries, until they are launched
+    std::optional<Clock::time_point> unsent_since{};
+    bool is_held_by_capture = false;
+    std::uint64_t lost = 0;
   };
 
-  const adapter::Framework& framework_;
-  std::deque<Entry> entries_;
-  bool has_been_used_ = false;
+  Lane* lane_for(const char* device);
+  Round& open_round();
+  void launch_collected();
+  void send_and_take(Clock::duration least_age);
+  void take_arrivals(Lane& lane);
+  void run_due_rounds();
+  bool can_progress() const;
+
+  const adapter::Devices& devices_;
+  const Clock::duration patience_;
+  std::deque<Lane> lanes_;
+  std::vector<Lane*> collecting_;
+  std::deque<Round> rounds_;
+  std::uint64_t arrivals_ = 0;
 };
 
 }  // namespace opscope

@@ -1,5 +1,6 @@
 #include "autograd_nodes.h"
 
+#include <c10/core/StreamGuard.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
@@ -74,13 +75,16 @@ void walk_graph(void* const* roots, std::size_t count, adapter::NodeVisitor visi
 }
 
 void end_node(const adapter::Core& core) {
-  const at::Tensor* const leaf = leaf_of(torch::autograd::get_current_node().get());
+  const auto node = torch::autograd::get_current_node();
+  const at::Tensor* const leaf = leaf_of(node.get());
   if (leaf == nullptr || !leaf->is_leaf() || !leaf->grad().defined()) {
     core.end_node(nullptr, nullptr);
     return;
   }
   const adapter::Tensor described_leaf = describe_tensor(*leaf->unsafeGetTensorImpl());
   const adapter::Tensor gradient = describe_tensor(*leaf->grad().unsafeGetTensorImpl());
+  // The engine has left the node's stream by now, on which the gradient is still being written.
+  const c10::OptionalStreamGuard guard(leaf->is_cpu() ? std::nullopt : node->stream());
   core.end_node(&described_leaf, &gradient);
 }
 

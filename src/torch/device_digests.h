@@ -1,13 +1,13 @@
-// Digests that are computed where their tensor lives. The functions are those of adapter::Devices.
+// Finds the lane on which a tensor is digested where it lives. The functions are those of adapter::Devices.
 #pragma once
 
 #include "opscope/adapter.h"
 
 namespace opscope::torch_adapter {
 
-bool start_digest(const adapter::Core& core, const device::Job& job, const char* device) noexcept;
-void flush_digests(const adapter::Core& core) noexcept;
-adapter::Arrival take_digest(const adapter::Core& core, device::Sums& sums) noexcept;
-void drop_digests() noexcept;
+class DigestLane;
+
+DigestLane* current_lane(const adapter::Core& core, const char* device) noexcept;
+bool is_capturing(const adapter::Core& core, const char* device) noexcept;
 
 }  // namespace opscope::torch_adapter

@@ -2,12 +2,15 @@
 
 #include "allocator.h"
 #include "device_digests.h"
+#include "digest_lane.h"
 #include "digest_way.h"
 
 namespace opscope::torch_adapter {
 namespace {
 
 const adapter::Core* devices_core = nullptr;
+
+DigestLane& as_lane(void* handle) { return *static_cast<DigestLane*>(handle); }
 
 }  // namespace
 
@@ -16,11 +19,13 @@ adapter::Devices connect_devices(const adapter::Core& core) {
   read_digest_way();
   return {
       .measure_storage = measure_storage,
-      .start_digest = [](const device::Job* job,
-                         const char* device) noexcept { return start_digest(*devices_core, *job, device); },
-      .flush_digests = []() noexcept { flush_digests(*devices_core); },
-      .take_digest = [](device::Sums* sums) noexcept { return take_digest(*devices_core, *sums); },
-      .drop_digests = drop_digests,
+      .is_capturing = [](const char* device) noexcept { return is_capturing(*devices_core, device); },
+      .current_lane = [](const char* device) noexcept -> void* { return current_lane(*devices_core, device); },
+      .start_digests = [](void* lane, const device::Job* jobs,
+                          std::size_t count) noexcept { return as_lane(lane).start({jobs, count}); },
+      .send_digests = [](void* lane) noexcept { return as_lane(lane).send(); },
+      .take_digest = [](void* lane, std::uint64_t ticket,
+                        device::Sums* sums) noexcept { return as_lane(lane).take(ticket, *sums); },
   };
 }
 

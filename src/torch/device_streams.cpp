@@ -1,0 +1,64 @@
+#include "device_streams.h"
+
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <dlfcn.h>
+
+namespace opscope::torch_adapter {
+namespace {
+
+// Null unless torch is built for ROCm.
+template <class Function>
+Function* hip_function(const char* symbol) {
+  static void* const library = ::dlopen("libtorch_hip.so", RTLD_LAZY | RTLD_NOLOAD);
+  return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, symbol));
+}
+
+bool vendor_says_capturing(const adapter::Core& core, c10::Stream stream) {
+  if (is_nvidia(stream.device())) return core.devices.cuda_is_capturing(stream.native_handle());
+  static const auto ask = hip_function<int(void* stream, int* status)>("hipStreamIsCapturing");
+  int status = 0;
+  return stream.device().is_cuda() && ask != nullptr && (ask(stream.native_handle(), &status) != 0 || status != 0);
+}
+
+// A template, since older torch has no such member.
+template <class Stream>
+bool torch_says_capturing(const adapter::Core& core, Stream stream) {
+  if constexpr (requires { stream.is_capturing(); }) {
+    return stream.is_capturing();
+  } else {
+    return vendor_says_capturing(core, stream);
+  }
+}
+
+}  // namespace
+
+bool is_nvidia(c10::Device place) {
+  if (!place.is_cuda()) return false;
+  static const bool is_loaded = ::dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  return is_loaded;
+}
+
+c10::Stream current_stream_on(c10::Device place) { return c10::impl::VirtualGuardImpl(place.type()).getStream(place); }
+
+bool stream_is_capturing(const adapter::Core& core, c10::Stream stream) {
+  // CUDA's default stream cannot be captured, and asking about it is an error during some captures of others.
+  if (stream.device().is_cuda() && stream.id() == 0) return false;
+  return torch_says_capturing(core, stream);
+}
+
+RelaxedCapture::RelaxedCapture(const adapter::Core& core, c10::Device place) : core_(core), place_(place) {
+  exchange_mode();
+}
+
+RelaxedCapture::~RelaxedCapture() { exchange_mode(); }
+
+void RelaxedCapture::exchange_mode() {
+  if (is_nvidia(place_)) {
+    mode_ = core_.devices.exchange_cuda_capture_mode(mode_);
+  } else if (place_.is_cuda()) {
+    static const auto exchange = hip_function<int(int* mode)>("hipThreadExchangeStreamCaptureMode");
+    if (exchange != nullptr) exchange(&mode_);
+  }
+}
+
+}  // namespace opscope::torch_adapter

@@ -1,0 +1,217 @@
+#include "digest_lane.h"
+
+#include <ATen/ATen.h>
+#include <ATen/record_function.h>
+#include <c10/core/StreamGuard.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "allocator.h"
+#include "aten_digest.h"
+#include "device_streams.h"
+#include "digest_way.h"
+
+namespace opscope::torch_adapter {
+namespace {
+
+constexpr std::int64_t kParcelRows = 256;
+
+// Keeps opscope's own ops from the observer, the profiler, autograd, autocast and every Python mode. Without version
+// counters, a buffer that was made in inference mode can be written outside it.
+struct Hidden {
+  at::DisableRecordFunctionGuard unobserved;
+  c10::impl::ForceDispatchKeyGuard plain{
+      c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
+      c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset | c10::python_ks};
+  UnreportedAllocations unreported;
+};
+
+at::Tensor empty_results(std::int64_t rows, c10::Device place) {
+  return at::zeros({rows, kSumsWords}, at::device(place).dtype(at::kLong));
+}
+
+// The kernel is trusted on a device once it has agreed with the ATen ops there. This is the one time that it waits.
+bool kernel_works(const adapter::Core& core, c10::Device place, void* stream) {
+  constexpr int kCount = 5000;
+  const at::Tensor sample = at::arange(kCount, at::device(place).dtype(at::kFloat));
+  const device::Job job{sample.data_ptr(),
+                        device::Encoding::kFloat32,
+                        4,
+                        {{kCount}, {1}, 1},
+                        {},
+                        0,
+                        1,
+                        kCount,
+                        kCount / device::kGroupSize + 1};
+  const at::Tensor results = empty_results(2, place);
+  if (!core.devices.launch_cuda_digests(&job, 1, place.index(), stream, results.data_ptr())) return false;
+  digest_with_aten(job, results[1]);
+  const at::Tensor on_host = results.cpu();
+  device::Sums fused{};
+  std::memcpy(&fused, on_host.data_ptr(), sizeof fused);
+  const device::Sums plain = sums_from_aten(on_host[1].data_ptr<std::int64_t>(), false);
+  const bool agrees = fused.checksum == plain.checksum && fused.highest == plain.highest &&
+                      std::abs(fused.sketch[7] - plain.sketch[7] * plain.unit) < 1;
+  if (!agrees) core.warn("the CUDA kernel failed its self-test, so digests take the slow way, through ATen ops");
+  return agrees;
+}
+
+// After an assertion or an illegal access on a device, every call to it fails.
+bool still_answers(const DigestDevice& device, c10::Stream stream) {
+  try {
+    const RelaxedCapture relaxed(device.core, device.place);
+    if (!stream_is_capturing(device.core, stream)) stream.query();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+void note_digest_error(DigestDevice& device, c10::Stream stream, const std::exception& error) noexcept {
+  if (device.has_failed) return;
+  device.has_failed = !still_answers(device, stream);
+  if (std::exchange(device.has_warned, true) && !device.has_failed) return;
+  const std::string_view message = error.what();
+  const std::string_view reason = message.substr(0, message.find('\n'));
+  const std::string warning =
+      device.has_failed ? c10::str(device.name, " has failed, so its last tensors get no statistics: ", reason)
+                        : c10::str("some tensors on ", device.name, " get no statistics: ", reason);
+  device.core.warn(warning.c_str());
+}
+
+std::uint64_t DigestLane::start(std::span<const device::Job> jobs) noexcept {
+  const std::uint64_t first_ticket = first_unsent_ + rows_.size();
+  const Hidden hidden;
+  try {
+    const RelaxedCapture relaxed(device_.core, device_.place);
+    const c10::StreamGuard guard(stream_);
+    launch(jobs);
+    if (std::ssize(rows_) >= kParcelRows) send_rows();
+  } catch (const std::exception& error) {
+    give_up_rows(error);
+    first_unsent_ = first_ticket + jobs.size();
+  }
+  return first_ticket;
+}
+
+bool DigestLane::send() noexcept {
+  if (rows_.empty()) return true;
+  const Hidden hidden;
+  try {
+    const RelaxedCapture relaxed(device_.core, device_.place);
+    if (device_is_capturing()) return false;
+    const c10::StreamGuard guard(stream_);
+    send_rows();
+  } catch (const std::exception& error) {
+    give_up_rows(error);
+  }
+  return true;
+}
+
+adapter::Arrival DigestLane::take(std::uint64_t ticket, device::Sums& sums) noexcept {
+  using adapter::Arrival;
+  if (ticket >= first_unsent_) return device_.has_failed ? Arrival::kLost : Arrival::kPending;
+  for (; !sent_.empty() && sent_.front()->first_ticket <= ticket; sent_.pop_front()) {
+    Parcel& parcel = *sent_.front();
+    try {
+      if (!parcel.has_arrived) {
+        if (device_.has_failed) return Arrival::kLost;
+        const RelaxedCapture relaxed(device_.core, device_.place);
+        if (device_is_capturing()) return Arrival::kHeldByCapture;
+        if (!parcel.copied.query()) return Arrival::kPending;
+        parcel.has_arrived = true;
+      }
+    } catch (const std::exception& error) {
+      note_digest_error(device_, stream_, error);
+      sent_.pop_front();
+      return Arrival::kLost;
+    }
+    const std::uint64_t row = ticket - parcel.first_ticket;
+    if (row >= parcel.rows.size()) {
+      device_.spare_parcels.push_back(&parcel);
+      continue;
+    }
+    const std::int64_t* const words = parcel.words.const_data_ptr<std::int64_t>() + row * kSumsWords;
+    switch (parcel.rows[row]) {
+      case RowKind::kFailed: return Arrival::kLost;
+      case RowKind::kFromKernel: std::memcpy(&sums, words, sizeof sums); break;
+      default: sums = sums_from_aten(words, parcel.rows[row] == RowKind::kFromAtenInDouble);
+    }
+    return Arrival::kReady;
+  }
+  return Arrival::kLost;
+}
+
+void DigestLane::launch(std::span<const device::Job> jobs) {
+  const adapter::Core& core = device_.core;
+  const c10::Device place = device_.place;
+  if (!device_.has_kernel) {
+    device_.has_kernel =
+        is_nvidia(place) && may_use_cuda_kernel() && kernel_works(core, place, stream_.native_handle());
+  }
+  if (!results_.defined() || std::ssize(rows_) + std::ssize(jobs) > results_.size(0)) {
+    send_rows();
+    results_ = empty_results(kParcelRows + std::max(kParcelRows, std::ssize(jobs)), place);
+  }
+  if (*device_.has_kernel &&
+      core.devices.launch_cuda_digests(jobs.data(), jobs.size(), place.index(), stream_.native_handle(),
+                                       results_.data_ptr<std::int64_t>() + rows_.size() * kSumsWords)) {
+    rows_.insert(rows_.end(), jobs.size(), RowKind::kFromKernel);
+    return;
+  }
+  for (const device::Job& job : jobs) {
+    try {
+      digest_with_aten(job, results_[std::ssize(rows_)]);
+      rows_.push_back(needs_double(job) ? RowKind::kFromAtenInDouble : RowKind::kFromAten);
+    } catch (const std::exception& error) {
+      note_digest_error(device_, stream_, error);
+      rows_.push_back(RowKind::kFailed);
+    }
+  }
+}
+
+void DigestLane::send_rows() {
+  if (rows_.empty()) return;
+  for (std::int64_t first = 0; first < std::ssize(rows_); first += kParcelRows) {
+    const std::int64_t count = std::min(kParcelRows, std::ssize(rows_) - first);
+    Parcel& parcel = spare_parcel();
+    parcel.first_ticket = first_unsent_ + static_cast<std::uint64_t>(first);
+    parcel.rows.assign(rows_.begin() + first, rows_.begin() + first + count);
+    parcel.words.narrow(0, 0, count).copy_(results_.narrow(0, first, count), true);
+    parcel.has_arrived = device_.place.is_cpu();
+    if (!parcel.has_arrived) parcel.copied.record(stream_);
+    sent_.push_back(&parcel);
+  }
+  results_.narrow(0, 0, std::ssize(rows_)).zero_();
+  first_unsent_ += rows_.size();
+  rows_.clear();
+}
+
+Parcel& DigestLane::spare_parcel() {
+  if (device_.spare_parcels.empty()) {
+    const auto options = at::dtype(at::kLong).pinned_memory(!device_.place.is_cpu());
+    return *new Parcel{at::empty({kParcelRows, kSumsWords}, options), c10::Event(device_.place.type())};
+  }
+  Parcel& parcel = *device_.spare_parcels.back();
+  device_.spare_parcels.pop_back();
+  return parcel;
+}
+
+// Not every device has a relaxed mode, so nothing that can wait is done during a capture that is known of.
+bool DigestLane::device_is_capturing() const {
+  const auto captures = [this](const DigestLane* lane) { return stream_is_capturing(device_.core, lane->stream_); };
+  return std::ranges::any_of(device_.lanes, captures) ||
+         stream_is_capturing(device_.core, current_stream_on(device_.place));
+}
+
+void DigestLane::give_up_rows(const std::exception& error) {
+  note_digest_error(device_, stream_, error);
+  first_unsent_ += rows_.size();
+  rows_.clear();
+  results_.reset();
+}
+
+}  // namespace opscope::torch_adapter

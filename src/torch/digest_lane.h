@@ -1,0 +1,72 @@
+// The digests of one stream. They are written to rows on the device, copied from there in parcels of pinned memory, and
+// read once an event says that their parcel has arrived. So the program never waits.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/Event.h>
+
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "opscope/adapter.h"
+
+namespace opscope::torch_adapter {
+
+class DigestLane;
+
+enum class RowKind : std::uint8_t { kFromKernel, kFromAten, kFromAtenInDouble, kFailed };
+
+// One is used again and again, and never freed. torch would record an event for that on its stream, which may be
+// capturing a graph by then, and the program's next allocation of pinned memory would fail over that event.
+struct Parcel {
+  at::Tensor words;
+  c10::Event copied;
+  std::uint64_t first_ticket = 0;
+  std::vector<RowKind> rows{};
+  bool has_arrived = false;
+};
+
+// What the lanes of a device share.
+struct DigestDevice {
+  const adapter::Core& core;
+  const char* name;
+  c10::Device place;
+  std::vector<DigestLane*> lanes{};
+  std::vector<Parcel*> spare_parcels{};
+  std::optional<bool> has_kernel{};
+  bool has_warned = false;
+  bool has_failed = false;
+};
+
+// The methods are those of adapter::Devices.
+class DigestLane {
+ public:
+  DigestLane(DigestDevice& device, c10::Stream stream) : device_(device), stream_(stream) {}
+
+  c10::Stream stream() const { return stream_; }
+
+  std::uint64_t start(std::span<const device::Job> jobs) noexcept;
+  bool send() noexcept;
+  adapter::Arrival take(std::uint64_t ticket, device::Sums& sums) noexcept;
+
+ private:
+  void launch(std::span<const device::Job> jobs);
+  void send_rows();
+  Parcel& spare_parcel();
+  bool device_is_capturing() const;
+  void give_up_rows(const std::exception& error);
+
+  DigestDevice& device_;
+  c10::Stream stream_;
+  at::Tensor results_;  // zeros, except for the rows that are not yet sent
+  std::vector<RowKind> rows_;
+  std::uint64_t first_unsent_ = 0;
+  std::deque<Parcel*> sent_;  // a ticket that is neither in one of these nor unsent is lost
+};
+
+// Warns, once for a device and once more if it has failed for good.
+void note_digest_error(DigestDevice& device, c10::Stream stream, const std::exception& error) noexcept;
+
+}  // namespace opscope::torch_adapter
