@@ -2,6 +2,7 @@
 
 import functools
 import linecache
+import sys
 import sysconfig
 import weakref
 from pathlib import Path
@@ -57,8 +58,14 @@ class ModuleFacts(NamedTuple):
     root_has_parameters: bool
 
 
+def is_of_triton(file: str) -> bool:
+    """A kernel's line is that of its launch, and not the one in Triton through which all launches go."""
+    package = getattr(sys.modules.get("triton"), "__file__", None)
+    return package is not None and file.startswith(f"{Path(package).parent}/")
+
+
 def owner_of(file: str) -> CodeOwner:
-    if file.startswith(TORCH_FOLDER):
+    if file.startswith(TORCH_FOLDER) or is_of_triton(file):
         return CodeOwner.FRAMEWORK
     if "/site-packages/" in file or "/dist-packages/" in file:
         return CodeOwner.LIBRARY

@@ -110,7 +110,7 @@ bool Recorder::lower_nan_flag() {
 void Recorder::finish(Outcome outcome, std::string_view message) {
   std::unique_lock lock(mutex_);
   if (!std::exchange(writer_is_open_, false)) return;
-  devices_.drain();
+  for (const std::string& loss : devices_.finish()) writer_.add(Notice{loss});
   framework_.observe(false);
   memory_.finish();
   graphs_.clear();

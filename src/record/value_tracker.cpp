@@ -357,7 +357,7 @@ bool ValueTracker::start_on_device(const StridedTensor& elements, const char* de
     take_late_digest(handle, value, digest);
     if (digest.nonfinite() != 0) on_late_nonfinite_(digest, history);
   };
-  return devices_.start(elements, device, receive);
+  return devices_.start(elements, device, receive, DeviceQueue::Turn::kAnyTime);
 }
 
 void ValueTracker::take_late_digest(void* storage, ValueId value, const Digest& digest) {

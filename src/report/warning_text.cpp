@@ -75,7 +75,7 @@ std::string warning_text(const Warning& warning) {
                          list_ranks(std::span(counts).subspan(1)));
     case Kind::kHangInSkippedSteps: return hidden_hang_text("not all steps were recorded");
     case Kind::kHangInSends: return hidden_hang_text("sends and receives are not matched");
-    case Kind::kHangInCompiledCode: return hidden_hang_text("compiled code is not seen");
+    case Kind::kHangInCompiledCode: return hidden_hang_text("compiled code and CUDA graphs are not seen");
     case Kind::kInferredFromOrder: return "the origin and the path are inferred from the order of the ops";
 
     case Kind::kReferenceFiltered: return fmt::format("only part of the reference was recorded ({})", text);

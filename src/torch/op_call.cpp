@@ -34,6 +34,13 @@ c10::IValue unwrap_number(const c10::TensorImpl& tensor) {
   return {};
 }
 
+// torch.tensor() fills the memory that it allocates through a pointer, so that is data from outside and not blank.
+// Meanwhile it excludes this key, which is otherwise excluded only with all that lie above Python's.
+bool is_making_literal() {
+  const c10::DispatchKeySet excluded = c10::impl::tls_local_dispatch_key_set().excluded_;
+  return excluded.has(c10::DispatchKey::DeferredInit) && !excluded.has(c10::DispatchKey::Conjugate);
+}
+
 bool is_zero(const c10::IValue& value) {
   return (value.isInt() && value.toInt() == 0) || (value.isDouble() && value.toDouble() == 0);
 }
@@ -48,6 +55,7 @@ void describe_thread(adapter::OpStart& start) {
 }
 
 bool is_passed_through(const OpInfo& info, c10::ArrayRef<const c10::IValue> arguments) {
+  if (info.type.kind == OpKind::kAllocate) return is_making_literal();
   return info.is_composite && !any_tensor(arguments, [&](const c10::TensorImpl& tensor) {
            const c10::BackendComponent backend = tensor.key_set().highestBackendKey();
            return backend != c10::BackendComponent::CPUBit && has_kernel_for(info, backend);

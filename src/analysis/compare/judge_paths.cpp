@@ -31,6 +31,17 @@ Contrast contrast_ops(std::span<const std::string_view> a, std::span<const std::
   return {"other ops", text(a), text(b)};
 }
 
+// A backward kernel reads what the forward one has saved, whose other results have agreed by then.
+const OpInstance* first_kernel(const Trace& trace, const UnpairedPath& path) {
+  const OpInstance* found = nullptr;
+  for (const OpInstance* instance : path.instances) {
+    const bool is_in_turn = found == nullptr || (instance->op->node == found->op->node && instance < found &&
+                                                 instance->op->phase == found->op->phase);
+    if (trace.meaning(*instance->op).role == OpRole::kKernel && is_in_turn) found = instance;
+  }
+  return found;
+}
+
 constexpr double kScaleMargin = 2;  // where attention is known to be scaled otherwise
 
 bool differ(const std::optional<AttentionScale>& theirs, const std::optional<AttentionScale>& ours) {
@@ -171,11 +182,8 @@ void ErrorFlow::blame_other_ops(const UnpairedPath& theirs, const UnpairedPath& 
   };
   const auto found = std::find_if(ours.instances.rbegin(), ours.instances.rend(), is_new);
   if (!ours.instances.empty()) suspect.instance = found != ours.instances.rend() ? **found : *ours.instances.front();
-  const auto kernel = std::find_if(ours.instances.rbegin(), ours.instances.rend(), [&](const OpInstance* instance) {
-    return trace.meaning(*instance->op).role == OpRole::kKernel;
-  });
   // What prepares a kernel's arguments or sums up its results is seldom at fault.
-  if (kernel != ours.instances.rend()) suspect.instance = **kernel;
+  if (const OpInstance* kernel = first_kernel(trace, ours)) suspect.instance = *kernel;
   // Of that line's ops, the last says most.
   const auto is_on_its_line = [&](const OpInstance* instance) {
     return line_of(trace, *instance->op) == line_of(trace, *suspect.instance.op);
