@@ -130,6 +130,11 @@ struct Framework {
   void (*resume)() noexcept;
   std::uint64_t (*next_sequence)() noexcept;  // as in OpStart
 
+  // Puts a marker into the device's current stream; null if it has none. Once the device has come to it, the second
+  // returns true and takes it back. That is asked on a thread which does nothing else. Neither waits.
+  void* (*mark_stream)(const char* device) noexcept;
+  bool (*pass_marker)(void* marker) noexcept;
+
   Devices devices;
 };
 

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+
 namespace opscope {
 
 Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapter::Framework& framework,
@@ -108,6 +110,7 @@ bool Recorder::lower_nan_flag() {
 }
 
 void Recorder::finish(Outcome outcome, std::string_view message) {
+  stalls_.stop();
   std::unique_lock lock(mutex_);
   if (!std::exchange(writer_is_open_, false)) return;
   for (const std::string& loss : devices_.finish()) writer_.add(Notice{loss});
@@ -131,6 +134,22 @@ void Recorder::unwatch_dropped_storages(std::unique_lock<SpinLock>& lock) {
   lock.unlock();
   for (void* storage : dropped) framework_.unwatch_storage(storage);
   dropped.clear();
+}
+
+void Recorder::mark_stream(CollectiveId reached) {
+  if (collective_device_ != nullptr && !graphs_.is_capturing() && !devices_.is_capturing(collective_device_))
+    stalls_.mark(collective_device_, reached);
+}
+
+void Recorder::note_stall(bool is_stalled, CollectiveId reached) noexcept {
+  try {
+    const std::lock_guard lock(mutex_);
+    if (!writer_is_open_) return;
+    writer_.add(DeviceStall{is_stalled, now_ns(), reached});
+    writer_.commit();
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
 }
 
 void Recorder::note_late_nonfinite(const Digest& digest, const StorageHistory& history) {

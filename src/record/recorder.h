@@ -18,6 +18,7 @@
 #include "record/optimizer_log.h"
 #include "record/run_vitals.h"
 #include "record/site_table.h"
+#include "record/stall_watch.h"
 #include "record/step_choice.h"
 #include "record/step_clock.h"
 #include "record/symbols.h"
@@ -156,6 +157,8 @@ class Recorder {
   void place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op);
   void read_arguments(const adapter::OpStart& start, OpenOp& op);
   void add_collective(const adapter::OpStart& start, OpenOp& op);
+  void mark_stream(CollectiveId reached);
+  void note_stall(bool is_stalled, CollectiveId reached) noexcept;
   void skip_op(const OpenOp& op, const adapter::OpEnd& end);
   void record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& end);
   LiveValue record_output(const OpenOp& op, std::size_t index, const adapter::Tensor& tensor,
@@ -222,6 +225,7 @@ class Recorder {
   std::unordered_map<const void*, void*> main_gradients_;  // by leaf, during a backward pass
   Site backward_site_;                                     // of the latest call to backward
   CollectiveId last_collective_ = 0;
+  const char* collective_device_ = nullptr;  // of the last one, unless that was the host
   std::uint64_t calls_with_devices_busy_ = 0;
   NanFlag nan_flag_;
   std::vector<ValueId> returned_values_;
@@ -231,6 +235,7 @@ class Recorder {
   OpId last_op_ = 0;
   NodeId last_node_ = 0;
   std::uint64_t last_time_ns_ = 0;
+  StallWatch stalls_{framework_, std::bind_front(&Recorder::note_stall, this)};  // last, so that it stops first
 };
 
 }  // namespace opscope

@@ -17,6 +17,7 @@ void number_ports(std::span<adapter::Tensor> tensors, std::uint16_t slot) {
 void Recorder::begin_capture(const void* graph) {
   transact([&] {
     graphs_.begin_capture(graph);
+    stalls_.set_paused(true);
     follow_clock();
   });
 }
@@ -24,6 +25,7 @@ void Recorder::begin_capture(const void* graph) {
 void Recorder::end_capture() {
   transact([&] {
     graphs_.end_capture();
+    stalls_.set_paused(false);
     follow_clock();
   });
 }

@@ -94,6 +94,7 @@ OpenOp& Recorder::open_op(ThreadState& thread, const adapter::OpStart& start, Si
 
 void Recorder::close_op(ThreadState& thread, const adapter::OpEnd& end) {
   OpenOp& op = thread.ops[--thread.open_ops];
+  if (op.record.collective != 0) transact([&] { mark_stream(op.record.collective); }, false);
   if (!op.selected) {
     transact([&] { skip_op(op, end); }, true, &op.record);
     return;
@@ -239,6 +240,10 @@ void Recorder::add_collective(const adapter::OpStart& start, OpenOp& op) {
     if (reads(tensor.access))
       elements += std::accumulate(tensor.shape, tensor.shape + tensor.rank, std::uint64_t{1}, std::multiplies());
   }
+  const std::span tensors(start.tensors, start.tensor_count);
+  const auto on_device = std::ranges::find_if(tensors, &adapter::Tensor::is_on_device);
+  collective_device_ = on_device != tensors.end() && on_device->memory != nullptr ? on_device->device : nullptr;
+  mark_stream(last_collective_);
   const TextId group = symbols_.text(start.group);
   const Op& record = op.record;
   op.record.collective = ++last_collective_;

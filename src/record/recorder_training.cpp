@@ -290,6 +290,8 @@ void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal
     graphs_.note_step_end(signal);
     return;
   }
+  // By now the stream waits for the calls that ran beside it, too.
+  if (step_is_selected()) mark_stream(last_collective_);
   clock_.end_step(signaller, thread.id, signal);
   if (step_is_selected()) writer_.add(StepEnd{clock_.step(), now_ns(), signal});
   memory_.poll();

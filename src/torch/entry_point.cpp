@@ -6,6 +6,7 @@
 #include "devices.h"
 #include "observer.h"
 #include "opscope/adapter.h"
+#include "stream_markers.h"
 #include "tensor_info.h"
 
 namespace opscope::torch_adapter {
@@ -49,6 +50,8 @@ constinit adapter::Framework torch_framework{
     .pause = pause,
     .resume = resume,
     .next_sequence = []() noexcept { return at::sequence_number::peek(); },
+    .mark_stream = mark_stream,
+    .pass_marker = [](void* marker) noexcept { return pass_marker(*connected_core, marker); },
     .devices = {},
 };
 

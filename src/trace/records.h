@@ -68,6 +68,7 @@ enum class RecordType : std::uint8_t {
   kGroupSettings = 44,
   kOptimizerUpdate = 45,
   kScalerDecision = 46,
+  kDeviceStall = 47,
 };
 
 constexpr bool belongs_to_steps(RecordType type) { return type >= RecordType::kValue; }
@@ -385,6 +386,15 @@ struct Collective {
     return std::tie(r.id, r.step, r.time_ns, r.type, r.stack, r.module, r.phase, r.group, r.group_size, r.sequence,
                     r.elements);
   }
+};
+
+// A device has made no progress for a second, or does again. The calls after `reached` are queued and have not begun.
+struct DeviceStall {
+  static constexpr auto kType = RecordType::kDeviceStall;
+  bool is_stalled = false;
+  std::uint64_t time_ns = 0;
+  CollectiveId reached = 0;
+  static auto fields(auto& r) { return std::tie(r.is_stalled, r.time_ns, r.reached); }
 };
 
 // Identifies an autograd node by the thread that made it and its number there, or by the leaf that it feeds.

@@ -23,7 +23,8 @@ struct Trace {
   std::uint32_t rank = 0;
   std::map<std::string_view, std::string_view> properties;
   Filters selection;
-  std::optional<Ending> ending;  // absent if the process was killed or is still running
+  std::optional<Ending> ending;      // absent if the process was killed or is still running
+  std::optional<DeviceStall> stall;  // that has lasted to the end
   std::vector<std::string> warnings;
 
   // Indexed by id; the first entry of each stands for "none".

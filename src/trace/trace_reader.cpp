@@ -136,7 +136,7 @@ class TraceReader {
       add(node);
     } else {
       add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Collective, ParameterState>(type, fields);
-      add_any_of<ModuleCall, GroupSettings, OptimizerUpdate, ScalerDecision>(type, fields);
+      add_any_of<ModuleCall, GroupSettings, OptimizerUpdate, ScalerDecision, DeviceStall>(type, fields);
       if (scope_.with_memory) add_any_of<Allocation, Release>(type, fields);
     }
   }
@@ -325,6 +325,7 @@ class TraceReader {
     trace_.parameter_states.push_back(state);
   }
 
+  void add(const DeviceStall& stall) { trace_.stall = stall.is_stalled ? std::optional(stall) : std::nullopt; }
   void add(const Mark& mark) { trace_.marks.push_back(mark); }
   void add(const BackwardFailure& failure) { trace_.backward_failures.push_back(failure); }
   void add(const StepEnd& end) { trace_.step_ends.push_back(end); }

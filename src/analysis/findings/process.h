@@ -32,6 +32,8 @@ enum class HangCause : std::uint8_t {
   kNotReached,
   kOtherCall,  // the rank made another call in its place
   kDeadlock,
+  kQueued,      // the rank has made the call, and its device has not come to it
+  kIncomplete,  // no rank is late
 };
 
 // The finding's op is where the late rank was last seen, or its other call.

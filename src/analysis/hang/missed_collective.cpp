@@ -49,7 +49,8 @@ std::vector<Group> groups_of(std::span<const RankTail> tails) {
   std::map<std::string_view, Group> by_name;
   for (const RankTail& tail : tails) {
     for (const auto& [name, group] : tail.groups) {
-      by_name.try_emplace(name, Group{name, group.size}).first->second.members.push_back({&tail, &group});
+      by_name.try_emplace(name, Group{name, group.size})
+          .first->second.members.push_back({&tail, group.calls.empty() ? nullptr : &group});
     }
   }
   std::vector<Group> groups;
@@ -170,7 +171,29 @@ std::optional<Lag> find_lag(const Group& group) {
   }
   if (missed.waiting_ranks.empty() || !is_evident) return std::nullopt;
   std::ranges::sort(missed.late_ranks);
-  return Lag{&group, {{late.tail->last_op}, std::move(missed)}};
+  if (!late.tail->stall || !late.tail->stall->queued.contains(group.name))
+    return Lag{&group, {{late.tail->last_op}, std::move(missed)}};
+  missed.cause = HangCause::kQueued;
+  return Lag{&group, {{place_of(late.tail->stall->queued.at(group.name))}, std::move(missed)}};
+}
+
+// Every member's device has begun the same call, and none has come further.
+std::optional<Finding> find_incomplete(const Group& group) {
+  const auto stands_in_it = [&](const Member& member) {
+    const auto& stall = member.tail->stall;
+    return stall && stall->group == group.name && member.reached() == group.members.front().reached();
+  };
+  const auto has_stood_long = [](const Member& member) {
+    return has_waited(*member.tail, {.time_ns = member.tail->stall.value_or(RankTail::Stall{}).time_ns});
+  };
+  if (group.members.size() != group.size || !std::ranges::all_of(group.members, stands_in_it) ||
+      std::ranges::none_of(group.members, has_stood_long))
+    return std::nullopt;
+  const Call& call = group.members.front().group->calls.back();
+  MissedCollective missed{
+      .cause = HangCause::kIncomplete, .collective = place_of(call), .key = {group.name, call.sequence, group.size}};
+  for (const Member& member : group.members) missed.waiting_ranks.push_back(member.tail->rank);
+  return Finding{{place_of(call)}, std::move(missed)};
 }
 
 }  // namespace
@@ -196,12 +219,20 @@ std::optional<Finding> find_missed_collective(std::span<const RankTail> tails) {
       lags.push_back(std::move(*lag));
     }
   }
+  for (const Group& group : groups) {
+    if (auto finding = find_incomplete(group)) return finding;
+  }
   if (lags.empty()) return std::nullopt;
   // A rank that is late in one group may only be waiting in another.
   const auto root = std::ranges::find_if(lags, [&](const Lag& lag) { return !waiting.contains(lag.finding.op.rank); });
   if (root != lags.end()) return find_skip(*root->group).value_or(root->finding);
   Finding& finding = lags.front().finding;
-  finding.as<MissedCollective>().cause = HangCause::kDeadlock;
+  auto& missed = finding.as<MissedCollective>();
+  // The place of a rank that has gone on queueing is the call in which its device stands.
+  const auto tail = std::ranges::find(tails, finding.op.rank, &RankTail::rank);
+  if (tail != tails.end() && tail->stall && tail->groups.contains(tail->stall->group))
+    finding.op = {place_of(tail->groups.at(tail->stall->group).calls.back())};
+  missed.cause = HangCause::kDeadlock;
   return finding;
 }
 

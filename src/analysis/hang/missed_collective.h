@@ -27,12 +27,19 @@ struct RankTail {
     std::uint32_t size = 0;
     std::deque<Call> calls;  // the latest
   };
+  // Its device has stood still since then. The calls that it has not begun are not among those of the groups.
+  struct Stall {
+    std::uint64_t time_ns = 0;
+    std::string group;                   // of the last call that it has begun
+    std::map<std::string, Call> queued;  // the next of each group
+  };
 
   std::uint32_t rank = 0;
   ProcessEnd end;
   bool has_dropped_steps = false;
   std::optional<std::uint64_t> end_ns;  // when it ended, or now if it still runs
   OpPlace last_op;
+  std::optional<Stall> stall;
   std::map<std::string, Group> groups;
 };
 

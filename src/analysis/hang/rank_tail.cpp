@@ -34,6 +34,8 @@ std::optional<RankTail> tail_of(const Trace& trace, const ProcessEnd& end) {
   tail.end_ns = end_of(trace, end.state);
   tail.last_op = trace.ops.empty() ? OpPlace{.rank = trace.rank} : locate(trace, trace.ops.back());
 
+  if (trace.stall) tail.stall = RankTail::Stall{trace.stall->time_ns};
+
   std::map<std::pair<StackId, OpTypeId>, std::shared_ptr<const OpPlace>> places;
   for (const Collective& call : trace.collectives) {
     auto& place = places[{call.stack, call.type}];
@@ -41,9 +43,16 @@ std::optional<RankTail> tail_of(const Trace& trace, const ProcessEnd& end) {
       place = std::make_shared<const OpPlace>(
           locate(trace, Op{.type = call.type, .stack = call.stack, .module = call.module, .phase = call.phase}));
     }
-    RankTail::Group& group = tail.groups[std::string(trace.text(call.group))];
+    const std::string name(trace.text(call.group));
+    const RankTail::Call made{call.sequence, call.step, call.time_ns, call.elements, place};
+    RankTail::Group& group = tail.groups[name];
     group.size = call.group_size;
-    group.calls.push_back({call.sequence, call.step, call.time_ns, call.elements, place});
+    if (tail.stall && trace.stall && call.id > trace.stall->reached) {
+      tail.stall->queued.try_emplace(name, made);
+      continue;
+    }
+    if (tail.stall) tail.stall->group = name;
+    group.calls.push_back(made);
     if (group.calls.size() > kCallsKept) group.calls.pop_front();
   }
   return tail;
@@ -55,7 +64,8 @@ std::optional<WarningKind> hang_blind_spot(const Trace& trace, RunState state) {
   if (trace.skips_steps()) return WarningKind::kHangInSkippedSteps;
   const auto has = [&](OpRole role) { return std::ranges::count(trace.op_meanings, role, &OpMeaning::role) != 0; };
   if (has(OpRole::kSend) || has(OpRole::kReceive)) return WarningKind::kHangInSends;
-  return has(OpRole::kCompiled) || has(OpRole::kGraphReplay) ? std::optional(WarningKind::kHangInCompiledCode) : std::nullopt;
+  return has(OpRole::kCompiled) || has(OpRole::kGraphReplay) ? std::optional(WarningKind::kHangInCompiledCode)
+                                                             : std::nullopt;
 }
 
 }  // namespace opscope

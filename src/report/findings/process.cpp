@@ -37,6 +37,15 @@ Wording wording(const OpSummary& op, const MissedCollective& missed) {
     case HangCause::kDeadlock:
       return {kKind, "deadlock", "It waits in a collective of another group, for ranks that are waiting themselves.",
               "Have all ranks use their groups in the same order."};
+    case HangCause::kQueued:
+      return {kKind, "not_reached_on_device",
+              "It has queued the call, but its device stands still in the work before that.",
+              "Look for a kernel that does not end. CUDA_LAUNCH_BLOCKING=1 stops the program at its line."};
+    case HangCause::kIncomplete:
+      return {kKind, "not_completed",
+              "Every rank's device has begun it. They stand still in it, or in the work that follows it.",
+              "Check the links and the devices; NCCL_DEBUG=INFO tells more. If those are sound, look for a kernel that "
+              "does not end."};
     case HangCause::kNotReached: break;
   }
   return {kKind, "not_reached", fate_of(missed.late_end),
@@ -44,6 +53,11 @@ Wording wording(const OpSummary& op, const MissedCollective& missed) {
 }
 
 std::string headline(const OpSummary& /*op*/, const MissedCollective& missed, bool /*with_rank*/) {
+  if (missed.cause == HangCause::kIncomplete) {
+    return fmt::format("No device got past the {} that {} called in step {}",
+                       printable(short_op_name(missed.collective.name)), list_ranks(missed.waiting_ranks),
+                       missed.collective.step);
+  }
   return fmt::format("{} did not reach the {} that {} called in step {}",
                      list_ranks(missed.late_ranks).replace(0, 1, "R"), printable(short_op_name(missed.collective.name)),
                      list_ranks(missed.waiting_ranks), missed.collective.step);
@@ -51,11 +65,14 @@ std::string headline(const OpSummary& /*op*/, const MissedCollective& missed, bo
 
 std::string story(const OpSummary& op, const MissedCollective& missed, StoryStyle style) {
   std::string text = headline(op, missed, style.with_rank) + "\n\n";
+  if (missed.cause == HangCause::kIncomplete)
+    return text + source_text(op, "  ") + "\n" + cause_and_remedy(wording(op, missed));
+  const std::string_view deed = missed.cause == HangCause::kOtherCall ? "made another call"
+                                : missed.cause == HangCause::kQueued  ? "queued the call"
+                                                                      : "ran its last op";
   text += op.stack.empty()
               ? fmt::format("Rank {} has run no op.\n", op.rank)
-              : fmt::format("Rank {} {}, in step {}, at:\n\n{}", op.rank,
-                            missed.cause == HangCause::kOtherCall ? "made another call" : "ran its last op", op.step,
-                            source_text(op, "  "));
+              : fmt::format("Rank {} {}, in step {}, at:\n\n{}", op.rank, deed, op.step, source_text(op, "  "));
   text += fmt::format("\nThe others made call {} of group {} at:\n\n{}\n", with_commas(missed.key.sequence),
                       printable(missed.key.group), source_text(missed.collective, "  "));
   return text + cause_and_remedy(wording(op, missed));

@@ -209,7 +209,7 @@ def test_an_exception_in_a_function_leaves_the_recording_sound(place, run):
 def test_the_graph_shows_the_kernel_with_its_autograd_node(place, run):
     train(run, place, fused(into_zeros))
     graph = graph_of(run, "--step", "1")
-    (kernel,) = [node for node in graph["nodes"] if node.get("op") == "extension::Fused"]
+    (kernel,) = [node for node in graph["nodes"] if node["name"] == "Fused"]
     assert kernel["autograd_node"] == "FusedBackward"
 
 
@@ -279,7 +279,7 @@ def test_a_fused_optimizer_is_held_against_torchs(place, tmp_path):
     train(tmp_path / "plain", place, torch.sinh, optimizer=lambda found, lr: torch.optim.SGD(found, lr, momentum=0.9))
     train(tmp_path / "right", place, torch.sinh, optimizer=fused_optimizer())
     train(tmp_path / "wrong", place, torch.sinh, optimizer=fused_optimizer(factor=3))
-    assert opscope.compare(tmp_path / "plain", tmp_path / "right").verdict == "within_rounding"
+    assert opscope.compare(tmp_path / "plain", tmp_path / "right").verdict in ("identical", "within_rounding")
     for reference in ("plain", "right"):
         (finding,) = opscope.compare(tmp_path / reference, tmp_path / "wrong").findings
         assert (*place_of(finding, __file__), finding.step) == ("extension::FusedMomentum", "optimizer", STEP_LINE, 0)

@@ -19,7 +19,7 @@ LIGER_FAULTS = {
     "norm_backward": ("_rms_norm_backward_kernel", "backward", "model.norm"),
     "swiglu_backward": ("_swiglu_backward_kernel", "backward", "model.layers.1.mlp"),
     "rope_backward": ("_triton_rope", "backward", "model.layers.1.self_attn"),
-    "loss_gradient": ("liger_cross_entropy_kernel", "forward", None),
+    "loss_gradient": ("liger_cross_entropy_kernel", "forward", ""),
 }
 
 pytestmark = pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="Triton comes with torch for CUDA")
@@ -51,11 +51,8 @@ def line_marked(mark):
 
 
 def test_a_launch_is_one_op_with_what_it_wrote(runs):
-    def ports(op):
-        return op["op"], [port["slot"] for port in op["outputs"]], op["stack"][0]["file"]
-
     launches = recorded_ops(runs / "tuned", "--op", "triton::*", "--steps", "0:1")
-    assert [ports(op)[:2] for op in launches] == [
+    assert [(op["op"], [port["slot"] for port in op["outputs"]]) for op in launches] == [
         ("triton::exponential", ["target"]),
         ("triton::multiply_in_place", ["pair[0]"]),
     ]
@@ -102,7 +99,7 @@ def test_ligers_kernels_agree_with_the_plain_llama(liger_runs):
     assert launched >= {f"triton::{kernel}" for kernel, _, _ in LIGER_FAULTS.values()}
     for runs in (("plain", "liger"), ("liger", "plain")):
         comparison = opscope.compare(*(liger_runs / name for name in runs))
-        assert (comparison.verdict, comparison.details["harmless"]) == ("within_rounding", [])
+        assert (comparison.verdict, comparison.harmless) == ("within_rounding", [])
 
 
 @pytest.mark.parametrize("fault", LIGER_FAULTS)
