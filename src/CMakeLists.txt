@@ -53,7 +53,10 @@ opscope_folder(api/plan)
 opscope_embed(opscope_plan_input plan/data plan/input/built_in.h opscope::plan::built_in_files)
 opscope_embed(opscope_report_html report/html/assets report/html/assets.h opscope::html::assets)
 
-set(kernel_files ${PROJECT_SOURCE_DIR}/include/opscope/device_digest.h ${CMAKE_CURRENT_SOURCE_DIR}/device/kernel.cuh)
+# NVRTC gets these as one text, in this order.
+set(kernel_files tasks.h intrinsics.cuh block.cuh general.cuh pieces.cuh batches.cuh walks.cuh kernel.cuh)
+list(TRANSFORM kernel_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/device/)
+list(PREPEND kernel_files ${PROJECT_SOURCE_DIR}/include/opscope/device_digest.h)
 set(KERNEL_SOURCE "")
 foreach(path ${kernel_files})
   file(READ ${path} text)

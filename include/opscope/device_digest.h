@@ -66,6 +66,42 @@ struct Job {
   Signed groups_per_run;  // that a run may touch
 };
 
+struct JointAxis {
+  Signed size;
+  Signed memory_stride;
+  Signed index_stride;
+};
+
+// The innermost comes first, and can be read even if there is none.
+struct JointAxes {
+  JointAxis axes[2 * kMostAxes + 1];
+  int count;
+};
+
+// The fewest axes along which both the address and the logical index rise evenly. A job's two lists merge the axes of
+// one shape, so of two sizes that meet here, one divides the other.
+constexpr JointAxes joint_axes(const Job& job) {
+  JointAxes joint{{{1, 1, 1}}, 0};
+  Signed indices_left = job.run_length;
+  Signed index_stride = 1;
+  for (int axis = 0, run_axis = 0; axis < job.memory.count; ++axis) {
+    Signed memory_stride = job.memory.strides[axis];
+    for (Signed left = job.memory.sizes[axis]; left > 1;) {
+      if (indices_left == 1) {
+        indices_left = job.runs.sizes[run_axis];
+        index_stride = job.runs.strides[run_axis++];
+      }
+      const Signed size = left < indices_left ? left : indices_left;
+      joint.axes[joint.count++] = {size, memory_stride, index_stride};
+      left /= size;
+      indices_left /= size;
+      memory_stride *= size;
+      index_stride *= size;
+    }
+  }
+  return joint;
+}
+
 // Zero bytes stand for no numbers.
 struct Sums {
   double sketch[kGroupSize];
@@ -79,6 +115,7 @@ struct Sums {
   Word neg_inf;
   Word zero;
   Word checksum;
+  Word is_brief;  // the sketch and the checksum were left out
 };
 
 constexpr Word kSignBit = Word{1} << 63;

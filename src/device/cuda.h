@@ -1,4 +1,4 @@
-// The CUDA kernel, through the driver's interface.
+// The CUDA kernels, through the driver's interface.
 #pragma once
 
 #include <cstddef>
@@ -7,8 +7,9 @@
 
 namespace opscope::device {
 
-// Queues the digests of `jobs` into as many zeroed Sums, and compiles the kernel first if need be. If that fails it
-// warns, once for a device, and returns false.
+// Queues the digests of `jobs` into as many zeroed Sums. Jobs that take the same kernel share launches. A kernel is
+// compiled and tested when it is first needed, on a stream of its own; nothing waits for `stream`. If that or a launch
+// fails it warns, once for a device, and returns false, and the Sums may then hold anything.
 bool launch_cuda_digests(const Job* jobs, std::size_t count, int device, void* stream, void* sums) noexcept;
 
 // Also true if that cannot be told.

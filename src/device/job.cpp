@@ -1,6 +1,7 @@
 #include "device/job.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <vector>
@@ -79,6 +80,12 @@ std::optional<Job> job_for(const StridedTensor& tensor) {
     parts.global_offset = global_offset;
   }
   return job_for_numbers(parts, bytes / 2);
+}
+
+DType float_type_of(Encoding encoding) {
+  constexpr std::array kTypes{DType::kFloat64, DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kFloat8E4M3, DType::kFloat8E5M2};
+  const auto* const found = std::ranges::find(kTypes, encoding, encoding_of);
+  return found == kTypes.end() ? DType::kOther : *found;
 }
 
 Digest to_digest(const Sums& sums, std::uint64_t count) {

@@ -1,150 +1,61 @@
-// The digest in one CUDA kernel. NVRTC compiles it on the user's machine, after opscope/device_digest.h, and the tests
-// compile it for the host.
-//
-// A warp takes one group of 32 numbers at a time, and each lane reads the one that belongs in its own bucket. So reads
-// are coalesced, and the sketch costs a thread one register.
+// The digest in CUDA. NVRTC compiles one kernel at a time on the user's machine, from the files that src/CMakeLists.txt
+// lists, and the tests compile them all for the host.
 
 namespace opscope::device {
 
-constexpr int kThreads = 256;
-
-struct Part {
-  double bucket;
-  double sum;
-  double squares;
-  Word highest;
-  Word lowest;
-  Word nan;
-  Word pos_inf;
-  Word neg_inf;
-  Word zero;
-  Word checksum;
-};
-
-__device__ inline Word larger(Word a, Word b) { return a > b ? a : b; }
-
-__device__ inline Signed offset_along(const Axes& axes, Signed position) {
-  Signed offset = 0;
-  for (int axis = 0; axis + 1 < axes.count; ++axis) {
-    const Signed rest = position / axes.sizes[axis];
-    offset += (position - rest * axes.sizes[axis]) * axes.strides[axis];
-    position = rest;
-  }
-  return axes.count == 0 ? 0 : offset + position * axes.strides[axes.count - 1];
-}
-
-__device__ inline Word bits_at(const Job& job, Signed offset) {
-  if (job.bytes == 4) return static_cast<const unsigned*>(job.data)[offset];
-  if (job.bytes == 2) return static_cast<const unsigned short*>(job.data)[offset];
-  if (job.bytes == 8) return static_cast<const Word*>(job.data)[offset];
-  return static_cast<const unsigned char*>(job.data)[offset];
-}
-
-__device__ inline double from_float_bits(Word bits) { return __uint_as_float(static_cast<unsigned>(bits)); }
-
-// Moved into a float's fields and rescaled, which is right for subnormal numbers too.
-__device__ inline double from_half_bits(Word bits) {
-  const Word moved = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13;
-  return (bits & 0x7C00) == 0x7C00 ? from_float_bits(moved | 0x7F800000) : from_float_bits(moved) * 0x1p112;
-}
-
-__device__ inline double decode(const Job& job, Word bits) {
-  const int unused = 64 - 8 * job.bytes;
-  switch (job.encoding) {
-    case Encoding::kFloat32: return from_float_bits(bits);
-    case Encoding::kBFloat16: return from_float_bits(bits << 16);
-    case Encoding::kFloat16: return from_half_bits(bits);
-    case Encoding::kFloat8E5M2: return from_half_bits(bits << 8);
-    case Encoding::kFloat8E4M3:
-      return (bits & 0x7F) == 0x7F ? from_half_bits(0x7E00)
-                                   : from_half_bits((bits & 0x80) << 8 | (bits & 0x7F) << 7) * 256;
-    case Encoding::kFloat64: return __longlong_as_double(static_cast<Signed>(bits));
-    case Encoding::kSigned: return static_cast<double>(static_cast<Signed>(bits << unused) >> unused);
-    case Encoding::kBool: return bits != 0 ? 1 : 0;
-    default: return static_cast<double>(bits);
+template <Walk kWalk>
+__device__ inline auto blank_task() {
+  if constexpr (kWalk == Walk::kGeneral) {
+    return Job{};
+  } else if constexpr (kWalk == Walk::kDense || kWalk == Walk::kSkewed) {
+    return Span{};
+  } else {
+    return Rows{};
   }
 }
 
-__device__ inline Word checksum_of(Word bits, Word first_byte, const Word* weights) {
-  const Word word = first_byte / 4;
-  const Word low = (bits & 0xFFFFFFFF) << 8 * (first_byte % 4);
-  // Only a number of 8 bytes has a second word, and that lies in the same line.
-  return key_of(word / kLineWords) *
-         (low * weights[word % kLineWords] + (bits >> 32) * weights[(word + 1) % kLineWords]);
-}
+template <Walk kWalk>
+using TaskOf = decltype(blank_task<kWalk>());
 
-__device__ inline void add_number(Part& part, double number, bool is_subtracted) {
-  constexpr Word kInfinity = Word{0x7FF} << 52;
-  const auto bits = static_cast<Word>(__double_as_longlong(number));
-  const Word magnitude = bits & ~kSignBit;
-  if (magnitude >= kInfinity) {
-    part.nan += magnitude > kInfinity ? 1 : 0;
-    part.pos_inf += bits == kInfinity ? 1 : 0;
-    part.neg_inf += bits == (kInfinity | kSignBit) ? 1 : 0;
-    return;
+// The results start as zero bytes. A task may have any number of blocks, of kThreads threads.
+template <Walk kWalk, Encoding kEncoding>
+__device__ inline void digest_tasks(const Launch<TaskOf<kWalk>>& launch) {
+  const Share share = find_share(launch);
+  const auto& task = launch.tasks[share.task];
+  Sums* const sums = launch.sums + launch.results[share.task];
+  if constexpr (kWalk == Walk::kGeneral) {
+    __shared__ Part parts[kThreads];
+    add_block(walk_generally(task, share), parts, sums);
+  } else {
+    using F = Format<kEncoding>;
+    __shared__ union {
+      Staged<F> staged;
+      typename Batches<F>::Exchange exchange;
+      Part parts[kThreads];
+    } scratch;
+    Batches<F> batches(share.weights);
+    if constexpr (kWalk == Walk::kTransposed) {
+      walk_transposed(task, share, batches, scratch.staged);
+    } else if constexpr (kWalk == Walk::kRows) {
+      walk_rows(task, share, batches);
+    } else {
+      walk_span<F, kWalk == Walk::kSkewed>(task, share, batches);
+    }
+    add_block(batches.finish(scratch.exchange), scratch.parts, sums);
   }
-  part.zero += magnitude == 0 ? 1 : 0;
-  part.highest = larger(part.highest, in_order(bits));
-  part.lowest = larger(part.lowest, in_order(bits ^ kSignBit));
-  part.bucket += is_subtracted ? -number : number;
-  part.sum += number;
-  part.squares += number * number;
 }
 
-__device__ inline Part scan(const Job& job, Signed warp, Signed warps, unsigned lane, const Word* weights) {
-  Part part{};
-  for (Signed item = warp; item < job.run_count * job.groups_per_run; item += warps) {
-    const Signed run = job.run_count == 1 ? 0 : item / job.groups_per_run;
-    const Signed start = job.first_index + offset_along(job.runs, run);
-    const Signed group = start / kGroupSize + item - run * job.groups_per_run;
-    const unsigned key = key_of(static_cast<Word>(group));
-    const Signed index = group * kGroupSize + (lane ^ shift_of(key));
-    if (index < start || index >= start + job.run_length) continue;
-    const Word bits = bits_at(job, offset_along(job.memory, run * job.run_length + index - start));
-    part.checksum += checksum_of(bits, static_cast<Word>(index * job.bytes), weights);
-    add_number(part, decode(job, bits), (key >> lane & 1) != 0);
-  }
-  return part;
-}
+#ifdef __CUDACC_RTC__
+constexpr auto kOwnWalk = static_cast<Walk>(OPSCOPE_WALK);
+constexpr auto kOwnEncoding = static_cast<Encoding>(OPSCOPE_ENCODING);
+// Blocks on a multiprocessor. More of them hide the wait for memory better, but leave a thread fewer registers.
+constexpr int kLeastBlocks =
+    kOwnWalk == Walk::kGeneral || (kOwnWalk == Walk::kDense && Format<kOwnEncoding>::kBytes != 1) ? 3 : 2;
 
-__device__ inline void merge(Part& whole, const Part& other, bool has_same_bucket) {
-  if (has_same_bucket) whole.bucket += other.bucket;
-  whole.sum += other.sum;
-  whole.squares += other.squares;
-  whole.highest = larger(whole.highest, other.highest);
-  whole.lowest = larger(whole.lowest, other.lowest);
-  whole.nan += other.nan;
-  whole.pos_inf += other.pos_inf;
-  whole.neg_inf += other.neg_inf;
-  whole.zero += other.zero;
-  whole.checksum += other.checksum;
+extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks)
+    opscope_digest(const __grid_constant__ Launch<TaskOf<kOwnWalk>> launch) {
+  digest_tasks<kOwnWalk, kOwnEncoding>(launch);
 }
-
-// `sums` starts as zero bytes. Any number of blocks of kThreads threads will do.
-extern "C" __global__ void opscope_digest(const Job job, Sums* sums) {
-  __shared__ Word weights[kLineWords];
-  __shared__ Part parts[kThreads];
-  constexpr Signed kWarps = kThreads / kGroupSize;
-  const unsigned thread = threadIdx.x;
-  if (thread < kLineWords) weights[thread] = weight_of(thread);
-  __syncthreads();
-  parts[thread] =
-      scan(job, blockIdx.x * kWarps + thread / kGroupSize, gridDim.x * kWarps, thread % kGroupSize, weights);
-  for (unsigned half = kThreads / 2; half != 0; half /= 2) {
-    __syncthreads();
-    if (thread < half) merge(parts[thread], parts[thread + half], half >= kGroupSize);
-  }
-  if (thread < kGroupSize) atomicAdd(&sums->sketch[thread], parts[thread].bucket);
-  if (thread != 0) return;
-  atomicAdd(&sums->sum, parts[0].sum);
-  atomicAdd(&sums->squares, parts[0].squares);
-  atomicMax(&sums->highest, parts[0].highest);
-  atomicMax(&sums->lowest, parts[0].lowest);
-  atomicAdd(&sums->nan, parts[0].nan);
-  atomicAdd(&sums->pos_inf, parts[0].pos_inf);
-  atomicAdd(&sums->neg_inf, parts[0].neg_inf);
-  atomicAdd(&sums->zero, parts[0].zero);
-  atomicAdd(&sums->checksum, parts[0].checksum);
-}
+#endif
 
 }  // namespace opscope::device

@@ -30,6 +30,7 @@ NB_MODULE(_core, module) {
   opscope::python::bind_recording(module);
   opscope::python::bind_vitals(module);
   opscope::python::bind_memory(module);
+  opscope::python::bind_device(module);
   opscope::python::bind_analyses(module);
   opscope::python::bind_report(module);
   opscope::python::bind_live(module);
