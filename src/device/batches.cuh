@@ -58,8 +58,16 @@ class Batches {
     }
     __syncthreads();
     const auto ordered = [](double number) { return in_order(static_cast<Word>(__double_as_longlong(number))); };
-    return {bucket * F::kUnit, sum_ * F::kUnit, squares_ * F::kUnit * F::kUnit, ordered(highest_ * F::kUnit),
-            ordered(-lowest_ * F::kUnit), nan_, pos_inf_, neg_inf_, zero_, checksum_};
+    return {bucket * F::kUnit,
+            sum_ * F::kUnit,
+            squares_ * F::kUnit * F::kUnit,
+            ordered(highest_ * F::kUnit),
+            ordered(-lowest_ * F::kUnit),
+            nan_,
+            pos_inf_,
+            neg_inf_,
+            zero_,
+            checksum_};
   }
 
  private:
@@ -78,7 +86,8 @@ class Batches {
       constexpr float kLeastSquares = 0x1p-100F;
       const bool has_sums = squares <= kLargestFloat && (squares >= kLeastSquares || nonzero == 0);
       // The zeros that stand for absent numbers must not have become an extreme.
-      return has_sums && (present == kBatch * F::kNumbers || nonzero < present || (extremes.lowest() < 0 && extremes.highest() > 0));
+      return has_sums && (present == kBatch * F::kNumbers || nonzero < present ||
+                          (extremes.lowest() < 0 && extremes.highest() > 0));
     }
   };
 

@@ -7,7 +7,7 @@ namespace opscope::device {
 
 __device__ inline Signed offset_along(const Axes& axes, Signed position) {
   Signed offset = 0;
-  for (int axis = 0; axis + 1 < axes.count; ++axis) {
+  OPSCOPE_KEEP_LOOP for (int axis = 0; axis + 1 < axes.count; ++axis) {
     const Signed rest = position / axes.sizes[axis];
     offset += (position - rest * axes.sizes[axis]) * axes.strides[axis];
     position = rest;

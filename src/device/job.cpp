@@ -64,6 +64,30 @@ std::optional<Job> job_for_numbers(const StridedTensor& tensor, int bytes) {
   return job;
 }
 
+digest::Tally tally_of(const Sums& sums, std::uint64_t count) {
+  digest::Tally tally{.count = count,
+                      .nan = sums.nan,
+                      .pos_inf = sums.pos_inf,
+                      .neg_inf = sums.neg_inf,
+                      .zero = sums.zero,
+                      .checksum = sums.checksum};
+  if (sums.nan + sums.pos_inf + sums.neg_inf + sums.zero >= count) return tally;
+  tally.max = std::bit_cast<double>(out_of_order(sums.highest));
+  tally.min = -std::bit_cast<double>(out_of_order(sums.lowest));
+  const double largest = std::max(tally.max, -tally.min);
+  tally.exponent = digest::exponent_of(largest);
+  const long double factor = std::ldexp(static_cast<long double>(sums.unit == 0 ? 1 : sums.unit), -tally.exponent);
+  // The kernel's sums can overflow or vanish for float64 beyond 1e±150, and are then held within what is possible.
+  const auto bounded = [&](long double number) {
+    const auto most = 4 * static_cast<long double>(count);
+    return std::isnan(number) ? 0 : static_cast<double>(std::clamp(number, -most, most));
+  };
+  std::ranges::transform(sums.sketch, tally.sketch.begin(), [&](double sum) { return bounded(sum * factor); });
+  tally.sum = bounded(sums.sum * factor);
+  tally.squares = std::max(bounded(sums.squares * factor * factor), std::pow(std::ldexp(largest, -tally.exponent), 2));
+  return tally;
+}
+
 }  // namespace
 
 std::optional<Job> job_for(const StridedTensor& tensor) {
@@ -83,33 +107,15 @@ std::optional<Job> job_for(const StridedTensor& tensor) {
 }
 
 DType float_type_of(Encoding encoding) {
-  constexpr std::array kTypes{DType::kFloat64, DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kFloat8E4M3, DType::kFloat8E5M2};
+  constexpr std::array kTypes{DType::kFloat64,  DType::kFloat32,    DType::kFloat16,
+                              DType::kBFloat16, DType::kFloat8E4M3, DType::kFloat8E5M2};
   const auto* const found = std::ranges::find(kTypes, encoding, encoding_of);
   return found == kTypes.end() ? DType::kOther : *found;
 }
 
 Digest to_digest(const Sums& sums, std::uint64_t count) {
-  digest::Tally tally{.count = count,
-                      .nan = sums.nan,
-                      .pos_inf = sums.pos_inf,
-                      .neg_inf = sums.neg_inf,
-                      .zero = sums.zero,
-                      .checksum = sums.checksum};
-  if (sums.nan + sums.pos_inf + sums.neg_inf + sums.zero >= count) return tally.to_digest();
-  tally.max = std::bit_cast<double>(out_of_order(sums.highest));
-  tally.min = -std::bit_cast<double>(out_of_order(sums.lowest));
-  const double largest = std::max(tally.max, -tally.min);
-  tally.exponent = digest::exponent_of(largest);
-  const long double factor = std::ldexp(static_cast<long double>(sums.unit == 0 ? 1 : sums.unit), -tally.exponent);
-  // The kernel's sums can overflow or vanish for float64 beyond 1e±150, and are then held within what is possible.
-  const auto bounded = [&](long double number) {
-    const auto most = 4 * static_cast<long double>(count);
-    return std::isnan(number) ? 0 : static_cast<double>(std::clamp(number, -most, most));
-  };
-  std::ranges::transform(sums.sketch, tally.sketch.begin(), [&](double sum) { return bounded(sum * factor); });
-  tally.sum = bounded(sums.sum * factor);
-  tally.squares = std::max(bounded(sums.squares * factor * factor), std::pow(std::ldexp(largest, -tally.exponent), 2));
-  return tally.to_digest();
+  const Digest digest = tally_of(sums, count).to_digest();
+  return sums.is_brief != 0 ? made_brief(digest) : digest;
 }
 
 }  // namespace opscope::device

@@ -31,7 +31,8 @@ std::string compile_kernel(int capability, Kernel kernel) {
   const std::string architecture = "--gpu-architecture=sm_" + std::to_string(capability);
   const std::string walk = "-DOPSCOPE_WALK=" + std::to_string(static_cast<int>(kernel.walk));
   const std::string encoding = "-DOPSCOPE_ENCODING=" + std::to_string(static_cast<int>(kernel.encoding));
-  const std::array options{architecture.c_str(), "--std=c++17", "--device-as-default-execution-space", walk.c_str(), encoding.c_str()};
+  const std::array options{architecture.c_str(), "--std=c++17", "--device-as-default-execution-space", walk.c_str(),
+                           encoding.c_str()};
   if (ForeignLibrary::status_of(nvrtc.find("nvrtcCompileProgram"), program, int{options.size()}, options.data()) != 0) {
     const std::string log = fetch(nvrtc, program, "nvrtcGetProgramLog");
     throw Error("NVRTC cannot compile the digest kernel: " + log.substr(0, log.find('\0')));

@@ -69,8 +69,9 @@ __device__ inline int held_within(Integer number, int most) {
 // and so cannot fault.
 template <class F, class From, class Integer>
 __device__ inline Window open_window(const Place& place, const char* address, Integer position, Integer length) {
-  Window window{place, held_within(-position, F::kNumbers), held_within(length - position, F::kNumbers),
-                skew_of(address), {}, {}};
+  Window window{
+      place, held_within(-position, F::kNumbers), held_within(length - position, F::kNumbers), skew_of(address), {},
+      {}};
   const bool has_any = window.first < window.end;
   const int in_low = kPieceBytes - window.skew;
   if (has_any && window.first * F::kBytes < in_low) window.low = From::load(address - window.skew);
@@ -94,7 +95,8 @@ __device__ inline Piece piece_in(const Window& window) {
     unsigned words[] = {low.x, low.y, low.z, low.w, window.high.x, window.high.y, window.high.z, window.high.w};
     OPSCOPE_UNROLL for (int i = 0; i < 6; ++i) words[i] = (window.skew & 8) != 0 ? words[i + 2] : words[i];
     OPSCOPE_UNROLL for (int i = 0; i < 5; ++i) words[i] = (window.skew & 4) != 0 ? words[i + 1] : words[i];
-    OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) piece.words[i] = __funnelshift_r(words[i], words[i + 1], 8 * window.skew);
+    OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) piece.words[i] =
+        __funnelshift_r(words[i], words[i + 1], 8 * window.skew);
   }
   if (window.end - window.first != F::kNumbers) {
     OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) {

@@ -15,7 +15,11 @@ __device__ inline void walk_span(const Span& span, const Share& share, Batches<F
       const Place place = place_in<F>(group + piece * F::kGroups);
       const int skew = kIsSkewed ? skew_of(start) : 0;
       const char* const low = start - skew + place.slot * kPieceBytes + piece * kApart * F::kBytes;
-      return Window{place, 0, F::kNumbers, skew, FromDevice::load(low),
+      return Window{place,
+                    0,
+                    F::kNumbers,
+                    skew,
+                    FromDevice::load(low),
                     kIsSkewed ? FromDevice::load(low + kPieceBytes) : uint4{}};
     };
     const bool is_whole = position >= 0 && position + (kBatch - 1) * kApart + kGroupSize <= span.length;
@@ -44,7 +48,8 @@ struct Row {
 __device__ inline Row find_row(const Rows& rows, unsigned number) {
   const int length = number < rows.count ? rows.length : 0;
   unsigned steps[kRowAxes] = {number};
-  OPSCOPE_UNROLL for (int axis = 1; axis < kRowAxes; ++axis) steps[axis] = divide(steps[axis - 1], rows.sizes[axis - 1]);
+  OPSCOPE_UNROLL for (int axis = 1; axis < kRowAxes; ++axis) steps[axis] =
+      divide(steps[axis - 1], rows.sizes[axis - 1]);
   Signed offset = 0;
   Signed index = rows.first_index;
   OPSCOPE_UNROLL for (int axis = 0; axis < kRowAxes; ++axis) {
@@ -113,8 +118,7 @@ __device__ inline void stage_tile(const Rows& rows, unsigned first_row, int orig
 }
 
 template <class F>
-__device__ inline void walk_transposed(const Rows& rows, const Share& share, Batches<F>& batches,
-                                       Staged<F>& staged) {
+__device__ inline void walk_transposed(const Rows& rows, const Share& share, Batches<F>& batches, Staged<F>& staged) {
   for (unsigned tile = share.block; tile < rows.tiles; tile += share.blocks) {
     unsigned across = tile;
     const unsigned first_group = divide(across, rows.across) * kBatch;
@@ -124,7 +128,8 @@ __device__ inline void walk_transposed(const Rows& rows, const Share& share, Bat
     const unsigned own_row = threadIdx.x / F::kLanes;
     const Row row = find_row(rows, across * F::kGroups + own_row);
     const auto open = [&](int piece) {
-      return open_in_row<F, FromShared>(row, first_group + piece, reinterpret_cast<const char*>(staged[own_row]), origin);
+      return open_in_row<F, FromShared>(row, first_group + piece, reinterpret_cast<const char*>(staged[own_row]),
+                                        origin);
     };
     if (!batches.add_quickly(open)) batches.add_carefully(open);
     __syncthreads();

@@ -9,6 +9,7 @@
 
 #include "digest/gather.h"
 #include "digest/layout.h"
+#include "digest/pattern.h"
 #include "digest/scan.h"
 #include "digest/tally.h"
 
@@ -172,12 +173,26 @@ Digest compute_digest(const StridedTensor& tensor, ParallelFor parallel_for) {
   return total.to_digest();
 }
 
+Digest made_brief(Digest digest) {
+  digest.is_brief = true;
+  digest.sketch = {};
+  digest.sketch_exponent = 0;
+  // Not 0, since a search for a tensor's copies by their checksum would then find every tensor.
+  digest.checksum = 0;
+  for (const std::uint64_t field :
+       {digest.count, digest.nan, digest.pos_inf, digest.neg_inf, digest.zero, std::bit_cast<std::uint64_t>(digest.min),
+        std::bit_cast<std::uint64_t>(digest.max)}) {
+    digest.checksum = device::weight_of(digest.checksum + field);
+  }
+  return digest;
+}
+
 Digest merge_shards(const Digest& a, const Digest& b) {
   if (a.count == 0) return b;
   if (b.count == 0) return a;
   Tally total = Tally::from_digest(a);
   total.add(Tally::from_digest(b));
-  return total.to_digest();
+  return a.is_brief || b.is_brief ? made_brief(total.to_digest()) : total.to_digest();
 }
 
 long double sketch_distance(const Digest& a, const Digest& b) {

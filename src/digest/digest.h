@@ -31,6 +31,10 @@ struct Digest {
   std::array<float, kSketchSize> sketch{};
   std::int32_t sketch_exponent = 0;
 
+  // It has no sketch, and its checksum covers only the counts and the extremes. So it can show that two tensors differ,
+  // and never that they agree.
+  bool is_brief = false;
+
   std::uint64_t nonfinite() const { return nan + pos_inf + neg_inf; }
   std::uint64_t finite() const { return count - nonfinite(); }
   long double l2() const;
@@ -54,6 +58,8 @@ using ParallelFor = void (*)(std::size_t count, void (*task)(void* context, std:
 
 // The result has the same bits whatever the strides and however parallel_for spreads the work.
 Digest compute_digest(const StridedTensor& tensor, ParallelFor parallel_for = nullptr);
+
+Digest made_brief(Digest digest);
 
 // The digest of two disjoint shards of one tensor taken together.
 Digest merge_shards(const Digest& a, const Digest& b);

@@ -108,7 +108,8 @@ Tally Tally::from_digest(const Digest& digest) {
 
   tally.min = digest.min;
   tally.max = digest.max;
-  tally.exponent = std::clamp(digest.sketch_exponent, -1022, 1022);
+  tally.exponent = digest.is_brief ? exponent_of(std::max(-digest.min, digest.max))
+                                   : std::clamp(digest.sketch_exponent, -1022, 1022);
   std::ranges::copy(digest.sketch, tally.sketch.begin());
 
   const double per_unit = power_of_two(-tally.exponent);

@@ -9,7 +9,8 @@ namespace opscope::torch_adapter {
 
 inline constexpr std::int64_t kSumsWords = sizeof(device::Sums) / sizeof(std::int64_t);
 
-// Queues ops that fill `words`, a row of kSumsWords int64 on the job's device. None of them synchronises.
+// Queues ops that fill `words`, a row of kSumsWords int64 on the job's device. Only the first call for a device
+// waits for it. With DigestWay::kNorms, the digest is brief.
 void digest_with_aten(const device::Job& job, const at::Tensor& words);
 
 // Whether it sums in double. Many devices have only float, so that is used wherever it holds every number exactly.

@@ -4,8 +4,8 @@
 
 namespace opscope::torch_adapter {
 
-// As OPSCOPE_DEVICE_DIGEST says. With kAten, the CPU counts as a device too.
-enum class DigestWay : std::uint8_t { kBest, kAten, kOff };
+// As OPSCOPE_DEVICE_DIGEST says. With kAten and kNorms, the CPU counts as a device too.
+enum class DigestWay : std::uint8_t { kBest, kAten, kNorms, kOff };
 DigestWay digest_way();
 void read_digest_way();
 

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::uint8_t kNarrowExtremes = 1;  // min and max are floats
 constexpr std::uint8_t kSparseSketch = 2;    // a mask tells which sums are stored; the others are 0
+constexpr std::uint8_t kBrief = 4;
 constexpr std::uint32_t kAllSums = 0xFFFFFFFF;
 static_assert(kSketchSize == 32);
 
@@ -17,10 +18,14 @@ bool fits_float(double number) {
   return number >= -kLargestFloat32 && number <= kLargestFloat32 && static_cast<float>(number) == number;
 }
 
-void read_counts(Decoder& in, Digest& digest) {
+// Returns the flags.
+std::uint8_t read_counts(Decoder& in, Digest& digest) {
   for (auto* count : {&digest.count, &digest.nan, &digest.pos_inf, &digest.neg_inf, &digest.zero}) {
     *count = in.get<std::uint64_t>();
   }
+  const auto flags = in.fixed<std::uint8_t>();
+  digest.is_brief = (flags & kBrief) != 0;
+  return flags;
 }
 
 }  // namespace
@@ -37,7 +42,8 @@ EncodedDigest::EncodedDigest(const Digest& digest) {
   for (const auto count : {digest.count, digest.nan, digest.pos_inf, digest.neg_inf, digest.zero}) {
     out = Encoder::write(out, count);
   }
-  *out++ = static_cast<char>((narrow ? kNarrowExtremes : 0) | (sparse ? kSparseSketch : 0));
+  *out++ =
+      static_cast<char>((narrow ? kNarrowExtremes : 0) | (sparse ? kSparseSketch : 0) | (digest.is_brief ? kBrief : 0));
   for (const double extreme : {digest.min, digest.max}) {
     out = narrow ? Encoder::write_fixed(out, static_cast<float>(extreme)) : Encoder::write_fixed(out, extreme);
   }
@@ -59,8 +65,7 @@ EncodedDigest::EncodedDigest(const Digest& digest) {
 Digest decode_digest(std::string_view bytes) {
   Decoder in(bytes);
   Digest digest;
-  read_counts(in, digest);
-  const auto flags = in.fixed<std::uint8_t>();
+  const auto flags = read_counts(in, digest);
   for (double* extreme : {&digest.min, &digest.max}) {
     *extreme = (flags & kNarrowExtremes) != 0 ? in.fixed<float>() : in.fixed<double>();
   }

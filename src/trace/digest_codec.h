@@ -20,6 +20,6 @@ class EncodedDigest {
 
 // These throw MalformedRecord.
 Digest decode_digest(std::string_view bytes);
-Digest decode_digest_counts(std::string_view bytes);  // quicker, and fills in only the counts
+Digest decode_digest_counts(std::string_view bytes);  // quicker, and fills in only the counts and is_brief
 
 }  // namespace opscope

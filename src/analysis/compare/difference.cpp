@@ -59,6 +59,14 @@ double rounding_of(DType dtype) {
 
 std::optional<Difference> measure_difference(const Trace& reference_trace, const Value& reference,
                                              const Trace& candidate_trace, const Value& candidate, double loss_scale) {
+  auto difference = measure_least_difference(reference_trace, reference, candidate_trace, candidate, loss_scale);
+  if (difference && difference->is_brief) difference.reset();
+  return difference;
+}
+
+std::optional<Difference> measure_least_difference(const Trace& reference_trace, const Value& reference,
+                                                   const Trace& candidate_trace, const Value& candidate,
+                                                   double loss_scale) {
   const DType type_a = reference_trace.layout(reference).dtype;
   const DType type_b = candidate_trace.layout(candidate).dtype;
   const Value* const lender_a = lender_in_common_order(reference_trace, reference, candidate_trace, candidate);
@@ -66,14 +74,17 @@ std::optional<Difference> measure_difference(const Trace& reference_trace, const
   const auto a = reference_trace.digest(lender_a != nullptr ? *lender_a : reference);
   const auto b = candidate_trace.digest(lender_b != nullptr ? *lender_b : candidate);
   if (!a || !b || a->count != b->count || is_floating(type_a) != is_floating(type_b)) return std::nullopt;
-  const bool has_order = lender_a != nullptr || (!reference.digest.rearranged && !candidate.digest.rearranged);
+  const bool is_brief = a->is_brief || b->is_brief;
+  const bool has_order =
+      !is_brief && (lender_a != nullptr || (!reference.digest.rearranged && !candidate.digest.rearranged));
 
   Difference difference{.rounding = std::max(rounding_of(type_a), rounding_of(type_b)),
                         .rms = a->rms,
                         .count = a->count,
                         .is_identical = has_order && type_a == type_b && a->checksum == b->checksum,
                         .is_discrete = !is_floating(type_a),
-                        .is_partial = !has_order || is_masked(*a) || is_masked(*b)};
+                        .is_partial = !has_order || is_masked(*a) || is_masked(*b),
+                        .is_brief = is_brief};
   if (difference.is_identical) {
     difference.is_partial = false;
     return difference;

@@ -18,12 +18,19 @@ struct Difference {
   bool is_identical = false;
   bool is_discrete = false;  // integers or booleans, which agree or do not
   bool is_partial = false;   // a mask hides the numbers, or their order is unknown, so `error` is a lower bound
+  bool is_brief = false;     // either digest
   bool differs_in_nonfinite = false;  // in NaN or +Inf
 };
 
-// Nothing if they cannot be compared. The candidate may or may not have been multiplied by `loss_scale`.
+// Nothing if they cannot be compared, as brief digests cannot. The candidate may or may not have been multiplied by
+// `loss_scale`.
 std::optional<Difference> measure_difference(const Trace& reference_trace, const Value& reference,
                                              const Trace& candidate_trace, const Value& candidate, double loss_scale);
+
+// Takes brief digests too, by their norms and counts. Then it is partial, and an error of 0 is no sign of agreement.
+std::optional<Difference> measure_least_difference(const Trace& reference_trace, const Value& reference,
+                                                   const Trace& candidate_trace, const Value& candidate,
+                                                   double loss_scale);
 
 // The typical relative error of one rounding; 0 for exact types.
 double rounding_of(DType dtype);

@@ -29,7 +29,7 @@ const OpInstance* first_far_off(const RunIndex& reference, const RunIndex& candi
     candidate.outputs(instance, ours);
     if (theirs.empty() || ours.empty() || candidate.may_hold_junk(*ours.front())) continue;
     const auto difference =
-        measure_difference(reference.trace(), *theirs.front(), candidate.trace(), *ours.front(), scale);
+        measure_least_difference(reference.trace(), *theirs.front(), candidate.trace(), *ours.front(), scale);
     if (difference && difference->error > std::max(leap.expected, leap.difference.error / 4)) return &instance;
   }
   return nullptr;
@@ -70,6 +70,11 @@ std::optional<EndExcess> take_judgement(const EndSeries& series, Ends& ends) {
   return judgement.leap;
 }
 
+bool has_brief_digests(const Trace& trace) {
+  return std::ranges::any_of(
+      trace.values, [&](const Value& value) { return trace.digest_counts(value).value_or(Digest{}).is_brief; });
+}
+
 bool lengths_differ(std::span<const StepSummary> a, std::span<const StepSummary> b) {
   return !a.empty() && !b.empty() && a.back().step != b.back().step;
 }
@@ -88,6 +93,9 @@ void compare_ends(const RunIndex& reference, const RunIndex& candidate, const Co
     const double scale = result.loss_scales.empty() ? 1 : result.loss_scales.back();
     place_leap(reference, candidate, *leap, scale, *ends.finding);
   }
+  // Equal norms are no sign of equal tensors.
+  if (has_brief_digests(reference.trace()) || has_brief_digests(candidate.trace()))
+    ends.is_blind = ends.skips_tensors = true;
   const auto last_step = [](const RunIndex& run) { return run.steps().empty() ? 0 : run.steps().rbegin()->first; };
   const bool skips_steps = reference.trace().skips_steps() || candidate.trace().skips_steps();
   ends.has_unrecorded_steps |= skips_steps && (theirs.empty() || ours.empty());
@@ -125,6 +133,8 @@ void merge_into(Ends& whole, Ends part) {
   whole.unmeasured += part.unmeasured;
   whole.differ |= part.differ;
   whole.has_unrecorded_steps |= part.has_unrecorded_steps;
+  whole.is_blind |= part.is_blind;
+  whole.skips_tensors |= part.skips_tensors;
   whole.lengths_differ |= part.lengths_differ;
 }
 

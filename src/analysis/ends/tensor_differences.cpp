@@ -125,7 +125,7 @@ class EndMeter {
 
   std::optional<Difference> measure(const Value* theirs, const Value* ours, double scale = 1) const {
     if (theirs == nullptr || ours == nullptr) return std::nullopt;
-    return measure_difference(reference_.trace(), *theirs, candidate_.trace(), *ours, scale);
+    return measure_least_difference(reference_.trace(), *theirs, candidate_.trace(), *ours, scale);
   }
 
   void add_outputs(const StepIndex& their_step, const StepIndex& our_step, StepEnds& ends) const {

@@ -109,6 +109,7 @@ void add_rank(GatheredParameters& gathered, const Trace& trace) {
     ParameterStep& step = entry->second.steps[state.step];
     add_shard(state.is_initial ? step.initial : step.updated, trace, state.parameter);
     add_shard(step.gradient, trace, state.gradient);
+    gathered.is_brief |= trace.digest_counts(*value).value_or(Digest{}).is_brief;
   }
 }
 
@@ -129,7 +130,7 @@ double relative_error(const Digest& a, const Digest& b, bool has_order, double s
   const double rms = std::max(a.rms, b.rms / scale);
   if (rms == 0) return 0;
   const double shift = std::abs(a.rms - b.rms / scale) / rms;
-  if (!has_order) return shift;
+  if (!has_order || a.is_brief || b.is_brief) return shift;
   Digest scaled = b;
   for (float& sum : scaled.sketch) sum = static_cast<float>(sum / scale);
   return std::max(

@@ -16,7 +16,7 @@ namespace opscope {
 struct Shard {
   Digest digest;
   std::vector<std::int64_t> offset;  // empty unless it is digested under its global indices
-  std::vector<std::uint64_t> ranks;  // that hold these very bits
+  std::vector<std::uint64_t> ranks;  // that hold these very bits, as far as the checksum tells
 };
 
 struct ParameterStep {
@@ -45,6 +45,7 @@ struct GatheredParameters {
   std::optional<OpSummary> update;                 // one of the optimizer's ops
   double rounding = 0;                             // of the coarsest type in use
   std::uint64_t ranks = 0;
+  bool is_brief = false;                  // its digests are
   std::set<std::uint64_t> skipped_steps;  // by GradScaler
   Warnings warnings;                      // of the traces
 };
@@ -54,7 +55,7 @@ void add_rank(GatheredParameters& gathered, const Trace& trace);
 // The first two shards that stand for the same elements and differ, or nothing.
 std::optional<std::pair<const Shard*, const Shard*>> find_disagreement(const std::vector<Shard>& shards);
 
-// As a share of the larger norm, after `b` is divided by `scale`. Without `has_order`, of the norms alone.
+// As a share of the larger norm, after `b` is divided by `scale`. Without `has_order` or sketches, of the norms alone.
 double relative_error(const Digest& a, const Digest& b, bool has_order = true, double scale = 1);
 
 }  // namespace opscope

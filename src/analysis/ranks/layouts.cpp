@@ -90,7 +90,7 @@ class LayoutComparer {
       auto finding = judge_weights(step);
       if (!finding && drift && drift->op.step <= step) finding = judge_forward().value_or(*drift);
       if (!finding) finding = judge_gradients(step, gradients);
-      if (!finding) finding = judge_first_update(step);
+      if (!finding && !is_brief()) finding = judge_first_update(step);
       if (finding) result_.findings.push_back(std::move(*finding));
       if (has_drifted_) result_.ends.drift = step;
       if (finding || has_drifted_) break;
@@ -99,7 +99,10 @@ class LayoutComparer {
     if (result_.findings.empty() && drift) result_.findings.push_back(*drift);
     result_.gradients = static_cast<std::uint64_t>(std::ranges::count_if(
         reference_.parameters, [](const auto& entry) { return !entry.second.steps.begin()->second.gradient.empty(); }));
-    const bool is_covered = result_.paired_gradients != 0 && 10 * result_.paired_gradients >= 9 * result_.gradients;
+    // Equal norms are no sign of equal tensors.
+    result_.ends.is_blind = result_.ends.skips_tensors = is_brief();
+    const bool is_covered =
+        !is_brief() && result_.paired_gradients != 0 && 10 * result_.paired_gradients >= 9 * result_.gradients;
     result_.verdict = !result_.findings.empty() ? Verdict::kDiverges
                       : is_covered              ? Verdict::kWithinRounding
                                                 : Verdict::kInconclusive;
@@ -115,6 +118,7 @@ class LayoutComparer {
   }
 
  private:
+  bool is_brief() const { return reference_.is_brief || candidate_.is_brief; }
   bool has_ranks() const { return std::max(reference_.ranks, candidate_.ranks) > 1; }
 
   std::vector<Pair> pairs_in(std::uint64_t step, Part part) const {

@@ -39,7 +39,9 @@ class CudaKernel : public OnMockGpu {
   Random random_{1};
 };
 
-std::int64_t numbers_in(std::int64_t bytes, DType dtype) { return bytes / static_cast<std::int64_t>(traits(dtype).bytes); }
+std::int64_t numbers_in(std::int64_t bytes, DType dtype) {
+  return bytes / static_cast<std::int64_t>(traits(dtype).bytes);
+}
 
 TEST_F(CudaKernel, TheGeneralWalkTakesEveryTypeAndAnyStrides) {
   for (const DType dtype : every_dtype()) {
@@ -47,7 +49,8 @@ TEST_F(CudaKernel, TheGeneralWalkTakesEveryTypeAndAnyStrides) {
     const Fill wild = traits(dtype).largest == kLargestFloat64 ? Fill::kModerate : Fill::kPatchy;
     expect_right(random_view(dtype, {between(random_, 5000, 6000)}, {is_complex(dtype) ? 1 : 2}, wild, random_),
                  dtype == DType::kComplex64 || dtype == DType::kComplex32 ? Walk::kDense : Walk::kGeneral);
-    expect_right(random_view(dtype, {5, 3, 1, 37, 2, 2}, {1, 0, 9, 7, -4, 3}, Fill::kModerate, random_), Walk::kGeneral);
+    expect_right(random_view(dtype, {5, 3, 1, 37, 2, 2}, {1, 0, 9, 7, -4, 3}, Fill::kModerate, random_),
+                 Walk::kGeneral);
   }
 }
 
@@ -93,16 +96,15 @@ TEST_F(CudaKernel, TransposedAndChannelsLastTensorsGoThroughTiles) {
 }
 
 TEST_F(CudaKernel, RowsThatAreTooShortOrTooFewForATileTakeTheGeneralWalk) {
-  expect_right(random_view(DType::kBFloat16, {64, 32, 3, 3}, {288, 1, 96, 32}, Fill::kModerate, random_), Walk::kGeneral);
+  expect_right(random_view(DType::kBFloat16, {64, 32, 3, 3}, {288, 1, 96, 32}, Fill::kModerate, random_),
+               Walk::kGeneral);
   expect_right(random_view(DType::kBFloat16, {2, 3000}, {1, 2}, Fill::kModerate, random_), Walk::kGeneral);
   expect_right(random_view(DType::kBFloat16, {3000, 2}, {3, 1}, Fill::kModerate, random_), Walk::kGeneral);
 }
 
 TEST_F(CudaKernel, EachLoadOfAWarpUsesWholeSectors) {
-  const std::vector<std::pair<Shape, Shape>> layouts{{{65536}, {1}},
-                                                     {{8, 128, 64}, {64, 512, 1}},
-                                                     {{256, 256}, {1, 256}},
-                                                     {{4, 64, 16, 16}, {16384, 1, 1024, 64}}};
+  const std::vector<std::pair<Shape, Shape>> layouts{
+      {{65536}, {1}}, {{8, 128, 64}, {64, 512, 1}}, {{256, 256}, {1, 256}}, {{4, 64, 16, 16}, {16384, 1, 1024, 64}}};
   for (const DType dtype : kFastTypes) {
     for (const auto& [shape, strides] : layouts) {
       const View view = random_view(dtype, shape, strides, Fill::kModerate, random_);
@@ -135,7 +137,8 @@ TEST_F(CudaKernel, SumsInFloatNeitherOverflowNorUnderflow) {
     std::ranges::generate(numbers, [&] { return size * (1 - static_cast<float>(random_() % 64) / 256); });
     expect_right_on_each_walk(sample_of(DType::kFloat32, numbers));
     std::vector<std::uint16_t> tops(numbers.size());
-    std::ranges::transform(numbers, tops.begin(), [](float number) { return std::bit_cast<std::uint32_t>(number) >> 16; });
+    std::ranges::transform(numbers, tops.begin(),
+                           [](float number) { return std::bit_cast<std::uint32_t>(number) >> 16; });
     expect_right_on_each_walk(sample_of(DType::kBFloat16, tops));
   }
   expect_right_on_each_walk(sample_of(DType::kFloat32, std::vector(1 << 14, 0.1F)));

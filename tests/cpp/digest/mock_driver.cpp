@@ -140,7 +140,8 @@ int cuLaunchKernel(void* function, unsigned blocks, unsigned grid_y, unsigned gr
   mock_gpu().launches.push_back({kernel, blocks, stream});
   emulate(kernel, blocks, parameters[0]);
   // Every parameter begins with the address of the results.
-  if (std::ranges::count(mock_gpu().miscompiled, kernel) != 0) ++(*static_cast<device::Sums**>(parameters[0]))->checksum;
+  if (std::ranges::count(mock_gpu().miscompiled, kernel) != 0)
+    ++(*static_cast<device::Sums**>(parameters[0]))->checksum;
   return 0;
 }
 }

@@ -17,8 +17,8 @@ struct MockLaunch {
 };
 
 struct MockGpu {
-  int multiprocessors = 2;                // each of which runs two blocks at once
-  std::string failing_function;           // returns an error
+  int multiprocessors = 2;                  // each of which runs two blocks at once
+  std::string failing_function;             // returns an error
   std::vector<device::Kernel> miscompiled;  // these give wrong checksums
   bool counts_sectors = false;
 

@@ -122,7 +122,8 @@ std::byte* copy_to_mock(std::span<const std::byte> bytes, std::size_t skew) {
 void emulate(device::Kernel kernel, unsigned blocks, const void* parameter) {
   block.entry = entry_of(kernel);
   block.parameter = parameter;
-  for (device::blockIdx.x = 0; device::blockIdx.x < blocks; ++device::blockIdx.x) run_block(device::blockIdx.x % 2 != 0);
+  for (device::blockIdx.x = 0; device::blockIdx.x < blocks; ++device::blockIdx.x)
+    run_block(device::blockIdx.x % 2 != 0);
 }
 
 }  // namespace opscope::testing

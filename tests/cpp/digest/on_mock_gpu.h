@@ -56,7 +56,8 @@ class OnMockGpu : public ::testing::Test {
   Digest digest(const StridedTensor& tensor) { return digests({tensor}).at(0); }
 
   void expect_right(const View& view, device::Walk walk, std::int64_t skew = 0) {
-    SCOPED_TRACE(std::string(traits(view.dtype).name) + ::testing::PrintToString(std::tie(view.shape, view.strides, skew)));
+    SCOPED_TRACE(std::string(traits(view.dtype).name) +
+                 ::testing::PrintToString(std::tie(view.shape, view.strides, skew)));
     expect_matches(digest(upload(view, skew)), reference_of(read_view(view)));
     EXPECT_EQ(mock_gpu().launches.back().kernel.walk, walk);
   }

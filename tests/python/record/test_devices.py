@@ -1,7 +1,10 @@
 """Digests where the tensor lives. On the CPU the ATen path is forced; `make test-gpu` runs the rest."""
 
+import json
 import math
 
+import gpu_digest
+import kernel_instructions
 import pytest
 import torch
 from support import line_in, recorded_ops, this_line
@@ -35,7 +38,13 @@ def samples():
         *(flawed.to(dtype) for dtype in floats),
         *(torch.randint(-100, 100, (77,)).to(dtype) for dtype in integers),
         torch.randn(9, 5, dtype=torch.complex64),
-        torch.randn(600_001),
+        torch.randn(4_300_001).bfloat16(),
+        *(flawed.repeat(50).to(dtype)[1:] for dtype in floats[1:]),
+        *(torch.randn(3, 70, 14, 14).to(dtype).to(memory_format=torch.channels_last) for dtype in floats[1:]),
+        *(torch.randn(2, 50, 4, 64).to(dtype).transpose(1, 2) for dtype in floats[1:]),
+        torch.randint(0, 1 << 16, (77,)).to(torch.uint16),
+        torch.randint(-100, 100, (77,)).view(torch.uint64),
+        torch.randn(40_000) * 1e-40,
         torch.randn(40, 50).t(),
         torch.randn(33) * 1e37,
         torch.randn(33, dtype=torch.float64) * 1e140,
@@ -46,9 +55,14 @@ def samples():
     ]
 
 
-def test_digests_agree_with_the_hosts(device, tmp_path):
+def moved_as_it_lies(tensor, place):
+    storage = tensor.untyped_storage().to(device=place)
+    return tensor.new_empty(0, device=place).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def expect_the_hosts_statistics(tmp_path, device):
     for name in ("host", "device"):
-        tensors = samples() if name == "host" else [tensor.to(device()) for tensor in samples()]
+        tensors = samples() if name == "host" else [moved_as_it_lies(tensor, device()) for tensor in samples()]
         with opscope.record(tmp_path / name):
             for tensor in tensors:
                 torch.stack([tensor])
@@ -57,6 +71,10 @@ def test_digests_agree_with_the_hosts(device, tmp_path):
             expected, found = theirs[side][0]["statistics"], ours[side][0]["statistics"]
             room = 1e-6 * (expected["l2"] or 0)
             assert found == expected | {key: pytest.approx(expected[key], abs=room) for key in ("mean", "l2") if room}
+
+
+def test_digests_agree_with_the_hosts(device, tmp_path):
+    expect_the_hosts_statistics(tmp_path, device)
     assert opscope.compare(tmp_path / "host", tmp_path / "device", exact=True).verdict == "identical"
 
 
@@ -115,11 +133,72 @@ def test_its_own_ops_and_memory_are_not_the_programs(device, tmp_path):
     assert opscope.memory(tmp_path / "device").peak_bytes <= opscope.memory(tmp_path / "host").peak_bytes * 1.1
 
 
-@pytest.mark.skipif(torch.version.cuda is None, reason="NVRTC comes with torch's CUDA builds")
+class TestNormsAlone:
+    @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+    def device(self, request, monkeypatch):
+        return lambda: monkeypatch.setenv("OPSCOPE_DEVICE_DIGEST", "norms") or request.param
+
+    def test_statistics_are_the_hosts(self, device, tmp_path):
+        expect_the_hosts_statistics(tmp_path, device)
+
+    @pytest.mark.parametrize("exact", [False, True])
+    def test_runs_are_never_called_equal(self, device, tmp_path, exact):
+        train(tmp_path / "host", "cpu")
+        for name in ("first", "second"):
+            train(tmp_path / name, device())
+        for pair in (("first", "second"), ("host", "first"), ("first", "host")):
+            comparison = opscope.compare(*(tmp_path / name for name in pair), exact=exact)
+            assert (comparison.verdict, comparison.findings) == ("inconclusive", [])
+
+    def test_integers_in_another_order_are_not_called_equal(self, device, tmp_path):
+        for name, numbers in (("first", [1, 2, 3]), ("second", [3, 2, 1])):
+            tensor = torch.tensor(numbers, device=device())
+            with opscope.record(tmp_path / name):
+                tensor.neg()
+        assert opscope.compare(tmp_path / "first", tmp_path / "second").verdict == "inconclusive"
+
+    def test_runs_whose_norms_differ_diverge(self, device, tmp_path):
+        train(tmp_path / "first", device())
+        train(tmp_path / "second", device(), slope=1.5)
+        (finding,) = opscope.compare(tmp_path / "first", tmp_path / "second").findings
+        assert (finding.step, finding.op) == (0, "aten::mul.Tensor")
+
+    def test_diagnose_works(self, device, tmp_path):
+        train(tmp_path / "healthy", device())
+        assert opscope.diagnose(tmp_path / "healthy").verdict == "healthy"
+        train(tmp_path / "poisoned", device(), poisoned_step=1)
+        (finding,) = opscope.diagnose(tmp_path / "poisoned").findings
+        assert (finding.step, finding.op) == (1, "aten::sqrt")
+
+
+needs_nvrtc = pytest.mark.skipif(torch.version.cuda is None, reason="NVRTC comes with torch's CUDA builds")
+
+
+@needs_nvrtc
 @pytest.mark.parametrize("capability", [75, 80, 90, 100])
-def test_the_kernel_compiles_without_nvcc(capability):
-    cubin = _core.compile_cuda_kernel(capability)
-    assert cubin.startswith(b"\x7fELF") and b"opscope_digest" in cubin
+def test_the_kernels_compile_without_nvcc(capability):
+    # Only the dense ones are compiled for every type, since a walk has no code for one type alone.
+    for kernel in _core.cuda_kernels():
+        if kernel == "general" or kernel.startswith("dense") or kernel.endswith("bfloat16"):
+            cubin = _core.cuda_kernel_code(kernel, capability)
+            assert cubin.startswith(b"\x7fELF") and b"opscope_digest" in cubin
+
+
+@needs_nvrtc
+def test_a_bfloat16_number_takes_at_most_16_instructions():
+    pytest.importorskip("triton", reason="it brings nvdisasm")
+    row = kernel_instructions.measure("dense bfloat16", 90)
+    # Decoding it, its sum and its square take one each.
+    assert 3 < row["instructions_per_number"] <= 16 and row["spilled_bytes"] == 0
+
+
+@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_the_benchmark_reaches_every_fast_kernel(place, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["gpu_digest.py", "--json", "--device", place])
+    gpu_digest.main()
+    rows = json.loads(capsys.readouterr().out)["digests"]
+    assert {kernel for row in rows for kernel in row["kernels"]} == set(_core.cuda_kernels()) - {"general"}
+    assert all(row["is_right"] for row in rows)
 
 
 class TestOnGpu:
