@@ -15,7 +15,7 @@ __device__ inline float total(const float* numbers) {
 template <class F>
 class Batches {
  public:
-  __device__ explicit Batches(const Word* weights) : weights_(weights) {}
+  __device__ explicit Batches(const Weight* weights) : weights_(weights) {}
 
   // open(i) gives the Window of piece i. Returns false, having added nothing, if the batch is not ordinary.
   template <class Open>
@@ -26,7 +26,7 @@ class Batches {
     Batch batch;
     OPSCOPE_UNROLL for (int i = 0; i < kBatch; ++i) add_to(batch, windows[i], i == 0);
     if (!batch.is_ordinary()) return batch.present == 0;
-    OPSCOPE_UNROLL for (int i = 0; i < F::kNumbers; ++i) buckets_[i] += batch.all[i] - 2 * batch.subtracted[i];
+    OPSCOPE_UNROLL for (int i = 0; i < F::kNumbers; ++i) buckets_[i] += fmaf(-2, batch.subtracted[i], batch.all[i]);
     sum_ += total<F::kNumbers>(batch.all);
     squares_ += batch.squares;
     lowest_ = fminf(lowest_, batch.extremes.lowest());
@@ -106,7 +106,7 @@ class Batches {
     OPSCOPE_UNROLL for (int i = 0; i < F::kNumbers; ++i) {
       const float number = decoded.numbers[i];
       batch.all[i] = is_first ? number : batch.all[i] + number;
-      if ((signs & 1U << i) != 0) batch.subtracted[i] += number;
+      if ((signs & 1U << i) != 0) batch.subtracted[i] = is_first ? number : batch.subtracted[i] + number;
       squares += number * number;
     }
     batch.squares = is_first ? squares : batch.squares + squares;
@@ -141,7 +141,7 @@ class Batches {
     }
   }
 
-  const Word* weights_;
+  const Weight* weights_;
   double buckets_[F::kNumbers] = {};
   double sum_ = 0;
   double squares_ = 0;

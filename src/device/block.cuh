@@ -2,20 +2,31 @@
 
 namespace opscope::device {
 
+// One of the checksum's. In two parts, each product and its addition are one instruction.
+struct Weight {
+  unsigned low;
+  unsigned high;
+
+  __device__ Word whole() const { return Word{high} << 32 | low; }
+};
+
 // A block's share of a launch.
 struct Share {
   int task;
   unsigned block;  // among those of the task
   unsigned blocks;
-  const Word* weights;  // of the checksum
+  const Weight* weights;
 };
 
 template <class Task>
 __device__ inline Share find_share(const Launch<Task>& launch) {
   __shared__ struct alignas(16) {
-    Word of[kLineWords];
+    Weight of[kLineWords];
   } weights;
-  if (threadIdx.x < kLineWords) weights.of[threadIdx.x] = weight_of(threadIdx.x);
+  if (threadIdx.x < kLineWords) {
+    const Word weight = weight_of(threadIdx.x);
+    weights.of[threadIdx.x] = {static_cast<unsigned>(weight), static_cast<unsigned>(weight >> 32)};
+  }
   __syncthreads();
   int task = 0;
   for (int last = launch.count - 1; task < last;) {

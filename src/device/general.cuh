@@ -47,12 +47,12 @@ __device__ inline double decode(const Job& job, Word bits) {
   }
 }
 
-__device__ inline Word checksum_of(Word bits, Word first_byte, const Word* weights) {
+__device__ inline Word checksum_of(Word bits, Word first_byte, const Weight* weights) {
   const Word word = first_byte / 4;
   const Word low = (bits & 0xFFFFFFFF) << 8 * (first_byte % 4);
   // Only a number of 8 bytes has a second word, and that lies in the same line.
   return key_of(word / kLineWords) *
-         (low * weights[word % kLineWords] + (bits >> 32) * weights[(word + 1) % kLineWords]);
+         (low * weights[word % kLineWords].whole() + (bits >> 32) * weights[(word + 1) % kLineWords].whole());
 }
 
 __device__ inline void add_number(Part& part, double number, bool is_subtracted) {

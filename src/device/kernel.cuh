@@ -48,11 +48,9 @@ __device__ inline void digest_tasks(const Launch<TaskOf<kWalk>>& launch) {
 #ifdef __CUDACC_RTC__
 constexpr auto kOwnWalk = static_cast<Walk>(OPSCOPE_WALK);
 constexpr auto kOwnEncoding = static_cast<Encoding>(OPSCOPE_ENCODING);
-// Blocks on a multiprocessor. More of them hide the wait for memory better, but leave a thread fewer registers.
-constexpr int kLeastBlocks =
-    kOwnWalk == Walk::kGeneral || (kOwnWalk == Walk::kDense && Format<kOwnEncoding>::kBytes != 1) ? 3 : 2;
 
-extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks)
+// With registers for three blocks on a multiprocessor, the compiler would spill, and put off half of a batch's loads.
+extern "C" __global__ void __launch_bounds__(kThreads, kOwnWalk == Walk::kGeneral ? 3 : 2)
     opscope_digest(const __grid_constant__ Launch<TaskOf<kOwnWalk>> launch) {
   digest_tasks<kOwnWalk, kOwnEncoding>(launch);
 }

@@ -95,8 +95,9 @@ __device__ inline Piece piece_in(const Window& window) {
     unsigned words[] = {low.x, low.y, low.z, low.w, window.high.x, window.high.y, window.high.z, window.high.w};
     OPSCOPE_UNROLL for (int i = 0; i < 6; ++i) words[i] = (window.skew & 8) != 0 ? words[i + 2] : words[i];
     OPSCOPE_UNROLL for (int i = 0; i < 5; ++i) words[i] = (window.skew & 4) != 0 ? words[i + 1] : words[i];
-    OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) piece.words[i] =
-        __funnelshift_r(words[i], words[i + 1], 8 * window.skew);
+    OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) {
+      piece.words[i] = __funnelshift_r(words[i], words[i + 1], 8 * window.skew);
+    }
   }
   if (window.end - window.first != F::kNumbers) {
     OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) {
@@ -107,23 +108,36 @@ __device__ inline Piece piece_in(const Window& window) {
 }
 
 template <class F>
-__device__ inline Word checksum_of(const Piece& piece, const Place& place, const Word* weights) {
+__device__ inline Word checksum_of(const Piece& piece, const Place& place, const Weight* weights) {
   // A line is half a group, a whole one or two.
   const unsigned slot = F::kBytes == 1 ? place.group % 2 * 2 + place.slot : place.slot;
   const unsigned line = F::kBytes == 4 ? 2 * place.group + slot / 4 : F::kBytes == 2 ? place.group : place.group / 2;
-  Word sum = 0;
-  OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) sum += piece.words[i] * weights[slot % 4 * 4 + i];
-  return sum * key_of(line);
+  Word low = 0;
+  unsigned high = 0;
+  OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) {
+    const Weight& weight = weights[slot % 4 * 4 + i];
+    low += Word{piece.words[i]} * weight.low;
+    high += piece.words[i] * weight.high;
+  }
+  return (low + (Word{high} << 32)) * key_of(line);
 }
 
 template <class F>
 __device__ inline int count_nonzero(const Piece& piece) {
   unsigned flags = 0;
-  // Any bit of a magnitude carries into the sign's place.
-  OPSCOPE_UNROLL for (const unsigned word : piece.words) {
-    flags = flags >> 1 | (((word & F::kMagnitudes) + F::kMagnitudes) & ~F::kMagnitudes);
+  if constexpr (F::kIsHalf && kComparesHalves) {
+    // The bits of the least number above 0 are those of the integer 1.
+    OPSCOPE_UNROLL for (const unsigned word : piece.words) {
+      flags += lesser_halves<F::kIsBFloat>(0x00010001, word & F::kMagnitudes);
+    }
+    return static_cast<int>(flags * 0x00010001 >> 16);
+  } else {
+    // Any bit of a magnitude carries into the sign's place.
+    OPSCOPE_UNROLL for (const unsigned word : piece.words) {
+      flags = flags >> 1 | (((word & F::kMagnitudes) + F::kMagnitudes) & ~F::kMagnitudes);
+    }
+    return __popc(flags);
   }
-  return __popc(flags);
 }
 
 // The byte at the top of each half becomes a float16 that is 256 times smaller.
@@ -133,44 +147,47 @@ __device__ inline unsigned halves_from_e4m3(unsigned pair) {
   return (pair & 0x80008000) | moved | ((moved + 0x00800080) & 0x40004000);
 }
 
+template <class F>
+__device__ inline void widen(unsigned pair, float& low, float& high) {
+  if constexpr (F::kIsBFloat) {
+    low = __uint_as_float(pair << 16);
+    high = __uint_as_float(pair & 0xFFFF0000);
+  } else {
+    widen_halves(pair, low, high);
+  }
+}
+
 // In the order of the lane's buckets.
 template <class F>
 struct Decoded {
   float numbers[F::kNumbers];
-  unsigned pairs[F::kNumbers / 2];  // the same as halves, in any order; not for float32
+  unsigned pairs[F::kNumbers / 2];  // the same as halves; not for float32
 };
 
-// Puts the word's number i ^ swap at `at` + i.
 template <class F>
-__device__ inline void decode_word(unsigned word, unsigned swap, int at, Decoded<F>& decoded) {
+__device__ inline void decode_word(unsigned word, int at, Decoded<F>& decoded) {
   if constexpr (F::kBytes == 4) {
     decoded.numbers[at] = __uint_as_float(word);
-  } else if constexpr (F::kIsBFloat) {
-    decoded.numbers[at] = __uint_as_float(__byte_perm(word, 0, swap != 0 ? 0x3244 : 0x1044));
-    decoded.numbers[at + 1] = __uint_as_float(__byte_perm(word, 0, swap != 0 ? 0x1044 : 0x3244));
-    decoded.pairs[at / 2] = word;
   } else {
-    OPSCOPE_UNROLL for (int i = 0; i < F::kPerWord; i += 2) {
+    OPSCOPE_UNROLL for (int i = at; i < at + F::kPerWord; i += 2) {
       // A float8_e5m2 is the top byte of a float16.
-      const unsigned selector = F::kBytes == 1 ? 0x1404 ^ (i ^ swap) * 0x1010 : swap != 0 ? 0x1032 : 0x3210;
-      const unsigned moved = __byte_perm(word, 0, selector);
-      const unsigned pair = F::kIsE4M3 ? halves_from_e4m3(moved) : moved;
-      widen_halves(pair, decoded.numbers[at + i], decoded.numbers[at + i + 1]);
-      decoded.pairs[(at + i) / 2] = pair;
+      const unsigned moved = F::kIsHalf ? word : __byte_perm(word, 0, i == at ? 0x1404 : 0x3424);
+      decoded.pairs[i / 2] = F::kIsE4M3 ? halves_from_e4m3(moved) : moved;
+      widen<F>(decoded.pairs[i / 2], decoded.numbers[i], decoded.numbers[i + 1]);
     }
   }
 }
 
 template <class F>
 __device__ inline Decoded<F> decode_piece(const Piece& piece, unsigned shift) {
-  unsigned paired[4];
-  OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) {
-    paired[i] = (shift & F::kPerWord) != 0 ? piece.words[i ^ 1] : piece.words[i];
-  }
+  // Byte i must come from byte i ^ swap. A selection does that for bit 3, and a permutation for those below.
+  const unsigned swap = shift * F::kBytes;
+  const unsigned selector = 0x3210 ^ (swap & 7) * 0x1111;
+  unsigned words[4];
+  OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) words[i] = (swap & 8) != 0 ? piece.words[i ^ 2] : piece.words[i];
   Decoded<F> decoded{};
   OPSCOPE_UNROLL for (int i = 0; i < 4; ++i) {
-    const unsigned word = (shift & 2 * F::kPerWord) != 0 ? paired[i ^ 2] : paired[i];
-    decode_word<F>(word, shift % F::kPerWord, i * F::kPerWord, decoded);
+    decode_word<F>(__byte_perm(words[i], words[i ^ 1], selector), i * F::kPerWord, decoded);
   }
   return decoded;
 }
@@ -203,13 +220,15 @@ struct Extremes<F, true> {
       most = greater_halves<F::kIsBFloat>(most, pair);
     }
   }
-  __device__ float lowest() const { return fminf(half_of(least, 0), half_of(least, 1)); }
-  __device__ float highest() const { return fmaxf(half_of(most, 0), half_of(most, 1)); }
-
-  __device__ static float half_of(unsigned pair, int which) {
-    float halves[] = {__uint_as_float(pair << 16), __uint_as_float(pair & 0xFFFF0000)};
-    if (!F::kIsBFloat) widen_halves(pair, halves[0], halves[1]);
-    return halves[which];
+  __device__ float lowest() const {
+    float halves[2];
+    widen<F>(least, halves[0], halves[1]);
+    return fminf(halves[0], halves[1]);
+  }
+  __device__ float highest() const {
+    float halves[2];
+    widen<F>(most, halves[0], halves[1]);
+    return fmaxf(halves[0], halves[1]);
   }
 };
 

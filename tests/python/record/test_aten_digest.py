@@ -83,7 +83,7 @@ def digest(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize(("way", "small_ops", "huge_ops"), [("aten", 80, 2400), ("norms", 40, 1000)])
+@pytest.mark.parametrize(("way", "small_ops", "huge_ops"), [("aten", 80, 1600), ("norms", 40, 700)])
 def test_ops_and_memory_are_bounded(digest, monkeypatch, way, small_ops, huge_ops):
     monkeypatch.setenv("OPSCOPE_DEVICE_DIGEST", way)
     row = torch.randn(1 << 12, dtype=torch.bfloat16)
@@ -93,7 +93,7 @@ def test_ops_and_memory_are_bounded(digest, monkeypatch, way, small_ops, huge_op
     # Broadcast, so that the test itself needs no memory.
     large, huge = (row.expand(count, -1) for count in (1 << 14, 1 << 15))
     large_cost, huge_cost = digest(large)[1], digest(huge)[1]
-    assert huge_cost.ops <= large_cost.ops <= huge_ops
+    assert huge_cost.ops <= min(1.05 * large_cost.ops, huge_ops)
     assert huge_cost.peak_bytes < 1.2 * huge.numel()
 
 

@@ -165,7 +165,7 @@ class TestNormsAlone:
 
     def test_diagnose_works(self, device, tmp_path):
         train(tmp_path / "healthy", device())
-        assert opscope.diagnose(tmp_path / "healthy").verdict == "healthy"
+        assert opscope.diagnose(tmp_path / "healthy").verdict == "clear"
         train(tmp_path / "poisoned", device(), poisoned_step=1)
         (finding,) = opscope.diagnose(tmp_path / "poisoned").findings
         assert (finding.step, finding.op) == (1, "aten::sqrt")
