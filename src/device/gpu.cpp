@@ -89,7 +89,10 @@ bool Gpu::passes_self_test(Kernel kernel, const Loaded& loaded) {
   const SelfTest test(kernel);
   driver().call("cuMemcpyHtoDAsync_v2", test_memory_, test.sample(), SelfTest::kSampleBytes, test_stream_);
   driver().call("cuMemcpyHtoDAsync_v2", sums, static_cast<const void*>(results.data()), sizeof results, test_stream_);
-  launch(loaded, test.plans(std::bit_cast<const void*>(test_memory_)), test_stream_, std::bit_cast<Sums*>(sums));
+  // So few that some blocks take several tiles, as they do in a large tensor.
+  constexpr int kBlocks = 8;
+  launch({loaded.function, kBlocks}, test.plans(std::bit_cast<const void*>(test_memory_)), test_stream_,
+         std::bit_cast<Sums*>(sums));
   driver().call("cuMemcpyDtoHAsync_v2", static_cast<void*>(results.data()), sums, sizeof results, test_stream_);
   driver().call("cuStreamSynchronize", test_stream_);
   return test.accepts(results);

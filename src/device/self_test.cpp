@@ -53,7 +53,7 @@ StridedTensor SelfTest::Tensor::in(const void* sample) const {
   return {static_cast<const char*>(sample) + first_byte, dtype, shape, strides};
 }
 
-// Each tensor has a whole tile and a part of one. Its rows begin within groups, and at any alignment.
+// Each tensor has whole tiles and a part of one. Its rows begin within groups, and at any alignment.
 SelfTest::SelfTest(Kernel kernel) : kernel_(kernel), sample_(kSampleBytes) {
   constexpr std::size_t kRoom = kSampleBytes / kTensors;
   for (const Content content : {Content::kOrdinary, Content::kTiny, Content::kAnyBits}) {
