@@ -14,7 +14,7 @@ __device__ inline void walk_span(const Span& span, const Share& share, Batches<F
     const auto open_whole = [&](int piece) {
       const Place place = place_in<F>(group + piece * F::kGroups);
       const int skew = kIsSkewed ? skew_of(start) : 0;
-      const char* const low = start - skew + place.slot * kPieceBytes + piece * kApart * F::kBytes;
+      const char* const low = start - skew + Signed{place.slot} * kPieceBytes + Signed{piece} * kApart * F::kBytes;
       return Window{place,
                     0,
                     F::kNumbers,
@@ -22,12 +22,12 @@ __device__ inline void walk_span(const Span& span, const Share& share, Batches<F
                     FromDevice::load(low),
                     kIsSkewed ? FromDevice::load(low + kPieceBytes) : uint4{}};
     };
-    const bool is_whole = position >= 0 && position + (kBatch - 1) * kApart + kGroupSize <= span.length;
+    const bool is_whole = position >= 0 && position + Signed{kBatch - 1} * kApart + kGroupSize <= span.length;
     if (is_whole && batches.add_quickly(open_whole)) continue;
     batches.add_carefully([&](int piece) {
       const Place place = place_in<F>(group + piece * F::kGroups);
       const int further = piece * kApart + place.slot * F::kNumbers;
-      return open_window<F, FromDevice>(place, start + further * F::kBytes, position + further, span.length);
+      return open_window<F, FromDevice>(place, start + Signed{further} * F::kBytes, position + further, span.length);
     });
   }
 }

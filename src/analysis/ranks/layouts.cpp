@@ -90,7 +90,7 @@ class LayoutComparer {
       auto finding = judge_weights(step);
       if (!finding && drift && drift->op.step <= step) finding = judge_forward().value_or(*drift);
       if (!finding) finding = judge_gradients(step, gradients);
-      if (!finding && !is_brief()) finding = judge_first_update(step);
+      if (!finding) finding = judge_first_update(step);
       if (finding) result_.findings.push_back(std::move(*finding));
       if (has_drifted_) result_.ends.drift = step;
       if (finding || has_drifted_) break;
@@ -101,10 +101,8 @@ class LayoutComparer {
         reference_.parameters, [](const auto& entry) { return !entry.second.steps.begin()->second.gradient.empty(); }));
     // Equal norms are no sign of equal tensors.
     result_.ends.is_blind = result_.ends.skips_tensors = is_brief();
-    const bool is_covered =
-        !is_brief() && result_.paired_gradients != 0 && 10 * result_.paired_gradients >= 9 * result_.gradients;
     result_.verdict = !result_.findings.empty() ? Verdict::kDiverges
-                      : is_covered              ? Verdict::kWithinRounding
+                      : is_covered()            ? Verdict::kWithinRounding
                                                 : Verdict::kInconclusive;
     result_.is_across_layouts = true;
     result_.ends.rounding = rounding_;
@@ -119,6 +117,9 @@ class LayoutComparer {
 
  private:
   bool is_brief() const { return reference_.is_brief || candidate_.is_brief; }
+  bool is_covered() const {
+    return !is_brief() && result_.paired_gradients != 0 && 10 * result_.paired_gradients >= 9 * result_.gradients;
+  }
   bool has_ranks() const { return std::max(reference_.ranks, candidate_.ranks) > 1; }
 
   std::vector<Pair> pairs_in(std::uint64_t step, Part part) const {
@@ -242,7 +243,7 @@ class LayoutComparer {
     std::vector<Culprit> culprits;
     for (const Pair& pair : pairs_in(step, &ParameterStep::updated)) {
       const auto before = assemble(reference_.parameters.at(pair.parameter->name).steps.at(step).initial);
-      if (before.empty() || !pair.has_order) continue;
+      if (before.empty() || !pair.has_order || is_brief()) continue;
       const long double own_apart = sketch_distance(pair.reference, pair.candidates.front());
       const long double own_moved = std::max(sketch_distance(before.front(), pair.reference),
                                              sketch_distance(before.front(), pair.candidates.front()));

@@ -55,7 +55,7 @@ Entry entry_of(device::Kernel kernel) {
 // A thread runs as far as it can before the next one moves, so a missing barrier gives a wrong result.
 struct Fiber {
   ucontext_t context{};
-  std::vector<char> stack = std::vector<char>(1 << 16);
+  std::vector<char> stack;
   bool has_ended = false;
   unsigned loads = 0;
 };
@@ -81,6 +81,7 @@ void run_fiber() {
 }
 
 void start_fiber(Fiber& fiber) {
+  fiber.stack.resize(1 << 16);
   getcontext(&fiber.context);
   fiber.context.uc_stack = {.ss_sp = fiber.stack.data(), .ss_flags = 0, .ss_size = fiber.stack.size()};
   fiber.context.uc_link = &block.scheduler;

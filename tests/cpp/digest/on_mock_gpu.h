@@ -10,8 +10,8 @@
 
 namespace opscope::testing {
 
-inline const std::vector kFastTypes{DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kFloat8E4M3,
-                                    DType::kFloat8E5M2};
+inline constexpr std::array kFastTypes{DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kFloat8E4M3,
+                                       DType::kFloat8E5M2};
 
 // Each test has a device of its own, on which no kernel has been loaded.
 class OnMockGpu : public ::testing::Test {

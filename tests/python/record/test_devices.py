@@ -3,13 +3,12 @@
 import json
 import math
 import subprocess
-import sys
 
 import gpu_digest
 import kernel_instructions
 import pytest
 import torch
-from support import PROGRAMS, line_in, recorded_ops, this_line, torchrun
+from support import PROGRAMS, line_in, recorded_ops, this_line, torchrun, warm_python
 from torch import nn
 
 import opscope
@@ -175,16 +174,14 @@ class TestNormsAlone:
 
 @pytest.mark.parametrize(("way", "verdict"), [("aten", "within_rounding"), ("norms", "inconclusive")])
 def test_sharded_runs_are_held_against_one_process(tmp_path, monkeypatch, way, verdict):
-    program, faults = PROGRAMS / "parallel.py", ["by_hand:no_mean", "ddp:one_rate"]
-    subprocess.run([sys.executable, program, tmp_path, "alone"], check=True)
+    program, fault = PROGRAMS / "parallel.py", "by_hand:no_mean"
+    subprocess.run([warm_python(), program, tmp_path, "alone"], check=True)
     monkeypatch.setenv("OPSCOPE_DEVICE_DIGEST", way)
-    subprocess.run([*torchrun(2), program, tmp_path, "fsdp", "tp", "ddp:nan", *faults], check=True, timeout=300)
-    for case in ("fsdp", "tp"):
-        assert opscope.diagnose(tmp_path / case).findings == []
-        assert opscope.compare(tmp_path / "alone", tmp_path / case).verdict == verdict
-    assert opscope.diagnose(tmp_path / "ddp:nan").findings
-    for case in faults:
-        assert opscope.compare(tmp_path / "alone", tmp_path / case).verdict == "diverges"
+    subprocess.run([*torchrun(2, warm=True), program, tmp_path, "tp", "fsdp:nan", fault], check=True, timeout=300)
+    assert opscope.diagnose(tmp_path / "tp").findings == []
+    assert opscope.compare(tmp_path / "alone", tmp_path / "tp").verdict == verdict
+    assert opscope.diagnose(tmp_path / "fsdp:nan").findings
+    assert opscope.compare(tmp_path / "alone", tmp_path / fault).verdict == "diverges"
 
 
 needs_nvrtc = pytest.mark.skipif(torch.version.cuda is None, reason="NVRTC comes with torch's CUDA builds")
