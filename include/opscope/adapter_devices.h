@@ -22,6 +22,8 @@ struct DeviceCore {
   // The host's allocator has given out a block, or with a null address has refused to; and is about to take one back.
   void (*allocate)(const void* address, std::size_t bytes) noexcept;
   void (*release)(const void* address) noexcept;
+  // The same of a device's allocator, with 0 bytes for taking back. It may hold its lock.
+  void (*note_device_block)(const char* device, const void* address, std::size_t bytes) noexcept;
   // See src/device/cuda.h.
   bool (*launch_cuda_digests)(const device::Job* jobs, std::size_t count, int device, void* stream,
                               void* sums) noexcept;
@@ -35,6 +37,8 @@ enum class Arrival : std::uint8_t { kPending, kHeldByCapture, kReady, kLost };
 struct Devices {
   // Of a watched storage; empty once that is freed. If this is null, memory is not followed.
   Extent (*measure_storage)(void* storage) noexcept;
+  // Has the device's allocator call `note_device_block` from now on, or returns false if it cannot.
+  bool (*follow_allocator)(const char* device) noexcept;
 
   // Digests on a device. None of these waits for it, and calls must not overlap. A lane stands for one stream for good,
   // and its digests have consecutive tickets.

@@ -49,7 +49,7 @@ def library() -> str:
 def cached_adapter() -> tuple[Path, bytes]:
     import torch
 
-    sources = sorted([*SOURCES.iterdir(), *HEADERS.rglob("*.h")])
+    sources = sorted([*SOURCES.glob("*.cpp"), *SOURCES.rglob("*.h"), *HEADERS.rglob("*.h")])
     build = [torch.__version__, torch.version.git_version, torch.__file__, *FLAGS, *map(Path.read_text, sources)]
     folder = _core.adapter_cache() / f"adapter-torch-{torch.__version__}-{fingerprint(build)}"
     compiler = find_compiler()
@@ -135,7 +135,12 @@ def compile_adapter(compiler: list[str], target: Path) -> bytes:
         # at::parallel_for is inline OpenMP. It is not linked, so that it finds the very runtime that torch has loaded.
         if "clang" not in run([*compiler, "--version"], "ask the compiler for its version"):
             flags.append("-fopenmp")
-        run([*compiler, *flags, "-c", str(unit), "-o", str(compiled)], "compile the torch adapter")
+        command = [*compiler, *flags, "-c", str(unit), "-o", str(compiled)]
+        try:
+            run([*command, f"-I{SOURCES / 'without_cuda'}"], "compile the torch adapter")
+        except Error:
+            # A later torch may need more of CUDA's names than that folder has. Its allocator is then not followed.
+            run(command, "compile the torch adapter")
         link = [*(f"-L{folder}" for folder in libraries), "-Wl,--no-as-needed", "-ltorch_cpu", "-lc10"]
         run([*compiler, "-shared", str(compiled), *link, "-o", str(linked)], "link the torch adapter")
         code = with_checksum(linked.read_bytes())

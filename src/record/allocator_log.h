@@ -22,9 +22,11 @@ struct MemoryOrigin {
 struct AllocatorEvent {
   const void* address = nullptr;  // null if the request was refused
   std::uint64_t bytes = 0;        // 0 for a release
+  const char* device = nullptr;   // null for the host
   const Op* open_op = nullptr;    // on the thread that asked; compared, never followed
   MemoryOrigin origin;
-  StorageId storage = 0;        // filled in by the recorder
+  StorageId storage = 0;  // these two are filled in by the recorder
+  void* storage_handle = nullptr;
   bool is_from_worker = false;  // a thread that runs parts of other threads' ops
 };
 

@@ -2,6 +2,8 @@
 
 #include <tsl/robin_map.h>
 
+#include <algorithm>
+#include <array>
 #include <deque>
 #include <utility>
 #include <vector>
@@ -72,6 +74,7 @@ class StorageTable {
   explicit StorageTable(const adapter::Framework& framework) : framework_(framework) {}
 
   Storage* find(void* handle) const {
+    recent_[lookups_++ % recent_.size()] = handle;
     const auto found = storages_.find(handle);
     return found == storages_.end() ? nullptr : found->second;
   }
@@ -83,6 +86,11 @@ class StorageTable {
 
   // For the memory tracker, which must take them before any handle is unwatched.
   std::vector<NewStorage>& new_storages() { return new_storages_; }
+  // Visits the latest handles that were looked up since the last call. They may be compared, but not followed.
+  template <class Visit>
+  void take_recent(const Visit& visit) {
+    for (std::size_t i = std::min(std::exchange(lookups_, 0), recent_.size()); i-- != 0;) visit(recent_[i]);
+  }
   StorageId next_id() { return ++last_id_; }
   void unwatch_later(void* handle) { dropped_.push_back(handle); }
 
@@ -101,6 +109,8 @@ class StorageTable {
   std::vector<void*> old_;
   std::vector<void*> dropped_;
   std::vector<NewStorage> new_storages_;
+  mutable std::array<void*, 64> recent_{};
+  mutable std::size_t lookups_ = 0;
   std::size_t most_old_ = 0;
   StorageId last_id_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "devices.h"
 
 #include "allocator.h"
+#include "device_allocators.h"
 #include "device_digests.h"
 #include "digest_lane.h"
 #include "digest_way.h"
@@ -19,6 +20,7 @@ adapter::Devices connect_devices(const adapter::Core& core) {
   read_digest_way();
   return {
       .measure_storage = measure_storage,
+      .follow_allocator = [](const char* device) noexcept { return follow_allocator(*devices_core, device); },
       .is_capturing = [](const char* device) noexcept { return is_capturing(*devices_core, device); },
       .current_lane = [](const char* device) noexcept -> void* { return current_lane(*devices_core, device); },
       .start_digests = [](void* lane, const device::Job* jobs,
@@ -29,6 +31,9 @@ adapter::Devices connect_devices(const adapter::Core& core) {
   };
 }
 
-void observe_devices(bool on) { observe_allocator(*devices_core, on); }
+void observe_devices(bool on) {
+  observe_allocator(*devices_core, on);
+  observe_device_allocators(on);
+}
 
 }  // namespace opscope::torch_adapter

@@ -107,16 +107,25 @@ std::vector<MemoryBlock> find_blocks(const Trace& trace, TextId device) { return
 
 std::vector<BackwardStart> find_backward_starts(const Trace& trace) {
   std::vector<BackwardStart> starts;
-  std::unordered_map<std::uint32_t, Phase> phases;
+  struct Thread {
+    Phase phase = Phase::kForward;
+    bool builds_graphs = false;
+    OpId last_op = 0;
+  };
+  std::unordered_map<std::uint32_t, Thread> threads;
+  OpId last_building_op = 0;
   for (const Op& op : trace.ops) {
     // A view has no time of its own.
     if (trace.kind(op) == OpKind::kView) continue;
-    const Phase before = std::exchange(phases[op.thread], op.phase);
-    // A device's backward passes have a thread of their own, which does nothing else.
+    Thread& thread = threads[op.thread];
+    // A device's backward passes have a thread of their own, so the forward passes between them are another's.
+    const bool follows_forward =
+        thread.phase != Phase::kBackward || (!thread.builds_graphs && last_building_op > thread.last_op);
     const bool is_new_step = !starts.empty() && starts.back().step != op.step;
-    if (op.phase == Phase::kBackward && (before != Phase::kBackward || is_new_step)) {
-      starts.push_back({op.start_ns - 1, op.step});
-    }
+    if (op.phase == Phase::kBackward && (follows_forward || is_new_step)) starts.push_back({op.start_ns - 1, op.step});
+    const bool builds_graph = op.phase == Phase::kForward && op.created_node != 0;
+    if (builds_graph) last_building_op = op.id;
+    thread = {op.phase, thread.builds_graphs || builds_graph, op.id};
   }
   std::ranges::sort(starts, {}, &BackwardStart::time_ns);
   return starts;

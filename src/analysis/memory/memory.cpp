@@ -82,6 +82,7 @@ class DeviceAnalysis {
     if (at_peak == nullptr) return std::nullopt;
     result_.rank = trace_.rank;
     result_.device = device_ == kAnyDevice ? "meta" : trace_.text(device_);
+    result_.counts_workspaces = result_.device == "cpu" || trace_.properties.contains("allocator of " + result_.device);
     result_.peak = take_snapshot(trace_, blocks_, at_peak->made.time_ns, op_of(trace_, at_peak->made));
     result_.peak.place.step = at_peak->made.step;
     result_.findings = find_leaks(trace_, blocks_, result_.steps);
@@ -164,6 +165,8 @@ class DeviceAnalysis {
       if (refused.kind != AllocationKind::kRefused || refused.device != device_ || !range_.contains(refused.step)) {
         continue;
       }
+      // A convolution, for one, tries smaller and smaller workspaces.
+      if (const Op* op = trace_.find_op(refused.op); op != nullptr && !op->threw) continue;
       note_out_of_memory(refused.bytes, refused.time_ns, op_of(trace_, refused));
       break;
     }
@@ -176,14 +179,18 @@ class DeviceAnalysis {
     }
   }
 
-  // A device's allocator reports nothing, so its refusal is known from the exception that ended the program.
+  // If a device's allocator reports nothing, its refusal is known from the exception that ended the program.
   const Op* op_that_ran_out_of_device_memory() const {
     const bool is_about_memory = trace_.ending && trace_.ending->outcome == Outcome::kException &&
                                  trace_.ending->message.find("OutOfMemoryError") != std::string_view::npos;
     if (!is_about_memory || trace_.text(device_) == "cpu") return nullptr;
     const auto latest_first = trace_.ops | std::views::reverse;
     const auto thrower = std::ranges::find_if(latest_first, &Op::threw);
-    return thrower == latest_first.end() ? nullptr : &*thrower;
+    if (thrower == latest_first.end()) return nullptr;
+    const bool was_reported = std::ranges::any_of(trace_.allocations, [&](const Allocation& allocation) {
+      return allocation.kind == AllocationKind::kRefused && allocation.op == thrower->id;
+    });
+    return was_reported ? nullptr : &*thrower;
   }
 
   const Trace& trace_;

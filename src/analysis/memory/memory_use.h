@@ -89,6 +89,7 @@ struct DeviceMemory {
   std::string process;  // "rank 0"
   std::string device;
   bool is_dry_run = false;
+  bool counts_workspaces = false;  // its allocator has reported its blocks
   MemorySnapshot peak;
   std::vector<StepMemory> steps;
   std::vector<Finding> findings;                // the leaks, fastest first, and then the lack of memory

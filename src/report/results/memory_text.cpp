@@ -185,7 +185,9 @@ std::string memory_text(const MemoryUse& use, std::size_t rows) {
       others += fmt::format("Peak {}: {}\n", name, size_text(device.peak.bytes.total()));
     }
   }
-  if (highest->is_dry_run || highest->device != "cpu")
+  if (highest->counts_workspaces && highest->device != "cpu")
+    others += "The allocator's reserve is not counted, and comes on top.\n";
+  if (!highest->counts_workspaces)
     others += "Kernels' workspaces and the allocator's reserve are not counted, and come on top.\n";
   for (const std::string& warning : warning_texts(use.warnings)) others += paragraph("Warning: ", warning);
   if (!others.empty()) sections.push_back(others);

@@ -1,6 +1,7 @@
 """`opscope memory` on real models, against the allocator's own figures."""
 
 import collections
+import contextlib
 import functools
 
 import numpy as np
@@ -216,6 +217,18 @@ def test_out_of_memory_shows_what_was_alive(run):
     assert "It asked for 512 TiB with 2 MiB alive" in cli("memory", run, expect=1).stdout
 
 
+def test_a_refusal_that_its_op_gets_over_is_no_finding(run):
+    @torch.library.custom_op("memory_test::with_any_workspace", mutates_args=())
+    def with_any_workspace(tensor: torch.Tensor) -> torch.Tensor:
+        with contextlib.suppress(RuntimeError):
+            torch.UntypedStorage(1 << 50)
+        return tensor.neg()
+
+    with opscope.record(run):
+        with_any_workspace(torch.ones(WIDTH))
+    assert opscope.memory(run).findings == []
+
+
 def test_timeline_has_counters_ops_and_the_peak(run, tmp_path):
     with opscope.record(run):
         fit(*perceptron(), 3)
@@ -244,6 +257,27 @@ def test_meta_tensors_are_sized_without_any_option(tmp_path):
             fit(model, torch.optim.SGD(model.parameters(), momentum=0.9), 2)
     assert device_of(tmp_path / "meta")["dry_run"]
     assert opscope.memory(tmp_path / "meta").categories == opscope.memory(tmp_path / "cpu").categories
+
+
+@pytest.mark.parametrize("freed", ["the_largest", "the_last_used", "most"])
+def test_a_release_is_seen_among_thousands_of_storages_that_report_nothing(freed, run):
+    def made(count, size):
+        return [torch.empty(size, dtype=torch.uint8, device="meta") for _ in range(count)]
+
+    with opscope.record(run):
+        kept = made(2000, 100 * KIB)
+        groups = {
+            "the_largest": made(1, 100_000 * KIB),
+            "the_last_used": made(5, 90 * KIB),
+            "most": made(4000, 25 * KIB),
+        }
+        kept += made(2000, 100 * KIB)
+        sizes = {name: sum(tensor.nbytes for tensor in group) for name, group in groups.items()}
+        for index in range(5):
+            groups["the_last_used"][index].zero_()
+        del groups[freed]
+        kept += made(1, sizes[freed])
+    assert opscope.memory(run).peak_bytes == 4000 * 100 * KIB + sum(sizes.values())
 
 
 def test_dry_run_leaves_real_weights_alone(run):

@@ -1,0 +1,3 @@
+#pragma once
+
+#include <cuda_stand_ins.h>
