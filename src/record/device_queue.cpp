@@ -13,7 +13,8 @@ namespace opscope {
 
 bool DeviceQueue::start(const StridedTensor& tensor, const char* device, Receiver receiver, Turn turn) {
   const auto job = device::job_for(tensor);
-  Lane* const lane = job ? lane_for(device) : nullptr;
+  if (!job) return false;
+  Lane* const lane = lane_for(device);
   if (lane == nullptr) return false;
   Round& round = open_round();
   ++round.awaited;

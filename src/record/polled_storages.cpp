@@ -57,8 +57,8 @@ void PolledStorages::look_at_some(const Look& look) {
   }
   std::erase_if(warm_, [&](void* storage) {
     Entry* const entry = find(storage);
-    return entry == nullptr || entry->warm_looks == 0 || look_at(*entry, look) == Sight::kGone ||
-           --entry->warm_looks == 0;
+    if (entry == nullptr || entry->warm_looks == 0 || look_at(*entry, look) == Sight::kGone) return true;
+    return --entry->warm_looks == 0;
   });
 
   std::array<void*, 16> largest{};

@@ -85,9 +85,9 @@ bool attach_to_backend(c10::Device place, const AllocatorTraceTracker& tracker) 
 }  // namespace
 
 bool follow_allocator(const adapter::Core& core, const char* device) noexcept {
-  // A tracker cannot be detached, so each is attached once and never destroyed.
-  static auto* const answers = new std::unordered_map<const char*, bool>;
   try {
+    // A tracker cannot be detached, so each is attached once and never destroyed.
+    static auto* const answers = new std::unordered_map<const char*, bool>;
     const auto [answer, is_new] = answers->try_emplace(device, false);
     if (!is_new || *device == '\0') return answer->second;
     auto* const follower = new AllocatorFollower(core, device);

@@ -34,12 +34,13 @@ def is_on_sim(item):
 @functools.cache
 def run_elsewhere(session, path):
     tests = [item.nodeid for item in session.items if item.path == path and is_on_sim(item)]
+    options = ["-q", "-pno:cacheprovider", "-oaddopts=", f"--rootdir={session.config.rootpath}"]
     with tempfile.TemporaryDirectory() as folder:
         outcomes = Path(folder, "outcomes")
         outcomes.touch()
         environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
         done = subprocess.run(
-            [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", f"--basetemp={folder}/tests", *tests],
+            [sys.executable, "-m", "pytest", *options, f"--basetemp={folder}/tests", *tests],
             cwd=session.config.rootpath,
             env=environment | {"OPSCOPE_TEST_ON_SIM": "1", OUTCOMES: str(outcomes)},
             capture_output=True,

@@ -49,6 +49,7 @@ def device_module(backend):
     vars(module).update(
         is_available=lambda: True,
         is_initialized=lambda: True,
+        _lazy_init=lambda: None,
         _is_in_bad_fork=lambda: False,
         device_count=lambda: 2,
         current_device=backend.sim_current_device,

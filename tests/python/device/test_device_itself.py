@@ -28,7 +28,7 @@ def test_a_copy_from_pinned_memory_reads_it_late(device):
 
 
 def test_a_stream_that_does_not_wait_reads_old_numbers(device):
-    numbers, side = torch.zeros(10, device=device.name), device.stream()
+    numbers, side = torch.empty(10, device=device.name).fill_(0), device.stream()
     with side:
         assert numbers.add(1).sum().item() == 10
     with device.held_back():

@@ -94,9 +94,9 @@ void reshape(const at::Tensor& tensor, c10::IntArrayRef sizes, c10::IntArrayRef 
 }
 
 const at::Tensor& resize(const at::Tensor& tensor, c10::IntArrayRef sizes, std::optional<at::MemoryFormat> format) {
-  if (tensor.sizes() == sizes && !format) return tensor;
-  reshape(tensor, sizes, at::detail::empty_meta(sizes, tensor.scalar_type(), format).strides());
-  return tensor;
+  if (tensor.sizes() != sizes || format)
+    reshape(tensor, sizes, at::detail::empty_meta(sizes, tensor.scalar_type(), format).strides());
+  return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): as its schema demands
 }
 
 at::Tensor copy(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
