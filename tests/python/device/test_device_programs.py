@@ -4,7 +4,7 @@ import contextlib
 import runpy
 
 import pytest
-from support import PROGRAMS, known_miss, line_in
+from support import PROGRAMS, line_in
 
 import opscope
 
@@ -31,9 +31,6 @@ FOR_A_GPU = {
     "sparse_embedding",
     "uninitialised_parameter",
 }
-KNOWN_MISSES = {
-    "inf_label_alone": "torch.tensor(data, device=...) copies from a tensor that counts as uninitialised",
-}
 
 
 def findings_of(program, run, run_program):
@@ -49,7 +46,7 @@ def findings_of(program, run, run_program):
 
 @pytest.mark.filterwarnings("ignore:var")
 @pytest.mark.parametrize("program", ALL, ids=lambda path: path.stem)
-def test_findings_are_those_on_the_cpu(program, device, tmp_path, request):
+def test_findings_are_those_on_the_cpu(program, device, tmp_path):
     if device.name == "cuda" and program.stem not in FOR_A_GPU:
         pytest.skip("it may go otherwise on a GPU")
     if device.name == "sim" and program.stem == "sparse_embedding":
@@ -57,6 +54,4 @@ def test_findings_are_those_on_the_cpu(program, device, tmp_path, request):
     expected = findings_of(program, tmp_path / "cpu", lambda path: runpy.run_path(str(path), run_name="__main__"))
     assert expected[1] or program.parent.name == "healthy"
     found = findings_of(program, tmp_path / "device", device.run_program)
-    if program.stem in KNOWN_MISSES:
-        known_miss(request, KNOWN_MISSES[program.stem])
     assert found == expected

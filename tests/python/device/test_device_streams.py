@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from device_support import maxima, model_and_batches, plain_loss, summaries, train
-from support import cli, known_miss, write_script
+from support import cli, write_script
 
 import opscope
 
@@ -47,6 +47,7 @@ def test_one_stream_does_not_hold_back_the_digests_of_another(device, run):
         ones.add(1).mul(0).neg()
         with device.held_back(seconds=4):
             ones.neg()
+            opscope.step()
             with main:
                 for _ in range(300):
                     ones.add(1)
@@ -142,7 +143,7 @@ def test_a_device_that_is_late_at_the_end_of_a_file_loses_no_digest(device, run)
     assert not opscope.diagnose(run).warnings
 
 
-def test_a_device_that_never_answers_does_not_hang_the_job_and_the_verdict_says_so(device, run, request):
+def test_a_device_that_never_answers_does_not_hang_the_job_and_the_verdict_says_so(device, run):
     model, batches = model_and_batches(device.name)
     with opscope.record(run.with_name("warm-up")):
         train(model, batches)
@@ -156,7 +157,6 @@ def test_a_device_that_never_answers_does_not_hang_the_job_and_the_verdict_says_
     with opscope.record(run.with_name("next")):
         torch.full((3,), 7.0, device=device.name)
     assert maxima(run.with_name("next"), "full") == [7]
-    known_miss(request, "Recorder::finish does not call DeviceQueue::finish")
     assert f"{device.name}:0 did not answer" in " ".join(diagnosis.warnings)
     assert len(summaries(run)) == 3
 
