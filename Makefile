@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 BUILD ?= build/release
 CMAKE_OPTIONS ?=
+KIT_PYTHON ?= python3.12
 BASE ?= origin/main
 
 # Without cached bytecode, each import of torch takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help packages setup demo test test-gpu test-paddle sanitize sanitize-threads fuzz wheel lint format coverage benchmark
+.PHONY: help packages setup demo test test-gpu gpu-kit test-paddle sanitize sanitize-threads fuzz wheel lint format coverage benchmark
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -51,7 +52,11 @@ test-paddle: setup build/paddle/requirements-paddle.txt ## Hold the workbook aga
 test-gpu: setup ## On a machine with a GPU, test and time the digests there
 	$(BIN)/python -c 'import torch; print(torch.cuda.get_device_name())'
 	$(BIN)/pytest -q -m gpu
+	$(BIN)/python benchmarks/gpu_digest.py
 	$(BIN)/python benchmarks/gpu_overhead.py
+
+gpu-kit: setup ## Pack the same for a machine without network or development packages, in dist/gpu-kit
+	scripts/gpu-kit $(KIT_PYTHON)
 
 sanitize: packages ## Run the C++ tests under ASan and UBSan
 	cmake -S . -B build/sanitize -G Ninja -DOPSCOPE_TESTS=ON -DOPSCOPE_SANITIZE=address,undefined \
@@ -90,6 +95,7 @@ build/msprobe: .venv/requirements-dev.txt
 benchmark: setup build/paddle/requirements-paddle.txt build/msprobe ## Measure the figures of docs/performance.md
 	cmake --build $(BUILD) --target cpp_benchmarks
 	$(BUILD)/benchmarks/digest_benchmark
+	$(BIN)/python benchmarks/kernel_instructions.py
 	$(BIN)/python benchmarks/recording_overhead.py
 	$(BIN)/python benchmarks/msprobe_overhead.py build/msprobe
 	$(BIN)/python benchmarks/compare_speed.py

@@ -1,44 +1,86 @@
-"""Times the digest kernel against a plain reduction, and a training step with and without recording, on a GPU."""
+"""Times a training step of an eager bfloat16 Llama of 1.2 billion parameters on a GPU: plain, recorded, and under
+`detect_anomaly`. The aim for recording is 1.25x. With `--device cpu` a tiny model stands in, as a rehearsal.
+"""
 
+import argparse
 import contextlib
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import torch
-from workloads import WORKLOADS
+from transformers import LlamaConfig, LlamaForCausalLM
 
 import opscope
 
+ROUNDS = 3
 
-def seconds(work: Callable[[], object], way: str | None, count: int) -> float:
-    os.environ["OPSCOPE_DEVICE_DIGEST"] = way or ""
-    with tempfile.TemporaryDirectory() as run, contextlib.nullcontext() if way is None else opscope.record(run):
-        for _ in range(3):
-            work()
-        torch.cuda.synchronize()
-        start = time.perf_counter()
+
+def build_step(device: torch.device) -> Callable[[], None]:
+    # The sizes of Llama 3.2 1B.
+    layers, width, vocabulary, length = (16, 2048, 128256, 2048) if device.type == "cuda" else (2, 64, 256, 8)
+    sizes: dict[str, Any] = {"hidden_size": width, "intermediate_size": 4 * width, "vocab_size": vocabulary}
+    heads: dict[str, Any] = {"num_attention_heads": 32, "num_key_value_heads": 8}
+    config = LlamaConfig(num_hidden_layers=layers, tie_word_embeddings=True, use_cache=False, **sizes, **heads)
+    torch.manual_seed(0)
+    with device:
+        model: torch.nn.Module = LlamaForCausalLM(config)
+        tokens = torch.randint(vocabulary, (4, length))
+    optimizer = torch.optim.AdamW(model.bfloat16().parameters(), lr=1e-5)
+    print(f"{sum(one.numel() for one in model.parameters()):,} parameters, {tokens.numel():,} tokens a step")
+
+    def step() -> None:
+        model(input_ids=tokens, labels=tokens).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+@contextlib.contextmanager
+def recording(digests: str) -> Iterator[None]:
+    os.environ["OPSCOPE_DEVICE_DIGEST"] = digests
+    with tempfile.TemporaryDirectory() as run, opscope.record(run):
+        yield
+
+
+def seconds(step: Callable[[], None], device: torch.device) -> float:
+    def finish(count: int) -> float:
         for _ in range(count):
-            work()
-        torch.cuda.synchronize()
-        return (time.perf_counter() - start) / count
+            step()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return time.perf_counter()
+
+    start = finish(2)
+    return (finish(3) - start) / 3
 
 
 def main() -> None:
-    torch.set_default_device("cuda")
-    for dtype in (torch.float32, torch.bfloat16):
-        tensor = torch.randn((1 << 30) // dtype.itemsize, dtype=dtype)
-        digest = seconds(tensor.neg_, "kernel", 20) - seconds(tensor.neg_, None, 20)
-        print(
-            f"{dtype}: {tensor.nbytes / digest / 1e9:.0f} GB/s, {seconds(tensor.sum, None, 20) / digest:.0%} of sum()"
-        )
-    for name, workload in WORKLOADS.items():
-        step = workload.build_step()
-        for way in ("off", "kernel", "aten"):
-            ratio = statistics.median(seconds(step, way, 3) / seconds(step, None, 3) for _ in range(5))
-            print(f"{name}, {way}: {ratio:.2f}x")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", type=torch.device, default=torch.device("cuda"))
+    device = parser.parse_args().device
+    warnings.filterwarnings("ignore", "Anomaly Detection has been enabled")
+    step = build_step(device)
+    ways: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
+        "plain": contextlib.nullcontext,
+        "recorded": partial(recording, ""),
+        "recorded without digests": partial(recording, "off"),
+        "detect_anomaly": torch.autograd.detect_anomaly,
+    }
+    times: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(ROUNDS):
+        for name, way in ways.items():
+            with way():
+                times[name].append(seconds(step, device))
+    for name, own in times.items():
+        ratio = statistics.median(one / plain for one, plain in zip(own, times["plain"], strict=True))
+        print(f"{name}: {statistics.median(own) * 1000:.0f} ms a step, {ratio:.2f}x")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,6 @@ const char* kernel_source();
 
 // A kernel as a cubin for a compute capability such as 90, by the NVRTC that comes with torch. Needs no GPU.
 // Throws Error.
-std::string compile_kernel(int capability, Kernel kernel = {});
+std::string compile_kernel(int capability, Kernel kernel);
 
 }  // namespace opscope::device

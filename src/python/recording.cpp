@@ -13,7 +13,6 @@
 #include "base/log.h"
 #include "base/rank.h"
 #include "base/run_variable.h"
-#include "device/nvrtc.h"
 #include "python/addresses.h"
 #include "python/bindings.h"
 #include "python/kernels.h"
@@ -238,10 +237,6 @@ void bind_recording(nb::module_& module) {
   bind_kernels(module);
   bind_module_calls(module);
   bind_optimizers(module);
-  module.def("compile_cuda_kernel", [](int capability) {
-    const std::string cubin = device::compile_kernel(capability);
-    return nb::bytes(cubin.data(), cubin.size());
-  });
   module.attr("RUN_VARIABLE") = kRunVariable;
   module.def("start", start);
   module.def("load_adapter", [](const std::filesystem::path& library) { load_adapter(library); });

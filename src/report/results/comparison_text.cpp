@@ -72,7 +72,7 @@ std::string extent_text(const Comparison& comparison) {
 }
 
 std::string no_verdict_line(const Ends& ends) {
-  if (ends.is_blind) return "No verdict: the runs' results have no statistics.";
+  if (ends.is_blind) return "No verdict: the runs' results have no statistics, or only norms.";
   if (const auto& far = ends.far_apart) {
     return fmt::format("No verdict: by step {} the runs differ by {} in {}, and rounding may have grown that far.",
                        far->step, error_text(far->error), printable(subject_text(far->subject)));
