@@ -21,15 +21,16 @@ def install(undo: contextlib.ExitStack) -> None:
     undo.callback(_captured.clear)
 
 
-def forget(address: int, _: object) -> None:
-    _captured.pop(address, None)
-    _core.forget_graph(address)
-
-
 @hook
 def begin_capture(graph: object) -> None:
-    _captured[id(graph)] = weakref.ref(graph, functools.partial(_core.uninterrupted, forget, id(graph)))
-    _core.begin_capture(id(graph))
+    address = id(graph)
+
+    def forget(*_: object) -> None:
+        _captured.pop(address, None)
+        _core.forget_graph(address)
+
+    _captured[address] = weakref.ref(graph, functools.partial(_core.uninterrupted, forget))
+    _core.begin_capture(address)
 
 
 def around_capture_begin(capture_begin: AnyFunction) -> AnyFunction:

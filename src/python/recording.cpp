@@ -168,6 +168,9 @@ void bind_ending(nb::module_& module) {
   module.def("note_exit", note_exit, nb::arg("status").none());
   module.def("note_unrecorded_training", note_unrecorded_training);
   module.def("take_back_exit", take_back_exit);
+  module.def("add_notice", [](std::string_view message) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.add_notice(message); });
+  });
   module.def("stop", deactivate);
 }
 

@@ -60,6 +60,12 @@ void Recorder::move_folder(const std::function<std::filesystem::path(const std::
   });
 }
 
+void Recorder::add_notice(std::string_view message) {
+  transact([&] {
+    if (notices_.emplace(message).second) writer_.add(Notice{message});
+  });
+}
+
 void Recorder::note_exception_at(std::span<const FrameDescription> frames) {
   transact([&] {
     exception_stack_ = 0;

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -105,6 +106,9 @@ class Recorder {
   void note_data_wait(double seconds, std::uint64_t batches);
   void label(void* tensor, const TensorName& name, std::optional<Shard> shard = {});
   void forget_module(const void* module) { sites_.forget_module(module); }
+
+  // Something that cannot be seen, which every verdict must mention.
+  void add_notice(std::string_view message);
 
   // The exception with which the recording is about to finish. The outermost frame comes first.
   void note_exception_at(std::span<const FrameDescription> frames);
@@ -229,6 +233,7 @@ class Recorder {
   std::uint64_t calls_with_devices_busy_ = 0;
   NanFlag nan_flag_;
   std::vector<ValueId> returned_values_;
+  std::set<std::string> notices_;
   StackId exception_stack_ = 0;
   std::uint64_t written_step_ = 0;
   bool observing_ = false;
