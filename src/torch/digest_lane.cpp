@@ -31,32 +31,6 @@ at::Tensor empty_results(std::int64_t rows, c10::Device place) {
   return at::zeros({rows, kSumsWords}, at::device(place).dtype(at::kLong));
 }
 
-// The kernel is trusted on a device once it has agreed with the ATen ops there. This is the one time that it waits.
-bool kernel_works(const adapter::Core& core, c10::Device place, void* stream) {
-  constexpr int kCount = 5000;
-  const at::Tensor sample = at::arange(kCount, at::device(place).dtype(at::kFloat));
-  const device::Job job{sample.data_ptr(),
-                        device::Encoding::kFloat32,
-                        4,
-                        {{kCount}, {1}, 1},
-                        {},
-                        0,
-                        1,
-                        kCount,
-                        kCount / device::kGroupSize + 1};
-  const at::Tensor results = empty_results(2, place);
-  if (!core.devices.launch_cuda_digests(&job, 1, place.index(), stream, results.data_ptr())) return false;
-  digest_with_aten(job, results[1]);
-  const at::Tensor on_host = results.cpu();
-  device::Sums fused{};
-  std::memcpy(&fused, on_host.data_ptr(), sizeof fused);
-  const device::Sums plain = sums_from_aten(on_host[1].data_ptr<std::int64_t>(), false);
-  const bool agrees = fused.checksum == plain.checksum && fused.highest == plain.highest &&
-                      std::abs(fused.sketch[7] - plain.sketch[7] * plain.unit) < 1;
-  if (!agrees) core.warn("the CUDA kernel failed its self-test, so digests take the slow way, through ATen ops");
-  return agrees;
-}
-
 // After an assertion or an illegal access on a device, every call to it fails.
 bool still_answers(const DigestDevice& device, c10::Stream stream) {
   try {
@@ -148,15 +122,11 @@ adapter::Arrival DigestLane::take(std::uint64_t ticket, device::Sums& sums) noex
 void DigestLane::launch(std::span<const device::Job> jobs) {
   const adapter::Core& core = device_.core;
   const c10::Device place = device_.place;
-  if (!device_.has_kernel) {
-    device_.has_kernel =
-        is_nvidia(place) && may_use_cuda_kernel() && kernel_works(core, place, stream_.native_handle());
-  }
   if (!results_.defined() || std::ssize(rows_) + std::ssize(jobs) > results_.size(0)) {
     send_rows();
     results_ = empty_results(kParcelRows + std::max(kParcelRows, std::ssize(jobs)), place);
   }
-  if (*device_.has_kernel &&
+  if (is_nvidia(place) && may_use_cuda_kernel() &&
       core.devices.launch_cuda_digests(jobs.data(), jobs.size(), place.index(), stream_.native_handle(),
                                        results_.data_ptr<std::int64_t>() + rows_.size() * kSumsWords)) {
     rows_.insert(rows_.end(), jobs.size(), RowKind::kFromKernel);

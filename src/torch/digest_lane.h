@@ -6,7 +6,6 @@
 #include <c10/core/Event.h>
 
 #include <deque>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -35,7 +34,6 @@ struct DigestDevice {
   c10::Device place;
   std::vector<DigestLane*> lanes{};
   std::vector<Parcel*> spare_parcels{};
-  std::optional<bool> has_kernel{};
   bool has_warned = false;
   bool has_failed = false;
 };
