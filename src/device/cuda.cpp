@@ -19,6 +19,8 @@ bool launch_cuda_digests(const Job* jobs, std::size_t count, int device, void* s
   try {
     gpus.try_emplace(device, device).first->second.digest({jobs, count}, stream, static_cast<Sums*>(sums));
     return true;
+  } catch (const DeviceFailure&) {
+    return false;  // the adapter meets the same failure, and says so
   } catch (const std::exception& error) {
     failed.insert(device);
     warn(std::string("digests on the GPU take the slow way, through ATen ops: ") + error.what());

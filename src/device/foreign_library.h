@@ -9,6 +9,20 @@
 
 namespace opscope::device {
 
+// An earlier kernel has spoilt the context, as a failed assertion does, and every call now reports that.
+class DeviceFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+inline void check_status(const char* function, int status) {
+  if (status == 0) return;
+  const std::string message = std::string(function) + " failed with status " + std::to_string(status);
+  // From cuda.h: an illegal address, a timeout, an assertion, and the faults up to a failed launch.
+  if (status == 700 || status == 702 || status == 710 || (status >= 714 && status <= 719)) throw DeviceFailure(message);
+  throw Error(message);
+}
+
 // One of NVIDIA's libraries, whose functions return 0 for success. opscope is built without their headers.
 class ForeignLibrary {
  public:
@@ -36,8 +50,7 @@ class ForeignLibrary {
 
   template <class... Arguments>
   void call(const char* function, Arguments... arguments) const {
-    const int status = status_of(find(function), arguments...);
-    if (status != 0) throw Error(std::string(function) + " failed with status " + std::to_string(status));
+    check_status(function, status_of(find(function), arguments...));
   }
 
  private:

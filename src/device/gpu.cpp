@@ -57,6 +57,8 @@ bool Gpu::has(Kernel kernel) {
   try {
     kernels_.emplace(kernel, load(kernel));
     return true;
+  } catch (const DeviceFailure&) {
+    throw;
   } catch (const Error& error) {
     // Without NVRTC, say, this throws too, and one warning is enough.
     if (kernel.walk == Walk::kGeneral || !has({})) throw;
@@ -102,7 +104,7 @@ void Gpu::launch(const Loaded& loaded, std::span<const Plan> plans, void* stream
   pack_launches(plans, sums, loaded.resident_blocks, [&](void* parameter, unsigned blocks) {
     const int status = Driver::status_of(driver().launch, loaded.function, blocks, 1U, 1U, unsigned{kThreads}, 1U, 1U,
                                          0U, stream, &parameter, static_cast<void**>(nullptr));
-    if (status != 0) throw Error("cuLaunchKernel failed with status " + std::to_string(status));
+    check_status("cuLaunchKernel", status);
   });
 }
 

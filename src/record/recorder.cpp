@@ -1,4 +1,4 @@
-// The recorder's life. What happens for each op is in recorder_ops.cpp, and for each step in recorder_training.cpp.
+// The recorder's life. recorder.h says which file has the rest.
 #include "record/recorder.h"
 
 #include <algorithm>
@@ -166,7 +166,7 @@ void Recorder::note_late_nonfinite(const Digest& digest, const StorageHistory& h
 // Outside the selected steps the framework is not observed at all, so those run at full speed.
 void Recorder::follow_clock() {
   if (clock_.step() != written_step_) {
-    // A file holds the digests of its own values, since its neighbours may be deleted.
+    // A file should hold the digests of its own values, since its neighbours may be deleted.
     if (writer_.file_is_full()) devices_.drain();
     written_step_ = clock_.step();
     writer_.begin_step(written_step_);

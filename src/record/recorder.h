@@ -65,7 +65,7 @@ class Recorder {
  public:
   Recorder(FolderMaker make_folder, RecorderOptions options, const adapter::Framework& framework, StackSource& stacks);
 
-  // From the adapter (recorder_ops.cpp).
+  // From the adapter (recorder_ops.cpp and recorder_nodes.cpp).
   void begin_op(ThreadState& thread, const adapter::OpStart& start);
   void end_op(ThreadState& thread, const adapter::OpEnd& end);
   void begin_node(ThreadState& thread, const adapter::NodeStart& start);
@@ -167,6 +167,7 @@ class Recorder {
   void record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& end);
   LiveValue record_output(const OpenOp& op, std::size_t index, const adapter::Tensor& tensor,
                           const std::optional<Digest>& digest);
+  void digest_source_in_flight(const OpenOp& op, const adapter::Tensor& copy, const LiveValue& value);
   void recheck_inputs(OpenOp& op, const adapter::OpEnd& end);
   NodeKey key_of(const adapter::NodeRef& node);
 

@@ -1,6 +1,5 @@
-// What the recorder does for each op and each autograd node.
+// What the recorder does for each op.
 #include <algorithm>
-#include <exception>
 #include <numeric>
 
 #include "record/listener.h"
@@ -112,64 +111,6 @@ void Recorder::close_op(ThreadState& thread, const adapter::OpEnd& end) {
   if (!thread.containers.empty()) note_made(thread, op);
 }
 
-void Recorder::begin_node(ThreadState& thread, const adapter::NodeStart& start) {
-  // A compiler runs backward on its own, to trace it.
-  const bool is_traced = thread.nodes.empty() ? !thread.in_backward && capture_site(thread).suppressed
-                                              : thread.nodes.back().forward_site.suppressed;
-  OpenNode& open = thread.nodes.emplace_back(
-      OpenNode{.forward_site{.suppressed = is_traced}, .outer_frame = sites_.innermost_frame()});
-  if (is_traced) return;
-  const std::lock_guard lock(mutex_);
-  if (!writer_is_open_ || !step_is_selected()) return;
-  // No line makes the node that accumulates a gradient. It runs right after the node of the line that used its leaf.
-  const auto origin = start.node.leaf != nullptr ? NodeOrigins::Origin{thread.last_node_site}
-                                                 : node_origins_.find(start.node.thread, start.node.sequence);
-  thread.last_node_site = origin.site;
-  open.id = ++last_node_;
-  open.forward_site = origin.site;
-  if (start.node.leaf != nullptr) {
-    open.leaf = identify_leaf(*start.node.leaf);
-    if (const auto main = main_gradients_.find(open.leaf.identity); main != main_gradients_.end())
-      open.main_gradient = main->second;
-  }
-  thread.edges.clear();
-  for (const auto& edge : std::span(start.edges, start.edge_count)) thread.edges.push_back({key_of(edge), edge.input});
-  writer_.add(Node{.id = open.id,
-                   .enclosing = thread.nodes.size() > 1 ? thread.nodes[thread.nodes.size() - 2].id : 0,
-                   .step = clock_.step(),
-                   .name = symbols_.text(start.name),
-                   .key = key_of(start.node),
-                   .forward_op = origin.op,
-                   .forward_stack = origin.site.stack,
-                   .module = origin.site.module,
-                   .edges = thread.edges,
-                   .function_op = origin.function_op});
-}
-
-void Recorder::end_node(ThreadState& thread, const adapter::Tensor* leaf, const adapter::Tensor* gradient) {
-  if (thread.nodes.empty()) return;
-  // An exception leaves the innermost node first.
-  if (NodeId none = 0; std::uncaught_exceptions() > 0)
-    failed_node_.compare_exchange_strong(none, thread.nodes.back().id);
-  OpenNode node = thread.nodes.back();
-  thread.nodes.pop_back();
-  if (gradient == nullptr && node.main_gradient == nullptr) return;
-  transact([&] {
-    if (leaf == nullptr || gradient == nullptr) {
-      mark_main_gradient(node);
-    } else if (graphs_.is_capturing()) {
-      graphs_.note_gradient(*leaf, *gradient);
-    } else {
-      mark_gradient(identify_leaf(*leaf), *gradient);
-    }
-  });
-}
-
-void Recorder::create_node(ThreadState& thread, std::uint64_t thread_id, std::uint64_t sequence) {
-  const Site site = capture_site(thread);
-  transact([&] { node_origins_.claim(thread_id, sequence, sequence + 1, {site, 0, last_op_ + 1}); });
-}
-
 // In backward, the frames entered since the node began stand on that node's forward stack.
 // On a thread of autograd's, those outside any node stand on the call to backward.
 Site Recorder::capture_site(ThreadState& thread, bool in_backward) {
@@ -212,16 +153,18 @@ void Recorder::place(ThreadState& thread, const adapter::OpStart& start, OpenOp&
 
 void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
   op.inputs.clear();
-  op.inputs_have_nan = op.inputs_have_inf = false;
+  op.inputs_have_nan = op.inputs_have_inf = op.has_input_in_flight = false;
   for (const adapter::Tensor& tensor : op.tensors) {
     // A kernel's arguments say nothing of what it does with them, but it has no use for reading blank memory.
     const bool is_blank = op.kind == OpKind::kKernel && values_.is_blank(tensor);
     const Access access = op.kind != OpKind::kKernel                    ? tensor.access
                           : is_blank && values_.is_wholly_blank(tensor) ? Access::kOverwrite
                                                                         : Access::kRead;
-    const DigestNeed need = reads(access) && !is_blank ? DigestNeed::kStatistics : DigestNeed::kIdentity;
-    const LiveValue value = tensor.is_in_flight ? values_.peek(tensor, need) : values_.read(tensor, need);
+    const DigestNeed need =
+        reads(access) && !is_blank && !tensor.is_in_flight ? DigestNeed::kStatistics : DigestNeed::kIdentity;
+    const LiveValue value = values_.read(tensor, need);
     op.inputs.push_back({value.id, tensor.item, tensor.slot, access});
+    op.has_input_in_flight |= tensor.is_in_flight;
     op.inputs_have_nan |= reads(access) && value.has_nan;
     op.inputs_have_inf |= reads(access) && value.has_inf;
   }
@@ -275,6 +218,7 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
     const LiveValue value = record_output(op, i, tensor, thread.digests[i]);
     op.outputs.push_back({value.id, tensor.item, tensor.slot, tensor.access});
     nan_flag_.note_output(value, tensor.requires_grad, op.record.phase, op.site);
+    if (op.has_input_in_flight) digest_source_in_flight(op, tensor, value);
     if (value.has_nan && values_.history(tensor).is_trained) writer_.note_damage();
   }
   if (end.next_sequence > op.first_sequence) {
@@ -317,6 +261,23 @@ LiveValue Recorder::record_output(const OpenOp& op, std::size_t index, const ada
   return tensor.is_on_device && has_values_at_its_end(op.kind) ? values_.peek(tensor, DigestNeed::kOwnOrder) : value;
 }
 
+// An earlier copy that was not recorded, as in a hook for saved tensors, may still be filling the source of one to a
+// device. What arrives there has the digest that the source will have.
+void Recorder::digest_source_in_flight(const OpenOp& op, const adapter::Tensor& copy, const LiveValue& value) {
+  for (const adapter::Tensor& source : op.tensors) {
+    if (!source.is_in_flight || !reads(source.access) || source.item != copy.item) continue;
+    const LiveValue known = values_.read(source, DigestNeed::kIdentity);
+    if (known.digest_owner != 0) continue;
+    const bool is_exact = source.dtype == copy.dtype &&
+                          std::ranges::equal(std::span(source.shape, source.rank), std::span(copy.shape, copy.rank));
+    if (is_exact && value.digest_owner != 0) {
+      writer_.add(LateDigest{known.id, {.lender = value.digest_owner}});
+    } else {
+      values_.peek(source, DigestNeed::kStatistics);
+    }
+  }
+}
+
 // Before an op is made to look guilty: a write through NumPy or a raw pointer leaves an input's digest out of date.
 void Recorder::recheck_inputs(OpenOp& op, const adapter::OpEnd& end) {
   const std::span outputs(end.outputs, end.output_count);
@@ -326,11 +287,6 @@ void Recorder::recheck_inputs(OpenOp& op, const adapter::OpEnd& end) {
     if (input.access == Access::kRead && !was_written && !input.is_in_flight)
       op.inputs[i].value = values_.read_again(input).id;
   }
-}
-
-NodeKey Recorder::key_of(const adapter::NodeRef& node) {
-  if (node.leaf != nullptr) return {.leaf = values_.read(*node.leaf, DigestNeed::kIdentity).id};
-  return {static_cast<std::uint32_t>(node.thread), node.sequence};
 }
 
 }  // namespace opscope

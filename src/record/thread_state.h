@@ -23,6 +23,7 @@ struct OpenOp {
   bool selected = false;
   bool inputs_have_nan = false;
   bool inputs_have_inf = false;
+  bool has_input_in_flight = false;
   Site site;
   OpId op_before = 0;
   std::uint64_t first_sequence = 0;

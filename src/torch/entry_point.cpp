@@ -33,7 +33,7 @@ void run_in_parallel(std::size_t count, void (*task)(void*, std::size_t), void* 
   });
 }
 
-constinit adapter::Framework torch_framework{
+constexpr adapter::Framework kFramework{
     .version = adapter::kVersion,
     .observe =
         [](bool on) noexcept {
@@ -62,6 +62,7 @@ extern "C" __attribute__((visibility("default"))) const opscope::adapter::Framew
     const opscope::adapter::Core* core) {
   if (core->version != opscope::adapter::kVersion) return nullptr;
   opscope::torch_adapter::connected_core = core;
-  opscope::torch_adapter::torch_framework.devices = opscope::torch_adapter::connect_devices(*core);
-  return &opscope::torch_adapter::torch_framework;
+  static opscope::adapter::Framework framework = opscope::torch_adapter::kFramework;
+  framework.devices = opscope::torch_adapter::connect_devices(*core);
+  return &framework;
 }

@@ -142,3 +142,11 @@ def test_saving_for_backward_on_the_host_changes_no_verdict(device, tmp_path):
             model(x).square().mean().backward()
     assert opscope.diagnose(tmp_path / "offloaded").to_dict()["harmless"] == []
     assert opscope.compare(tmp_path / "plain", tmp_path / "offloaded").verdict in ("identical", "within_rounding")
+
+
+def test_a_bad_batch_that_is_copied_without_blocking_is_bad_input(device, run):
+    batch = torch.tensor([1.0, math.nan]).pin_memory()
+    weight = torch.ones(2, device=device.name, requires_grad=True)
+    with opscope.record(run):
+        (batch.to(device.name, non_blocking=True) * weight).sum().backward()
+    assert [(finding.cause, finding.phase) for finding in opscope.diagnose(run).findings] == [("bad_input", "input")]
