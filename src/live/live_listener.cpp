@@ -38,10 +38,16 @@ void LiveListener::begin_op(Recorder& recorder, const ThreadState& thread, const
   const BlockRule rule = node != nullptr ? node->rule : BlockRule{};
   const Call call = call_of(open, op, node);
 
-  const std::lock_guard lock(mutex);
+  std::unique_lock lock(mutex);
   open.level = rule.vlog_level ? *rule.vlog_level : log.level_of(call);
   open.check = checker.mode_for(call, thread_check ? thread_check : rule.check);
   if (open.level > 0) log.begin_op(call, open.level, start, recorder.framework());
+  lock.unlock();
+  // What a kernel leaves unwritten may hold anything, so a tensor that was non-finite before says nothing about it.
+  for (const adapter::Tensor& input : open.check&& op.kind == OpKind::kKernel ? inputs : inputs.first(0)) {
+    if (digest_tensor(input, recorder.framework()).value_or(Digest{}).nonfinite() != 0)
+      open.spoilt_storages.push_back(input.storage);
+  }
 }
 
 void LiveListener::end_op(Recorder& recorder, const ThreadState& thread, const adapter::OpEnd& end) {
@@ -55,7 +61,9 @@ void LiveListener::end_op(Recorder& recorder, const ThreadState& thread, const a
                           (op.selected || !is_kernel(op.kind));
   std::vector<TensorSummary> results;
   for (std::size_t i = 0; open.check && has_values && i < outputs.size(); ++i) {
-    if (!is_floating(outputs[i].dtype) || outputs[i].is_in_flight) continue;
+    if (!is_floating(outputs[i].dtype) || outputs[i].is_in_flight ||
+        std::ranges::count(open.spoilt_storages, outputs[i].storage) != 0)
+      continue;
     const bool is_digested = op.selected && thread.digests[i];
     results.push_back(describe(outputs[i], open.type));
     results.back().digest = is_digested ? thread.digests[i] : digest_tensor(outputs[i], recorder.framework());

@@ -17,6 +17,7 @@ struct OpenCall {
   int level = 0;
   std::optional<DebugMode> check;
   DType input_dtype = DType::kOther;  // the first that is floating-point
+  std::vector<const void*> spoilt_storages;
 };
 
 struct OpenAutogradNode {

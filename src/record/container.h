@@ -27,8 +27,7 @@ struct Container {
   std::size_t ops = 0;    // likewise
   OpId op_before = 0;
   std::vector<Entered> entered;
-  std::vector<ValueId> made;        // the latest results of its own ops
-  std::vector<const void*> handed;  // the storages that went to a kernel or op which is checked itself
+  std::vector<ValueId> made;  // the latest results of its own ops
 };
 
 // A tensor that enters or leaves a container, as the framework's handle.

@@ -167,7 +167,7 @@ void Recorder::note_late_nonfinite(const Digest& digest, const StorageHistory& h
 void Recorder::follow_clock() {
   if (clock_.step() != written_step_) {
     // A file should hold the digests of its own values, since its neighbours may be deleted.
-    if (writer_.file_is_full()) devices_.drain();
+    if (writer_.file_is_full() && !graphs_.is_capturing()) devices_.drain();
     written_step_ = clock_.step();
     writer_.begin_step(written_step_);
     node_origins_.begin_step(written_step_);

@@ -144,7 +144,8 @@ class Recorder {
     devices_.submit();
     memory_.update(ended);
     constexpr std::uint64_t kCallsPerPoll = 16;
-    if (!devices_.is_idle() && ++calls_with_devices_busy_ % kCallsPerPoll == 0) devices_.poll();
+    if (!devices_.is_idle() && !graphs_.is_capturing() && ++calls_with_devices_busy_ % kCallsPerPoll == 0)
+      devices_.poll();
     if (commits) writer_.commit();
     if (storages_.has_dropped()) unwatch_dropped_storages(lock);
   }
@@ -172,7 +173,7 @@ class Recorder {
   NodeKey key_of(const adapter::NodeRef& node);
 
   static Container* container_around(ThreadState& thread, const Site& site, bool grad_enabled);
-  void check_before_op(ThreadState& thread, Container& container, const adapter::OpStart& start);
+  void check_before_op(ThreadState& thread, const Container& container, const adapter::OpStart& start);
   static void note_made(ThreadState& thread, const OpenOp& op);
   static void open_library_op(ThreadState& thread, const adapter::OpStart& start);
   void close_library_op(ThreadState& thread, const adapter::OpEnd& end);

@@ -17,8 +17,8 @@ std::uint64_t first_byte_of(const adapter::Tensor& tensor) {
   return static_cast<std::uint64_t>(tensor.offset) * traits(tensor.dtype).bytes;
 }
 
-bool was_handed_on(const Container& container, const adapter::Tensor& tensor) {
-  return std::ranges::count(container.handed, tensor.storage) != 0;
+bool has_entered(const Container& container, const adapter::Tensor& tensor) {
+  return std::ranges::count(container.entered, tensor.storage, &Container::Entered::storage) != 0;
 }
 
 std::uint32_t group_of(const Container& container, const adapter::Tensor& tensor) {
@@ -77,8 +77,10 @@ void Recorder::leave_container(ThreadState& thread, const void* key, std::span<c
   if (container.is_optimizer) container.entered.clear();
   std::vector<adapter::Tensor> group;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (!framework_.describe(tensors[i].tensor, &group.emplace_back()) || was_handed_on(container, group.back()))
-      group.pop_back();
+    if (adapter::Tensor tensor; framework_.describe(tensors[i].tensor, &tensor)) {
+      tensor.access = Access::kOverwrite;
+      group.push_back(tensor);
+    }
     if (i + 1 < tensors.size() && tensors[i + 1].group == tensors[i].group) continue;
     find_hidden_kernel(thread, container, group, tensors[i].group);
     group.clear();
@@ -95,17 +97,16 @@ Container* Recorder::container_around(ThreadState& thread, const Site& site, boo
   return is_own ? &container : nullptr;
 }
 
-void Recorder::check_before_op(ThreadState& thread, Container& container, const adapter::OpStart& start) {
-  const std::span tensors(start.tensors, start.tensor_count);
-  if (start.type->kind == OpKind::kKernel || start.type->kind == OpKind::kContainer) {
-    for (const adapter::Tensor& tensor : tensors) {
-      if (!container.is_optimizer) container.handed.push_back(tensor.storage);
+void Recorder::check_before_op(ThreadState& thread, const Container& container, const adapter::OpStart& start) {
+  // A launch is checked afterwards, and what is blank then is its own to fill.
+  if (start.type->kind == OpKind::kKernel) return;
+  for (const adapter::Tensor& tensor : std::span(start.tensors, start.tensor_count)) {
+    if (!reads(tensor.access) || tensor.is_in_flight) continue;
+    if (start.type->kind == OpKind::kContainer) {
+      const std::lock_guard lock(mutex_);
+      if (values_.is_blank(tensor)) continue;
     }
-    return;
-  }
-  for (const adapter::Tensor& tensor : tensors) {
-    if (reads(tensor.access) && !tensor.is_in_flight && !was_handed_on(container, tensor))
-      find_hidden_kernel(thread, container, {&tensor, 1}, std::nullopt);
+    find_hidden_kernel(thread, container, {&tensor, 1}, std::nullopt);
   }
 }
 
@@ -127,8 +128,8 @@ void Recorder::open_library_op(ThreadState& thread, const adapter::OpStart& star
                                                                   .nodes = thread.nodes.size(),
                                                                   .ops = thread.open_ops,
                                                                   .op_before = op.op_before});
-  for (const Port& input : op.inputs) {
-    if (reads(input.access)) container.entered.push_back({input.value});
+  for (std::size_t i = 0; i < op.inputs.size(); ++i) {
+    if (reads(op.inputs[i].access)) container.entered.push_back({op.inputs[i].value, op.tensors[i].storage});
   }
 }
 
@@ -142,8 +143,12 @@ void Recorder::close_library_op(ThreadState& thread, const adapter::OpEnd& end) 
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(results, [&](const adapter::Tensor& result) {
-      return !writer_is_open_ || was_handed_on(container, result) || !values_.is_computed_after(result, op.op_before);
+      return !writer_is_open_ || !values_.is_computed_after(result, op.op_before);
     });
+  }
+  // Many an extension's schema does not say which arguments it writes.
+  for (const adapter::Tensor& input : end.threw ? op.tensors.first(0) : op.tensors) {
+    if (input.access == Access::kRead) results.push_back(input);
   }
   find_hidden_kernel(thread, container, results, 0);
 }
@@ -156,7 +161,12 @@ void Recorder::find_hidden_kernel(ThreadState& thread, const Container& containe
   {
     const std::lock_guard lock(mutex_);
     if (!writer_is_open_ || !step_is_selected()) return;
-    for (const adapter::Tensor& tensor : tensors) values_.add_rewrite(tensor, container.op_before, rewrites);
+    // Otherwise a result without a digest may be that of an op which was left out.
+    const bool sees_all = options_.selection.ops.is_everything() && options_.selection.modules.is_everything();
+    for (const adapter::Tensor& tensor : tensors) {
+      const bool leaves = sees_all && group && !container.is_optimizer && tensor.access == Access::kOverwrite;
+      values_.add_rewrite(tensor, container.op_before, rewrites, leaves && !has_entered(container, tensor));
+    }
     if (rewrites.empty()) return;
     if (!group) group = container.is_optimizer ? group_of(container, tensors.front()) : 0;
     for (const Container::Entered& entered : container.entered) {

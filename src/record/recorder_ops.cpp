@@ -156,10 +156,9 @@ void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
   op.inputs_have_nan = op.inputs_have_inf = op.has_input_in_flight = false;
   for (const adapter::Tensor& tensor : op.tensors) {
     // A kernel's arguments say nothing of what it does with them, but it has no use for reading blank memory.
-    const bool is_blank = op.kind == OpKind::kKernel && values_.is_blank(tensor);
-    const Access access = op.kind != OpKind::kKernel                    ? tensor.access
-                          : is_blank && values_.is_wholly_blank(tensor) ? Access::kOverwrite
-                                                                        : Access::kRead;
+    const bool is_blank = (op.kind == OpKind::kKernel || op.kind == OpKind::kContainer) && values_.is_blank(tensor);
+    Access access = op.kind == OpKind::kKernel ? Access::kRead : tensor.access;
+    if (is_blank && reads(access) && values_.is_wholly_blank(tensor)) access = Access::kOverwrite;
     const DigestNeed need =
         reads(access) && !is_blank && !tensor.is_in_flight ? DigestNeed::kStatistics : DigestNeed::kIdentity;
     const LiveValue value = values_.read(tensor, need);
@@ -201,7 +200,14 @@ void Recorder::skip_op(const OpenOp& op, const adapter::OpEnd& end) {
   }
   if (op.kind == OpKind::kView) return;
   if (graphs_.is_capturing() && op.kind != OpKind::kKernel) graphs_.note_results({end.outputs, end.output_count});
-  for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) values_.forget(output);
+  for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) {
+    // A selected kernel may fill it.
+    if (op.kind == OpKind::kAllocate && !op.site.suppressed && step_is_selected()) {
+      values_.write(output, {.origin = Origin::kUninitialized}, std::nullopt);
+    } else {
+      values_.forget(output);
+    }
+  }
 }
 
 void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& end) {

@@ -46,6 +46,7 @@ struct Storage {
     OpId computed_by;
     bool is_blank = false;    // it only allocated
     bool is_pending = false;  // it may go on until the program reads that memory
+    OpId imported_by = 0;
   };
 
   StorageId id = 0;

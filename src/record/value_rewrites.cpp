@@ -12,6 +12,11 @@ std::int64_t bytes_of(const Geometry& geometry) {
   return std::accumulate(geometry.shape.begin(), geometry.shape.end(), geometry.item_bytes, std::multiplies());
 }
 
+// As a constant in the code is.
+bool is_number(const adapter::Tensor& tensor) {
+  return std::all_of(tensor.shape, tensor.shape + tensor.rank, [](std::int64_t size) { return size == 1; });
+}
+
 // Another part of the same storage.
 adapter::Tensor tensor_at(adapter::Tensor tensor, const Footprint& footprint) {
   const Geometry& geometry = *footprint.geometry;
@@ -44,15 +49,19 @@ ValueTracker::Blank ValueTracker::blankness(const adapter::Tensor& tensor) {
   return Blank::kNo;
 }
 
-void ValueTracker::add_rewrite(const adapter::Tensor& tensor, OpId since, std::vector<Rewrite>& rewrites) {
+void ValueTracker::add_rewrite(const adapter::Tensor& tensor, OpId since, std::vector<Rewrite>& rewrites,
+                               bool is_result) {
   if (tensor.memory == nullptr || tensor.strides == nullptr || tensor.dense_rank != 0 || is_pending(tensor)) return;
   Rewrite rewrite{.tensor = tensor};
   const LiveValue* known = nullptr;
   if (const Blank blank = blankness(tensor); blank == Blank::kPartly) {
     rewrite.before = read(tensor, DigestNeed::kIdentity).id;
-  } else if (blank == Blank::kNo) {
+  } else if (blank == Blank::kNo && !((is_result || !is_number(tensor)) && is_imported_after(tensor, since))) {
     known = digested_value(tensor, since);
-    if (known == nullptr || known->footprint.geometry->is_empty) return;
+    if (known == nullptr && (!is_result || is_computed_after(tensor, since) || naming(tensor).name != 0)) return;
+  }
+  if (footprint_of(tensor).geometry->is_empty) return;
+  if (known != nullptr) {
     const Footprint place = known->rearranged ? known->owner_footprint : known->footprint;
     if (place != footprint_of(tensor)) rewrite.tensor = tensor_at(tensor, place);
     rewrite.before = known->rearranged ? known->digest_owner : known->id;
@@ -66,7 +75,13 @@ void ValueTracker::add_rewrite(const adapter::Tensor& tensor, OpId since, std::v
   if (!now || now->checksum != known->owner_checksum) rewrites.push_back(rewrite);
 }
 
-// The tensor's own value, or else the whole of which it is a part, if an op after `since` has computed that.
+bool ValueTracker::is_imported_after(const adapter::Tensor& tensor, OpId op) {
+  const Storage* const storage = storages_.find(tensor.storage);
+  return storage != nullptr && !storage->writes.empty() && storage->writes.back().imported_by > op;
+}
+
+// The tensor's own value, or else the whole of which it is a part. One from before the op `since` must not be much
+// larger, since it may be a buffer of all the weights.
 const LiveValue* ValueTracker::digested_value(const adapter::Tensor& tensor, OpId since) {
   if (storages_.find(tensor.storage) == nullptr) return nullptr;
   Storage& storage = storage_of(tensor);
@@ -74,7 +89,8 @@ const LiveValue* ValueTracker::digested_value(const adapter::Tensor& tensor, OpI
   const LiveValue* const own = find_live(storage, footprint, tensor.identity);
   if (own != nullptr && own->digest_owner != 0) return own;
   for (const Write& write : storage.writes | std::views::reverse) {
-    if (write.computed_by <= since || !may_overlap(write.footprint, footprint)) continue;
+    const bool is_small = bytes_of(*write.footprint.geometry) <= 16 * bytes_of(*footprint.geometry);
+    if ((write.computed_by <= since && !is_small) || !may_overlap(write.footprint, footprint)) continue;
     const auto whole = std::ranges::find(storage.live, write.value, &LiveValue::id);
     if (whole != storage.live.end() && whole->digest_owner != 0) return &*whole;
   }

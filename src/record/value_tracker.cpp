@@ -120,8 +120,8 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
   if (storage.writes.size() >= kMostWrites) merge_old_writes(storage);
 
   LiveValue& value = add_live(storage, footprint, tensor);
-  storage.writes.push_back(
-      {footprint, value.id, is_computed ? writer.op : 0, writer.origin == Origin::kUninitialized, writer.is_pending});
+  storage.writes.push_back({footprint, value.id, is_computed ? writer.op : 0, writer.origin == Origin::kUninitialized,
+                            writer.is_pending, writer.origin == Origin::kOutside ? writer.op : 0});
   Value record = describe(value, storage.id, tensor);
   record.op = writer.op;
   record.origin = writer.origin;

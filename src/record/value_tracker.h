@@ -69,8 +69,9 @@ class ValueTracker {
   // Whether a collective or a copy may still be writing to it.
   bool is_pending(const adapter::Tensor& tensor);
 
-  // Adds the tensor unless it is known to be as it was, or was never digested. Blank memory counts as written.
-  void add_rewrite(const adapter::Tensor& tensor, OpId since, std::vector<Rewrite>& rewrites);
+  // Adds the tensor unless it is known to be as it was, or was never digested. Blank memory counts as written, and so
+  // do an array that was imported after the op `since` and, with `is_result`, whatever was never digested.
+  void add_rewrite(const adapter::Tensor& tensor, OpId since, std::vector<Rewrite>& rewrites, bool is_result = false);
 
   // Calls back in the devices' turn, with the value as it is once its digest has arrived, or has been lost.
   void when_digested(const LiveValue& value, std::function<void(const LiveValue&)> take);
@@ -101,6 +102,7 @@ class ValueTracker {
 
   Blank blankness(const adapter::Tensor& tensor);
   const LiveValue* digested_value(const adapter::Tensor& tensor, OpId since);
+  bool is_imported_after(const adapter::Tensor& tensor, OpId op);
   static void complete_writes(Storage& storage, const Footprint& footprint);
   Storage& storage_of(const adapter::Tensor& tensor);
   Footprint footprint_of(const adapter::Tensor& tensor);

@@ -241,6 +241,8 @@ class TraceReader {
     define(trace_.op_types, type);
     const std::string_view name = trace_.text(type.name);
     trace_.op_meanings.push_back(is_kernel(type.kind) ? meaning_of_kernel(name) : meaning_of(name));
+    // A library's op is not ATen's of the same name.
+    if (type.kind == OpKind::kContainer) trace_.op_meanings.back().name = listed_op_name(name);
   }
 
   void add(const Layout& layout) {

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <utility>
 
-#include "analysis/compare/difference.h"
+#include "analysis/compare/kernel_pairs.h"
 #include "analysis/compare/sequence_diff.h"
 #include "analysis/summary.h"
 #include "base/hashing.h"
@@ -125,44 +124,6 @@ bool has_other_batches(const StepIndex& a, const StepIndex& b) {
          a.losses.size() != b.losses.size();
 }
 
-double error_between(const RunIndex& a, const OpInstance& in_a, const RunIndex& b, const OpInstance& in_b) {
-  const auto result = [](const RunIndex& run, const OpInstance& instance) {
-    return instance.op->outputs.size() == 1 ? run.trace().find_value(instance.op->outputs.front().value) : nullptr;
-  };
-  const Value* const one = result(a, in_a);
-  const Value* const other = result(b, in_b);
-  const auto difference =
-      one != nullptr && other != nullptr ? measure_difference(a.trace(), *one, b.trace(), *other, 1) : std::nullopt;
-  return difference && !difference->is_partial ? difference->error : 2;
-}
-
-// Where a kernel replaces several ops, autograd adds up one gradient in one run and many in the other. Order alone
-// pairs the whole sum with a part, so each pair moves to the like op, among its unpaired neighbours, that agrees far
-// better.
-void prefer_agreeing(RunIndex& ours, RunIndex& theirs, const StepIndex& step) {
-  constexpr int kMostTried = 32;
-  const auto others = theirs.instances();
-  for (std::uint32_t index = step.first_instance; index < step.end_instance; ++index) {
-    OpInstance& own = ours.instances()[index];
-    if (own.partner == kNoInstance || own.in_optimizer || !ours.meaning(*own.op).is_sum()) continue;
-    const std::int64_t first = own.partner;
-    for (const int direction : {-1, 1}) {
-      for (std::int64_t at = first + direction;
-           at >= 0 && at < std::ssize(others) && std::abs(at - first) <= kMostTried; at += direction) {
-        OpInstance& other = others[static_cast<std::size_t>(at)];
-        OpInstance& partner = others[own.partner];
-        if (other.partner != kNoInstance || other.op->step != own.op->step) break;
-        if (other.op->type != partner.op->type ||
-            3 * error_between(ours, own, theirs, other) >= error_between(ours, own, theirs, partner))
-          continue;
-        other.partner = std::exchange(partner.partner, kNoInstance);
-        own.partner = static_cast<std::uint32_t>(at);
-        own.has_same_source = false;
-      }
-    }
-  }
-}
-
 std::pair<Role, std::string_view> kind_of(const NamedTensor& named) { return {named.role, named.key}; }
 
 }  // namespace
@@ -175,8 +136,8 @@ void align(RunIndex& reference, RunIndex& candidate) {
     const bool is_cut_otherwise = has_other_batches(other->second, step);
     aligner.align(pairable_instances(reference, other->second, is_cut_otherwise),
                   pairable_instances(candidate, step, is_cut_otherwise), 0);
-    prefer_agreeing(candidate, reference, step);
-    prefer_agreeing(reference, candidate, other->second);
+    mend_pairs_near_kernels(candidate, reference, step);
+    mend_pairs_near_kernels(reference, candidate, other->second);
   }
 }
 

@@ -152,6 +152,7 @@ ErrorFlow::State ErrorFlow::inherited_state(const Value& value) {
   for (const ValueId id : value.sources) {
     const Value* const source = trace.find_value(id);
     if (source == nullptr) return {.error = 1, .noise = 1};
+    if (source->origin == Origin::kUninitialized && is_filled(trace, value)) continue;
     // All of the whole's error may lie in the part.
     const auto counts =
         static_cast<double>(trace.element_count(*source)) / static_cast<double>(trace.element_count(value));

@@ -98,6 +98,7 @@ class ErrorFlow {
   bool has_agreed(const Value& value, const OpInstance& reader) const;
   Suspect blame_path(const Value& reference, const Value& value, const OpInstance& reader);
   void blame_other_ops(const UnpairedPath& theirs, const UnpairedPath& ours, Suspect& suspect) const;
+  void blame_kernel(const UnpairedPath& theirs, const UnpairedPath& ours, double noise, Suspect& suspect) const;
   void blame_other_views(const UnpairedPath& theirs, const UnpairedPath& ours, const OpInstance& reader,
                          Suspect& suspect) const;
 

@@ -5,6 +5,7 @@
 
 #include "analysis/compare/attention_scale.h"
 #include "analysis/compare/error_flow.h"
+#include "analysis/compare/kernel_blame.h"
 
 namespace opscope {
 namespace {
@@ -29,17 +30,6 @@ Contrast contrast_ops(std::span<const std::string_view> a, std::span<const std::
                          : fmt::format("{}{}", fmt::join(shown, ", "), names.size() > kMostNames ? ", ..." : "");
   };
   return {"other ops", text(a), text(b)};
-}
-
-// A backward kernel reads what the forward one has saved, whose other results have agreed by then.
-const OpInstance* first_kernel(const Trace& trace, const UnpairedPath& path) {
-  const OpInstance* found = nullptr;
-  for (const OpInstance* instance : path.instances) {
-    const bool is_in_turn = found == nullptr || (instance->op->node == found->op->node && instance < found &&
-                                                 instance->op->phase == found->op->phase);
-    if (trace.meaning(*instance->op).role == OpRole::kKernel && is_in_turn) found = instance;
-  }
-  return found;
 }
 
 constexpr double kScaleMargin = 2;  // where attention is known to be scaled otherwise
@@ -104,7 +94,8 @@ double ErrorFlow::judge_path(const Value& reference, const Value& value, const O
   const bool is_plain =
       theirs.has_attention || ours.has_attention ? has_agreed(value, reader) : difference.shift > own.noise / 2;
   suspect.counts_at_module_output =
-      is_plain && rounding > kLowPrecision && reader.has_same_source && suspect.cause == DivergenceCause::kComputation;
+      is_plain && rounding > kLowPrecision && reader.has_same_source &&
+      (suspect.cause == DivergenceCause::kComputation || suspect.cause == DivergenceCause::kOneOfKernels);
   add_suspect(own, std::move(suspect));
   return margin;
 }
@@ -167,6 +158,7 @@ Suspect ErrorFlow::blame_path(const Value& reference, const Value& value, const 
   }
   if (!ours.instances.empty() || !theirs.instances.empty()) {
     blame_other_ops(theirs, ours, suspect);
+    blame_kernel(theirs, ours, state(value).noise, suspect);
   } else {
     blame_other_views(theirs, ours, reader, suspect);
   }
@@ -182,8 +174,6 @@ void ErrorFlow::blame_other_ops(const UnpairedPath& theirs, const UnpairedPath& 
   };
   const auto found = std::find_if(ours.instances.rbegin(), ours.instances.rend(), is_new);
   if (!ours.instances.empty()) suspect.instance = found != ours.instances.rend() ? **found : *ours.instances.front();
-  // What prepares a kernel's arguments or sums up its results is seldom at fault.
-  if (const OpInstance* kernel = first_kernel(trace, ours)) suspect.instance = *kernel;
   // Of that line's ops, the last says most.
   const auto is_on_its_line = [&](const OpInstance* instance) {
     return line_of(trace, *instance->op) == line_of(trace, *suspect.instance.op);
@@ -205,6 +195,18 @@ void ErrorFlow::blame_other_ops(const UnpairedPath& theirs, const UnpairedPath& 
     suspect.cause = DivergenceCause::kNotUpdated;
     suspect.contrasts.clear();
   }
+}
+
+// What prepares a kernel's arguments or sums up its results is seldom at fault.
+void ErrorFlow::blame_kernel(const UnpairedPath& theirs, const UnpairedPath& ours, double noise,
+                             Suspect& suspect) const {
+  const double tolerance = std::max(kStableMargin * std::hypot(noise, ours.rounding), kAmplifyingFloor);
+  const auto kernels = suspect_kernels(reference_, theirs, candidate_, ours, tolerance, scale_);
+  if (kernels.empty() || suspect.cause == DivergenceCause::kNotUpdated) return;
+  suspect.instance = *kernels.front();
+  if (suspect.cause != DivergenceCause::kComputation || kernels.size() == 1) return;
+  suspect.cause = DivergenceCause::kOneOfKernels;
+  suspect.contrasts = {contrast_ops(op_names(reference_, theirs.instances), op_names(candidate_, kernels))};
 }
 
 void ErrorFlow::blame_other_views(const UnpairedPath& theirs, const UnpairedPath& ours, const OpInstance& reader,

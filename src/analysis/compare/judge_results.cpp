@@ -167,7 +167,15 @@ double ErrorFlow::noise_of_update(const NamedTensor& tensor, const StepIndex::Up
   const double moved =
       std::max({size_of(reference_.trace(), reference) / norm, size_of(candidate_.trace(), candidate) / norm,
                 tensor.role == Role::kParameter ? 0.0 : 1.0});
-  return before / 2 + moved * share + difference.rounding;
+  // A kernel takes 1 - beta in float32, which for 0.999 is off by 6e-5, where Python takes it in double.
+  const auto is_fused = [](const RunIndex& run, const Value& value) {
+    const OpInstance* const writer = run.producer(value);
+    return writer != nullptr &&
+           (run.trace().kind(*writer->op) == OpKind::kContainer || is_kernel(run.trace().kind(*writer->op)));
+  };
+  const double least_share =
+      is_fused(reference_, *reference.after) || is_fused(candidate_, *candidate.after) ? 1e-4 : 0;
+  return before / 2 + moved * std::max(share, least_share) + difference.rounding;
 }
 
 // An optimizer's many forms are held against each other by their results alone.

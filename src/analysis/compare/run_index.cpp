@@ -12,6 +12,15 @@ bool belongs_to(const Port& port, const OpInstance& instance) {
 
 }  // namespace
 
+bool is_filled(const Trace& trace, const Value& view) {
+  std::uint64_t written = 0;
+  for (const ValueId id : view.sources.size() > 1 ? view.sources : view.sources.first(0)) {
+    const Value* const source = trace.find_value(id);
+    if (source != nullptr && source->origin == Origin::kComputed) written += trace.element_count(*source);
+  }
+  return written != 0 && written >= trace.element_count(view);
+}
+
 std::string unwrapped_path(std::string_view path) {
   std::string result(path);
   for (const std::string_view wrapper :
@@ -52,8 +61,9 @@ const OpInstance* RunIndex::producer(const Value& value) const {
 void RunIndex::inputs(const OpInstance& instance, std::vector<const Value*>& values) const {
   values.clear();
   for (const Port& port : instance.op->inputs) {
-    const Value* const value =
-        reads(port.access) && belongs_to(port, instance) && !trace_.is_opaque(*instance.op, port) ? trace_.find_value(port.value) : nullptr;
+    const Value* const value = reads(port.access) && belongs_to(port, instance) && !trace_.is_opaque(*instance.op, port)
+                                   ? trace_.find_value(port.value)
+                                   : nullptr;
     if (value != nullptr) values.push_back(value);
   }
 }
@@ -174,11 +184,11 @@ void RunIndex::find_junk() {
       const bool is_copied = meaning(*instance->op).keeps_values() && reads(port.access);
       return (is_copied || (port.access == Access::kUpdate && belongs_to(port, *instance))) && is_junk(port.value);
     };
-    may_hold_junk_[position(value)] = value.origin == Origin::kUninitialized ||
-                                      trace_.is_opaque(value) ||
-                                      (value.origin == Origin::kView && std::ranges::any_of(value.sources, is_junk)) ||
-                                      (instance != nullptr && instance->op->phase != Phase::kOptimizer &&
-                                       std::ranges::any_of(instance->op->inputs, keeps_junk));
+    may_hold_junk_[position(value)] =
+        value.origin == Origin::kUninitialized || trace_.is_opaque(value) ||
+        (value.origin == Origin::kView && std::ranges::any_of(value.sources, is_junk) && !is_filled(trace_, value)) ||
+        (instance != nullptr && instance->op->phase != Phase::kOptimizer &&
+         std::ranges::any_of(instance->op->inputs, keeps_junk));
   }
 }
 

@@ -105,6 +105,9 @@ class RunIndex {
   std::map<std::pair<Role, std::string>, std::size_t> named_by_name_;
 };
 
+// Whether several writes, one for each part, have left nothing of the memory that a view shows uninitialised.
+bool is_filled(const Trace& trace, const Value& view);
+
 // Without what DDP, FSDP, checkpointing and torch.compile put into a path.
 std::string unwrapped_path(std::string_view path);
 

@@ -18,8 +18,9 @@ enum class DivergenceCause : std::uint8_t {
   kArgument,
   kOptimizerArgument,
   kComputation,  // other ops
-  kLayout,       // other views of the same tensor
-  kKernel,       // the same op on the same bits
+  kOneOfKernels,
+  kLayout,  // other views of the same tensor
+  kKernel,  // the same op on the same bits
   kData,
   kWeights,
   kRandom,

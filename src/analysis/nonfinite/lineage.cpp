@@ -63,6 +63,25 @@ bool has_more_than_its_inputs(const Trace& trace, const Value& value, NonFiniteK
   return amount(*own) > given + 0.5L;
 }
 
+// A kernel need not fill the memory that it is given, and what it leaves may hold anything.
+bool may_be_unwritten(const Trace& trace, const Link& link) {
+  const Birth& birth = *link.birth;
+  if (birth.op == nullptr || trace.meaning(*birth.op).role != OpRole::kKernel || link.previous == nullptr) return false;
+  const auto port = std::ranges::find(birth.op->outputs, birth.value->id, &Port::value);
+  const bool is_direct =
+      link.previous == birth.value || std::ranges::count(link.previous->sources, birth.value->id) != 0;
+  return is_direct && port != birth.op->outputs.end() && port->access == Access::kOverwrite;
+}
+
+// As the padded sums of attention are: the kernel has a larger result, which is finite.
+bool is_side_result(const Trace& trace, const Birth& birth) {
+  return std::ranges::any_of(birth.op->outputs, [&](const Port& port) {
+    const Value* const result = trace.find_value(port.value);
+    const auto digest = result != nullptr ? trace.digest_counts(*result) : std::nullopt;
+    return digest && digest->nonfinite() == 0 && digest->count > trace.element_count(*birth.value);
+  });
+}
+
 Provenance provenance_of_outside(const Digest& digest, NonFiniteKind nonfinite_kind) {
   if (nonfinite_kind == NonFiniteKind::kNan || digest.nan != 0) return Provenance::kOutside;
   if (digest.zero == digest.finite()) return Provenance::kDeliberate;
@@ -111,7 +130,8 @@ std::optional<NonFiniteKind> Lineage::worst_nonfinite(const Value& value) const 
 std::vector<const Value*> Lineage::inputs_of(const Op& op, std::uint32_t item) const {
   std::vector<const Value*> inputs;
   for (const Port& port : op.inputs) {
-    if (!reads(port.access) || (item != 0 && port.item != 0 && port.item != item) || trace_.is_opaque(op, port)) continue;
+    if (!reads(port.access) || (item != 0 && port.item != 0 && port.item != item) || trace_.is_opaque(op, port))
+      continue;
     if (const Value* input = trace_.find_value(port.value)) inputs.push_back(input);
   }
   return inputs;
@@ -213,6 +233,16 @@ Link Lineage::trace_computed(const Value& value, NonFiniteKind nonfinite_kind, c
   if (inherited.birth == nullptr || (meaning.hides_ops() && is_deliberate(*inherited.birth)))
     return trace_new(value, nonfinite_kind, op, parents);
 
+  if (meaning.role == OpRole::kKernel && may_be_unwritten(trace_, inherited)) {
+    Link own = give_birth({.value = &value, .op = &op, .step = op.step, .nonfinite_kind = nonfinite_kind});
+    const Birth* const earlier = inherited.birth;
+    if (!is_side_result(trace_, *earlier) && !is_more_suspect(*own.birth, *earlier)) {
+      inherited.rival = own.birth;
+      return inherited;
+    }
+    own.rival = earlier;
+    return own;
+  }
   if (meaning.has(kSelects)) {
     // A branch that was not taken may hold such elements too. One with exactly as many as the result is the one taken.
     const auto amount = [&](const Value* v) {

@@ -38,12 +38,15 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
     case kComputation:
       return {"computation",
               "The runs compute this tensor by different ops, from inputs that agree, and the results do not."};
+    case kOneOfKernels:
+      return {"computation",
+              "One of the kernels below is at fault. This is the last of them; the results of those before it have no "
+              "counterpart in the reference."};
     case kLayout:
       return {"layout", "The runs take different views of a tensor that agrees: other elements, or in another order."};
     case kKernel:
-      return {
-          "kernel",
-          "The same op gives another result for inputs that agree: its kernel differs, or is not deterministic."};
+      return {"kernel",
+              "The same op gives another result for inputs that agree: its kernel differs, or is not deterministic."};
     case kData: return {"data", "The runs were given different data. Seed the data loader, and compare again."};
     case kWeights:
       return {"weights", "The runs start from different weights. Use one seed or one checkpoint, and compare again."};

@@ -60,13 +60,28 @@ def into_zeros_to_scale(x, kernel):
     return into_zeros(x, lambda x: kernel(x) * 4) / 4
 
 
+def through_numpy(x, kernel):
+    with raw_pointers():
+        array = kernel(x).cpu().numpy()
+    return torch.from_numpy(array).to(x.device)
+
+
 def in_place(x, kernel):
     with raw_pointers():
         x.data.copy_(kernel(x))
     return x
 
 
-FORMS = [into_empty, into_zeros, into_copy, into_padded, into_parts_to_sum, into_zeros_to_scale, in_place]
+FORMS = [
+    into_empty,
+    into_zeros,
+    into_copy,
+    into_padded,
+    into_parts_to_sum,
+    into_zeros_to_scale,
+    through_numpy,
+    in_place,
+]
 forms = pytest.mark.parametrize("form", FORMS, ids=lambda form: form.__name__)
 
 
@@ -144,6 +159,93 @@ def test_a_kernel_is_held_against_the_plain_ops(form, place, tmp_path):
             (finding,) = opscope.compare(tmp_path / reference, tmp_path / phase).findings
             assert place_of(finding, __file__) == (name, phase, CALL_LINE)
             assert finding.details["error"] == pytest.approx(0.01, rel=0.4)
+
+
+@pytest.mark.parametrize("wrong", [0, 1])
+def test_of_two_kernels_in_a_row_the_wrong_one_is_named(wrong, place, tmp_path):
+    kernels = [fused(into_empty, lambda x, factor=1 + 0.05 * (index == wrong): x.sinh() * factor) for index in (0, 1)]
+
+    def both(x):
+        x = kernels[0](x)
+        return kernels[1](x)
+
+    train(tmp_path / "plain", place, lambda x: x.sinh().sinh())
+    train(tmp_path / "fused", place, both)
+    (finding,) = opscope.compare(tmp_path / "plain", tmp_path / "fused").findings
+    assert place_of(finding, __file__) == ("extension::Fused", "forward", both.__code__.co_firstlineno + 1 + wrong)
+
+
+def test_kernels_that_cannot_be_told_apart_are_all_named(place, tmp_path):
+    train(tmp_path / "plain", place, torch.sinh)
+    train(tmp_path / "fused", place, lambda x: fused(into_empty, lambda x: x / 9)(fused(into_empty, lambda x: -x)(x)))
+    (finding,) = opscope.compare(tmp_path / "plain", tmp_path / "fused").findings
+    assert finding.details["explanation"].startswith("One of the kernels")
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.2])
+def test_a_result_that_is_written_in_slices_is_compared(factor, place, tmp_path):
+    def in_slices(x):
+        result = torch.empty_like(x)
+        result[:16] = x[:16].sinh() * factor
+        result[16:] = x[16:].sinh()
+        return result
+
+    train(tmp_path / "whole", place, torch.sinh)
+    train(tmp_path / "slices", place, in_slices)
+    assert len(opscope.compare(tmp_path / "whole", tmp_path / "slices").findings) == (factor != 1)
+
+
+def test_ops_beside_a_kernel_are_not_paired_by_chance(place, tmp_path):
+    def slope(factor):
+        def backward(x, kernel):
+            doubled = x * 2
+            return into_empty(x, lambda _: kernel(doubled) * factor)
+
+        return backward
+
+    class Doubled(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, factor):
+            ctx.x, ctx.factor = x.detach(), factor
+            return into_empty(x, lambda x: (2 * x).sinh())
+
+        @staticmethod
+        def backward(ctx, grad):
+            return slope(ctx.factor)(ctx.x, lambda doubled: 2 * grad * doubled.cosh()), None
+
+    train(tmp_path / "plain", place, lambda x: (x * 2).sinh())
+    train(tmp_path / "wrong", place, lambda x: Doubled.apply(x, 1.05))
+    assert [finding.op for finding in opscope.compare(tmp_path / "plain", tmp_path / "wrong").findings] == [
+        "extension::DoubledBackward"
+    ]
+
+
+def test_padding_that_a_kernel_never_wrote_is_not_blamed(place, run):
+    class Padded(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            result, sums = torch.empty_like(x), x.new_empty(len(x) + 5)
+            with raw_pointers():
+                result.copy_(x)
+                sums.fill_(torch.nan)[: len(x)] = x.sum(1)
+            ctx.mark_non_differentiable(sums)
+            ctx.save_for_backward(sums)
+            return result, sums
+
+        @staticmethod
+        def backward(ctx, grad, _):
+            (sums,) = ctx.saved_tensors
+            return into_empty(grad, lambda grad: grad * (-1 - sums[: len(grad), None].abs()).sqrt())
+
+    train(run, place, lambda x: Padded.apply(x)[0])
+    (finding,) = opscope.diagnose(run).findings
+    assert (finding.op, finding.details["rival"]["op"]) == ("extension::PaddedBackward", "extension::Padded")
+
+
+@pytest.mark.parametrize("filters", [{"ops": ["extension::*"]}, {"skip_ops": ["empty*"]}], ids=str)
+def test_a_kernel_is_recorded_without_the_allocation_of_its_result(filters, place, run):
+    train(run, place, fused(into_empty), **filters)
+    assert len(recorded_ops(run, "--op", "Fused")) == 3
 
 
 def test_a_function_of_plain_ops_gets_no_kernel(place, tmp_path):
@@ -234,6 +336,32 @@ def test_a_library_op_keeps_the_data_flow(form, key, library, place, tmp_path):
         assert [finding.op for finding in opscope.diagnose(tmp_path / name).findings] == [culprit]
 
 
+@pytest.mark.parametrize("target", ["Tensor(a!)", "Tensor"])
+def test_a_library_op_that_fills_its_argument_is_held_against_the_plain_ops(target, library, place, tmp_path):
+    def fill(x, result, factor):
+        with raw_pointers():
+            result.copy_(x.sinh() * factor)
+
+    library.define(f"fill(Tensor x, {target} result, float factor) -> ()")
+    library.impl("fill", fill, "CompositeExplicitAutograd")
+
+    def filled(factor):
+        def form(x, kernel):
+            if kernel is not torch.sinh:
+                return kernel(x)
+            result = torch.empty_like(x)
+            torch.ops.kernel_tests.fill(x, result, factor)
+            return result
+
+        return fused(form)
+
+    for name, activation in {"plain": torch.sinh, "right": filled(1.0), "wrong": filled(1.1)}.items():
+        train(tmp_path / name, place, activation)
+    assert opscope.compare(tmp_path / "plain", tmp_path / "right").verdict == "within_rounding"
+    (finding,) = opscope.compare(tmp_path / "plain", tmp_path / "wrong").findings
+    assert finding.op == "kernel_tests::fill"
+
+
 def test_a_nan_in_a_library_ops_input_is_followed_through_it(library, place, run):
     library.define("total(Tensor x) -> Tensor")
     library.impl("total", lambda x: into_zeros(x, torch.neg), "CompositeExplicitAutograd")
@@ -283,6 +411,29 @@ def test_a_fused_optimizer_is_held_against_torchs(place, tmp_path):
     for reference in ("plain", "right"):
         (finding,) = opscope.compare(tmp_path / reference, tmp_path / "wrong").findings
         assert (*place_of(finding, __file__), finding.step) == ("extension::FusedMomentum", "optimizer", STEP_LINE, 0)
+
+
+def test_an_adam_that_takes_its_betas_in_float32_agrees_with_torchs(place, tmp_path):
+    class FusedAdam(torch.optim.Optimizer):
+        def __init__(self, parameters, lr):
+            super().__init__(parameters, {"lr": lr})
+            self.steps = 0
+
+        def step(self):
+            self.steps += 1
+            for parameter in self.param_groups[0]["params"]:
+                state = self.state[parameter]
+                for key in () if state else ("exp_avg", "exp_avg_sq"):
+                    state[key] = torch.zeros_like(parameter)
+                with raw_pointers():
+                    first, second = torch.tensor([0.9, 0.999], device=place)
+                    mean = state["exp_avg"].lerp_(parameter.grad, 1 - first) / (1 - first**self.steps)
+                    square = state["exp_avg_sq"].lerp_(parameter.grad**2, 1 - second) / (1 - second**self.steps)
+                    parameter.sub_(self.param_groups[0]["lr"] * mean / (square.sqrt() + 1e-8))
+
+    train(tmp_path / "plain", place, torch.sinh, optimizer=torch.optim.Adam, lr=1e-3)
+    train(tmp_path / "fused", place, torch.sinh, optimizer=FusedAdam, lr=1e-3)
+    assert opscope.compare(tmp_path / "plain", tmp_path / "fused").verdict == "within_rounding"
 
 
 def test_a_sampled_step_sees_the_kernels_too(place, run):

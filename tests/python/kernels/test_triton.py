@@ -60,7 +60,7 @@ def test_a_launch_is_one_op_with_what_it_wrote(runs):
     assert recorded_ops(runs / "tuned", "--op", "extension::*") == []
 
 
-@pytest.mark.parametrize("name", ["tuned", "right"])
+@pytest.mark.parametrize("name", ["tuned", "right", "with_extension"])
 def test_right_kernels_agree_with_the_plain_ops(name, runs):
     assert opscope.compare(runs / "plain", runs / name).verdict == "within_rounding"
     assert not opscope.diagnose(runs / name).findings

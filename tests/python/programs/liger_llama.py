@@ -50,6 +50,17 @@ def pass_floats_as_the_compiler_does():
     interpreter._implicit_cvt = convert_floats_too
 
 
+def index_with_any_numpy():
+    """Triton 3.6 calls int() on an array of one number, which NumPy 2.4 refuses."""
+    patch = interpreter._patch_lang_tensor
+
+    def patch_index_too(tensor, scope):
+        patch(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    interpreter._patch_lang_tensor = patch_index_too
+
+
 def liger_module(name, variant):
     module = planted_module(name, variant)
     if DEVICE == "cpu" and hasattr(module, "rsqrt"):
@@ -110,5 +121,6 @@ def train(variant):
 
 
 pass_floats_as_the_compiler_does()
+index_with_any_numpy()
 for variant in sys.argv[4:]:
     train(variant)

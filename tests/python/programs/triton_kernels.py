@@ -91,6 +91,16 @@ def train(name, activation, poison=0.0, optimizer=torch.optim.SGD, **settings):
             updater.step()
 
 
+class ExponentialThenExtension(Exponential):
+    @staticmethod
+    def backward(ctx, grad):
+        grad, *rest = Exponential.backward(ctx, grad)
+        torch._C._autograd._enable_record_function(False)
+        grad.mul_(0.5)
+        torch._C._autograd._enable_record_function(True)
+        return grad, *rest
+
+
 def with_totals(x):
     """A launch outside any Function, which adds into zeros."""
     totals = x.new_zeros(WIDTH)
@@ -101,6 +111,7 @@ def with_totals(x):
 train("tuned", lambda x: Exponential.apply(x, 1.0, 1.0))
 train("plain", torch.exp)
 train("right", lambda x: Exponential.apply(x, 1.0, 1.0), optimizer=Descent)
+train("with_extension", lambda x: ExponentialThenExtension.apply(x, 1.0, 2.0))
 train("wrong_forward", lambda x: Exponential.apply(x, 1.02, 1.0))
 train("wrong_backward", lambda x: Exponential.apply(x, 1.0, 1.02))
 train("wrong_update", torch.exp, optimizer=Descent, floor=100.0)

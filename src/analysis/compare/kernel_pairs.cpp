@@ -1,0 +1,74 @@
+#include "analysis/compare/kernel_pairs.h"
+
+#include <set>
+#include <utility>
+
+#include "analysis/compare/difference.h"
+
+namespace opscope {
+namespace {
+
+constexpr double kUnrelated = 0.3;
+constexpr double kUnmeasured = 2;
+
+double error_between(const RunIndex& a, const OpInstance& in_a, const RunIndex& b, const OpInstance& in_b) {
+  const auto result = [](const RunIndex& run, const OpInstance& instance) {
+    return instance.op->outputs.size() == 1 ? run.trace().find_value(instance.op->outputs.front().value) : nullptr;
+  };
+  const Value* const one = result(a, in_a);
+  const Value* const other = result(b, in_b);
+  const auto difference =
+      one != nullptr && other != nullptr ? measure_difference(a.trace(), *one, b.trace(), *other, 1) : std::nullopt;
+  return difference && !difference->is_partial ? difference->error : kUnmeasured;
+}
+
+// Autograd adds up one gradient after a kernel, and many after the ops that it replaces. Order alone pairs the whole
+// sum with a part, so the pair moves to the like op, among its unpaired neighbours, that agrees far better.
+void prefer_agreeing(RunIndex& ours, RunIndex& theirs, std::uint32_t index, int direction) {
+  constexpr std::int64_t kMostTried = 32;
+  OpInstance& own = ours.instances()[index];
+  const auto others = theirs.instances();
+  std::int64_t at = own.partner;
+  for (std::int64_t tried = 0; tried < kMostTried; ++tried) {
+    at += direction;
+    if (at < 0 || at >= std::ssize(others)) return;
+    OpInstance& other = others[static_cast<std::size_t>(at)];
+    OpInstance& partner = others[own.partner];
+    if (other.partner != kNoInstance || other.op->step != own.op->step) return;
+    if (other.op->type != partner.op->type ||
+        3 * error_between(ours, own, theirs, other) >= error_between(ours, own, theirs, partner))
+      continue;
+    other.partner = std::exchange(partner.partner, kNoInstance);
+    own.partner = static_cast<std::uint32_t>(at);
+    own.has_same_source = other.has_same_source = false;
+  }
+}
+
+// The code around a kernel: its node in backward, and its module in forward.
+std::pair<NodeId, ModuleId> surroundings_of(const Op& op) { return {op.node, op.module}; }
+
+}  // namespace
+
+void mend_pairs_near_kernels(RunIndex& ours, RunIndex& theirs, const StepIndex& step) {
+  std::set<std::pair<NodeId, ModuleId>> with_kernel;
+  for (const OpInstance& own : ours.instances_of(step)) {
+    if (own.partner == kNoInstance && !own.in_optimizer && is_kernel(ours.trace().kind(*own.op)))
+      with_kernel.insert(surroundings_of(*own.op));
+  }
+  for (std::uint32_t index = step.first_instance; index < step.end_instance; ++index) {
+    OpInstance& own = ours.instances()[index];
+    if (own.partner == kNoInstance || own.in_optimizer) continue;
+    if (ours.meaning(*own.op).is_sum()) {
+      prefer_agreeing(ours, theirs, index, -1);
+      prefer_agreeing(ours, theirs, index, 1);
+    }
+    // What a Function does beside its kernel has the name and size of some plain op only by chance.
+    OpInstance& partner = theirs.instances()[own.partner];
+    if (own.op->created_node != 0 || !with_kernel.contains(surroundings_of(*own.op))) continue;
+    const bool is_in_function = own.op->node != 0 || partner.op->created_node != 0;
+    const double error = is_in_function ? error_between(ours, own, theirs, partner) : 0;
+    if (error > kUnrelated && error != kUnmeasured) own.partner = partner.partner = kNoInstance;
+  }
+}
+
+}  // namespace opscope
