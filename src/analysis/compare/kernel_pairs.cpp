@@ -22,26 +22,21 @@ double error_between(const RunIndex& a, const OpInstance& in_a, const RunIndex& 
   return difference && !difference->is_partial ? difference->error : kUnmeasured;
 }
 
-// Autograd adds up one gradient after a kernel, and many after the ops that it replaces. Order alone pairs the whole
-// sum with a part, so the pair moves to the like op, among its unpaired neighbours, that agrees far better.
-void prefer_agreeing(RunIndex& ours, RunIndex& theirs, std::uint32_t index, int direction) {
+// Autograd adds up one gradient after a kernel, and many after the ops that it replaces. Such a sum has no one partner.
+bool is_one_of_several_sums(const RunIndex& run, std::uint32_t index) {
   constexpr std::int64_t kMostTried = 32;
-  OpInstance& own = ours.instances()[index];
-  const auto others = theirs.instances();
-  std::int64_t at = own.partner;
-  for (std::int64_t tried = 0; tried < kMostTried; ++tried) {
-    at += direction;
-    if (at < 0 || at >= std::ssize(others)) return;
-    OpInstance& other = others[static_cast<std::size_t>(at)];
-    OpInstance& partner = others[own.partner];
-    if (other.partner != kNoInstance || other.op->step != own.op->step) return;
-    if (other.op->type != partner.op->type ||
-        3 * error_between(ours, own, theirs, other) >= error_between(ours, own, theirs, partner))
-      continue;
-    other.partner = std::exchange(partner.partner, kNoInstance);
-    own.partner = static_cast<std::uint32_t>(at);
-    own.has_same_source = other.has_same_source = false;
+  const auto all = run.instances();
+  const Op& sum = *all[index].op;
+  if (sum.phase != Phase::kBackward || !run.meaning(sum).is_sum()) return false;
+  for (const std::int64_t direction : {-1, 1}) {
+    std::int64_t at = index + direction;
+    for (; at >= 0 && at < std::ssize(all) && std::abs(at - index) <= kMostTried; at += direction) {
+      const OpInstance& other = all[static_cast<std::size_t>(at)];
+      if (other.partner != kNoInstance) break;
+      if (other.op->phase == sum.phase && run.meaning(*other.op).is_sum()) return true;
+    }
   }
+  return false;
 }
 
 // The code around a kernel: its node in backward, and its module in forward.
@@ -55,15 +50,16 @@ void mend_pairs_near_kernels(RunIndex& ours, RunIndex& theirs, const StepIndex& 
     if (own.partner == kNoInstance && !own.in_optimizer && is_kernel(ours.trace().kind(*own.op)))
       with_kernel.insert(surroundings_of(*own.op));
   }
+  if (with_kernel.empty()) return;
   for (std::uint32_t index = step.first_instance; index < step.end_instance; ++index) {
     OpInstance& own = ours.instances()[index];
     if (own.partner == kNoInstance || own.in_optimizer) continue;
-    if (ours.meaning(*own.op).is_sum()) {
-      prefer_agreeing(ours, theirs, index, -1);
-      prefer_agreeing(ours, theirs, index, 1);
+    OpInstance& partner = theirs.instances()[own.partner];
+    if (is_one_of_several_sums(theirs, own.partner)) {
+      own.partner = partner.partner = kNoInstance;
+      continue;
     }
     // What a Function does beside its kernel has the name and size of some plain op only by chance.
-    OpInstance& partner = theirs.instances()[own.partner];
     if (own.op->created_node != 0 || !with_kernel.contains(surroundings_of(*own.op))) continue;
     const bool is_in_function = own.op->node != 0 || partner.op->created_node != 0;
     const double error = is_in_function ? error_between(ours, own, theirs, partner) : 0;

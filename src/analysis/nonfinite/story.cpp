@@ -84,7 +84,9 @@ Finding make_finding(const Lineage& lineage, const Damage& damage) {
   if (culprit.op == nullptr) op.step = damage.step;
   if (culprit.deliberate_inf != nullptr) harm.deliberate_inf = locate(trace, *culprit.deliberate_inf);
   const Birth* const rival = lineage.link(*damage.value, damage.nonfinite_kind)->rival;
-  if (rival != nullptr && culprit.op != nullptr && line_of(trace, *rival->op) != line_of(trace, *culprit.op))
+  if (rival != nullptr && culprit.op != nullptr &&
+      (line_of(trace, *rival->op) != line_of(trace, *culprit.op) ||
+       (is_kernel(trace.kind(*rival->op)) && rival->op->type != culprit.op->type)))
     harm.rival = locate(trace, *rival);
   if (scaler_was_bypassed(lineage, damage)) harm.cause = {NonFiniteCause::kScalerBypassed};
   harm.damaged.name = summarize(trace, *damage.subject).name;
