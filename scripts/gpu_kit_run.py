@@ -1,7 +1,7 @@
 """Runs the GPU kit's tests and benchmarks in under ten minutes, and writes result.txt and a log for each stage.
 
-It needs torch, transformers, pytest-xdist, pip and a C++ compiler, but no network, and installs into a temporary folder.
-Without a GPU it rehearses the same stages on the CPU and on the tests' simulated device.
+It needs torch, transformers, pytest-xdist, pip and a C++ compiler, but no network. It installs into a temporary
+folder. Without a GPU it rehearses the same stages on the CPU and on the tests' simulated device.
 """
 
 import argparse

@@ -23,7 +23,7 @@ enum class WarningKind : std::uint8_t {
   kUncheckedValueless,  // counts: tensors
   kDryRun,
   kUnrecordedChild,
-  kGraphReplays,  // counts: replays, the ops in them
+  kGraphReplays,         // counts: replays, the ops in them
   kUnknownGraphReplays,  // counts: replays
 
   // Of a diagnosis.

@@ -98,7 +98,7 @@ struct OpMeaning {
   std::uint32_t traits = 0;
   Singularity singularity = Singularity::kNone;
   AutocastRule autocast = AutocastRule::kPromotes;
-  int bias_input = -1;              // a tensor that is merely added to the result
+  int bias_input = -1;            // a tensor that is merely added to the result
   std::string_view opaque_slots;  // arguments and results, between spaces, that hold a kernel's private state
 
   bool has(OpTrait trait) const { return (traits & trait) != 0; }

@@ -87,7 +87,7 @@ Attachment* attach() {
 }
 
 const adapter::Core& core_table() {
-  static const adapter::Core kTable{
+  static const adapter::Core table{
       .version = adapter::kVersion,
       .is_recording = is_recording,
       .begin_op =
@@ -117,7 +117,7 @@ const adapter::Core& core_table() {
       .warn = [](const char* message) noexcept { warn(message); },
       .devices = device_table(),
   };
-  return kTable;
+  return table;
 }
 
 }  // namespace opscope

@@ -67,7 +67,8 @@ void Recorder::begin_replay(ThreadState& thread, const void* graph) {
 
 void Recorder::end_replay(ThreadState& thread, bool threw) {
   if (!thread.replay) return;
-  const Replay replay = *std::exchange(thread.replay, std::nullopt);
+  const Replay replay = std::move(*thread.replay);
+  thread.replay.reset();
   const CapturedGraph graph = threw ? CapturedGraph{} : replay.graph.value_or(CapturedGraph{});
   if (replay.is_op) {
     OpenOp& op = thread.ops[thread.open_ops - 1];

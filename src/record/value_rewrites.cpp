@@ -54,9 +54,10 @@ void ValueTracker::add_rewrite(const adapter::Tensor& tensor, OpId since, std::v
   if (tensor.memory == nullptr || tensor.strides == nullptr || tensor.dense_rank != 0 || is_pending(tensor)) return;
   Rewrite rewrite{.tensor = tensor};
   const LiveValue* known = nullptr;
+  const bool is_imported = (is_result || !is_number(tensor)) && is_imported_after(tensor, since);
   if (const Blank blank = blankness(tensor); blank == Blank::kPartly) {
     rewrite.before = read(tensor, DigestNeed::kIdentity).id;
-  } else if (blank == Blank::kNo && !((is_result || !is_number(tensor)) && is_imported_after(tensor, since))) {
+  } else if (blank == Blank::kNo && !is_imported) {
     known = digested_value(tensor, since);
     if (known == nullptr && (!is_result || is_computed_after(tensor, since) || naming(tensor).name != 0)) return;
   }

@@ -120,8 +120,9 @@ std::string_view Trace::slot_name(const Op& op, std::uint16_t slot) const {
 
 bool Trace::is_opaque(const Value& value) const {
   const Op* const op = value.origin == Origin::kComputed ? find_op(value.op) : nullptr;
-  return op != nullptr && !meaning(*op).opaque_slots.empty() &&
-         std::ranges::any_of(op->outputs, [&](const Port& port) { return port.value == value.id && is_opaque(*op, port); });
+  return op != nullptr && !meaning(*op).opaque_slots.empty() && std::ranges::any_of(op->outputs, [&](const Port& port) {
+           return port.value == value.id && is_opaque(*op, port);
+         });
 }
 
 std::uint64_t Trace::element_count(const Value& value) const {

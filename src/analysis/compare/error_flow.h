@@ -107,6 +107,8 @@ class ErrorFlow {
                                     const Inflow& inflow, const Value& output, const Difference& difference);
   std::optional<DivergenceCause> judge_precision(const OpInstance& instance, const Inflow& inflow, const Value& output,
                                                  const Difference& difference);
+  bool is_other_kernel(const OpInstance& instance, bool has_same_inputs, const Difference& difference,
+                       double noise) const;
   bool is_beyond_kernels(const OpInstance& instance, const Difference& difference) const;
   bool is_draw(const OpInstance& instance, const Inflow& inflow) const;
   void note_gradient_flow(const Value& reference, const Value& value, const OpInstance& reader);

@@ -54,13 +54,17 @@ std::optional<Suspect> ErrorFlow::judge_pair(const OpInstance& reference_instanc
     return as(DivergenceCause::kArgument);
   }
   if (const auto cause = judge_precision(instance, inflow, output, difference)) return as(*cause);
-  if (inflow.is_identical && arguments.empty() && is_beyond_kernels(instance, difference))
-    return as(DivergenceCause::kKernel);
-  // One name may stand for other code in the other run.
-  if (candidate_.meaning(*instance.op).role == OpRole::kKernel && !instance.in_optimizer &&
-      difference.error > kAmplifyingMargin * noise && is_beyond_kernels(instance, difference))
+  if (is_other_kernel(instance, inflow.is_identical && arguments.empty(), difference, noise))
     return as(DivergenceCause::kKernel);
   return std::nullopt;
+}
+
+// For a Triton kernel or an extension, inputs that merely agree are enough: one name may stand for other code.
+bool ErrorFlow::is_other_kernel(const OpInstance& instance, bool has_same_inputs, const Difference& difference,
+                                double noise) const {
+  const bool is_far_off = candidate_.meaning(*instance.op).role == OpRole::kKernel && !instance.in_optimizer &&
+                          difference.error > kAmplifyingMargin * noise;
+  return (has_same_inputs || is_far_off) && is_beyond_kernels(instance, difference);
 }
 
 // Whether two correct kernels could not be this far apart on the same bits.

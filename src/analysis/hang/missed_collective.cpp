@@ -196,6 +196,11 @@ std::optional<Finding> find_incomplete(const Group& group) {
   return Finding{{place_of(call)}, std::move(missed)};
 }
 
+const Call* call_of_stall(const RankTail& tail) {
+  const auto group = tail.stall ? tail.groups.find(tail.stall->group) : tail.groups.end();
+  return group == tail.groups.end() || group->second.calls.empty() ? nullptr : &group->second.calls.back();
+}
+
 }  // namespace
 
 std::optional<Finding> find_missed_collective(std::span<const RankTail> tails) {
@@ -230,8 +235,7 @@ std::optional<Finding> find_missed_collective(std::span<const RankTail> tails) {
   auto& missed = finding.as<MissedCollective>();
   // The place of a rank that has gone on queueing is the call in which its device stands.
   const auto tail = std::ranges::find(tails, finding.op.rank, &RankTail::rank);
-  if (tail != tails.end() && tail->stall && tail->groups.contains(tail->stall->group))
-    finding.op = {place_of(tail->groups.at(tail->stall->group).calls.back())};
+  if (const Call* const call = tail != tails.end() ? call_of_stall(*tail) : nullptr) finding.op = {place_of(*call)};
   missed.cause = HangCause::kDeadlock;
   return finding;
 }

@@ -108,8 +108,8 @@ bool overflowed(const Evidence& evidence) {
 // Of a graph that was captured before the recording, nothing is known: it may have written any tensor on its device.
 bool follows_unknown_replay(const Trace& trace, const Birth& birth) {
   return birth.op != nullptr && std::ranges::any_of(trace.ops, [&](const Op& op) {
-    return op.id < birth.op->id && trace.meaning(op).role == OpRole::kGraphReplay && op.scalars.empty();
-  });
+           return op.id < birth.op->id && trace.meaning(op).role == OpRole::kGraphReplay && op.scalars.empty();
+         });
 }
 
 Cause explain_outside(const Trace& trace, const Birth& birth) {

@@ -64,7 +64,8 @@ CauseWords cause_words(const Cause& cause, std::uint64_t step, bool is_nan) {
       return {"compiled_region", "It was born inside code that torch.compile generated, which is recorded as one op.",
               "Record again with --eager to see the line."};
     case Cause::kGraphReplay:
-      return {"graph_replay", "It was born inside a CUDA graph, whose replay is recorded as one op, in any of its phases.",
+      return {"graph_replay",
+              "It was born inside a CUDA graph, whose replay is recorded as one op, in any of its phases.",
               "Record again with the program's CUDA graphs turned off to see the line."};
     case Cause::kUnknownGraphReplay:
       return {"graph_replay",
@@ -76,10 +77,11 @@ CauseWords cause_words(const Cause& cause, std::uint64_t step, bool is_nan) {
               "Look in the kernel for exp of a large number, a division by zero, a masked load without `other`, or "
               "elements that it never stores."};
     case Cause::kHiddenKernel:
-      return {"kernel",
-              "It appeared within this call without a recorded op: a kernel that got a pointer wrote it, or memory that "
-              "was allocated for one was never written.",
-              "Look in the kernel for an overflow, a division by zero, or elements that it never stores."};
+      return {
+          "kernel",
+          "It appeared within this call without a recorded op: a kernel that got a pointer wrote it, or memory that "
+          "was allocated for one was never written.",
+          "Look in the kernel for an overflow, a division by zero, or elements that it never stores."};
     case Cause::kNanArgument:
       return {"nan_argument", fmt::format("Its argument '{}' is the number NaN.", cause.subject),
               "Check the code that computes that number. If NaN marks missing values, mask them before the model and "

@@ -1,5 +1,5 @@
-// Preloaded as libcuda.so.1, this stands for the driver and runtime of one GPU with 1 GiB, which runs nothing. torch's own
-// caching allocator works on it.
+// Preloaded as libcuda.so.1, this stands for the driver and runtime of one GPU with 1 GiB, which runs nothing. torch's
+// own caching allocator works on it.
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
