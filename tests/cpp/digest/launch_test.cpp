@@ -4,6 +4,13 @@
 namespace opscope::testing {
 namespace {
 
+// ASan writes a line of its own when the mock first switches stacks.
+int count_warnings(std::string_view text) {
+  int count = 0;
+  for (std::size_t at = 0; (at = text.find("opscope: warning:", at)) != std::string_view::npos; ++at) ++count;
+  return count;
+}
+
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
@@ -32,7 +39,7 @@ class CudaLaunch : public OnMockGpu {
     mock_gpu().failing_function.clear();
     EXPECT_TRUE(digests({upload(view)}).empty());
     std::string warnings = ::testing::internal::GetCapturedStderr();
-    EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
+    EXPECT_EQ(count_warnings(warnings), 1);
     return warnings;
   }
 
@@ -84,7 +91,7 @@ TEST_F(CudaLaunch, TheGeneralKernelStandsInForOneThatFailsItsSelfTest) {
   }
   const std::string warnings = ::testing::internal::GetCapturedStderr();
   EXPECT_THAT(warnings, HasSubstr("\"dense bfloat16\": the CUDA kernel failed its self-test"));
-  EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
+  EXPECT_EQ(count_warnings(warnings), 1);
 }
 
 TEST_F(CudaLaunch, ADeviceOnWhichNoKernelIsRightIsRefused) {
