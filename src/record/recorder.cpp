@@ -20,6 +20,7 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
       graphs_(framework, symbols_, storages_),
       memory_(writer_, symbols_, framework, storages_, vitals_),
       saver_(options_.save, options_.writer.max_bytes, writer_, symbols_),
+      rows_(options_.row_steps, options_.writer.max_bytes, writer_, values_),
       optimizers_(writer_, symbols_),
       steps_(options_.selection.steps, options_.every) {
   for (const auto& [key, value] : options_.properties) writer_.add(Property{key, value});

@@ -17,6 +17,7 @@
 #include "record/nan_flag.h"
 #include "record/node_origins.h"
 #include "record/optimizer_log.h"
+#include "record/row_keeper.h"
 #include "record/run_vitals.h"
 #include "record/site_table.h"
 #include "record/stall_watch.h"
@@ -32,7 +33,8 @@ namespace opscope {
 
 struct RecorderOptions {
   Selection selection;
-  std::uint64_t every = 1;  // of the selected steps, one in this many is recorded
+  std::uint64_t every = 1;      // of the selected steps, one in this many is recorded
+  std::uint64_t row_steps = 2;  // how many of the first steps get row sketches
   SaveRequest save;
   WriterOptions writer;
   std::map<std::string, std::string> properties;
@@ -153,7 +155,7 @@ class Recorder {
   void unwatch_dropped_storages(std::unique_lock<SpinLock>& lock);
 
   void add_filters();
-  void add_module_call(ModuleCall call, std::span<void* const> outputs);
+  void add_module_call(ModuleCall call, std::span<void* const> outputs, bool is_forward);
   Site capture_site(ThreadState& thread, bool in_backward = false);
   OpenOp& open_op(ThreadState& thread, const adapter::OpStart& start, Site site);
   void close_op(ThreadState& thread, const adapter::OpEnd& end);
@@ -202,6 +204,9 @@ class Recorder {
   void follow_clock();
   // What is called during a capture does not run then.
   bool step_is_selected() const { return !graphs_.is_capturing() && steps_.contains(clock_.step()); }
+  bool keeps_rows_of(const OpenOp& op) const {
+    return rows_.is_on(op.record.step) && op.record.phase == Phase::kForward && op.kind != OpKind::kView;
+  }
   std::uint64_t now_ns() const;
 
   const RecorderOptions options_;
@@ -222,6 +227,7 @@ class Recorder {
   CapturedGraphs graphs_;
   MemoryTracker memory_;
   TensorSaver saver_;
+  RowKeeper rows_;
   OptimizerLog optimizers_;
   NodeOrigins node_origins_;
   StepChoice steps_;

@@ -15,14 +15,14 @@ void Recorder::end_module_call(ThreadState& thread, const void* module, std::spa
                   .mode = open->mode,
                   .is_outermost = place->caller == 0 && thread.nodes.empty()};
   if (call.is_outermost) {
-    transact([&] { add_module_call(call, outputs); });
+    transact([&] { add_module_call(call, outputs, thread.nodes.empty()); });
     return;
   }
   const std::lock_guard lock(mutex_);
-  if (writer_is_open_) add_module_call(call, outputs);
+  if (writer_is_open_) add_module_call(call, outputs, thread.nodes.empty());
 }
 
-void Recorder::add_module_call(ModuleCall call, std::span<void* const> outputs) {
+void Recorder::add_module_call(ModuleCall call, std::span<void* const> outputs, bool is_forward) {
   returned_values_.clear();
   bool may_have_nan = outputs.empty();
   for (void* handle : outputs) {
@@ -30,6 +30,8 @@ void Recorder::add_module_call(ModuleCall call, std::span<void* const> outputs) 
     std::optional<LiveValue> value = framework_.describe(handle, &tensor) ? values_.find(tensor) : std::nullopt;
     // A slice gets its digest when it is read, which a model's output may never be.
     if (value && call.is_outermost) value = values_.peek(tensor, DigestNeed::kStatistics);
+    if (value && is_forward && rows_.is_on(clock_.step()))
+      rows_.note_return(tensor, value->id, call.is_outermost, clock_.step());
     returned_values_.push_back(value ? value->id : 0);
     may_have_nan |= !value || value->has_nan;
   }

@@ -79,6 +79,7 @@ OpenOp& Recorder::open_op(ThreadState& thread, const adapter::OpStart& start, Si
     // The reduction is about to take the gradient out of sight.
     if (op.kind == OpKind::kCollective && !thread.nodes.empty()) mark_main_gradient(thread.nodes.back());
     if (op.selected) read_arguments(start, op);
+    if (op.selected && keeps_rows_of(op)) rows_.begin_op(op);
     devices_.submit();
     if (start.group != nullptr && step_is_selected()) add_collective(start, op);
     if (op.selected && saver_.is_on()) saver_.begin_op(op, *start.type);
@@ -240,6 +241,7 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
   op.record.outputs = op.outputs;
   op.record.scalars = op.scalars;
   writer_.add(op.record);
+  if (keeps_rows_of(op)) rows_.end_op(op, {end.outputs, end.output_count});
   if (saver_.is_on()) saver_.end_op(op, end);
 }
 

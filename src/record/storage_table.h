@@ -31,12 +31,17 @@ struct LiveValue {
   bool is_nonfinite() const { return has_nan || has_inf; }
 };
 
-// What the step clock needs to know of a storage.
+// What a storage holds, as far as the steps with row sketches have shown. Weights include buffers, and what is computed
+// from those two alone.
+enum class Contents : std::uint8_t { kOther, kWeights, kActivation };
+
+// What the step clock and the row sketches need to know of a storage.
 struct StorageHistory {
   OpId last_write = 0;
   Phase last_write_phase = Phase::kForward;
   bool is_trained = false;         // holds a parameter or optimizer state
   bool awaits_collective = false;  // or a copy: one of its writes may be pending
+  Contents contents = Contents::kOther;
 };
 
 struct Storage {

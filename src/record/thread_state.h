@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <optional>
 #include <span>
@@ -24,6 +25,7 @@ struct OpenOp {
   bool inputs_have_nan = false;
   bool inputs_have_inf = false;
   bool has_input_in_flight = false;
+  std::array<bool, 3> read_contents{};  // whether it reads each kind of Contents
   Site site;
   OpId op_before = 0;
   std::uint64_t first_sequence = 0;

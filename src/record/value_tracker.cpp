@@ -200,12 +200,20 @@ void ValueTracker::label(const adapter::Tensor& tensor, Label label, std::option
     return;
   }
   storage.history.is_trained |= label.role != Role::kBuffer;
+  storage.history.contents = Contents::kWeights;
   writer_.add(label);
 }
 
 StorageHistory ValueTracker::history(const adapter::Tensor& tensor) const {
   const Storage* const storage = storages_.find(tensor.storage);
   return storage == nullptr ? StorageHistory{} : storage->history;
+}
+
+Contents ValueTracker::note_contents(const adapter::Tensor& tensor, Contents contents) {
+  Storage* const storage = storages_.find(tensor.storage);
+  if (storage == nullptr) return Contents::kOther;
+  if (storage->labels.empty()) storage->history.contents = std::max(storage->history.contents, contents);
+  return storage->history.contents;
 }
 
 Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {

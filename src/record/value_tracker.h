@@ -96,6 +96,9 @@ class ValueTracker {
 
   StorageHistory history(const adapter::Tensor& tensor) const;
 
+  // Returns what the storage is then taken to hold: a parameter or a buffer stays a weight.
+  Contents note_contents(const adapter::Tensor& tensor, Contents contents);
+
  private:
   using Write = Storage::Write;
   enum class Blank : std::uint8_t { kNo, kPartly, kWholly };

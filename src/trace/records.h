@@ -69,6 +69,7 @@ enum class RecordType : std::uint8_t {
   kOptimizerUpdate = 45,
   kScalerDecision = 46,
   kDeviceStall = 47,
+  kRows = 48,
 };
 
 constexpr bool belongs_to_steps(RecordType type) { return type >= RecordType::kValue; }
@@ -301,6 +302,14 @@ struct LateDigest {
   ValueId value = 0;
   DigestRef digest;
   static auto fields(auto& r) { return std::tie(r.value, r.digest); }
+};
+
+// The sketches of a value's first rows. A later record for the same value has more of them.
+struct Rows {
+  static constexpr auto kType = RecordType::kRows;
+  ValueId value = 0;
+  std::string_view sketches;  // 16 f32 for each row
+  static auto fields(auto& r) { return std::tie(r.value, r.sketches); }
 };
 
 // A tensor in one of an op's slots.

@@ -13,6 +13,7 @@ struct ReadScope {
   StepRange steps;
   bool with_memory = false;  // allocations and releases, which are many
   bool with_edges = true;    // of autograd nodes
+  bool with_rows = false;
 };
 
 // One process of a recording or a dump, not yet read.

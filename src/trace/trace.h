@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "digest/digest.h"
+#include "digest/rows.h"
 #include "ops/op_meaning.h"
 #include "trace/records.h"
 
@@ -62,6 +63,9 @@ struct Trace {
   std::vector<StepEnd> step_ends;
   std::vector<Allocation> allocations;  // these two only if they were asked for
   std::vector<Release> releases;
+
+  // By value, and only if they were asked for.
+  std::unordered_map<ValueId, std::span<const RowSketch>> rows;
 
   // Holds the bytes behind every string_view and span above.
   std::unique_ptr<std::pmr::monotonic_buffer_resource> arena = std::make_unique<std::pmr::monotonic_buffer_resource>();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "trace/block_reader.h"
 #include "trace/decoder.h"
@@ -129,10 +130,13 @@ class TraceReader {
     } else if (file.is_index) {
       add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending, Filters, Optimizer>(
           type, fields);
+    } else if (type == Rows::kType) {
+      if (scope_.with_rows) add(Decoder(bytes, &scratch_).record<Rows>());
+      scratch_.release();
     } else if (type == Node::kType && !scope_.with_edges) {
-      std::pmr::monotonic_buffer_resource discarded;
-      Node node = Decoder(bytes, &discarded).record<Node>();
+      Node node = Decoder(bytes, &scratch_).record<Node>();
       node.edges = {};
+      scratch_.release();
       add(node);
     } else {
       add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Collective, ParameterState>(type, fields);
@@ -269,6 +273,15 @@ class TraceReader {
     }
   }
 
+  // They are copied for their alignment.
+  void add(const Rows& rows) {
+    require(rows.sketches.size() % sizeof(RowSketch) == 0, "a row's sketch is cut short");
+    if (rows.sketches.empty()) return;
+    void* const memory = trace_.arena->allocate(rows.sketches.size(), alignof(RowSketch));
+    std::memcpy(memory, rows.sketches.data(), rows.sketches.size());
+    trace_.rows[rows.value] = {static_cast<const RowSketch*>(memory), rows.sketches.size() / sizeof(RowSketch)};
+  }
+
   void add(const Op& op) {
     require_in_index(trace_.op_types, op.type);
     require_in_index(trace_.stacks, op.stack);
@@ -336,6 +349,7 @@ class TraceReader {
   ReadScope scope_;
   Trace trace_;
   OpenFile index_;
+  std::pmr::monotonic_buffer_resource scratch_;
   bool has_filters_ = false;  // which came with the other facts that older recordings lack
 };
 

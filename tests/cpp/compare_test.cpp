@@ -5,8 +5,8 @@
 #include <limits>
 #include <random>
 
-#include "analysis/compare/exact_difference.h"
-#include "analysis/compare/sequence_diff.h"
+#include "analysis/compare/align/sequence_diff.h"
+#include "analysis/compare/measure/exact_difference.h"
 #include "scratch_folder.h"
 
 namespace opscope {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "analysis/ends/loss_differences.h"
+#include "analysis/compare/measure/loss_differences.h"
 
 namespace opscope {
 namespace {

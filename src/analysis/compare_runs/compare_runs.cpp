@@ -7,9 +7,9 @@
 #include <map>
 #include <utility>
 
+#include "analysis/compare/blame/ends.h"
 #include "analysis/compare_runs/compare_traces.h"
 #include "analysis/compare_runs/verdict.h"
-#include "analysis/ends/ends.h"
 #include "analysis/ranks/layouts.h"
 #include "analysis/statistics/compare_statistics.h"
 #include "analysis/vitals.h"
@@ -41,7 +41,8 @@ std::vector<PartPair> pair_by_rank(const std::vector<RunPart>& reference, const 
 }
 
 std::shared_ptr<const Trace> read_part(const RunPart* part) {
-  return std::make_shared<const Trace>(part != nullptr ? part->read({.with_edges = false}) : Trace{});
+  return std::make_shared<const Trace>(part != nullptr ? part->read({.with_edges = false, .with_rows = true})
+                                                       : Trace{});
 }
 
 // A rank whose folder is missing does not make a run smaller.

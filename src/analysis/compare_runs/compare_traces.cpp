@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/compare/alignment.h"
-#include "analysis/compare/error_flow.h"
-#include "analysis/compare/saved_pairs.h"
+#include "analysis/compare/align/alignment.h"
+#include "analysis/compare/blame/ends.h"
+#include "analysis/compare/blame/error_flow.h"
+#include "analysis/compare/classify/saved_pairs.h"
 #include "analysis/compare_runs/settings.h"
-#include "analysis/ends/ends.h"
 
 namespace opscope {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/compare/difference.h"
+#include "analysis/compare/measure/difference.h"
 #include "analysis/compare/run_index.h"
 #include "analysis/links.h"
 

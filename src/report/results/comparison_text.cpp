@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/compare/difference.h"
+#include "analysis/compare/expect/tolerances.h"
 #include "report/findings/divergence.h"
 #include "report/findings/wording.h"
 #include "report/results/comparison_report.h"

@@ -1,0 +1,141 @@
+#include "analysis/compare/blame/ends.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/compare/blame/tensor_differences.h"
+#include "analysis/compare/measure/difference.h"
+#include "analysis/compare/measure/loss_differences.h"
+
+namespace opscope {
+namespace {
+
+Finding leap_in(const EndExcess& leap, bool is_recorded) {
+  return {{{.step = leap.step}},
+          Divergence{.cause = is_recorded ? DivergenceCause::kUnexplained : DivergenceCause::kNotRecorded,
+                     .error = leap.difference.error,
+                     .expected = leap.expected,
+                     .consequences = {{leap.difference.subject, leap.step, leap.difference.error}},
+                     .consequence_count = 1}};
+}
+
+const OpInstance* first_far_off(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap,
+                                double scale) {
+  std::vector<const Value*> theirs;
+  std::vector<const Value*> ours;
+  for (const OpInstance& instance : candidate.instances_of(candidate.steps().at(leap.step))) {
+    if (instance.partner == kNoInstance) continue;
+    reference.outputs(reference.instances()[instance.partner], theirs);
+    candidate.outputs(instance, ours);
+    if (theirs.empty() || ours.empty() || candidate.may_hold_junk(*ours.front())) continue;
+    const auto difference =
+        measure_least_difference(reference.trace(), *theirs.front(), candidate.trace(), *ours.front(), scale);
+    if (difference && difference->error > std::max(leap.expected, leap.difference.error / 4)) return &instance;
+  }
+  return nullptr;
+}
+
+void place_leap(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap, double scale,
+                Finding& finding) {
+  const bool is_recorded = finding.as<Divergence>().cause == DivergenceCause::kUnexplained;
+  const auto& marks = candidate.trace().marks;
+  const auto loss = std::ranges::find(marks, MarkKind::kLoss, &Mark::kind);
+  const Value* const value = loss != marks.end() ? candidate.trace().find_value(loss->value) : nullptr;
+  if (const OpInstance* instance = is_recorded ? first_far_off(reference, candidate, leap, scale) : nullptr) {
+    finding.op = summarize(candidate.trace(), *instance->op, instance->item);
+    const OpInstance& other = reference.instances()[instance->partner];
+    finding.as<Divergence>().reference_op = summarize(reference.trace(), *other.op, other.item);
+  } else if (const OpInstance* maker = value != nullptr ? candidate.producer(*value) : nullptr) {
+    finding.op.stack = locate(candidate.trace(), *maker->op).stack;
+  }
+  finding.op.rank = candidate.trace().rank;
+}
+
+// Returns the leap, if there is one.
+std::optional<EndExcess> take_judgement(const EndSeries& series, Ends& ends) {
+  const EndsJudgement judgement = judge_ends(series);
+  Ends part{.drift = judgement.drift, .rounding = series.rounding};
+  if (const auto& far = judgement.far_apart)
+    part.far_apart = {far->difference.subject, far->step, far->difference.error};
+  for (const auto& [step, own] : series.steps) {
+    if (own.is_recorded) part.steps.push_back(step);
+    part.has_unrecorded_steps |= !own.is_recorded;
+    part.unmeasured += own.unmeasured;
+    part.measured += own.differences.size();
+    part.differ |=
+        std::ranges::any_of(own.differences, [](const EndDifference& difference) { return difference.error > 0; });
+  }
+  if (const auto& leap = judgement.leap) part.finding = leap_in(*leap, series.steps.at(leap->step).is_recorded);
+  merge_into(ends, std::move(part));
+  return judgement.leap;
+}
+
+bool has_brief_digests(const Trace& trace) {
+  return std::ranges::any_of(
+      trace.values, [&](const Value& value) { return trace.digest_counts(value).value_or(Digest{}).is_brief; });
+}
+
+bool lengths_differ(std::span<const StepSummary> a, std::span<const StepSummary> b) {
+  return !a.empty() && !b.empty() && a.back().step != b.back().step;
+}
+
+}  // namespace
+
+void compare_ends(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options,
+                  Comparison& result) {
+  EndSeries series = measure_tensor_ends(reference, candidate, options);
+  series.losses_are_rescaled = result.micro_batches_differ;
+  const auto [theirs, their_damage] = read_summaries(reference.trace().folder);
+  const auto [ours, our_damage] = read_summaries(candidate.trace().folder);
+  add_loss_differences(theirs, ours, result.loss_scales, series);
+  Ends& ends = result.ends;
+  if (const auto leap = take_judgement(series, ends); leap && ends.finding) {
+    const double scale = result.loss_scales.empty() ? 1 : result.loss_scales.back();
+    place_leap(reference, candidate, *leap, scale, *ends.finding);
+  }
+  // Equal norms are no sign of equal tensors.
+  if (has_brief_digests(reference.trace()) || has_brief_digests(candidate.trace()))
+    ends.is_blind = ends.skips_tensors = true;
+  const auto last_step = [](const RunIndex& run) { return run.steps().empty() ? 0 : run.steps().rbegin()->first; };
+  const bool skips_steps = reference.trace().skips_steps() || candidate.trace().skips_steps();
+  ends.has_unrecorded_steps |= skips_steps && (theirs.empty() || ours.empty());
+  ends.lengths_differ = lengths_differ(theirs, ours) || (!skips_steps && last_step(reference) != last_step(candidate));
+  for (const std::string& damage : {their_damage, our_damage}) {
+    if (damage.empty()) continue;
+    result.warnings.push_back(reader_warning(damage));
+    result.is_damaged = true;
+  }
+}
+
+void compare_total_losses(std::span<const std::vector<StepSummary>> reference,
+                          std::span<const std::vector<StepSummary>> candidate, Comparison& result) {
+  Ends& ends = result.ends;
+  EndSeries series{.rounding = ends.rounding, .losses_are_rescaled = true};
+  for (const std::uint64_t step : ends.steps) series.steps[step].is_recorded = true;
+  const std::vector<StepSummary> theirs = sum_losses(reference);
+  const std::vector<StepSummary> ours = sum_losses(candidate);
+  add_loss_differences(theirs, ours, {}, series);
+  take_judgement(series, ends);
+  ends.lengths_differ = lengths_differ(theirs, ours);
+}
+
+void merge_into(Ends& whole, Ends part) {
+  if (part.finding && (!whole.finding || part.finding->op.step < whole.finding->op.step))
+    whole.finding = std::move(part.finding);
+  if (part.far_apart && (!whole.far_apart || part.far_apart->step < whole.far_apart->step))
+    whole.far_apart = std::move(part.far_apart);
+  if (part.drift) whole.drift = std::min(*part.drift, whole.drift.value_or(*part.drift));
+  std::vector<std::uint64_t> steps;
+  std::ranges::set_union(whole.steps, part.steps, std::back_inserter(steps));
+  whole.steps = std::move(steps);
+  whole.rounding = std::max(whole.rounding, part.rounding);
+  whole.measured += part.measured;
+  whole.unmeasured += part.unmeasured;
+  whole.differ |= part.differ;
+  whole.has_unrecorded_steps |= part.has_unrecorded_steps;
+  whole.is_blind |= part.is_blind;
+  whole.skips_tensors |= part.skips_tensors;
+  whole.lengths_differ |= part.lengths_differ;
+}
+
+}  // namespace opscope

@@ -1,0 +1,225 @@
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/compare/blame/error_flow.h"
+
+namespace opscope {
+namespace {
+
+// The L2 norm of an update.
+double size_of(const Trace& trace, const StepIndex::Update& update) {
+  const auto difference =
+      update.before != nullptr ? measure_difference(trace, *update.before, trace, *update.after, 1) : std::nullopt;
+  if (difference) return difference->error * difference->rms * std::sqrt(static_cast<double>(difference->count));
+  return static_cast<double>(trace.digest(*update.after).value_or(Digest{}).l2());
+}
+
+std::vector<const OpInstance*> final_instances(const RunIndex& run, const StepIndex& step) {
+  std::vector<const OpInstance*> found;
+  for (const OpInstance& instance : run.instances_of(step)) {
+    const Value* const output =
+        instance.op->outputs.empty() ? nullptr : run.trace().find_value(instance.op->outputs.front().value);
+    if (output != nullptr && run.is_final(*output)) found.push_back(&instance);
+  }
+  return found;
+}
+
+}  // namespace
+
+const OpInstance* ErrorFlow::writer_of(const Value& value) const {
+  const Value* const source = value.sources.empty() ? &value : candidate_.trace().find_value(value.sources.front());
+  return source == nullptr ? nullptr : candidate_.producer(*source);
+}
+
+// Training magnifies any difference, rounding too, until the runs have little in common.
+void ErrorFlow::check_for_drift(const StepIndex& step) {
+  const auto is_lost = [&](const auto& entry) {
+    const State& own = state(*candidate_.trace().find_value(entry.second->value));
+    return own.partner != 0 && own.suspect == 0 && own.error > 0.3;
+  };
+  if (has_drifted_ || 2 * std::ranges::count_if(step.gradients, is_lost) <= std::ssize(step.gradients)) return;
+  has_drifted_ = true;
+  if (std::ranges::any_of(suspects_, &Suspect::is_confirmed)) return;
+  starts_apart_ = step_ == 0;
+  result_.ends.drift = step_;
+}
+
+void ErrorFlow::note_largest(const Subject& subject, double error) {
+  if (has_drifted_) return;
+  if (!result_.largest || error > result_.largest->error) result_.largest = {subject, step_, error};
+}
+
+void ErrorFlow::join_loss(const Mark& reference, const Mark& candidate) {
+  const Value& theirs = *reference_.trace().find_value(reference.value);
+  const Value& ours = *candidate_.trace().find_value(candidate.value);
+  const OpInstance* const writer = writer_of(ours);
+  if (writer == nullptr || !compare_input(theirs, ours, *writer)) return;
+  confirm_suspect(state(ours), {Subject::kLoss}, true);
+  note_largest({Subject::kLoss}, state(ours).error);
+}
+
+void ErrorFlow::join_gradient(std::size_t named, const Mark& reference, const Mark& candidate, double typical_rms) {
+  const Value& theirs = *reference_.trace().find_value(reference.value);
+  const Value& ours = *candidate_.trace().find_value(candidate.value);
+  const OpInstance* const writer = writer_of(ours);
+  const auto difference = measure(theirs, ours);
+  if (writer == nullptr || !difference) return;
+  ++paired_gradients_;
+  any_gradient_differs_ |= !difference->is_identical;
+  // One that cancels, as that of a bias before a normalisation does, is nothing but rounding.
+  const double weight = std::min(1.0, difference->rms / (0.03 * typical_rms + 1e-300));
+  compare_input(theirs, ours, *writer, weight);
+  State& own = state(ours);
+  State weighed = own;
+  weighed.error = static_cast<float>(difference->error * weight);
+  if (weighed.error < 3 * own.noise) weighed.suspect = 0;
+  const Subject subject = subject_of(candidate_.named_tensors()[named], Subject::kGradient);
+  confirm_suspect(weighed, subject, true);
+  note_largest(subject, weighed.error);
+  own.error = static_cast<float>(difference->error);
+  if (weighed.suspect == 0) std::tie(own.suspect, own.noise) = std::pair(0, own.error);
+}
+
+// No op of a micro-batch has a counterpart in the whole batch, so a missing division shows only in the gradients.
+void ErrorFlow::judge_micro_batches(const StepIndex& reference, const StepIndex& candidate) {
+  if (reference.losses.empty() || candidate.losses.empty() || reference.losses.size() == candidate.losses.size())
+    return;
+  const double ratio = static_cast<double>(candidate.losses.size()) / static_cast<double>(reference.losses.size());
+  std::vector<std::pair<std::size_t, double>> multiples;
+  for (const auto& [named, mark] : candidate.gradients) {
+    const auto other = reference.gradients.find(named_partners_[named].value_or(reference_.named_tensors().size()));
+    if (other == reference.gradients.end()) continue;
+    const Value& theirs = *reference_.trace().find_value(other->second->value);
+    const Value& ours = *candidate_.trace().find_value(mark->value);
+    const auto plain = measure(theirs, ours);
+    const auto divided = measure_difference(reference_.trace(), theirs, candidate_.trace(), ours, scale_ * ratio);
+    if (plain && divided && plain->error > kLargeError && divided->error < plain->error / 3)
+      multiples.emplace_back(named, plain->error);
+  }
+  const OpInstance* const writer = writer_of(*candidate_.trace().find_value(candidate.losses.front()->value));
+  if (writer == nullptr || 2 * multiples.size() <= candidate.gradients.size()) return;
+  State own;
+  add_suspect(own, {.cause = DivergenceCause::kGradientScale,
+                    .instance = *writer,
+                    .contrasts = {{"micro-batches", std::to_string(reference.losses.size()),
+                                   std::to_string(candidate.losses.size())}}});
+  for (const auto& [named, error] : multiples) {
+    own.error = static_cast<float>(error);
+    confirm_suspect(own, subject_of(candidate_.named_tensors()[named], Subject::kGradient), true);
+  }
+}
+
+void ErrorFlow::find_missing_gradients(const StepIndex& reference, const StepIndex& candidate) {
+  // A program that trains by autograd.grad shows none.
+  if (reference.gradients.empty() || candidate.gradients.empty()) return;
+  for (std::size_t i = 0; i < named_partners_.size(); ++i) {
+    const std::optional<std::size_t> partner = named_partners_[i];
+    const NamedTensor& named = candidate_.named_tensors()[i];
+    const bool has_gradient = candidate.gradients.contains(i);
+    if (!partner || named.first_reader == nullptr || has_gradient == reference.gradients.contains(*partner)) continue;
+    // Rounding may send no sample to an expert.
+    if (!gradient_cut_) continue;
+    Suspect suspect = *gradient_cut_;
+    suspect.error = 1;
+    State own{.error = 1};
+    add_suspect(own, std::move(suspect));
+    confirm_suspect(own, subject_of(named, Subject::kGradient), true);
+    return;
+  }
+}
+
+void ErrorFlow::join_updates(const StepIndex& reference, const StepIndex& candidate) {
+  double their_squares = 0;
+  double our_squares = 0;
+  const Value* coarse_parameter = nullptr;
+  for (const auto& [named, ours] : candidate.updates) {
+    const auto theirs = reference.updates.find(named_partners_[named].value_or(reference_.named_tensors().size()));
+    if (theirs == reference.updates.end() || ours.after == nullptr || theirs->second.after == nullptr) continue;
+    join_update(named, theirs->second, ours);
+    if (candidate_.named_tensors()[named].role != Role::kParameter ||
+        rounding_of(candidate_.trace().layout(*ours.after).dtype) < kLowPrecision)
+      continue;
+    their_squares += std::pow(size_of(reference_.trace(), theirs->second), 2);
+    our_squares += std::pow(size_of(candidate_.trace(), ours), 2);
+    if (coarse_parameter == nullptr) coarse_parameter = ours.after;
+  }
+  if (has_skipped_ || coarse_parameter == nullptr || our_squares >= their_squares / 4) return;
+  const double lost = 1 - std::sqrt(our_squares / their_squares);
+  State own{.error = static_cast<float>(lost)};
+  add_suspect(
+      own, {.cause = DivergenceCause::kUpdateLost, .instance = *candidate_.producer(*coarse_parameter), .error = lost});
+  confirm_suspect(own, {Subject::kAllUpdates}, true);
+}
+
+double ErrorFlow::noise_of_update(const NamedTensor& tensor, const StepIndex::Update& reference,
+                                  const StepIndex::Update& candidate, const Difference& difference) {
+  const float noise = state(*candidate.after).noise;
+  const double norm = difference.rms * std::sqrt(static_cast<double>(difference.count)) + 1e-300;
+  const double before =
+      candidate.before != nullptr && tensor.role == Role::kParameter ? state(*candidate.before).noise : 0;
+  // Adam moves an element by a whole step in the direction of its gradient, even one that is next to zero.
+  // Any share of a vector's gradient may be exactly that, as for the bias of attention's keys.
+  const bool may_cancel = tensor.is_vector && any_gradient_differs_ && !optimizers_differ_;
+  const bool is_adaptive = tensor.role == Role::kParameter && is_adaptive_;
+  // In a small tensor, a few such elements are much of the whole.
+  const double flips = any_gradient_differs_ ? 1 / std::sqrt(static_cast<double>(difference.count) + 1) : 0;
+  const double share = !is_adaptive ? 2 * noise : may_cancel ? 1 : std::min(1.0, std::sqrt(noise) + flips);
+  const double moved =
+      std::max({size_of(reference_.trace(), reference) / norm, size_of(candidate_.trace(), candidate) / norm,
+                tensor.role == Role::kParameter ? 0.0 : 1.0});
+  // A kernel takes 1 - beta in float32, which for 0.999 is off by 6e-5, where Python takes it in double.
+  const auto is_fused = [](const RunIndex& run, const Value& value) {
+    const OpInstance* const writer = run.producer(value);
+    return writer != nullptr &&
+           (run.trace().kind(*writer->op) == OpKind::kContainer || is_kernel(run.trace().kind(*writer->op)));
+  };
+  const double least_share =
+      is_fused(reference_, *reference.after) || is_fused(candidate_, *candidate.after) ? 1e-4 : 0;
+  return before / 2 + moved * std::max(share, least_share) + difference.rounding;
+}
+
+// An optimizer's many forms are held against each other by their results alone.
+void ErrorFlow::join_update(std::size_t named, const StepIndex::Update& reference, const StepIndex::Update& candidate) {
+  const NamedTensor& tensor = candidate_.named_tensors()[named];
+  const OpInstance* const writer = candidate_.producer(*candidate.after);
+  auto difference = measure_difference(reference_.trace(), *reference.after, candidate_.trace(), *candidate.after, 1);
+  if (!difference || writer == nullptr) return;
+  any_bit_differs_ |= !difference->is_identical;
+  State& own = state(*candidate.after);
+  if (has_skipped_ && tensor.role != Role::kBuffer) {
+    own = {.noise = 2, .is_known = true};
+  } else if (writer->in_optimizer && !difference->is_discrete) {
+    own.noise = static_cast<float>(noise_of_update(tensor, reference, candidate, *difference));
+    const bool is_beyond = own.suspect == 0 && difference->error > 4 * own.noise;
+    if (is_beyond && scale_left_in_ != 0) {
+      own.suspect = scale_left_in_;
+    } else if (is_beyond) {
+      Suspect suspect = blame_path(*reference.after, *candidate.after, *writer);
+      if (suspect.instance.in_optimizer)
+        suspect.cause =
+            own.is_scaled && difference->shift > 0.9 ? DivergenceCause::kScaleLeftIn : DivergenceCause::kUpdate;
+      std::tie(suspect.error, suspect.expected) = std::pair(difference->error, own.noise);
+      add_suspect(own, std::move(suspect));
+    }
+  } else {
+    compare_input(*reference.after, *candidate.after, *writer);
+  }
+  record_measurement(own, *reference.after, *difference, 4);
+  confirm_suspect(own, subject_of(tensor, Subject::kTensor), true);
+}
+
+// Without training, the last tensor is what the program was run for, by whichever ops it was made.
+void ErrorFlow::join_final_values(const StepIndex& reference, const StepIndex& candidate) {
+  if (!candidate.losses.empty()) return;
+  const auto theirs = final_instances(reference_, reference);
+  const auto ours = final_instances(candidate_, candidate);
+  if (theirs.size() != ours.size()) return;
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    const Value& value = *candidate_.trace().find_value(ours[i]->op->outputs.front().value);
+    if (ours[i]->partner != kNoInstance && theirs[i]->partner != kNoInstance) continue;
+    if (compare_input(*reference_.trace().find_value(theirs[i]->op->outputs.front().value), value, *ours[i]))
+      confirm_suspect(state(value), {Subject::kAnyResult}, false);
+  }
+}
+
+}  // namespace opscope

@@ -1,0 +1,54 @@
+#include "analysis/compare/blame/suspect.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/compare/measure/arguments.h"
+
+namespace opscope {
+namespace {
+
+std::string argument_text(const OpSummary& op, std::string_view slot) {
+  const auto found = std::ranges::find(op.scalars, slot, &ScalarSummary::slot);
+  return found == op.scalars.end() ? "None" : found->items_text();
+}
+
+}  // namespace
+
+Finding make_finding(const RunIndex& reference, const RunIndex& candidate, const Suspect& suspect) {
+  OpSummary op = summarize(candidate.trace(), *suspect.instance.op, suspect.instance.item);
+  Divergence divergence{.cause = suspect.cause,
+                        .error = suspect.error,
+                        .expected = suspect.expected,
+                        .contrasts = suspect.contrasts,
+                        .consequences = suspect.consequences,
+                        .consequence_count = suspect.consequence_count};
+  if (suspect.cause == DivergenceCause::kArgument && suspect.instance.in_optimizer)
+    divergence.cause = DivergenceCause::kOptimizerArgument;
+  if (suspect.cause == DivergenceCause::kData) op.phase = Phase::kInput;
+  if (suspect.reference_instance.op != nullptr) {
+    const OpSummary& other = divergence.reference_op.emplace(
+        summarize(reference.trace(), *suspect.reference_instance.op, suspect.reference_instance.item));
+    if (other.name == op.name) {
+      for (const auto& difference :
+           differing_arguments(reference, suspect.reference_instance, candidate, suspect.instance, 1, 0)) {
+        divergence.contrasts.push_back({"argument " + std::string(difference.slot),
+                                        argument_text(other, difference.slot), argument_text(op, difference.slot)});
+      }
+    }
+  }
+  if (suspect.value != nullptr && suspect.reference_value != nullptr) {
+    const Layout& a = reference.trace().layout(*suspect.reference_value);
+    const Layout& b = candidate.trace().layout(*suspect.value);
+    if (a.dtype != b.dtype)
+      divergence.contrasts.push_back({"dtype", std::string(traits(a.dtype).name), std::string(traits(b.dtype).name)});
+    if (suspect.cause == DivergenceCause::kLayout && !std::ranges::equal(a.strides, b.strides)) {
+      divergence.contrasts.push_back(
+          {"strides", fmt::to_string(fmt::join(a.strides, ", ")), fmt::to_string(fmt::join(b.strides, ", "))});
+    }
+  }
+  return {std::move(op), std::move(divergence)};
+}
+
+}  // namespace opscope

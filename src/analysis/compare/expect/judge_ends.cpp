@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/compare/expect/end_differences.h"
+#include "analysis/compare/expect/tolerances.h"
+
+namespace opscope {
+namespace {
+
+constexpr double kDrifted = 0.3;   // tensors this far apart have little in common
+constexpr double kFarApart = 0.5;  // one number is twice the other
+constexpr double kLeap = 10;       // times the largest error so far
+constexpr double kOneGradientRoom = 2.5;
+
+class EndsJudge {
+ public:
+  explicit EndsJudge(const EndSeries& series) : series_(series) {}
+
+  EndsJudgement run() && {
+    std::optional<std::uint64_t> last_recorded;
+    for (const auto& [step, ends] : series_.steps) {
+      follows_gap_ = step != (last_recorded ? *last_recorded + 1 : 0);
+      judge_step(step, ends);
+      if (result_.leap) break;
+      if (ends.is_recorded) last_recorded = step;
+      has_skipped_ |= ends.is_skipped_once;
+      if (has_skipped_) note_drift(step + 1);
+    }
+    if (result_.drift && *result_.drift > series_.steps.rbegin()->first) result_.drift.reset();
+    return result_;
+  }
+
+ private:
+  void judge_step(std::uint64_t step, const StepEnds& ends) {
+    const double earlier = worst_;
+    for (const EndDifference& difference : ends.differences) {
+      const double error = difference.error / (difference.kind == EndKind::kOneGradient ? kOneGradientRoom : 1);
+      if (difference.is_judged && !result_.leap) {
+        if (difference.kind == EndKind::kLoss) {
+          judge_loss(step, difference, earlier);
+        } else {
+          // What the forward pass has shown counts for the gradients of the same step.
+          judge_tensors(step, difference, error,
+                        difference.kind == EndKind::kOutput ? worst_ : std::max(earlier, worst_forward_));
+        }
+      }
+      if (difference.kind <= EndKind::kLoss) worst_forward_ = std::max(worst_forward_, error);
+      // Adam moves a parameter whose gradient is only rounding by whole steps, to no effect.
+      if (difference.kind != EndKind::kParameters) worst_ = std::max(worst_, error);
+      if (difference.kind == EndKind::kLoss) worst_loss_ = std::max(worst_loss_, error);
+    }
+  }
+
+  // A loss is a mean, in which errors cancel, and it still tells runs apart after their tensors have drifted.
+  void judge_loss(std::uint64_t step, const EndDifference& difference, double earlier) {
+    constexpr double kLeast = 1e-3;
+    constexpr double kMagnified = 0.05;
+    const double grown = series_.losses_are_rescaled ? kMagnified : std::min(1000 * earlier, kMagnified);
+    const double allowed = std::min(std::max({kLeast, 25 * series_.rounding, grown, earlier, kLeap * worst_loss_}),
+                                    std::max(kFarApart, 3 * worst_loss_));
+    if (difference.error > allowed && !has_skipped_) {
+      result_.leap = {step, difference, allowed};
+    } else if (difference.error > kDrifted) {
+      note_drift(step);
+      note_far_apart(step, difference);
+    }
+  }
+
+  void judge_tensors(std::uint64_t step, const EndDifference& difference, double error, double earlier) {
+    constexpr double kLeast = 0.02;
+    // An error of e flips a share e of ReLUs, which moves a gradient by the root of that in each layer.
+    const double flips = std::sqrt(earlier);
+    const double allowed = difference.kind == EndKind::kParameters
+                               ? kDrifted
+                               : std::min(std::max({kLeast, 150 * series_.rounding, 20 * flips}), kDrifted);
+    if (error <= allowed) return;
+    // In low precision, one token that is chosen otherwise changes all the outputs after it.
+    const bool may_be_choice = difference.kind == EndKind::kOutput && series_.rounding > kLowPrecision;
+    const bool is_leap = error > std::max(5 * flips, kLeap * earlier) && (!follows_gap_ || earlier == 0);
+    if (is_leap && !may_be_choice && !result_.drift) {
+      result_.leap = {step, difference, allowed * difference.error / error};
+      return;
+    }
+    note_drift(step);
+    if (difference.kind == EndKind::kOutput && !series_.trains) note_far_apart(step, difference);
+  }
+
+  void note_drift(std::uint64_t step) { result_.drift = result_.drift.value_or(step); }
+
+  void note_far_apart(std::uint64_t step, const EndDifference& difference) {
+    if (difference.error > kFarApart && !result_.far_apart) result_.far_apart = {step, difference};
+  }
+
+  const EndSeries& series_;
+  EndsJudgement result_;
+  double worst_ = 0;
+  double worst_forward_ = 0;
+  double worst_loss_ = 0;
+  bool follows_gap_ = false;  // in which the tensors may have drifted unseen
+  bool has_skipped_ = false;
+};
+
+}  // namespace
+
+EndsJudgement judge_ends(const EndSeries& series) { return EndsJudge(series).run(); }
+
+}  // namespace opscope

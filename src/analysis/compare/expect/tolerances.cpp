@@ -1,0 +1,20 @@
+#include "analysis/compare/expect/tolerances.h"
+
+namespace opscope {
+
+double rounding_of(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat64:
+    case DType::kComplex128: return 1e-7;  // that of the sketch
+    case DType::kFloat32:
+    case DType::kComplex64: return 1.2e-7;
+    case DType::kFloat16:
+    case DType::kComplex32: return 2.5e-4;
+    case DType::kBFloat16: return 2e-3;
+    case DType::kFloat8E4M3: return 3e-2;
+    case DType::kFloat8E5M2: return 6e-2;
+    default: return 0;
+  }
+}
+
+}  // namespace opscope

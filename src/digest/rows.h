@@ -1,0 +1,20 @@
+// Row sketches, as docs/digest.md defines them. A row is a vector along a tensor's last axis.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "digest/digest.h"
+
+namespace opscope {
+
+inline constexpr std::size_t kRowSketchSize = 16;
+
+// Signed sums that are keyed by column alone, so that a row has the same ones wherever it stands.
+using RowSketch = std::array<float, kRowSketchSize>;
+
+// Of the first rows in row-major order, one for each entry of `sketches`. The tensor must have that many, and a real
+// floating type.
+void sketch_rows(const StridedTensor& tensor, std::span<RowSketch> sketches);
+
+}  // namespace opscope

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "digest/rows.h"
+#include "record/thread_state.h"
+
+namespace opscope {
+
+// Keeps row sketches of the activations of the first steps, within a budget. An activation is computed from weights and
+// from something else, so neither a weight nor a raw input gets any. Not thread-safe.
+class RowKeeper {
+ public:
+  RowKeeper(std::uint64_t steps, std::uint64_t max_bytes, TraceWriter& writer, ValueTracker& values);
+
+  bool is_on(std::uint64_t step) const { return steps_left_ != 0 || step == step_; }
+
+  // For an op of a forward pass. Its inputs are looked at before it can overwrite them.
+  void begin_op(OpenOp& op);
+  void end_op(const OpenOp& op, std::span<const adapter::Tensor> outputs);
+
+  void note_return(const adapter::Tensor& tensor, ValueId value, bool is_outermost, std::uint64_t step);
+
+ private:
+  // Each has a budget of its own, so that the many results within modules leave room for those that matter most.
+  enum Tier : std::uint8_t { kInner, kModuleOutput, kEdgeOfModel, kTiers };
+
+  void keep(const adapter::Tensor& tensor, ValueId value, Tier tier, std::uint64_t step);
+
+  TraceWriter& writer_;
+  ValueTracker& values_;
+  std::uint64_t steps_left_;
+  std::optional<std::uint64_t> step_;  // the latest that has rows
+  std::array<std::uint64_t, kTiers> rows_left_{};
+  std::unordered_map<std::uint64_t, std::uint64_t> kept_;  // how many rows, by the memory that they show
+  std::vector<RowSketch> sketches_;
+};
+
+}  // namespace opscope
