@@ -8,9 +8,6 @@
 namespace opscope {
 namespace {
 
-constexpr double kUnrelated = 0.3;
-constexpr double kUnmeasured = 2;
-
 double error_between(const RunIndex& a, const OpInstance& in_a, const RunIndex& b, const OpInstance& in_b) {
   const auto result = [](const RunIndex& run, const OpInstance& instance) {
     return instance.op->outputs.size() == 1 ? run.trace().find_value(instance.op->outputs.front().value) : nullptr;
@@ -19,7 +16,7 @@ double error_between(const RunIndex& a, const OpInstance& in_a, const RunIndex& 
   const Value* const other = result(b, in_b);
   const auto difference =
       one != nullptr && other != nullptr ? measure_difference(a.trace(), *one, b.trace(), *other, 1) : std::nullopt;
-  return difference && !difference->is_partial ? difference->error : kUnmeasured;
+  return difference && !difference->is_partial ? difference->error : kMostError;
 }
 
 // Autograd adds up one gradient after a kernel, and many after the ops that it replaces. Such a sum has no one partner.
@@ -63,7 +60,7 @@ void mend_pairs_near_kernels(RunIndex& ours, RunIndex& theirs, const StepIndex& 
     if (own.op->created_node != 0 || !with_kernel.contains(surroundings_of(*own.op))) continue;
     const bool is_in_function = own.op->node != 0 || partner.op->created_node != 0;
     const double error = is_in_function ? error_between(ours, own, theirs, partner) : 0;
-    if (error > kUnrelated && error != kUnmeasured) own.partner = partner.partner = kNoInstance;
+    if (error > kUnrelated && error != kMostError) own.partner = partner.partner = kNoInstance;
   }
 }
 

@@ -30,7 +30,8 @@ const OpInstance* first_far_off(const RunIndex& reference, const RunIndex& candi
     if (theirs.empty() || ours.empty() || candidate.may_hold_junk(*ours.front())) continue;
     const auto difference =
         measure_least_difference(reference.trace(), *theirs.front(), candidate.trace(), *ours.front(), scale);
-    if (difference && difference->error > std::max(leap.expected, leap.difference.error / 4)) return &instance;
+    if (difference && difference->error > std::max(leap.expected, kShareOfLeap * leap.difference.error))
+      return &instance;
   }
   return nullptr;
 }

@@ -12,8 +12,6 @@
 namespace opscope {
 namespace {
 
-// Sketches estimate an error within 0.7 to 1.3 times, so one that is less than this above the noise may be noise.
-constexpr double kSurvivalMargin = 3;
 constexpr std::size_t kMostConsequences = 4;
 
 double rms_of(const Trace& trace, const Value& value) { return trace.digest(value).value_or(Digest{}).rms; }
@@ -127,7 +125,7 @@ void ErrorFlow::forget_parameters() {
   for (const Value& value : trace.values) {
     const Label* const label = trace.label(value);
     if (label != nullptr && label->role == Role::kParameter)
-      states_[candidate_.position(value)] = {.noise = 2, .is_known = true};
+      states_[candidate_.position(value)] = {.noise = kMostError, .is_known = true};
   }
 }
 
@@ -158,7 +156,8 @@ ErrorFlow::State ErrorFlow::inherited_state(const Value& value) {
         static_cast<double>(trace.element_count(*source)) / static_cast<double>(trace.element_count(value));
     const double own_rms = counts > 1 ? rms_of(trace, value) : 0;
     const double weight =
-        own_rms > 0 ? std::max(1.0, std::sqrt(std::min(counts, 16.0)) * rms_of(trace, *source) / own_rms) : 1;
+        own_rms > 0 ? std::max(1.0, std::sqrt(std::min(counts, kMostConcentration)) * rms_of(trace, *source) / own_rms)
+                    : 1;
     // A view's sources are computed values or merges of those, so this goes only a few levels deep.
     const State& part = states_[candidate_.position(*source)];
     absorb(own, part.is_known || source->origin != Origin::kView ? state(*source) : State{.error = 1, .noise = 1},
@@ -172,7 +171,7 @@ ErrorFlow::State ErrorFlow::inherited_state(const Value& value) {
 }
 
 void ErrorFlow::absorb(State& whole, const State& part, double weight) {
-  const auto weighted = [&](float error) { return static_cast<float>(std::min(2.0, error * weight)); };
+  const auto weighted = [&](float error) { return static_cast<float>(std::min(kMostError, error * weight)); };
   if (part.suspect != 0 && (whole.suspect == 0 || part.suspect < whole.suspect)) whole.suspect = part.suspect;
   if (whole.setting == 0) whole.setting = part.setting;
   whole.error = std::max(whole.error, weighted(part.error));
@@ -238,10 +237,10 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const OpInstance& reference_instance,
   reference_.inputs(reference_instance, reference_inputs_);
   candidate_.inputs(instance, inputs_);
   const auto error_between = [&](std::size_t a, std::size_t b) {
-    return measure(*reference_inputs_[a], *inputs_[b]).value_or(Difference{.error = 2}).error;
+    return measure(*reference_inputs_[a], *inputs_[b]).value_or(Difference{.error = kMostError}).error;
   };
   const bool is_same_count = inputs_.size() == reference_inputs_.size();
-  if (meaning.has(kCommutative) && is_same_count && inputs_.size() == 2 && error_between(0, 0) > 0.1 &&
+  if (meaning.has(kCommutative) && is_same_count && inputs_.size() == 2 && error_between(0, 0) > kLargeError &&
       error_between(0, 1) + error_between(1, 0) < error_between(0, 0) + error_between(1, 1)) {
     std::swap(reference_inputs_[0], reference_inputs_[1]);
   }
@@ -299,7 +298,8 @@ void ErrorFlow::judge_output(const OpInstance& reference_instance, const OpInsta
     if (suspect->value == nullptr) std::tie(suspect->reference_value, suspect->value) = std::pair(&reference, &output);
     add_suspect(own, *std::move(suspect));
     suspect_number = own.suspect;
-  } else if (own.suspect != 0 && difference.error > 2 * inflow.error && !difference.is_discrete && inflow.error > 0) {
+  } else if (own.suspect != 0 && difference.error > kLeastMargin * inflow.error && !difference.is_discrete &&
+             inflow.error > 0) {
     // The op would have magnified the noise as much.
     own.noise = std::max(own.noise, static_cast<float>(inflow.noise * difference.error / inflow.error));
   }
@@ -347,10 +347,10 @@ void ErrorFlow::record_measurement(State& own, const Value& reference, const Dif
   own.error = static_cast<float>(difference.error);
   own.is_scaled = difference.scale != 1;
   own.partner = static_cast<std::uint32_t>(reference_.position(reference) + 1);
-  const bool stands_out = difference.is_discrete
-                              ? difference.error > 0
-                              : difference.error > margin * own.noise ||
-                                    (difference.count >= 64 && difference.shift > margin / 2 * own.noise);
+  const bool stands_out = difference.is_discrete ? difference.error > 0
+                                                 : difference.error > margin * own.noise ||
+                                                       (difference.count >= kFewestForShift &&
+                                                        difference.shift > kShiftMargin * margin * own.noise);
   if (!stands_out) own.suspect = 0;
   if (own.suspect == 0) own.noise = own.error;
   if (difference.is_identical) own.setting = 0;
@@ -374,7 +374,7 @@ void ErrorFlow::confirm_suspect(const State& own, const Subject& subject, bool i
   const bool is_precision = suspect.cause == DivergenceCause::kAmplified ||
                             suspect.cause == DivergenceCause::kUnderflow ||
                             suspect.cause == DivergenceCause::kAccumulation;
-  if (is_precision && (own.error < 0.05 || (!is_trained && gradients_ != 0))) return;
+  if (is_precision && (own.error < kRuinedError || (!is_trained && gradients_ != 0))) return;
   suspect.is_confirmed = true;
   if (++suspect.consequence_count <= kMostConsequences) suspect.consequences.push_back({subject, step_, own.error});
 }

@@ -35,16 +35,6 @@ class ErrorFlow {
   }
 
  private:
-  // By how much other ops may raise an error, if they are stable and if they amplify.
-  static constexpr double kStableMargin = 5;
-  static constexpr double kAmplifyingMargin = 12;
-  // Below these, two ways of computing one thing in float32 may differ.
-  static constexpr double kStableFloor = 3e-6;
-  static constexpr double kAmplifyingFloor = 3e-5;
-
-  static constexpr double kSmallError = 0.03;  // inputs with more error than this explain anything
-  static constexpr double kLargeError = 0.1;
-
   // What is known of one of the candidate's values. Suspects are counted from 1.
   struct State {
     float error = 0;

@@ -30,17 +30,20 @@ std::optional<Suspect> ErrorFlow::judge_pair(const OpInstance& reference_instanc
   // What other ranks put into a collective is judged on those ranks.
   if (inflow.suspect != 0 || candidate_.trace().kind(*instance.op) == OpKind::kCollective) return std::nullopt;
 
-  const double noise = std::hypot(inflow.noise, std::max(inflow.rounding, difference.rounding));
-  const bool is_beyond = difference.is_discrete ? inflow.noise == 0 : difference.error > kStableMargin * noise;
-  const auto arguments =
-      differing_arguments(reference_, reference_instance, candidate_, instance, scale_, 1e-3 + 8 * host_noise_);
+  const double rounding = std::max(inflow.rounding, difference.rounding);
+  const double noise = std::hypot(inflow.noise, rounding);
+  const bool is_beyond = difference.is_discrete
+                             ? inflow.noise == 0
+                             : difference.error > allowed_error(inflow.noise, rounding, ErrorClass::kStable);
+  const auto arguments = differing_arguments(reference_, reference_instance, candidate_, instance, scale_,
+                                             kArgumentRounding + kReadNumberMargin * host_noise_);
   // Other code may make up later for what this op does otherwise, but then its result would be far off.
   const bool is_like_for_like =
       instance.has_same_source || (!is_beyond && inflow.unseen == nullptr && noise < kSmallError);
   suspect.is_setting =
       is_like_for_like && std::ranges::any_of(arguments, &ArgumentDifference::is_setting) && inflow.setting == 0;
   if (suspect.is_setting) return as(DivergenceCause::kArgument);
-  const bool may_be_from_tensor = difference.error < 8 * host_noise_;
+  const bool may_be_from_tensor = difference.error < kReadNumberMargin * host_noise_;
   if (!arguments.empty() && is_beyond && !may_be_from_tensor) return as(DivergenceCause::kArgument);
   if (is_draw(instance, inflow))
     return difference.error > kLargeError && inflow.noise < kSmallError ? as(draw) : std::nullopt;
@@ -48,7 +51,7 @@ std::optional<Suspect> ErrorFlow::judge_pair(const OpInstance& reference_instanc
   if (inflow.unseen != nullptr && !difference.is_discrete) {
     if (auto path = judge_unseen(*inflow.unseen_reference, *inflow.unseen, instance, difference, noise)) return path;
   }
-  if (inputs_.size() != reference_inputs_.size() && is_beyond && difference.error > kAmplifyingFloor) {
+  if (inputs_.size() != reference_inputs_.size() && is_beyond && difference.error > floor_of(ErrorClass::kAmplifying)) {
     suspect.contrasts.push_back(
         {"tensor arguments", std::to_string(reference_inputs_.size()), std::to_string(inputs_.size())});
     return as(DivergenceCause::kArgument);
@@ -63,14 +66,15 @@ std::optional<Suspect> ErrorFlow::judge_pair(const OpInstance& reference_instanc
 bool ErrorFlow::is_other_kernel(const OpInstance& instance, bool has_same_inputs, const Difference& difference,
                                 double noise) const {
   const bool is_far_off = candidate_.meaning(*instance.op).role == OpRole::kKernel && !instance.in_optimizer &&
-                          difference.error > kAmplifyingMargin * noise;
+                          difference.error > allowed_error(noise, 0, ErrorClass::kAmplifying);
   return (has_same_inputs || is_far_off) && is_beyond_kernels(instance, difference);
 }
 
 // Whether two correct kernels could not be this far apart on the same bits.
 bool ErrorFlow::is_beyond_kernels(const OpInstance& instance, const Difference& difference) const {
-  const bool has_cancelled = candidate_.meaning(*instance.op).has(kCancels) && difference.count < 16;
-  return !has_cancelled && !difference.is_discrete && difference.error > std::max(1e-3, 30 * difference.rounding);
+  const bool has_cancelled = candidate_.meaning(*instance.op).has(kCancels) && difference.count < kFewestForSums;
+  return !has_cancelled && !difference.is_discrete &&
+         difference.error > std::max(kKernelFloor, kKernelRoundings * difference.rounding);
 }
 
 std::optional<DivergenceCause> ErrorFlow::judge_precision(const OpInstance& instance, const Inflow& inflow,
@@ -81,29 +85,26 @@ std::optional<DivergenceCause> ErrorFlow::judge_precision(const OpInstance& inst
   if (difference.differs_in_nonfinite)
     return inflow.error < 1 ? std::optional(DivergenceCause::kNonFinite) : std::nullopt;
   if (difference.error < kLargeError) return std::nullopt;
-  if (phase == Phase::kOptimizer && inflow.is_scaled && inflow.error < kLargeError && difference.shift > 0.5)
+  if (phase == Phase::kOptimizer && inflow.is_scaled && inflow.error < kLargeError && difference.shift > kFarApart)
     return DivergenceCause::kScaleLeftIn;
 
   // Where the type runs out of exponent, rounding is absolute.
-  const DType dtype = candidate_.trace().layout(output).dtype;
-  const double least_normal = dtype == DType::kFloat8E4M3                               ? 0x1p-6
-                              : dtype == DType::kFloat16 || dtype == DType::kFloat8E5M2 ? 0x1p-14
-                                                                                        : 0;
-  if (difference.rms * difference.scale < least_normal && difference.lost_share > 0.02 &&
-      inflow.error < difference.error / 3)
+  const double least_normal = least_normal_of(candidate_.trace().layout(output).dtype);
+  if (difference.rms * difference.scale < least_normal && difference.lost_share > kUnderflowShare &&
+      inflow.error < difference.error / kSurvivalMargin)
     return DivergenceCause::kUnderflow;
 
-  constexpr std::uint32_t kFewestAdditions = 16;
   if (meaning.is_sum() && inflow.additions >= kFewestAdditions &&
-      difference.error > kStableMargin * (inflow.terms_error + difference.rounding)) {
+      difference.error > allowed_error(inflow.terms_error + difference.rounding, 0, ErrorClass::kStable)) {
     return DivergenceCause::kAccumulation;
   }
-  const bool is_magnified =
-      inflow.error < kSmallError && difference.error > kAmplifyingMargin * inflow.error && !inflow.is_identical;
+  const bool is_magnified = inflow.error < kSmallError &&
+                            difference.error > allowed_error(inflow.error, 0, ErrorClass::kAmplifying) &&
+                            !inflow.is_identical;
   if (is_magnified && meaning.has(kScatters) && difference.rounding > kLowPrecision)
     return DivergenceCause::kAccumulation;
-  const bool is_excused = phase != Phase::kForward || meaning.has(kCancels) ||
-                          (meaning.has(kHasSoftmax) && difference.error < 3 * kLargeError);
+  const bool is_excused =
+      phase != Phase::kForward || meaning.has(kCancels) || (meaning.has(kHasSoftmax) && difference.error < kUnrelated);
   return is_magnified && !is_excused ? std::optional(DivergenceCause::kAmplified) : std::nullopt;
 }
 
@@ -155,8 +156,8 @@ void ErrorFlow::judge_optimizer_pair(const OpInstance& reference_instance, const
           : !inputs_.empty() && !reference_inputs_.empty() &&
                 measure(*reference_inputs_.front(), *inputs_.front()).value_or(Difference{.error = 1}).error <
                     kLargeError;
-  const auto arguments =
-      differing_arguments(reference_, reference_instance, candidate_, instance, scale_, 1e-6 + 8 * host_noise_);
+  const auto arguments = differing_arguments(reference_, reference_instance, candidate_, instance, scale_,
+                                             kFloatRounding + kReadNumberMargin * host_noise_);
   if (!is_same_tensor || std::ranges::none_of(arguments, &ArgumentDifference::is_setting)) return;
   add_suspect(own, {.cause = DivergenceCause::kArgument,
                     .instance = instance,

@@ -32,10 +32,8 @@ Contrast contrast_ops(std::span<const std::string_view> a, std::span<const std::
   return {"other ops", text(a), text(b)};
 }
 
-constexpr double kScaleMargin = 2;  // where attention is known to be scaled otherwise
-
 bool differ(const std::optional<AttentionScale>& theirs, const std::optional<AttentionScale>& ours) {
-  return theirs && ours && std::abs(theirs->factor / ours->factor - 1) > 0.02;
+  return theirs && ours && std::abs(theirs->factor / ours->factor - 1) > kOtherAttentionScale;
 }
 
 }  // namespace
@@ -54,8 +52,9 @@ bool ErrorFlow::compare_input(const Value& reference, const Value& value, const 
     const bool is_exact_miss = options_.exact && bits_differ && suspects_.empty();
     const bool is_above_noise = difference->error > own.noise + (difference->is_discrete ? 0 : difference->rounding) &&
                                 !(options_.exact && candidate_.may_hold_junk(value));
-    const double margin =
-        is_exact_miss || is_above_noise ? judge_path(reference, value, reader, *difference, is_exact_miss) : 3;
+    const double margin = is_exact_miss || is_above_noise
+                              ? judge_path(reference, value, reader, *difference, is_exact_miss)
+                              : kSurvivalMargin;
     if (!difference->is_partial || (own.suspect != 0 && difference->error > margin * own.noise))
       record_measurement(own, reference, *difference, margin);
     if (own.suspect == 0 && !difference->is_partial && difference->error < kSmallError) note_agreement(value, reader);
@@ -76,23 +75,22 @@ double ErrorFlow::judge_path(const Value& reference, const Value& value, const O
   for (const Value* start : theirs.starts)
     own.noise = std::max(own.noise, reference_noise_[reference_.position(*start)]);
   const double rounding = std::max({difference.rounding, theirs.rounding, ours.rounding});
-  const bool amplifies = theirs.amplifies || ours.amplifies;
+  const ErrorClass ops = theirs.amplifies || ours.amplifies ? ErrorClass::kAmplifying : ErrorClass::kStable;
   const bool scales_differ = differ(attention_scale(reference_, theirs), attention_scale(candidate_, ours));
-  const double margin = scales_differ ? kScaleMargin : amplifies ? kAmplifyingMargin : kStableMargin;
-  own.noise = static_cast<float>(
-      std::max(std::hypot(own.noise, rounding), (amplifies ? kAmplifyingFloor : kStableFloor) / margin));
-  const bool is_beyond = difference.is_discrete
-                             ? own.noise < 1
-                             : difference.error > margin * own.noise ||
-                                   (difference.count >= 64 && difference.shift > margin / 2 * own.noise);
+  const double margin = scales_differ ? kLeastMargin : margin_of(ops);
+  own.noise = static_cast<float>(std::max(std::hypot(own.noise, rounding), floor_of(ops) / margin));
+  const bool is_beyond = difference.is_discrete ? own.noise < 1
+                                                : difference.error > margin * own.noise ||
+                                                      (difference.count >= kFewestForShift &&
+                                                       difference.shift > kShiftMargin * margin * own.noise);
   if ((!is_beyond || own.suspect != 0) && !is_exact_miss) return margin;
 
   Suspect suspect = blame_path(reference, value, reader);
   suspect.error = difference.error;
   suspect.expected = own.noise;
   // The order of elements may differ freely.
-  const bool is_plain =
-      theirs.has_attention || ours.has_attention ? has_agreed(value, reader) : difference.shift > own.noise / 2;
+  const bool is_plain = theirs.has_attention || ours.has_attention ? has_agreed(value, reader)
+                                                                   : difference.shift > kShiftMargin * own.noise;
   suspect.counts_at_module_output =
       is_plain && rounding > kLowPrecision && reader.has_same_source &&
       (suspect.cause == DivergenceCause::kComputation || suspect.cause == DivergenceCause::kOneOfKernels);
@@ -103,14 +101,15 @@ double ErrorFlow::judge_path(const Value& reference, const Value& value, const O
 // For an input that could not be measured, by the result of the op that reads it.
 std::optional<Suspect> ErrorFlow::judge_unseen(const Value& reference, const Value& value, const OpInstance& reader,
                                                const Difference& difference, double noise) {
-  if (difference.error < std::min(kSmallError, kStableMargin * noise)) note_agreement(value, reader);
-  if (difference.error <= std::max(kScaleMargin * noise, kAmplifyingFloor)) return std::nullopt;
+  if (difference.error < std::min(kSmallError, allowed_error(noise, 0, ErrorClass::kStable)))
+    note_agreement(value, reader);
+  if (difference.error <= std::max(kLeastMargin * noise, floor_of(ErrorClass::kAmplifying))) return std::nullopt;
   const UnpairedPath theirs = unpaired_path_to(reference_, reference);
   const UnpairedPath ours = unpaired_path_to(candidate_, value);
   const bool took_other_ways = !theirs.instances.empty() || !ours.instances.empty() ||
                                theirs.views.size() != ours.views.size() ||
                                first_other_view(reference_.trace(), theirs, candidate_.trace(), ours) != nullptr;
-  const bool is_beyond = difference.error > kAmplifyingMargin * noise ||
+  const bool is_beyond = difference.error > allowed_error(noise, 0, ErrorClass::kAmplifying) ||
                          differ(attention_scale(reference_, theirs), attention_scale(candidate_, ours));
   if (!took_other_ways || !is_beyond) return std::nullopt;
   Suspect suspect = blame_path(reference, value, reader);
@@ -200,7 +199,8 @@ void ErrorFlow::blame_other_ops(const UnpairedPath& theirs, const UnpairedPath& 
 // What prepares a kernel's arguments or sums up its results is seldom at fault.
 void ErrorFlow::blame_kernel(const UnpairedPath& theirs, const UnpairedPath& ours, double noise,
                              Suspect& suspect) const {
-  const double tolerance = std::max(kStableMargin * std::hypot(noise, ours.rounding), kAmplifyingFloor);
+  const double tolerance =
+      std::max(allowed_error(noise, ours.rounding, ErrorClass::kStable), floor_of(ErrorClass::kAmplifying));
   const auto kernels = suspect_kernels(reference_, theirs, candidate_, ours, tolerance, scale_);
   if (kernels.empty() || suspect.cause == DivergenceCause::kNotUpdated) return;
   suspect.instance = *kernels.front();

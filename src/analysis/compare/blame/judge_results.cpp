@@ -35,7 +35,7 @@ const OpInstance* ErrorFlow::writer_of(const Value& value) const {
 void ErrorFlow::check_for_drift(const StepIndex& step) {
   const auto is_lost = [&](const auto& entry) {
     const State& own = state(*candidate_.trace().find_value(entry.second->value));
-    return own.partner != 0 && own.suspect == 0 && own.error > 0.3;
+    return own.partner != 0 && own.suspect == 0 && own.error > kUnrelated;
   };
   if (has_drifted_ || 2 * std::ranges::count_if(step.gradients, is_lost) <= std::ssize(step.gradients)) return;
   has_drifted_ = true;
@@ -67,12 +67,12 @@ void ErrorFlow::join_gradient(std::size_t named, const Mark& reference, const Ma
   ++paired_gradients_;
   any_gradient_differs_ |= !difference->is_identical;
   // One that cancels, as that of a bias before a normalisation does, is nothing but rounding.
-  const double weight = std::min(1.0, difference->rms / (0.03 * typical_rms + 1e-300));
+  const double weight = std::min(1.0, difference->rms / (kCancelledShare * typical_rms + 1e-300));
   compare_input(theirs, ours, *writer, weight);
   State& own = state(ours);
   State weighed = own;
   weighed.error = static_cast<float>(difference->error * weight);
-  if (weighed.error < 3 * own.noise) weighed.suspect = 0;
+  if (weighed.error < kSurvivalMargin * own.noise) weighed.suspect = 0;
   const Subject subject = subject_of(candidate_.named_tensors()[named], Subject::kGradient);
   confirm_suspect(weighed, subject, true);
   note_largest(subject, weighed.error);
@@ -93,7 +93,7 @@ void ErrorFlow::judge_micro_batches(const StepIndex& reference, const StepIndex&
     const Value& ours = *candidate_.trace().find_value(mark->value);
     const auto plain = measure(theirs, ours);
     const auto divided = measure_difference(reference_.trace(), theirs, candidate_.trace(), ours, scale_ * ratio);
-    if (plain && divided && plain->error > kLargeError && divided->error < plain->error / 3)
+    if (plain && divided && plain->error > kLargeError && divided->error < plain->error / kSurvivalMargin)
       multiples.emplace_back(named, plain->error);
   }
   const OpInstance* const writer = writer_of(*candidate_.trace().find_value(candidate.losses.front()->value));
@@ -143,7 +143,7 @@ void ErrorFlow::join_updates(const StepIndex& reference, const StepIndex& candid
     our_squares += std::pow(size_of(candidate_.trace(), ours), 2);
     if (coarse_parameter == nullptr) coarse_parameter = ours.after;
   }
-  if (has_skipped_ || coarse_parameter == nullptr || our_squares >= their_squares / 4) return;
+  if (has_skipped_ || coarse_parameter == nullptr || our_squares >= kLostUpdate * kLostUpdate * their_squares) return;
   const double lost = 1 - std::sqrt(our_squares / their_squares);
   State own{.error = static_cast<float>(lost)};
   add_suspect(
@@ -163,7 +163,9 @@ double ErrorFlow::noise_of_update(const NamedTensor& tensor, const StepIndex::Up
   const bool is_adaptive = tensor.role == Role::kParameter && is_adaptive_;
   // In a small tensor, a few such elements are much of the whole.
   const double flips = any_gradient_differs_ ? 1 / std::sqrt(static_cast<double>(difference.count) + 1) : 0;
-  const double share = !is_adaptive ? 2 * noise : may_cancel ? 1 : std::min(1.0, std::sqrt(noise) + flips);
+  const double share = !is_adaptive ? kPlainUpdateGain * noise
+                       : may_cancel ? 1
+                                    : std::min(1.0, std::sqrt(noise) + flips);
   const double moved =
       std::max({size_of(reference_.trace(), reference) / norm, size_of(candidate_.trace(), candidate) / norm,
                 tensor.role == Role::kParameter ? 0.0 : 1.0});
@@ -174,8 +176,8 @@ double ErrorFlow::noise_of_update(const NamedTensor& tensor, const StepIndex::Up
            (run.trace().kind(*writer->op) == OpKind::kContainer || is_kernel(run.trace().kind(*writer->op)));
   };
   const double least_share =
-      is_fused(reference_, *reference.after) || is_fused(candidate_, *candidate.after) ? 1e-4 : 0;
-  return before / 2 + moved * std::max(share, least_share) + difference.rounding;
+      is_fused(reference_, *reference.after) || is_fused(candidate_, *candidate.after) ? kFactorRounding : 0;
+  return kNoiseCarriedOver * before + moved * std::max(share, least_share) + difference.rounding;
 }
 
 // An optimizer's many forms are held against each other by their results alone.
@@ -187,24 +189,24 @@ void ErrorFlow::join_update(std::size_t named, const StepIndex::Update& referenc
   any_bit_differs_ |= !difference->is_identical;
   State& own = state(*candidate.after);
   if (has_skipped_ && tensor.role != Role::kBuffer) {
-    own = {.noise = 2, .is_known = true};
+    own = {.noise = kMostError, .is_known = true};
   } else if (writer->in_optimizer && !difference->is_discrete) {
     own.noise = static_cast<float>(noise_of_update(tensor, reference, candidate, *difference));
-    const bool is_beyond = own.suspect == 0 && difference->error > 4 * own.noise;
+    const bool is_beyond = own.suspect == 0 && difference->error > kUpdateMargin * own.noise;
     if (is_beyond && scale_left_in_ != 0) {
       own.suspect = scale_left_in_;
     } else if (is_beyond) {
       Suspect suspect = blame_path(*reference.after, *candidate.after, *writer);
       if (suspect.instance.in_optimizer)
         suspect.cause =
-            own.is_scaled && difference->shift > 0.9 ? DivergenceCause::kScaleLeftIn : DivergenceCause::kUpdate;
+            own.is_scaled && difference->shift > kOtherScale ? DivergenceCause::kScaleLeftIn : DivergenceCause::kUpdate;
       std::tie(suspect.error, suspect.expected) = std::pair(difference->error, own.noise);
       add_suspect(own, std::move(suspect));
     }
   } else {
     compare_input(*reference.after, *candidate.after, *writer);
   }
-  record_measurement(own, *reference.after, *difference, 4);
+  record_measurement(own, *reference.after, *difference, kUpdateMargin);
   confirm_suspect(own, subject_of(tensor, Subject::kTensor), true);
 }
 

@@ -7,9 +7,6 @@
 namespace opscope {
 namespace {
 
-// Tensors that differ by more may have nothing to do with each other.
-constexpr double kMostCounterpartError = 0.3;
-
 // The largest error among those of its results that have a counterpart on the other path.
 std::optional<double> error_of_results(const RunIndex& reference, const UnpairedPath& theirs, const RunIndex& candidate,
                                        const OpInstance& kernel, double loss_scale) {
@@ -18,7 +15,7 @@ std::optional<double> error_of_results(const RunIndex& reference, const Unpaired
   std::optional<double> largest;
   candidate.outputs(kernel, results);
   for (const Value* result : results) {
-    double least = kMostCounterpartError;
+    double least = kUnrelated;
     for (const OpInstance* instance : theirs.instances) {
       reference.outputs(*instance, others);
       for (const Value* other : others) {
@@ -26,7 +23,7 @@ std::optional<double> error_of_results(const RunIndex& reference, const Unpaired
         if (difference && !difference->is_partial) least = std::min(least, difference->error);
       }
     }
-    if (least < kMostCounterpartError) largest = std::max(largest.value_or(0), least);
+    if (least < kUnrelated) largest = std::max(largest.value_or(0), least);
   }
   return largest;
 }

@@ -174,8 +174,6 @@ class EndMeter {
   }
 
   void add_gradients(const StepIndex& theirs, const StepIndex& ours, double scale, StepEnds& ends) const {
-    // One far below the others is what is left of terms that cancel, as that of a bias before a normalisation is.
-    constexpr double kCancelled = 0.03;
     if (was_skipped(reference_, theirs) || was_skipped(candidate_, ours)) return;
     std::vector<std::pair<std::size_t, Difference>> differences;
     PooledDifference all;
@@ -188,8 +186,9 @@ class EndMeter {
       ends.unmeasured += difference ? 0 : 1;
     }
     if (all.is_empty()) return;
+    // One far below the others is what is left of terms that cancel, as that of a bias before a normalisation is.
     const auto weighted = [&](const std::pair<std::size_t, Difference>& entry) {
-      return entry.second.error * std::min(1.0, entry.second.rms / (kCancelled * all.rms() + 1e-300));
+      return entry.second.error * std::min(1.0, entry.second.rms / (kCancelledShare * all.rms() + 1e-300));
     };
     const auto worst = std::ranges::max(differences, {}, weighted);
     ends.differences.push_back({EndKind::kGradients, {Subject::kAllGradients}, all.error()});

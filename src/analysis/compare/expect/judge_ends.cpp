@@ -7,11 +7,6 @@
 namespace opscope {
 namespace {
 
-constexpr double kDrifted = 0.3;   // tensors this far apart have little in common
-constexpr double kFarApart = 0.5;  // one number is twice the other
-constexpr double kLeap = 10;       // times the largest error so far
-constexpr double kOneGradientRoom = 2.5;
-
 class EndsJudge {
  public:
   explicit EndsJudge(const EndSeries& series) : series_(series) {}
@@ -53,30 +48,29 @@ class EndsJudge {
 
   // A loss is a mean, in which errors cancel, and it still tells runs apart after their tensors have drifted.
   void judge_loss(std::uint64_t step, const EndDifference& difference, double earlier) {
-    constexpr double kLeast = 1e-3;
-    constexpr double kMagnified = 0.05;
-    const double grown = series_.losses_are_rescaled ? kMagnified : std::min(1000 * earlier, kMagnified);
-    const double allowed = std::min(std::max({kLeast, 25 * series_.rounding, grown, earlier, kLeap * worst_loss_}),
-                                    std::max(kFarApart, 3 * worst_loss_));
+    const double grown = series_.losses_are_rescaled ? kMostGrownLoss : std::min(kLossGrowth * earlier, kMostGrownLoss);
+    const double allowed =
+        std::min(std::max({kLossFloor, kLossRoundings * series_.rounding, grown, earlier, kLeapMargin * worst_loss_}),
+                 std::max(kFarApart, kSurvivalMargin * worst_loss_));
     if (difference.error > allowed && !has_skipped_) {
       result_.leap = {step, difference, allowed};
-    } else if (difference.error > kDrifted) {
+    } else if (difference.error > kUnrelated) {
       note_drift(step);
       note_far_apart(step, difference);
     }
   }
 
   void judge_tensors(std::uint64_t step, const EndDifference& difference, double error, double earlier) {
-    constexpr double kLeast = 0.02;
     // An error of e flips a share e of ReLUs, which moves a gradient by the root of that in each layer.
     const double flips = std::sqrt(earlier);
-    const double allowed = difference.kind == EndKind::kParameters
-                               ? kDrifted
-                               : std::min(std::max({kLeast, 150 * series_.rounding, 20 * flips}), kDrifted);
+    const double allowed =
+        difference.kind == EndKind::kParameters
+            ? kUnrelated
+            : std::min(std::max({kTensorFloor, kTensorRoundings * series_.rounding, kFlipRoom * flips}), kUnrelated);
     if (error <= allowed) return;
     // In low precision, one token that is chosen otherwise changes all the outputs after it.
     const bool may_be_choice = difference.kind == EndKind::kOutput && series_.rounding > kLowPrecision;
-    const bool is_leap = error > std::max(5 * flips, kLeap * earlier) && (!follows_gap_ || earlier == 0);
+    const bool is_leap = error > std::max(kFlipLeap * flips, kLeapMargin * earlier) && (!follows_gap_ || earlier == 0);
     if (is_leap && !may_be_choice && !result_.drift) {
       result_.leap = {step, difference, allowed * difference.error / error};
       return;

@@ -1,5 +1,7 @@
 #include "analysis/compare/expect/tolerances.h"
 
+#include <cmath>
+
 namespace opscope {
 
 double rounding_of(DType dtype) {
@@ -15,6 +17,15 @@ double rounding_of(DType dtype) {
     case DType::kFloat8E5M2: return 6e-2;
     default: return 0;
   }
+}
+
+double least_normal_of(DType dtype) {
+  if (dtype == DType::kFloat8E4M3) return 0x1p-6;
+  return dtype == DType::kFloat16 || dtype == DType::kFloat8E5M2 ? 0x1p-14 : 0;
+}
+
+double allowed_error(double input_error, double rounding, ErrorClass ops) {
+  return margin_of(ops) * std::hypot(input_error, rounding);
 }
 
 }  // namespace opscope

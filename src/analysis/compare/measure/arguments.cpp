@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/compare/expect/tolerances.h"
+
 namespace opscope {
 namespace {
 
@@ -26,7 +28,7 @@ std::vector<const Scalar*> scalars_in(const Trace& trace, const OpInstance& inst
 bool depends_on_precision(double number) {
   const double size = std::abs(number);
   constexpr double kConstants[] = {0x1p-7, 0x1p-10, 0x1p-14, 0x1p-23, 0x1p-52, 0x1p-126};
-  return number <= -9000 || size >= 65504 || std::ranges::count(kConstants, size) != 0;
+  return number <= kMaskValue || size >= 65504 || std::ranges::count(kConstants, size) != 0;
 }
 
 bool have_same_numbers(const Op& a, const Op& b) {
@@ -53,7 +55,7 @@ std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, c
     }
     const double x = a->number();
     const double y = b->number();
-    const auto is_near = [&](double factor) { return std::abs(x * factor - y) <= 1e-7 * std::abs(y); };
+    const auto is_near = [&](double factor) { return std::abs(x * factor - y) <= kSameNumber * std::abs(y); };
     return a->bits == b->bits || is_near(1) || is_near(loss_scale) || is_near(1 / loss_scale);
   };
   for (const TextId name : trace_b.op_types[candidate_instance.op->type].slots) {

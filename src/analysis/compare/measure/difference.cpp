@@ -7,7 +7,9 @@ namespace opscope {
 namespace {
 
 // Its large negative numbers swamp the sums, and differ between precisions.
-bool is_masked(const Digest& digest) { return digest.min < -9000 && digest.min < -1000 * std::abs(digest.max); }
+bool is_masked(const Digest& digest) {
+  return digest.min < kMaskValue && digest.min < -kMaskDominance * std::abs(digest.max);
+}
 
 // Views that borrow their digests can be compared through the lenders if both rearrange them alike.
 const Value* lender_in_common_order(const Trace& trace, const Value& value, const Trace& other_trace,
@@ -37,7 +39,8 @@ void measure_scaled(const Digest& a, const Digest& b, double scale, bool has_ord
     const double delta = a.sketch[i] * unit_a - b.sketch[i] * unit_b;
     squares += delta * delta;
   }
-  difference.error = std::min(2.0, std::max(difference.shift, std::sqrt(squares / static_cast<double>(a.count))));
+  difference.error =
+      std::min(kMostError, std::max(difference.shift, std::sqrt(squares / static_cast<double>(a.count))));
 }
 
 }  // namespace
@@ -80,12 +83,13 @@ std::optional<Difference> measure_least_difference(const Trace& reference_trace,
   difference.scale = 1;
   if (Difference scaled = difference; loss_scale != 1 && !difference.is_discrete && difference.error > 0) {
     measure_scaled(*a, *b, loss_scale, has_order, scaled);
-    if (scaled.error < difference.error || (difference.error > 0.9 && scaled.shift < difference.shift))
+    if (scaled.error < difference.error || (difference.error > kOtherScale && scaled.shift < difference.shift))
       difference = scaled;
   }
   difference.differs_in_nonfinite = (a->nan != 0) != (b->nan != 0) || (a->pos_inf != 0) != (b->pos_inf != 0);
   if (difference.differs_in_nonfinite || a->neg_inf != b->neg_inf) difference.error = std::max(difference.error, 1.0);
-  if (difference.is_discrete) difference.error = difference.error > 1e-6 || (has_order && type_a == type_b) ? 1 : 0;
+  if (difference.is_discrete)
+    difference.error = difference.error > kFloatRounding || (has_order && type_a == type_b) ? 1 : 0;
   if (b->zero > a->zero)
     difference.lost_share = static_cast<double>(b->zero - a->zero) / static_cast<double>(a->count - a->zero);
   return difference;

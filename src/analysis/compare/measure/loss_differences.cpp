@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/compare/expect/tolerances.h"
+
 namespace opscope {
 namespace {
 
@@ -31,8 +33,6 @@ std::vector<double> factors_for(double ratio, std::span<const double> hand_scale
 
 void add_loss_differences(std::span<const StepSummary> reference, std::span<const StepSummary> candidate,
                           std::span<const double> loss_scales, EndSeries& series) {
-  // Near zero, a loss is mostly rounding.
-  constexpr double kShareOfLargest = 0.01;
   const auto hand_scales = uses_scaler(reference) || uses_scaler(candidate) ? std::span<const double>() : loss_scales;
   std::optional<double> rescaling;
   double largest = 0;
@@ -53,8 +53,8 @@ void add_loss_differences(std::span<const StepSummary> reference, std::span<cons
       found *= *rescaling;
     }
     if (ends.is_recorded) terms = ends.loss_share < 1 ? std::abs(expected) / std::max(ends.loss_share, 1e-12) : 0;
-    const double least = std::max(terms, has_differed ? kShareOfLargest * largest : 0);
-    double error = 2;
+    const double least = std::max(terms, has_differed ? kNearZeroLoss * largest : 0);
+    double error = kMostError;
     for (const double factor : factors_for(found / expected, hand_scales)) {
       const double size = std::max({std::abs(expected), std::abs(found / factor), least});
       error = std::min(error, size == 0 || ends.loss_share == 0 ? 0 : std::abs(expected - found / factor) / size);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/compare/expect/tolerances.h"
 #include "analysis/compare/measure/arguments.h"
 
 namespace opscope {
@@ -12,7 +13,7 @@ bool is_taken_out(const RunIndex& run, const StepIndex& step, double scale) {
   std::vector<const Value*> inputs;
   return std::ranges::any_of(run.instances_of(step), [&](const OpInstance& instance) {
     return instance.op->id > step.losses.back()->after_op && instance.op->phase != Phase::kBackward &&
-           std::abs(factor_of(run, instance, inputs) * scale - 1) < 1e-4;
+           std::abs(factor_of(run, instance, inputs) * scale - 1) < kFactorRounding;
   });
 }
 

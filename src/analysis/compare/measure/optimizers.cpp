@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/compare/expect/tolerances.h"
 #include "base/strings.h"
 
 namespace opscope {
@@ -20,7 +21,6 @@ bool numbers_agree(SettingsOfRun ours, SettingsOfRun theirs, bool only_shared) {
     if (setting.kind == ScalarKind::kText || is_one_of(name, {"fused", "foreach", "capturable"})) return true;
     const auto other = theirs.trace->setting(theirs.all, name, setting.item);
     // One run may keep in a float32 tensor what the other has as a double.
-    constexpr double kFloatRounding = 1e-6;
     return (only_shared && !other) ||
            std::abs(setting.number() - other.value_or(0)) <= kFloatRounding * std::abs(setting.number());
   });
