@@ -30,7 +30,6 @@ opscope_folder(analysis/nonfinite)
 opscope_folder(analysis/precision)
 opscope_folder(analysis/process_view)
 opscope_folder(analysis/ranks)
-opscope_folder(analysis/statistics)
 
 opscope_folder(plan)
 opscope_folder(plan/balance HOT)

@@ -78,7 +78,10 @@ ValueId TraceBuilder::add_value(const ImportedTensor& tensor, bool is_output) {
               .storage = name,
               .layout = layout(tensor),
               .origin = is_output ? Origin::kComputed : Origin::kOutside};
-  if (tensor.digest) value.digest.encoded = keep_text(EncodedDigest(*tensor.digest).bytes());
+  if (std::optional<Digest> digest = tensor.digest) {
+    digest->is_brief = true;  // no dump has a sketch
+    value.digest.encoded = keep_text(EncodedDigest(*digest).bytes());
+  }
   trace_.values.push_back(value);
   return value.id;
 }

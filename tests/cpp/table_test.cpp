@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "analysis/statistics/compare_statistics.h"
+#include "analysis/compare_runs/compare_dumps.h"
 #include "api/comparison_table.h"
 #include "base/error.h"
 #include "import/trace_builder.h"
@@ -36,7 +36,7 @@ std::shared_ptr<const Trace> run_with(const std::vector<double>& maxima) {
 
 TEST(Table, ARecordedRowHasItsPlaceErrorAndExpectation) {
   const ScratchFolder folder;
-  Comparison comparison = compare_statistics(run_with({2}), run_with({4}), "rank 0", {.rows = RowDetail::kEverything});
+  Comparison comparison = compare_dumps(run_with({2}), run_with({4}), "rank 0", {.rows = RowDetail::kEverything});
   comparison.ranks[0].rows[0].expected = 1e-3F;
   write_comparison_table(folder.path() / "rows.csv", comparison, "");
   EXPECT_THAT(file_bytes(folder.path() / "rows.csv"),
@@ -47,7 +47,7 @@ TEST(Table, ARecordedRowHasItsPlaceErrorAndExpectation) {
 TEST(Table, RowsBeyondTheLimitGoOnToFurtherSheets) {
   const ScratchFolder folder;
   const auto run = run_with({1, 2, 3, 4, 5});
-  Comparison comparison = compare_statistics(run, run, "summary", {.rows = RowDetail::kEverything});
+  Comparison comparison = compare_dumps(run, run, "summary", {.rows = RowDetail::kEverything});
   write_workbook(folder.path() / "rows.xlsx", comparison, "verdict", 2);
   // A zip file lists its members' names uncompressed. The first sheet is the summary.
   const std::string bytes = file_bytes(folder.path() / "rows.xlsx");
@@ -68,14 +68,14 @@ TEST(Table, AFolderIsNoTable) {
 
 TEST(Statistics, EqualRunsAreNeverIdenticalAndExactFindsAnyDifference) {
   const auto run = run_with({1, 2, 3});
-  const Comparison same = compare_statistics(run, run, "", {.exact = true});
+  const Comparison same = compare_dumps(run, run, "", {.exact = true});
   EXPECT_EQ(same.verdict, Verdict::kWithinRounding);
   EXPECT_EQ(same.paired_ops, 3U);
   EXPECT_TRUE(same.ranks.empty());
 
   const auto close = run_with({1, 2.000001, 3.000001});
-  EXPECT_EQ(compare_statistics(run, close, "", {}).verdict, Verdict::kWithinRounding);
-  const Comparison exact = compare_statistics(run, close, "", {.exact = true});
+  EXPECT_EQ(compare_dumps(run, close, "", {}).verdict, Verdict::kWithinRounding);
+  const Comparison exact = compare_dumps(run, close, "", {.exact = true});
   ASSERT_EQ(exact.findings.size(), 1U);
   EXPECT_EQ(exact.findings[0].op.id, 2U);
   EXPECT_EQ(exact.findings[0].as<Divergence>().consequence_count, 1U);

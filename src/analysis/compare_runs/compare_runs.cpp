@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "analysis/compare/blame/ends.h"
+#include "analysis/compare_runs/compare_dumps.h"
 #include "analysis/compare_runs/compare_traces.h"
 #include "analysis/compare_runs/verdict.h"
 #include "analysis/ranks/layouts.h"
-#include "analysis/statistics/compare_statistics.h"
 #include "analysis/vitals.h"
 #include "base/error.h"
 
@@ -110,7 +110,7 @@ Comparison compare_parts(const PartPair& pair, const CompareOptions& options, Ga
     add_rank(gathered->candidate, *ours);
   }
   Comparison part = has_edges ? compare_traces(theirs, ours, pair.either().name, options)
-                              : compare_statistics(theirs, ours, pair.either().name, options);
+                              : compare_dumps(theirs, ours, pair.either().name, options);
   if (options.rows == RowDetail::kErrors) std::ranges::transform(part.ranks, part.ranks.begin(), with_only_errors);
   return part;
 }

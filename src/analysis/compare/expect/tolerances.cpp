@@ -1,5 +1,6 @@
 #include "analysis/compare/expect/tolerances.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace opscope {
@@ -26,6 +27,13 @@ double least_normal_of(DType dtype) {
 
 double allowed_error(double input_error, double rounding, ErrorClass ops) {
   return margin_of(ops) * std::hypot(input_error, rounding);
+}
+
+double allowed_error_of_statistics(double mean_error, double rounding, bool follows_gradients) {
+  // An extreme is a single element, whose rounding may be twice the typical one.
+  const double half_the_digits = std::sqrt(2 * rounding);
+  return std::min(kMostRoom,
+                  std::max(half_the_digits * (follows_gradients ? kGradientRoom : 1), kLeapMargin * mean_error));
 }
 
 }  // namespace opscope

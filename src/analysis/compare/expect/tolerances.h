@@ -25,6 +25,9 @@ constexpr double margin_of(ErrorClass ops) { return ops == ErrorClass::kStable ?
 // How far off the result of correct ops may be.
 double allowed_error(double input_error, double rounding, ErrorClass ops);
 
+// The same where the inputs are unknown, and only the mean of the errors before the result is.
+double allowed_error_of_statistics(double mean_error, double rounding, bool follows_gradients);
+
 // By this much, two ways of computing one thing in float32 may differ whatever their inputs.
 constexpr double floor_of(ErrorClass ops) { return ops == ErrorClass::kStable ? 3e-6 : 3e-5; }
 
@@ -68,6 +71,13 @@ inline constexpr double kRuinedError = 0.05;           // low precision is at fa
 inline constexpr double kUnderflowShare = 0.02;        // of the elements, newly zero
 inline constexpr std::uint32_t kFewestAdditions = 16;  // in a row, before a sum can outgrow its terms
 inline constexpr double kLostUpdate = 0.5;  // of the reference's update, which rounding must have left less of
+
+// Dumps, which have only statistics and no edges.
+inline constexpr double kGradientRoom = 3;             // one rounding can switch a ReLU or a maximum
+inline constexpr double kMostRoom = 0.75;              // with more, even a tensor of zeros would nearly pass
+inline constexpr double kRunningMeanLength = 16;       // outputs, about those of one layer
+inline constexpr double kFewUpdatesShare = 0.1;        // of an optimizer's outputs, whose gradients may be all rounding
+inline constexpr double kPairedShareOfDump = 2.0 / 3;  // of the ops, for a verdict
 
 // The room of the ends.
 inline constexpr double kLeapMargin = 10;        // times the largest error so far

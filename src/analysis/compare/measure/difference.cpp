@@ -6,9 +6,12 @@
 namespace opscope {
 namespace {
 
-// Its large negative numbers swamp the sums, and differ between precisions.
-bool is_masked(const Digest& digest) {
-  return digest.min < kMaskValue && digest.min < -kMaskDominance * std::abs(digest.max);
+// Masks are written as -Inf, -1e9 or the type's lowest number, and a cast turns one into another.
+bool has_mask(const Digest& digest) { return digest.neg_inf != 0 || digest.min < kMaskValue; }
+
+// The mask swamps the sums, unless it is -Inf, which they leave out.
+bool is_swamped(const Digest& digest) {
+  return has_mask(digest) && digest.min < std::min(kMaskValue, -kMaskDominance * std::abs(digest.max));
 }
 
 // Views that borrow their digests can be compared through the lenders if both rearrange them alike.
@@ -23,6 +26,52 @@ const Value* lender_in_common_order(const Trace& trace, const Value& value, cons
                         other.digest.rearranged && same_layout(trace.layout(value), other_trace.layout(other)) &&
                         same_layout(trace.layout(*lender), other_trace.layout(*other_lender));
   return is_alike ? lender : nullptr;
+}
+
+// A statistic that a dump lacks is NaN.
+double size_of(double statistic) { return std::isfinite(statistic) ? std::abs(statistic) : 0; }
+
+void measure_statistics(const Digest& a, const Digest& b, double scale, Difference& difference) {
+  const auto distance = [&](double left, double right, double size) {
+    return size > 0 ? size_of(right / scale - left) / size : 0;
+  };
+  const double largest_a = std::max(size_of(a.min), size_of(a.max));
+  const double largest_b = std::max(size_of(b.min), size_of(b.max));
+  const double largest = std::max(largest_a, largest_b / scale);
+  difference.scale = scale;
+  difference.rms = std::max(size_of(a.rms), size_of(b.rms) / scale);
+  difference.error = difference.shift = 0;
+  if (has_mask(a) && has_mask(b)) {
+    // The largest score may be near 0 by chance, where its error says nothing.
+    const double size = std::max({1.0, size_of(a.max), size_of(b.max) / scale});
+    difference.error = a.max < kMaskValue && b.max < kMaskValue ? 0 : distance(a.max, b.max, size);
+  } else if (a.nonfinite() == 0 && b.nonfinite() == 0) {
+    difference.shift = std::max(distance(a.rms, b.rms, difference.rms), distance(largest_a, largest_b, largest));
+    difference.error = std::max({difference.shift, distance(a.min, b.min, largest), distance(a.max, b.max, largest),
+                                 distance(a.mean, b.mean, largest)});
+  }
+}
+
+// Dumps may not count such elements, and an Inf may be hidden behind a NaN.
+bool only_one_is_flawed(const Digest& a, const Digest& b) {
+  const bool are_masked = has_mask(a) && has_mask(b);
+  const auto is_flawed = [&](const Digest& one) { return one.nonfinite() > (are_masked ? one.neg_inf : 0); };
+  return is_flawed(a) != is_flawed(b);
+}
+
+bool fits_better(const Difference& scaled, const Difference& plain) {
+  return scaled.error < plain.error || (plain.error > kOtherScale && scaled.shift < plain.shift);
+}
+
+Difference measure_without_sketch(const Digest& a, const Digest& b, double loss_scale, Difference difference) {
+  measure_statistics(a, b, 1, difference);
+  if (Difference scaled = difference; loss_scale != 1) {
+    measure_statistics(a, b, loss_scale, scaled);
+    if (fits_better(scaled, difference)) difference = scaled;
+  }
+  difference.differs_in_nonfinite = only_one_is_flawed(a, b);
+  if (difference.differs_in_nonfinite) difference.error = std::max(difference.error, 1.0);
+  return difference;
 }
 
 void measure_scaled(const Digest& a, const Digest& b, double scale, bool has_order, Difference& difference) {
@@ -61,30 +110,36 @@ std::optional<Difference> measure_least_difference(const Trace& reference_trace,
   const Value* const lender_b = lender_in_common_order(candidate_trace, candidate, reference_trace, reference);
   const auto a = reference_trace.digest(lender_a != nullptr ? *lender_a : reference);
   const auto b = candidate_trace.digest(lender_b != nullptr ? *lender_b : candidate);
-  if (!a || !b || a->count != b->count || is_floating(type_a) != is_floating(type_b)) return std::nullopt;
-  const bool is_brief = a->is_brief || b->is_brief;
-  const bool has_order =
-      !is_brief && (lender_a != nullptr || (!reference.digest.rearranged && !candidate.digest.rearranged));
+  if (!a || !b || a->count != b->count) return std::nullopt;
+  const double rounding = std::max(rounding_of(type_a), rounding_of(type_b));
+  if (a->is_brief || b->is_brief) {
+    return measure_without_sketch(*a, *b, loss_scale,
+                                  {.rounding = rounding,
+                                   .count = a->count,
+                                   .is_discrete = !is_floating(type_a),
+                                   .is_partial = true,
+                                   .is_brief = true});
+  }
+  if (is_floating(type_a) != is_floating(type_b)) return std::nullopt;
+  const bool has_order = lender_a != nullptr || (!reference.digest.rearranged && !candidate.digest.rearranged);
 
-  Difference difference{.rounding = std::max(rounding_of(type_a), rounding_of(type_b)),
+  Difference difference{.rounding = rounding,
                         .rms = a->rms,
                         .count = a->count,
                         .is_identical = has_order && type_a == type_b && a->checksum == b->checksum,
                         .is_discrete = !is_floating(type_a),
-                        .is_partial = !has_order || is_masked(*a) || is_masked(*b),
-                        .is_brief = is_brief};
+                        .is_partial = !has_order || is_swamped(*a) || is_swamped(*b)};
   if (difference.is_identical) {
     difference.is_partial = false;
     return difference;
   }
-  if (is_masked(*a) != is_masked(*b) && a->neg_inf != b->neg_inf) return std::nullopt;
+  if (is_swamped(*a) != is_swamped(*b) && a->neg_inf != b->neg_inf) return std::nullopt;
 
-  measure_scaled(*a, *b, is_masked(*a) && is_masked(*b) ? b->min / a->min : 1, has_order, difference);
+  measure_scaled(*a, *b, is_swamped(*a) && is_swamped(*b) ? b->min / a->min : 1, has_order, difference);
   difference.scale = 1;
   if (Difference scaled = difference; loss_scale != 1 && !difference.is_discrete && difference.error > 0) {
     measure_scaled(*a, *b, loss_scale, has_order, scaled);
-    if (scaled.error < difference.error || (difference.error > kOtherScale && scaled.shift < difference.shift))
-      difference = scaled;
+    if (fits_better(scaled, difference)) difference = scaled;
   }
   difference.differs_in_nonfinite = (a->nan != 0) != (b->nan != 0) || (a->pos_inf != 0) != (b->pos_inf != 0);
   if (difference.differs_in_nonfinite || a->neg_inf != b->neg_inf) difference.error = std::max(difference.error, 1.0);

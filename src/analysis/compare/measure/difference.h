@@ -28,7 +28,8 @@ struct Difference {
 std::optional<Difference> measure_difference(const Trace& reference_trace, const Value& reference,
                                              const Trace& candidate_trace, const Value& candidate, double loss_scale);
 
-// Takes brief digests too, by their norms and counts. Then it is partial, and an error of 0 is no sign of agreement.
+// Takes digests without a sketch too, brief ones and those of dumps, by their extremes, means and norms. Then it is
+// partial, and an error of 0 is no sign of agreement.
 std::optional<Difference> measure_least_difference(const Trace& reference_trace, const Value& reference,
                                                    const Trace& candidate_trace, const Value& candidate,
                                                    double loss_scale);

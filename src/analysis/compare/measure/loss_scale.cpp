@@ -44,6 +44,16 @@ double relative_loss_scale(const RunIndex& reference, const RunIndex& candidate,
   return options.loss_scale ? *options.loss_scale : loss_scale_of(candidate, step) / loss_scale_of(reference, step);
 }
 
+double nearest_loss_scale(double ratio) {
+  if (ratio < 1) return 1 / nearest_loss_scale(1 / ratio);
+  const double binary = std::exp2(std::round(std::log2(ratio)));
+  const double unit = std::pow(10, std::floor(std::log10(ratio * (1 + kLargeError / 2))));
+  const double decimal = ratio > 3 * unit && unit > 1 ? 5 * unit : unit;
+  // 1,000 and 1,024 are within rounding of each other, and powers of two are far more usual.
+  const double nearest = std::abs(decimal - ratio) * 4 < std::abs(binary - ratio) ? decimal : binary;
+  return std::abs(nearest / ratio - 1) <= kLargeError ? nearest : 1;
+}
+
 bool was_skipped(const RunIndex& run, const StepIndex& step) {
   if (step.scaler_skipped) return *step.scaler_skipped;
   // A loss scale that is written by hand, or by a framework, announces no decision.

@@ -10,6 +10,9 @@ namespace opscope {
 double relative_loss_scale(const RunIndex& reference, const RunIndex& candidate, std::uint64_t step,
                            const CompareOptions& options);
 
+// People and scalers choose powers of two or round decimal numbers. 1 if the ratio is near neither.
+double nearest_loss_scale(double ratio);
+
 // Whether a scaled step's gradients overflowed, so that its update was left out.
 bool was_skipped(const RunIndex& run, const StepIndex& step);
 
