@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "analysis/compare/measure/difference.h"
 #include "analysis/compare/measure/loss_scale.h"
@@ -11,7 +12,7 @@ namespace opscope {
 namespace {
 
 double coarsest_rounding(const Trace& trace) {
-  double rounding = rounding_of(DType::kFloat32);  // logs print no more digits
+  double rounding = rounding_of(DType::kFloat32);
   for (const Layout& layout : std::span(trace.layouts).subspan(1)) {
     // Accelerators may multiply float32 matrices with no more digits than float16 has.
     const double of_device = trace.text(layout.device) == "cpu" ? 0 : rounding_of(DType::kFloat16);
@@ -29,12 +30,25 @@ class DumpFlow {
         rounding_(std::max(coarsest_rounding(pairs.reference.trace), coarsest_rounding(pairs.candidate.trace))) {}
 
   OutputError follow(const LoggedTensor& reference, const LoggedTensor& candidate, bool is_certain) {
+    if (candidate.op->step != std::exchange(step_, candidate.op->step)) {
+      scale_.reset();
+      cancelled_ = {};
+    }
     follow_loss_scale(reference, candidate, is_certain);
     OutputError own = measure(reference, candidate);
     if (candidate.op->phase == Phase::kBackward) {
       const double size = std::max(reference.magnitude(), candidate.magnitude() / own.scale);
       own.may_be_cancellation = own.is_excessive() && own.error * size <= rounding_of_terms(reference);
       if (is_certain) recent_[gradients_++ % recent_.size()] = &reference;
+      if (own.may_be_cancellation) {
+        cancelled_ = {std::max(cancelled_.reference, reference.magnitude()),
+                      std::max(cancelled_.candidate, candidate.magnitude())};
+      }
+    } else {
+      // Clipping takes the norm of such a gradient, and shrinks it.
+      own.may_be_cancellation = own.is_excessive() && std::isfinite(own.error) &&
+                                reference.magnitude() <= cancelled_.reference &&
+                                candidate.magnitude() <= cancelled_.candidate;
     }
     if (is_certain && !own.is_excessive()) level_ += (own.error - level_) / kRunningMeanLength;
     return own;
@@ -44,10 +58,13 @@ class DumpFlow {
   bool has_drifted() const { return kLeapMargin * level_ > kMostRoom; }
 
  private:
+  struct Sizes {
+    double reference = 0;
+    double candidate = 0;
+  };
+
   // A dump does not say what the scale is, so each step's first gradient does.
   void follow_loss_scale(const LoggedTensor& reference, const LoggedTensor& candidate, bool is_certain) {
-    if (candidate.op->step != step_) scale_.reset();
-    step_ = candidate.op->step;
     if (scale_ || candidate.op->phase != Phase::kBackward) return;
     const double ratio = candidate.magnitude() / reference.magnitude();
     if (given_scale_) {
@@ -94,6 +111,7 @@ class DumpFlow {
   double rounding_;
   std::optional<double> scale_;
   std::uint64_t step_ = 0;
+  Sizes cancelled_;                              // the largest of this step's gradients that are all rounding
   double level_ = 0;                             // the running mean of the errors that were allowed
   std::array<const LoggedTensor*, 6> recent_{};  // the reference's latest gradients
   std::size_t gradients_ = 0;
