@@ -4,13 +4,6 @@
 #include <unordered_set>
 
 namespace opscope {
-namespace {
-
-bool belongs_to(const Port& port, const OpInstance& instance) {
-  return instance.item == 0 || port.item == 0 || port.item == instance.item;
-}
-
-}  // namespace
 
 bool is_filled(const Trace& trace, const Value& view) {
   std::uint64_t written = 0;
@@ -60,20 +53,18 @@ const OpInstance* RunIndex::producer(const Value& value) const {
 
 void RunIndex::inputs(const OpInstance& instance, std::vector<const Value*>& values) const {
   values.clear();
-  for (const Port& port : instance.op->inputs) {
-    const Value* const value = reads(port.access) && belongs_to(port, instance) && !trace_.is_opaque(*instance.op, port)
-                                   ? trace_.find_value(port.value)
-                                   : nullptr;
+  for_each_of(instance, instance.op->inputs, [&](const Port& port) {
+    const Value* const value =
+        reads(port.access) && !trace_.is_opaque(*instance.op, port) ? trace_.find_value(port.value) : nullptr;
     if (value != nullptr) values.push_back(value);
-  }
+  });
 }
 
 void RunIndex::outputs(const OpInstance& instance, std::vector<const Value*>& values) const {
   values.clear();
-  for (const Port& port : instance.op->outputs) {
-    if (const Value* value = belongs_to(port, instance) ? trace_.find_value(port.value) : nullptr)
-      values.push_back(value);
-  }
+  for_each_of(instance, instance.op->outputs, [&](const Port& port) {
+    if (const Value* value = trace_.find_value(port.value)) values.push_back(value);
+  });
 }
 
 void RunIndex::add_instances(const Op& op) {
@@ -124,10 +115,8 @@ std::optional<std::size_t> RunIndex::index_of_named(const Value& value) {
 
   std::string name = unwrapped_path(trace_.text(label->name));
   // Two models may use one name, and an unnamed parameter's states all do.
-  for (int twin = 2; !name.empty() && !named_by_name_.try_emplace({label->role, name}, named_tensors_.size()).second;
-       ++twin) {
-    name = unwrapped_path(trace_.text(label->name)) + " #" + std::to_string(twin);
-  }
+  if (const std::size_t twin = ++uses_of_name_[{label->role, name}]; twin > 1 && !name.empty())
+    name += " #" + std::to_string(twin);
   const auto shape = trace_.layout(value).shape;
   const bool is_vector = std::ranges::count_if(shape, [](std::int64_t size) { return size > 1; }) <= 1;
   named_tensors_.push_back({label->role, std::move(name), trace_.text(label->key), count, is_vector});
@@ -180,15 +169,17 @@ void RunIndex::find_junk() {
   };
   for (const Value& value : trace_.values) {
     const OpInstance* const instance = producer(value);
-    const auto keeps_junk = [&](const Port& port) {
-      const bool is_copied = meaning(*instance->op).keeps_values() && reads(port.access);
-      return (is_copied || (port.access == Access::kUpdate && belongs_to(port, *instance))) && is_junk(port.value);
-    };
+    bool keeps_junk = false;
+    if (instance != nullptr && instance->op->phase != Phase::kOptimizer) {
+      for_each_of(*instance, instance->op->inputs, [&](const Port& port) {
+        const bool is_copied = meaning(*instance->op).keeps_values() && reads(port.access);
+        keeps_junk |= (is_copied || port.access == Access::kUpdate) && is_junk(port.value);
+      });
+    }
     may_hold_junk_[position(value)] =
         value.origin == Origin::kUninitialized || trace_.is_opaque(value) ||
         (value.origin == Origin::kView && std::ranges::any_of(value.sources, is_junk) && !is_filled(trace_, value)) ||
-        (instance != nullptr && instance->op->phase != Phase::kOptimizer &&
-         std::ranges::any_of(instance->op->inputs, keeps_junk));
+        keeps_junk;
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <span>
@@ -20,6 +21,20 @@ struct OpInstance {
   bool has_same_source = false;         // as its partner: their lines are the same, but for names
   bool in_optimizer = false;            // in an optimizer's own code, whose many forms are compared by their results
 };
+
+// Visits those of an op's ports or scalars that belong to the instance. Lists can be long, but those of one slot stand
+// together and in order.
+template <class Entry>
+void for_each_of(const OpInstance& instance, std::span<const Entry> entries, const auto& visit) {
+  while (instance.item != 0 && !entries.empty()) {
+    const auto is_in_slot = [&](const Entry& entry) { return entry.slot == entries.front().slot; };
+    const auto end = std::ranges::partition_point(entries.subspan(1), is_in_slot);
+    const std::uint32_t item = entries.front().item == 0 ? 0 : instance.item;
+    std::ranges::for_each(std::ranges::equal_range(entries.begin(), end, item, {}, &Entry::item), visit);
+    entries = {end, entries.end()};
+  }
+  std::ranges::for_each(entries, visit);
+}
 
 // A parameter, buffer or piece of optimizer state.
 struct NamedTensor {
@@ -102,7 +117,7 @@ class RunIndex {
   std::map<std::uint64_t, StepIndex> steps_;
   std::vector<NamedTensor> named_tensors_;
   std::unordered_map<const Label*, std::size_t> named_by_label_;
-  std::map<std::pair<Role, std::string>, std::size_t> named_by_name_;
+  std::map<std::pair<Role, std::string>, std::size_t> uses_of_name_;
 };
 
 // Whether several writes, one for each part, have left nothing of the memory that a view shows uninitialised.

@@ -77,6 +77,11 @@ struct Contrast {
   std::string candidate;
 };
 
+// Values that differ may still print alike.
+inline void drop_equal(std::vector<Contrast>& contrasts) {
+  std::erase_if(contrasts, [](const Contrast& contrast) { return contrast.reference == contrast.candidate; });
+}
+
 // What a difference is measured in.
 struct Subject {
   enum Kind : std::uint8_t {

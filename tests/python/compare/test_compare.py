@@ -1,5 +1,6 @@
 """Compares variants of one program. Its marks are model-labelled."""
 
+import csv
 import functools
 import runpy
 
@@ -225,6 +226,17 @@ def test_runs_that_drift_apart_say_so(tmp_path):
 
     result = opscope.compare(*record_both(tmp_path, chaotic))
     assert (result.findings, "drifted so far apart" in " ".join(result.warnings)) == ([], True), result
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16 scaler"])
+def test_few_rows_of_a_healthy_run_are_above_expected(precision, recorded, tmp_path):
+    def share_above(switches):
+        opscope.compare(recorded(""), recorded(switches), output=tmp_path / "rows.csv")
+        rows = [row for row in csv.DictReader((tmp_path / "rows.csv").read_text().splitlines()) if row["error"]]
+        return sum(row["status"] == "above expected" for row in rows) / len(rows)
+
+    assert share_above(precision) < 0.02
+    assert share_above(f"relu {precision}") > 0.05
 
 
 def test_a_rerun_is_bit_identical(recorded):

@@ -262,3 +262,25 @@ def test_compare_lists_the_settings_that_differ(tmp_path):
     comparison = opscope.compare(tmp_path / "a", tmp_path / "b")
     assert comparison.to_dict()["settings"] == [{"what": "Settings.seed", "reference": "1", "candidate": "2"}]
     assert "Settings.seed: 1 against 2" in comparison.text()
+
+
+@pytest.mark.parametrize(
+    ("optimizers", "listed"),
+    [
+        ([{"lr": 1.0, "weight_decay": 0.0, "betas": (0.0, 0.5)}], []),
+        ([{"lr": torch.tensor(1.0), "foreach": False}], []),
+        ([{"eps": torch.tensor(1e-8).item()}], []),
+        ([{}, {}], []),
+        ([{"amsgrad": True, "betas": (0.0, 0.6)}], ["Optimizer.amsgrad", "Optimizer.betas"]),
+        ([{}, {}, {"eps": 0.1}], ["Optimizer.2.eps", "Optimizer.2.type"]),
+    ],
+)
+def test_compare_does_not_list_equal_settings(optimizers, listed, tmp_path):
+    for name, changes in (("a", [{}]), ("b", optimizers)):
+        with opscope.record(tmp_path / name):
+            weight = torch.nn.Parameter(torch.ones(4))
+            for change in changes:
+                weight.sum().backward()
+                torch.optim.Adam([weight], **{"lr": 1, "weight_decay": 0, "betas": (0.0, 0.5), **change}).step()
+    settings = opscope.compare(tmp_path / "a", tmp_path / "b").to_dict()["settings"]
+    assert [setting["what"] for setting in settings] == listed

@@ -387,7 +387,7 @@ void ErrorFlow::add_row(const OpInstance* reference_instance, const Value* refer
   if (!difference) return;
   row.scale = static_cast<float>(difference->scale);
   row.error = static_cast<float>(difference->error);
-  row.expected = static_cast<float>(expected);
+  row.expected = static_cast<float>(allowed_error_of_op(expected, candidate_.meaning(*instance->op)));
 }
 
 }  // namespace opscope

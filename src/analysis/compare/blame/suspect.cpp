@@ -48,6 +48,7 @@ Finding make_finding(const RunIndex& reference, const RunIndex& candidate, const
           {"strides", fmt::to_string(fmt::join(a.strides, ", ")), fmt::to_string(fmt::join(b.strides, ", "))});
     }
   }
+  drop_equal(divergence.contrasts);
   return {std::move(op), std::move(divergence)};
 }
 

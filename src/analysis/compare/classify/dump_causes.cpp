@@ -19,8 +19,7 @@ std::vector<Contrast> contrast_scalars(const OpSummary& reference, const OpSumma
   std::vector<Contrast> contrasts;
   for (const ScalarSummary& scalar : candidate.scalars) {
     const auto other = std::ranges::find(reference.scalars, scalar.slot, &ScalarSummary::slot);
-    if (other != reference.scalars.end() && other->items_text() != scalar.items_text())
-      contrasts.push_back({scalar.slot, other->items_text(), scalar.items_text()});
+    if (other != reference.scalars.end()) contrasts.push_back({scalar.slot, other->items_text(), scalar.items_text()});
   }
   return contrasts;
 }
@@ -71,6 +70,7 @@ Finding make_dump_finding(const DumpPairs& pairs, const DumpErrors& errors, cons
     contrasts.push_back({"dtype", std::string(traits(theirs->dtype).name), std::string(traits(ours.dtype).name)});
   contrasts.push_back(
       {output.scale == 1 ? "output" : "output, unscaled", range_text(*theirs, 1), range_text(ours, output.scale)});
+  drop_equal(contrasts);
   if (std::isinf(output.error)) return {std::move(op), std::move(divergence)};
 
   if (ours.dtype == DType::kFloat16 && theirs->magnitude() * output.scale < least_normal_of(ours.dtype)) {

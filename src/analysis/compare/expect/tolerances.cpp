@@ -29,9 +29,15 @@ double allowed_error(double input_error, double rounding, ErrorClass ops) {
   return margin_of(ops) * std::hypot(input_error, rounding);
 }
 
+double allowed_error_of_op(double noise, const OpMeaning& op) {
+  const bool amplifies = op.has(kAmplifies) || op.has(kCancels) || op.has(kDiscontinuous);
+  const ErrorClass ops = amplifies ? ErrorClass::kAmplifying : ErrorClass::kStable;
+  return std::min(kMostError, allowed_error(noise, 0, ops));
+}
+
 double allowed_error_of_statistics(double mean_error, double rounding, bool follows_gradients) {
   // An extreme is a single element, whose rounding may be twice the typical one.
-  const double half_the_digits = std::sqrt(2 * rounding);
+  const double half_the_digits = rounding > kLowPrecision ? std::sqrt(2 * rounding) : kHalfOfFloat32;
   return std::min(kMostRoom,
                   std::max(half_the_digits * (follows_gradients ? kGradientRoom : 1), kLeapMargin * mean_error));
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "ops/op_meaning.h"
 #include "opscope/dtype.h"
 
 namespace opscope {
@@ -24,6 +25,9 @@ constexpr double margin_of(ErrorClass ops) { return ops == ErrorClass::kStable ?
 
 // How far off the result of correct ops may be.
 double allowed_error(double input_error, double rounding, ErrorClass ops);
+
+// The same for one op, from the noise that its inputs and its rounding bring.
+double allowed_error_of_op(double noise, const OpMeaning& op);
 
 // The same where the inputs are unknown, and only the mean of the errors before the result is.
 double allowed_error_of_statistics(double mean_error, double rounding, bool follows_gradients);
@@ -73,6 +77,7 @@ inline constexpr std::uint32_t kFewestAdditions = 16;  // in a row, before a sum
 inline constexpr double kLostUpdate = 0.5;  // of the reference's update, which rounding must have left less of
 
 // Dumps, which have only statistics and no edges.
+inline constexpr double kHalfOfFloat32 = 0x1p-12;      // of its 24 bits; logs print no more
 inline constexpr double kGradientRoom = 3;             // one rounding can switch a ReLU or a maximum
 inline constexpr double kMostRoom = 0.75;              // with more, even a tensor of zeros would nearly pass
 inline constexpr double kRunningMeanLength = 16;       // outputs, about those of one layer

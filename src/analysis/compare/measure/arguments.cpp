@@ -17,10 +17,9 @@ constexpr std::string_view kNumberSlots[] = {"other", "alpha", "exponent", "corr
 
 std::vector<const Scalar*> scalars_in(const Trace& trace, const OpInstance& instance, std::string_view slot) {
   std::vector<const Scalar*> found;
-  for (const Scalar& scalar : instance.op->scalars) {
-    const bool is_mine = instance.item == 0 || scalar.item == 0 || scalar.item == instance.item;
-    if (is_mine && trace.slot_name(*instance.op, scalar.slot) == slot) found.push_back(&scalar);
-  }
+  for_each_of(instance, instance.op->scalars, [&](const Scalar& scalar) {
+    if (trace.slot_name(*instance.op, scalar.slot) == slot) found.push_back(&scalar);
+  });
   return found;
 }
 
@@ -29,6 +28,17 @@ bool depends_on_precision(double number) {
   const double size = std::abs(number);
   constexpr double kConstants[] = {0x1p-7, 0x1p-10, 0x1p-14, 0x1p-23, 0x1p-52, 0x1p-126};
   return number <= kMaskValue || size >= 65504 || std::ranges::count(kConstants, size) != 0;
+}
+
+// -1 is the last.
+bool are_same_axes(const Trace& trace, const Op& op, std::span<const Scalar* const> a,
+                   std::span<const Scalar* const> b) {
+  const Value* const input = op.inputs.empty() ? nullptr : trace.find_value(op.inputs.front().value);
+  const Value* const output = op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
+  if (input == nullptr || output == nullptr) return false;
+  const std::int64_t axes = std::max(std::ssize(trace.layout(*input).shape), std::ssize(trace.layout(*output).shape));
+  const auto axis = [&](const Scalar* scalar) { return scalar->bits < 0 ? scalar->bits + axes : scalar->bits; };
+  return std::ranges::equal(a, b, {}, axis, axis);
 }
 
 bool have_same_numbers(const Op& a, const Op& b) {
@@ -43,8 +53,10 @@ std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, c
                                                     const RunIndex& candidate, const OpInstance& candidate_instance,
                                                     double loss_scale, double tolerance) {
   std::vector<ArgumentDifference> differences;
-  if (have_same_numbers(*reference_instance.op, *candidate_instance.op) &&
-      candidate_instance.item == reference_instance.item)
+  // A list of numbers may be as long as that of the parameters.
+  const bool is_short = candidate_instance.item == 0 || candidate_instance.op->scalars.size() <= 1;
+  if (is_short && candidate_instance.item == reference_instance.item &&
+      have_same_numbers(*reference_instance.op, *candidate_instance.op))
     return differences;
   const Trace& trace_a = reference.trace();
   const Trace& trace_b = candidate.trace();
@@ -67,7 +79,8 @@ std::vector<ArgumentDifference> differing_arguments(const RunIndex& reference, c
     }
     const auto a = scalars_in(trace_a, reference_instance, slot);
     const auto b = scalars_in(trace_b, candidate_instance, slot);
-    if (std::ranges::equal(a, b, is_equal)) continue;
+    if (std::ranges::equal(a, b, is_equal) || (slot == "dim" && are_same_axes(trace_b, *candidate_instance.op, a, b)))
+      continue;
     ArgumentDifference& difference = differences.emplace_back(ArgumentDifference{slot});
     if (a.size() != 1 || b.size() != 1) continue;
     const double x = a[0]->number();

@@ -46,10 +46,10 @@ function errorsSection(process) {
   const findingKey = points.some((point) => point.is_finding) ? [["finding", "var(--bad)"]] : [];
   return [
     heading,
-    legend([["error", seriesColour(0)], ["expected noise", NOISE_COLOUR], ...findingKey]),
+    legend([["error", seriesColour(0)], ["expected at most", NOISE_COLOUR], ...findingKey]),
     errorChart(process, points, details),
     note("An error is the L2 distance from the reference, relative to the tensor's norm; 0 lies on the axis. " +
-      "The noise is what rounding alone would have built up by then. Click a point for its op."),
+      "The shade is the most that rounding explains there. Click a point for its op."),
     note(errors.note),
     details,
   ];
