@@ -11,12 +11,13 @@ function(opscope_test name)
   add_dependencies(cpp_tests ${name}_tests)
 endfunction()
 
+add_subdirectory(compare)
 add_subdirectory(digest)
 add_subdirectory(plan)
 add_subdirectory(threads)
 add_subdirectory(vitals)
 
 opscope_test(core
-  SOURCES base_test.cpp compare_test.cpp ends_test.cpp files_test.cpp geometry_test.cpp op_meaning_test.cpp recorder_test.cpp
-          report_test.cpp secrets_test.cpp table_test.cpp trace_test.cpp unverified_writes_test.cpp
+  SOURCES base_test.cpp files_test.cpp geometry_test.cpp op_meaning_test.cpp recorder_test.cpp report_test.cpp
+          secrets_test.cpp table_test.cpp trace_test.cpp unverified_writes_test.cpp
   USES opscope)

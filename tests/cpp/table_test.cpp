@@ -66,20 +66,5 @@ TEST(Table, AFolderIsNoTable) {
   EXPECT_THROW(check_table_path(folder.path() / "rows.csv"), Error);
 }
 
-TEST(Statistics, EqualRunsAreNeverIdenticalAndExactFindsAnyDifference) {
-  const auto run = run_with({1, 2, 3});
-  const Comparison same = compare_dumps(run, run, "", {.exact = true});
-  EXPECT_EQ(same.verdict, Verdict::kWithinRounding);
-  EXPECT_EQ(same.paired_ops, 3U);
-  EXPECT_TRUE(same.ranks.empty());
-
-  const auto close = run_with({1, 2.000001, 3.000001});
-  EXPECT_EQ(compare_dumps(run, close, "", {}).verdict, Verdict::kWithinRounding);
-  const Comparison exact = compare_dumps(run, close, "", {.exact = true});
-  ASSERT_EQ(exact.findings.size(), 1U);
-  EXPECT_EQ(exact.findings[0].op.id, 2U);
-  EXPECT_EQ(exact.findings[0].as<Divergence>().consequence_count, 1U);
-}
-
 }  // namespace
 }  // namespace opscope

@@ -1,10 +1,12 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
 
+#include "analysis/compare/expect/tolerances.h"
 #include "analysis/compare/measure/loss_differences.h"
 
-namespace opscope {
+namespace opscope::synthetic {
 namespace {
 
 constexpr double kFloat32Rounding = 6e-8;
@@ -76,5 +78,28 @@ TEST(Ends, RanksAddTheirLossesOnlyWhereAllHaveOne) {
   EXPECT_EQ(whole[0].loss, 4);
 }
 
+TEST(Tolerances, TheAllowedErrorGrowsWithInputsRoundingAndAmplification) {
+  const double allowed = allowed_error(1e-3, kBFloat16Rounding, ErrorClass::kStable);
+  EXPECT_GT(allowed, kBFloat16Rounding);
+  EXPECT_GT(allowed_error(1e-2, kBFloat16Rounding, ErrorClass::kStable), allowed);
+  EXPECT_LT(allowed_error(1e-3, kFloat32Rounding, ErrorClass::kStable), allowed);
+  EXPECT_GT(allowed_error(1e-3, kBFloat16Rounding, ErrorClass::kAmplifying), allowed);
+  EXPECT_EQ(allowed_error(0, rounding_of(DType::kInt64), ErrorClass::kAmplifying), 0);
+}
+
+TEST(Tolerances, AnOpIsAllowedWhatItsClassIs) {
+  EXPECT_EQ(allowed_error_of_op(1e-3, meaning_of("aten::mul.Tensor")), allowed_error(1e-3, 0, ErrorClass::kStable));
+  EXPECT_EQ(allowed_error_of_op(1e-3, meaning_of("aten::exp")), allowed_error(1e-3, 0, ErrorClass::kAmplifying));
+  EXPECT_EQ(allowed_error_of_op(1, meaning_of("aten::exp")), kMostError);
+}
+
+TEST(Tolerances, StatisticsMustAgreeInHalfOfTheirDigits) {
+  EXPECT_NEAR(allowed_error_of_statistics(0, rounding_of(DType::kFloat32), false), 2.4e-4, 1e-5);
+  EXPECT_NEAR(allowed_error_of_statistics(0, rounding_of(DType::kBFloat16), false), 0.06, 0.005);
+  EXPECT_NEAR(allowed_error_of_statistics(0, rounding_of(DType::kBFloat16), true), 0.19, 0.005);
+  EXPECT_DOUBLE_EQ(allowed_error_of_statistics(0.01, rounding_of(DType::kFloat32), false), 0.1);
+  EXPECT_LT(allowed_error_of_statistics(1, rounding_of(DType::kFloat32), false), 1);
+}
+
 }  // namespace
-}  // namespace opscope
+}  // namespace opscope::synthetic
