@@ -57,7 +57,7 @@ def record_models(folder: Path, models: int, is_low: bool) -> None:
     record_layers(folder, models, 2, is_low)
 
 
-def recorded_pair(parent: Path, record: Recorder, size: int) -> list[Path]:
+def recorded_pair(parent: Path, size: int, record: Recorder = record_ops) -> list[Path]:
     folders = [parent / f"{size}-{name}" for name in ("float32", "bfloat16")]
     missing = [(folder, size, folder is folders[1]) for folder in folders if not folder.exists()]
     with multiprocessing.Pool(2) as pool:
@@ -66,7 +66,7 @@ def recorded_pair(parent: Path, record: Recorder, size: int) -> list[Path]:
 
 
 def time_growth(parent: Path, what: str, record: Recorder, most: int, round_count: int) -> None:
-    pairs = {size: recorded_pair(parent / what, record, size) for size in (most // 10, most)}
+    pairs = {size: recorded_pair(parent / what, size, record) for size in (most // 10, most)}
     # A finding would end the work early, and makes the command, and so the benchmark, fail.
     rounds = [[usage_of([OPSCOPE, "compare", *pair]) for pair in pairs.values()] for _ in range(round_count)]
     for size, usages in zip(pairs, zip(*rounds, strict=True), strict=True):
