@@ -71,7 +71,7 @@ configure_file(device/kernel_source.cpp.in kernel_source.cpp @ONLY)
 target_sources(opscope_device PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_source.cpp)
 
 # Highway compiles each of these once for every instruction set, by having it include itself.
-set_source_files_properties(digest/gather.cpp digest/scan.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(digest/gather.cpp digest/rows.cpp digest/scan.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The formulas' interpreter is one switch, which runs twice as fast without indirect jumps on an AMD EPYC.
 set_source_files_properties(plan/formula/program.cpp PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
