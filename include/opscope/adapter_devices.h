@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "opscope/device_digest.h"
+#include "opscope/device_rows.h"
 
 namespace opscope::adapter {
 
@@ -48,6 +49,10 @@ struct Devices {
   bool (*send_digests)(void* lane) noexcept;  // all so far, to the host; false if a capture must end first
   // In rising order. Tickets that are passed over are given up.
   Arrival (*take_digest)(void* lane, std::uint64_t ticket, device::Sums* sums) noexcept;
+
+  // Row sketches take a ticket among the digests, and are sent with them. Both are null if the adapter makes none.
+  std::uint64_t (*start_row_sketches)(void* lane, const device::RowJob* job) noexcept;
+  Arrival (*take_row_sketches)(void* lane, std::uint64_t ticket, float* sums) noexcept;
 };
 
 }  // namespace opscope::adapter

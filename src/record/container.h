@@ -13,7 +13,7 @@ struct Container {
   // An optimizer has a group for each parameter, with its gradient and state. 0 is none.
   struct Entered {
     ValueId value = 0;
-    const void* storage = nullptr;
+    void* storage = nullptr;
     std::uint64_t first_byte = 0;
     std::uint32_t group = 0;
   };

@@ -24,6 +24,25 @@ bool DeviceQueue::start(const StridedTensor& tensor, const char* device, Receive
   return true;
 }
 
+void DeviceQueue::start_rows(const StridedTensor& tensor, std::uint64_t rows, const char* device,
+                             RowReceiver receiver) {
+  // A lane's entries are in the order of their tickets.
+  submit();
+  Lane* const lane = current_lane(device);
+  if (lane == nullptr) return;
+  const device::RowJob job{tensor.data,
+                           tensor.dtype,
+                           tensor.shape.data(),
+                           tensor.strides.data(),
+                           static_cast<std::uint32_t>(tensor.shape.size()),
+                           static_cast<std::int64_t>(rows)};
+  Round& round = open_round();
+  ++round.awaited;
+  const std::uint64_t ticket = devices_.start_row_sketches(lane->handle, &job);
+  lane->entries.push_back({ticket, rows, {}, &round, Turn::kAnyTime, std::move(receiver)});
+  if (!lane->unsent_since) lane->unsent_since = Clock::now();
+}
+
 void DeviceQueue::flush() { send_and_take(Clock::duration::zero()); }
 
 // Without this, a program that has no steps would get its digests only by the hundreds.
@@ -44,9 +63,10 @@ std::vector<std::string> DeviceQueue::finish() {
   std::map<std::pair<std::string_view, std::string_view>, std::uint64_t> losses;
   for (Lane& lane : lanes_) {
     if (lane.lost != 0) losses[{lane.device, "could not compute some digests"}] += std::exchange(lane.lost, 0);
-    if (!lane.entries.empty())
-      losses[{lane.device, "did not answer before the recording ended"}] += lane.entries.size();
-    for (const Entry& entry : std::exchange(lane.entries, {})) --entry.round->awaited;
+    for (const Entry& entry : std::exchange(lane.entries, {})) {
+      if (entry.receiver) ++losses[{lane.device, "did not answer before the recording ended"}];
+      --entry.round->awaited;
+    }
   }
   run_due_rounds();
   std::vector<std::string> sentences;
@@ -61,10 +81,15 @@ std::vector<std::string> DeviceQueue::finish() {
 // A thread's current streams stay the same until it submits.
 DeviceQueue::Lane* DeviceQueue::lane_for(const char* device) {
   if (const auto open = std::ranges::find(collecting_, device, &Lane::device); open != collecting_.end()) return *open;
-  void* const handle = devices_.current_lane == nullptr ? nullptr : devices_.current_lane(device);
+  Lane* const lane = current_lane(device);
+  return lane == nullptr ? nullptr : collecting_.emplace_back(lane);
+}
+
+DeviceQueue::Lane* DeviceQueue::current_lane(const char* device) {
+  void* const handle = current_stream(device);
   if (handle == nullptr) return nullptr;
   const auto known = std::ranges::find(lanes_, handle, &Lane::handle);
-  return collecting_.emplace_back(known != lanes_.end() ? &*known : &lanes_.emplace_back(Lane{handle, device}));
+  return known != lanes_.end() ? &*known : &lanes_.emplace_back(Lane{handle, device});
 }
 
 DeviceQueue::Round& DeviceQueue::open_round() {
@@ -99,7 +124,7 @@ void DeviceQueue::take_arrivals(Lane& lane) {
   using adapter::Arrival;
   while (!lane.entries.empty()) {
     device::Sums sums{};
-    const Arrival arrival = devices_.take_digest(lane.handle, lane.entries.front().ticket, &sums);
+    const Arrival arrival = take_first(lane, sums);
     lane.is_held_by_capture |= arrival == Arrival::kHeldByCapture;
     if (arrival == Arrival::kPending || arrival == Arrival::kHeldByCapture) return;
     run_due_rounds();
@@ -107,7 +132,9 @@ void DeviceQueue::take_arrivals(Lane& lane) {
     lane.entries.pop_front();
     ++arrivals_;
     --entry.round->awaited;
-    if (arrival == Arrival::kLost) {
+    if (entry.row_receiver) {
+      if (arrival == Arrival::kReady) entry.row_receiver(arrived_rows_);
+    } else if (arrival == Arrival::kLost) {
       ++lane.lost;
     } else if (entry.turn == Turn::kAnyTime || entry.round == &rounds_.front()) {
       entry.receiver(device::to_digest(sums, entry.count));
@@ -115,6 +142,13 @@ void DeviceQueue::take_arrivals(Lane& lane) {
       entry.round->early.emplace_back(std::bind_front(std::move(entry.receiver), device::to_digest(sums, entry.count)));
     }
   }
+}
+
+adapter::Arrival DeviceQueue::take_first(const Lane& lane, device::Sums& sums) {
+  const Entry& entry = lane.entries.front();
+  if (!entry.row_receiver) return devices_.take_digest(lane.handle, entry.ticket, &sums);
+  arrived_rows_.resize(entry.count);
+  return devices_.take_row_sketches(lane.handle, entry.ticket, reinterpret_cast<float*>(arrived_rows_.data()));
 }
 
 void DeviceQueue::run_due_rounds() {

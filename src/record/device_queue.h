@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "digest/digest.h"
+#include "digest/rows.h"
 #include "opscope/adapter.h"
 
 namespace opscope {
@@ -20,6 +21,7 @@ class DeviceQueue {
  public:
   using Clock = std::chrono::steady_clock;
   using Receiver = std::function<void(const Digest&)>;
+  using RowReceiver = std::function<void(std::span<const RowSketch>)>;
 
   // Whether a receiver must wait for the actions before it, and so for every stream that is behind.
   enum class Turn : std::uint8_t { kAfterActions, kAnyTime };
@@ -37,6 +39,16 @@ class DeviceQueue {
 
   // Returns false if the device cannot digest it now. The receiver is not called if the device fails.
   bool start(const StridedTensor& tensor, const char* device, Receiver receiver, Turn turn = Turn::kAfterActions);
+
+  bool can_sketch_rows() const { return devices_.start_row_sketches != nullptr; }
+
+  // Launches at once, and keeps no turn. The receiver is not called if the device fails or cannot take work now.
+  void start_rows(const StridedTensor& tensor, std::uint64_t rows, const char* device, RowReceiver receiver);
+
+  // Tells this thread's current stream from the device's others; null if nothing can be launched there now.
+  void* current_stream(const char* device) const {
+    return devices_.current_lane == nullptr ? nullptr : devices_.current_lane(device);
+  }
 
   // Due before the thread that started digests runs more of the program. Those since the last call may share a launch.
   void submit() {
@@ -72,10 +84,11 @@ class DeviceQueue {
   };
   struct Entry {
     std::uint64_t ticket;
-    std::uint64_t count;  // of numbers
+    std::uint64_t count;  // of numbers, or of rows
     Receiver receiver;
     Round* round;
     Turn turn;
+    RowReceiver row_receiver{};  // in place of the other
   };
   struct Lane {
     void* handle;
@@ -88,10 +101,12 @@ class DeviceQueue {
   };
 
   Lane* lane_for(const char* device);
+  Lane* current_lane(const char* device);
   Round& open_round();
   void launch_collected();
   void send_and_take(Clock::duration least_age);
   void take_arrivals(Lane& lane);
+  adapter::Arrival take_first(const Lane& lane, device::Sums& sums);
   void run_due_rounds();
   bool can_progress() const;
 
@@ -100,6 +115,7 @@ class DeviceQueue {
   std::deque<Lane> lanes_;
   std::vector<Lane*> collecting_;
   std::deque<Round> rounds_;
+  std::vector<RowSketch> arrived_rows_;
   std::uint64_t arrivals_ = 0;
 };
 

@@ -20,7 +20,7 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
       graphs_(framework, symbols_, storages_),
       memory_(writer_, symbols_, framework, storages_, vitals_),
       saver_(options_.save, options_.writer.max_bytes, writer_, symbols_),
-      rows_(options_.row_steps, options_.writer.max_bytes, writer_, values_),
+      rows_(options_.row_steps, options_.writer.max_bytes, writer_, values_, devices_, framework.parallel_for),
       optimizers_(writer_, symbols_),
       steps_(options_.selection.steps, options_.every) {
   for (const auto& [key, value] : options_.properties) writer_.add(Property{key, value});
@@ -167,7 +167,8 @@ void Recorder::note_late_nonfinite(const Digest& digest, const StorageHistory& h
 // Outside the selected steps the framework is not observed at all, so those run at full speed.
 void Recorder::follow_clock() {
   if (clock_.step() != written_step_) {
-    // A file should hold the digests of its own values, since its neighbours may be deleted.
+    // A file should hold the digests and rows of its own values, since its neighbours may be deleted.
+    writer_.commit();
     if (writer_.file_is_full() && !graphs_.is_capturing()) devices_.drain();
     written_step_ = clock_.step();
     writer_.begin_step(written_step_);

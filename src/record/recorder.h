@@ -33,8 +33,8 @@ namespace opscope {
 
 struct RecorderOptions {
   Selection selection;
-  std::uint64_t every = 1;      // of the selected steps, one in this many is recorded
-  std::uint64_t row_steps = 2;  // how many of the first steps get row sketches
+  std::uint64_t every = 1;                     // of the selected steps, one in this many is recorded
+  std::uint64_t row_steps = kDefaultRowSteps;  // how many of the first steps get row sketches
   SaveRequest save;
   WriterOptions writer;
   std::map<std::string, std::string> properties;

@@ -158,6 +158,7 @@ void Recorder::find_hidden_kernel(ThreadState& thread, const Container& containe
                                   std::span<const adapter::Tensor> tensors, std::optional<std::uint32_t> group) {
   std::vector<Rewrite> rewrites;
   std::vector<Port> inputs;
+  std::array<bool, 3> read_contents{};
   {
     const std::lock_guard lock(mutex_);
     if (!writer_is_open_ || !step_is_selected()) return;
@@ -170,7 +171,11 @@ void Recorder::find_hidden_kernel(ThreadState& thread, const Container& containe
     if (rewrites.empty()) return;
     if (!group) group = container.is_optimizer ? group_of(container, tensors.front()) : 0;
     for (const Container::Entered& entered : container.entered) {
-      if (entered.group == *group) add_input(inputs, entered.value);
+      if (entered.group != *group) continue;
+      add_input(inputs, entered.value);
+      if (!rows_.is_on(clock_.step())) continue;
+      const Contents contents = values_.history({.storage = entered.storage}).contents;
+      read_contents[static_cast<std::size_t>(contents)] = true;
     }
     for (const adapter::Tensor& tensor : container.is_optimizer ? tensors : tensors.first(0)) {
       if (!values_.is_blank(tensor)) add_input(inputs, values_.read(tensor, DigestNeed::kIdentity).id);
@@ -184,6 +189,7 @@ void Recorder::find_hidden_kernel(ThreadState& thread, const Container& containe
   const adapter::OpStart start{.type = container.type, .thread = container.thread};
   OpenOp& op = open_op(thread, start, container.site);
   op.inputs = std::move(inputs);
+  op.read_contents = read_contents;
   op.rewrites = std::move(rewrites);
   // On a device most of these turn out to have written nothing, and that is known too late for a listener.
   const bool is_certain = std::ranges::any_of(op.rewrites, &Rewrite::is_certain);

@@ -30,7 +30,7 @@ void Recorder::add_module_call(ModuleCall call, std::span<void* const> outputs, 
     std::optional<LiveValue> value = framework_.describe(handle, &tensor) ? values_.find(tensor) : std::nullopt;
     // A slice gets its digest when it is read, which a model's output may never be.
     if (value && call.is_outermost) value = values_.peek(tensor, DigestNeed::kStatistics);
-    if (value && is_forward && rows_.is_on(clock_.step()))
+    if (value && is_forward && rows_.is_on(clock_.step()) && step_is_selected())
       rows_.note_return(tensor, value->id, call.is_outermost, clock_.step());
     returned_values_.push_back(value ? value->id : 0);
     may_have_nan |= !value || value->has_nan;

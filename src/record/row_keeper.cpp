@@ -1,7 +1,9 @@
 #include "record/row_keeper.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
+#include <utility>
 
 namespace opscope {
 namespace {
@@ -9,7 +11,7 @@ namespace {
 constexpr std::uint64_t kMostRowBytes = 64 << 20;
 constexpr std::uint64_t kShareOfMaxSize = 16;
 constexpr std::array<std::uint64_t, 3> kEighthsOfBudget{3, 4, 1};
-constexpr std::array<std::uint64_t, 3> kMostRowsOfTensor{256, 1024, 16384};
+constexpr std::array<std::uint64_t, 3> kMostRowsOfTensor{256, 1024, device::kMostRows};
 constexpr std::uint64_t kRowsForRecord = 1;  // what a record takes beside its rows
 
 bool has_rows(const adapter::Tensor& tensor) {
@@ -21,8 +23,9 @@ bool has_rows(const adapter::Tensor& tensor) {
 
 }  // namespace
 
-RowKeeper::RowKeeper(std::uint64_t steps, std::uint64_t max_bytes, TraceWriter& writer, ValueTracker& values)
-    : writer_(writer), values_(values), steps_left_(steps) {
+RowKeeper::RowKeeper(std::uint64_t steps, std::uint64_t max_bytes, TraceWriter& writer, ValueTracker& values,
+                     DeviceQueue& devices, ParallelFor parallel_for)
+    : writer_(writer), values_(values), devices_(devices), parallel_for_(parallel_for), steps_left_(steps) {
   const std::uint64_t rows = std::min(kMostRowBytes, max_bytes / kShareOfMaxSize) / sizeof(RowSketch);
   for (std::size_t tier = 0; tier < kTiers; ++tier) rows_left_[tier] = rows / 8 * kEighthsOfBudget[tier];
 }
@@ -47,40 +50,74 @@ void RowKeeper::end_op(const OpenOp& op, std::span<const adapter::Tensor> output
   const Contents contents = reads_activation || (reads_weights && reads_other) ? Contents::kActivation
                             : reads_weights                                    ? Contents::kWeights
                                                                                : Contents::kOther;
+  if (contents == Contents::kOther) return;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (contents == Contents::kOther || values_.note_contents(outputs[i], contents) != Contents::kActivation) continue;
+    const adapter::Tensor& output = outputs[i];
+    // On a device, a kernel's "result" may be a raw input that it has only read.
+    const bool is_certain = !is_kernel(op.kind) || op.rewrites[i].is_certain;
+    if (values_.note_contents(output, is_certain ? contents : Contents::kOther) != Contents::kActivation) continue;
+    if (output.is_on_device) device_writes_[output.storage] = {op.record.id, devices_.current_stream(output.device)};
     if (i == 0 || is_kernel(op.kind) || op.kind == OpKind::kContainer)
-      keep(outputs[i], op.outputs[i].value, reads_activation ? kInner : kEdgeOfModel, op.record.step);
+      keep(output, op.outputs[i].value, reads_activation ? kInner : kEdgeOfModel, op.record.step);
   }
 }
 
 void RowKeeper::note_return(const adapter::Tensor& tensor, ValueId value, bool is_outermost, std::uint64_t step) {
-  if (values_.history(tensor).contents == Contents::kActivation)
-    keep(tensor, value, is_outermost ? kEdgeOfModel : kModuleOutput, step);
+  if (values_.history(tensor).contents != Contents::kActivation) return;
+  // It may be the caller that waits for the other stream.
+  if (tensor.is_on_device && device_write(tensor).stream != devices_.current_stream(tensor.device)) return;
+  keep(tensor, value, is_outermost ? kEdgeOfModel : kModuleOutput, step);
 }
 
 void RowKeeper::keep(const adapter::Tensor& tensor, ValueId value, Tier tier, std::uint64_t step) {
-  const auto elements = has_rows(tensor) ? elements_of(tensor) : std::nullopt;
-  if (!elements || !is_on(step) || values_.is_pending(tensor) || values_.is_blank(tensor)) return;
+  if (!is_on(step)) return;
+  enter_step(step);
+  const bool can_sketch = has_rows(tensor) && (!tensor.is_on_device || devices_.can_sketch_rows());
+  const auto elements = can_sketch ? elements_anywhere(tensor) : std::nullopt;
+  if (!elements || values_.is_pending(tensor) || values_.is_blank(tensor)) return;
   const auto shape = elements->shape;
   const auto all = std::accumulate(shape.begin(), shape.end() - 1, std::uint64_t{1}, std::multiplies());
   const std::uint64_t count = std::min(all, kMostRowsOfTensor[tier]);
-  if (count == 0 || count + kRowsForRecord > rows_left_[tier]) return;
-  if (step_ != step) {
-    step_ = step;
-    --steps_left_;
-    kept_.clear();
-  }
   // A view that only regroups the leading axes has the same rows, and so has a permutation of them, in another order.
-  std::uint64_t key = mix_hash(values_.history(tensor).last_write, reinterpret_cast<std::uintptr_t>(elements->data));
+  const OpId write = std::max(values_.history(tensor).last_write, device_write(tensor).op);
+  std::uint64_t key = mix_hash(write, reinterpret_cast<std::uintptr_t>(elements->data));
   key = mix_hash(mix_hash(key, all), static_cast<std::uint64_t>(shape.back()));
-  std::uint64_t& kept = kept_[key];
-  if (kept >= count) return;
-  kept = count;
-  rows_left_[tier] -= count + kRowsForRecord;
+  const auto kept = kept_.find(key);
+  if (count <= (kept == kept_.end() ? 0 : kept->second) || !take_from_budget(tier, count, step)) return;
+  kept_[key] = count;
+  if (tensor.is_on_device) {
+    devices_.start_rows(*elements, count, tensor.device, std::bind_front(&RowKeeper::store, this, value));
+    return;
+  }
   sketches_.resize(count);
-  sketch_rows(*elements, sketches_);
-  writer_.add(Rows{value, {reinterpret_cast<const char*>(sketches_.data()), count * sizeof(RowSketch)}});
+  sketch_rows(*elements, sketches_, parallel_for_);
+  store(value, sketches_);
+}
+
+// A step counts even if the budget leaves it no rows, so that later ones cost nothing.
+void RowKeeper::enter_step(std::uint64_t step) {
+  if (step_ == step) return;
+  step_ = step;
+  --steps_left_;
+  kept_.clear();
+}
+
+RowKeeper::DeviceWrite RowKeeper::device_write(const adapter::Tensor& tensor) const {
+  const auto found = tensor.is_on_device ? device_writes_.find(tensor.storage) : device_writes_.end();
+  return found == device_writes_.end() ? DeviceWrite{} : found->second;
+}
+
+bool RowKeeper::take_from_budget(Tier tier, std::uint64_t count, std::uint64_t step) {
+  if (count + kRowsForRecord > rows_left_[tier]) {
+    if (!std::exchange(is_cut_, true)) writer_.add(Property{"rows_cut", std::to_string(step)});
+    return false;
+  }
+  rows_left_[tier] -= count + kRowsForRecord;
+  return true;
+}
+
+void RowKeeper::store(ValueId value, std::span<const RowSketch> sketches) {
+  writer_.add(Rows{value, {reinterpret_cast<const char*>(sketches.data()), sketches.size_bytes()}});
 }
 
 }  // namespace opscope

@@ -19,12 +19,6 @@ at::Tensor times_mod_32(const at::Tensor& number, unsigned factor) {
   return number.mul(static_cast<std::int32_t>(factor)).bitwise_and_(kLow32);
 }
 
-at::Tensor keys_of(const at::Tensor& numbers) {
-  const auto fold = [](const at::Tensor& x, int bits) { return x.bitwise_right_shift(bits).bitwise_xor_(x); };
-  const at::Tensor odd = numbers.mul(2).add_(1).bitwise_and_(kLow32);
-  return fold(times_mod_32(fold(times_mod_32(fold(odd, 16), device::kMixFirst), 13), device::kMixSecond), 16);
-}
-
 // The copy waits, so that any stream may read the table afterwards.
 template <class Number, class Entry>
 at::Tensor make_table(std::int64_t size, c10::Device place, Entry entry) {
@@ -34,6 +28,12 @@ at::Tensor make_table(std::int64_t size, c10::Device place, Entry entry) {
 }
 
 }  // namespace
+
+at::Tensor keys_of(const at::Tensor& numbers) {
+  const auto fold = [](const at::Tensor& x, int bits) { return x.bitwise_right_shift(bits).bitwise_xor_(x); };
+  const at::Tensor odd = numbers.mul(2).add_(1).bitwise_and_(kLow32);
+  return fold(times_mod_32(fold(times_mod_32(fold(odd, 16), device::kMixFirst), 13), device::kMixSecond), 16);
+}
 
 struct SlabPatterns::Tables {
   at::Tensor keys;

@@ -5,6 +5,9 @@
 
 namespace opscope::torch_adapter {
 
+// device::key_of for each of these int64.
+at::Tensor keys_of(const at::Tensor& numbers);
+
 class SlabPatterns {
  public:
   SlabPatterns(const Slab& slab, c10::Device place);

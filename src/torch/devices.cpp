@@ -13,11 +13,20 @@ const adapter::Core* devices_core = nullptr;
 
 DigestLane& as_lane(void* handle) { return *static_cast<DigestLane*>(handle); }
 
+std::uint64_t start_row_sketches(void* lane, const device::RowJob* job) noexcept {
+  return as_lane(lane).start_sketches(*job);
+}
+
+adapter::Arrival take_row_sketches(void* lane, std::uint64_t ticket, float* sums) noexcept {
+  return as_lane(lane).take_sketches(ticket, sums);
+}
+
 }  // namespace
 
 adapter::Devices connect_devices(const adapter::Core& core) {
   devices_core = &core;
   read_digest_way();
+  const bool has_rows = digest_way() != DigestWay::kNorms;
   return {
       .measure_storage = measure_storage,
       .follow_allocator = [](const char* device) noexcept { return follow_allocator(*devices_core, device); },
@@ -28,6 +37,8 @@ adapter::Devices connect_devices(const adapter::Core& core) {
       .send_digests = [](void* lane) noexcept { return as_lane(lane).send(); },
       .take_digest = [](void* lane, std::uint64_t ticket,
                         device::Sums* sums) noexcept { return as_lane(lane).take(ticket, *sums); },
+      .start_row_sketches = has_rows ? start_row_sketches : nullptr,
+      .take_row_sketches = has_rows ? take_row_sketches : nullptr,
   };
 }
 

@@ -31,6 +31,11 @@ at::Tensor empty_results(std::int64_t rows, c10::Device place) {
   return at::zeros({rows, kSumsWords}, at::device(place).dtype(at::kLong));
 }
 
+std::string_view reason_of(const std::exception& error) {
+  const std::string_view message = error.what();
+  return message.substr(0, message.find('\n'));
+}
+
 // After an assertion or an illegal access on a device, every call to it fails.
 bool still_answers(const DigestDevice& device, c10::Stream stream) {
   try {
@@ -48,27 +53,40 @@ void note_digest_error(DigestDevice& device, c10::Stream stream, const std::exce
   if (device.has_failed) return;
   device.has_failed = !still_answers(device, stream);
   if (std::exchange(device.has_warned, true) && !device.has_failed) return;
-  const std::string_view message = error.what();
-  const std::string_view reason = message.substr(0, message.find('\n'));
+  const std::string_view reason = reason_of(error);
   const std::string warning =
       device.has_failed ? c10::str(device.name, " has failed, so its last tensors get no statistics: ", reason)
                         : c10::str("some tensors on ", device.name, " get no statistics: ", reason);
   device.core.warn(warning.c_str());
 }
 
-std::uint64_t DigestLane::start(std::span<const device::Job> jobs) noexcept {
+template <class Launch>
+std::uint64_t DigestLane::start_tickets(std::size_t count, const Launch& launch_all) noexcept {
   const std::uint64_t first_ticket = first_unsent_ + rows_.size();
   const Hidden hidden;
   try {
     const RelaxedCapture relaxed(device_.core, device_.place);
     const c10::StreamGuard guard(stream_);
-    launch(jobs);
+    const auto rows = static_cast<std::int64_t>(count);
+    if (!results_.defined() || std::ssize(rows_) + rows > results_.size(0)) {
+      send_rows();
+      results_ = empty_results(kParcelRows + std::max(kParcelRows, rows), device_.place);
+    }
+    launch_all();
     if (std::ssize(rows_) >= kParcelRows) send_rows();
   } catch (const std::exception& error) {
     give_up_rows(error);
-    first_unsent_ = first_ticket + jobs.size();
+    first_unsent_ = first_ticket + count;
   }
   return first_ticket;
+}
+
+std::uint64_t DigestLane::start(std::span<const device::Job> jobs) noexcept {
+  return start_tickets(jobs.size(), [&] { launch(jobs); });
+}
+
+std::uint64_t DigestLane::start_sketches(const device::RowJob& job) noexcept {
+  return start_tickets(1, [&] { rows_.push_back(launch_sketches(job)); });
 }
 
 bool DigestLane::send() noexcept {
@@ -111,6 +129,7 @@ adapter::Arrival DigestLane::take(std::uint64_t ticket, device::Sums& sums) noex
     const std::int64_t* const words = parcel.words.const_data_ptr<std::int64_t>() + row * kSumsWords;
     switch (parcel.rows[row]) {
       case RowKind::kFailed: return Arrival::kLost;
+      case RowKind::kAfterSketches: break;
       case RowKind::kFromKernel: std::memcpy(&sums, words, sizeof sums); break;
       default: sums = sums_from_aten(words, parcel.rows[row] == RowKind::kFromAtenInDouble);
     }
@@ -119,13 +138,15 @@ adapter::Arrival DigestLane::take(std::uint64_t ticket, device::Sums& sums) noex
   return Arrival::kLost;
 }
 
+adapter::Arrival DigestLane::take_sketches(std::uint64_t ticket, float* sums) noexcept {
+  device::Sums unused{};
+  const adapter::Arrival arrival = take(ticket, unused);
+  return arrival == adapter::Arrival::kReady && !sketches_.take(ticket, sums) ? adapter::Arrival::kLost : arrival;
+}
+
 void DigestLane::launch(std::span<const device::Job> jobs) {
   const adapter::Core& core = device_.core;
   const c10::Device place = device_.place;
-  if (!results_.defined() || std::ssize(rows_) + std::ssize(jobs) > results_.size(0)) {
-    send_rows();
-    results_ = empty_results(kParcelRows + std::max(kParcelRows, std::ssize(jobs)), place);
-  }
   if (is_nvidia(place) && may_use_cuda_kernel() &&
       core.devices.launch_cuda_digests(jobs.data(), jobs.size(), place.index(), stream_.native_handle(),
                                        results_.data_ptr<std::int64_t>() + rows_.size() * kSumsWords)) {
@@ -140,6 +161,21 @@ void DigestLane::launch(std::span<const device::Job> jobs) {
       note_digest_error(device_, stream_, error);
       rows_.push_back(RowKind::kFailed);
     }
+  }
+}
+
+RowKind DigestLane::launch_sketches(const device::RowJob& job) {
+  try {
+    if (device_is_capturing()) return RowKind::kFailed;
+    sketches_.send(first_unsent_ + rows_.size(), sketcher_.sketch(job, device_.place));
+    return RowKind::kAfterSketches;
+  } catch (const std::exception& error) {
+    if (!still_answers(device_, stream_)) {
+      note_digest_error(device_, stream_, error);
+    } else if (!std::exchange(device_.has_warned_of_sketches, true)) {
+      device_.core.warn(c10::str("some tensors on ", device_.name, " get no row sketches: ", reason_of(error)).c_str());
+    }
+    return RowKind::kFailed;
   }
 }
 

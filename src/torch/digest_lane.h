@@ -9,13 +9,16 @@
 #include <span>
 #include <vector>
 
+#include "aten_rows.h"
 #include "opscope/adapter.h"
+#include "sketch_parcels.h"
 
 namespace opscope::torch_adapter {
 
 class DigestLane;
 
-enum class RowKind : std::uint8_t { kFromKernel, kFromAten, kFromAtenInDouble, kFailed };
+// A row of kAfterSketches stays empty. Its arrival shows that row sketches, which were copied before it, have arrived.
+enum class RowKind : std::uint8_t { kFromKernel, kFromAten, kFromAtenInDouble, kAfterSketches, kFailed };
 
 // One is used again and again, and never freed. torch would record an event for that on its stream, which may be
 // capturing a graph by then, and the program's next allocation of pinned memory would fail over that event.
@@ -35,6 +38,7 @@ struct DigestDevice {
   std::vector<DigestLane*> lanes{};
   std::vector<Parcel*> spare_parcels{};
   bool has_warned = false;
+  bool has_warned_of_sketches = false;
   bool has_failed = false;
 };
 
@@ -48,9 +52,14 @@ class DigestLane {
   std::uint64_t start(std::span<const device::Job> jobs) noexcept;
   bool send() noexcept;
   adapter::Arrival take(std::uint64_t ticket, device::Sums& sums) noexcept;
+  std::uint64_t start_sketches(const device::RowJob& job) noexcept;
+  adapter::Arrival take_sketches(std::uint64_t ticket, float* sums) noexcept;
 
  private:
+  template <class Launch>
+  std::uint64_t start_tickets(std::size_t count, const Launch& launch_all) noexcept;
   void launch(std::span<const device::Job> jobs);
+  RowKind launch_sketches(const device::RowJob& job);
   void send_rows();
   Parcel& spare_parcel();
   bool device_is_capturing() const;
@@ -62,6 +71,8 @@ class DigestLane {
   std::vector<RowKind> rows_;
   std::uint64_t first_unsent_ = 0;
   std::deque<Parcel*> sent_;  // a ticket that is neither in one of these nor unsent is lost
+  RowSketcher sketcher_;
+  SketchParcels sketches_;
 };
 
 // Warns, once for a device and once more if it has failed for good.

@@ -304,7 +304,7 @@ struct LateDigest {
   static auto fields(auto& r) { return std::tie(r.value, r.digest); }
 };
 
-// The sketches of a value's first rows. A later record for the same value has more of them.
+// The sketches of a value's first rows. Of several records for one value, the longest holds.
 struct Rows {
   static constexpr auto kType = RecordType::kRows;
   ValueId value = 0;

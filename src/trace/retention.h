@@ -7,6 +7,7 @@
 namespace opscope {
 
 inline constexpr std::uint64_t kDefaultMaxBytes = std::uint64_t{1} << 30;
+inline constexpr std::uint64_t kDefaultRowSteps = 2;
 
 // Keeps a process's step files within a size by deleting the oldest. It spares the first, the two latest, and those
 // around the first few places where damage began.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "trace/block_reader.h"
 #include "trace/decoder.h"
@@ -273,13 +274,27 @@ class TraceReader {
     }
   }
 
+  // In double, since a damaged shape may overflow.
+  static double rows_in(const Layout& layout) {
+    if (layout.shape.empty()) return 0;
+    return std::accumulate(layout.shape.begin(), layout.shape.end() - 1, 1.0,
+                           [](double rows, std::int64_t size) { return rows * static_cast<double>(size); });
+  }
+
   // They are copied for their alignment.
   void add(const Rows& rows) {
     require(rows.sketches.size() % sizeof(RowSketch) == 0, "a row's sketch is cut short");
-    if (rows.sketches.empty()) return;
+    const Value* const value = trace_.find_value(rows.value);
+    const std::size_t count = rows.sketches.size() / sizeof(RowSketch);
+    if (value == nullptr || count == 0) return;
+    require(static_cast<double>(count) <= rows_in(trace_.layouts[value->layout]),
+            "a value has more sketches than rows");
+    // Those of two streams can arrive in either order.
+    std::span<const RowSketch>& known = trace_.rows[rows.value];
+    if (known.size() > count) return;
     void* const memory = trace_.arena->allocate(rows.sketches.size(), alignof(RowSketch));
     std::memcpy(memory, rows.sketches.data(), rows.sketches.size());
-    trace_.rows[rows.value] = {static_cast<const RowSketch*>(memory), rows.sketches.size() / sizeof(RowSketch)};
+    known = {static_cast<const RowSketch*>(memory), count};
   }
 
   void add(const Op& op) {

@@ -33,7 +33,7 @@ void TraceWriter::commit() {
   commit_index();
   commit_steps();
   if (!summaries_.empty()) commit_summaries();
-  if (steps_ && steps_->size() >= retention_.largest_file_bytes()) {
+  if (steps_ && steps_->size() >= retention_.largest_file_bytes() + row_bytes_) {
     ++part_;
     start_next_file();
   }
@@ -53,6 +53,7 @@ void TraceWriter::start_next_file() {
   const auto bytes = steps_->size();
   close_step_file();
   ++closed_files_;
+  row_bytes_ = 0;
   if (retention_.add(path, bytes) && !std::exchange(has_dropped_steps_, true)) {
     add(Property{"dropped_steps", size_text(options_.max_bytes)});
   }

@@ -42,6 +42,10 @@ class TraceWriter {
     }
   }
   void add(const Property& property) { put(Property{property.key, mask_secrets(property.value, TextKind::kName)}); }
+  void add(const Rows& rows) {
+    put(rows);
+    row_bytes_ += rows.sketches.size();
+  }
 
   // Returns the text as it is stored.
   std::string add_text(TextId id, std::string_view text, TextKind kind);
@@ -51,8 +55,9 @@ class TraceWriter {
   // Steps must increase. Each lies within one file unless it is huge, so deleting files drops whole steps.
   void begin_step(std::uint64_t step);
 
-  // Whether the next step will begin a new file.
-  bool file_is_full() const { return steps_ && steps_->size() >= retention_.file_bytes(); }
+  // Whether the next step will begin a new file, if all is committed. Rows do not count, or they would push steps out
+  // of the first file, which is never deleted.
+  bool file_is_full() const { return steps_ && steps_->size() >= retention_.file_bytes() + row_bytes_; }
 
   // Stored with the next commit.
   void add_summary(StepSummary summary) { summaries_.push_back(std::move(summary)); }
@@ -100,6 +105,7 @@ class TraceWriter {
   std::vector<StepSummary> summaries_;
   std::uint64_t step_ = 0;
   std::uint64_t part_ = 0;
+  std::uint64_t row_bytes_ = 0;  // in the open file
   Encoder index_records_;
   Encoder step_records_;
 };

@@ -27,6 +27,7 @@ class Settler {
     if (unchanged_.empty() && changed_.empty()) return;
     for (Op& op : trace_.ops) settle(op);
     redirect_records();
+    redirect_rows();
     std::erase_if(trace_.values, [&](const Value& value) { return unchanged_.contains(value.id); });
     std::erase_if(trace_.ops, [&](const Op& op) {
       const bool is_void = trace_.kind(op) == OpKind::kHiddenKernel && op.outputs.empty();
@@ -97,6 +98,14 @@ class Settler {
     for (Node& node : trace_.nodes) {
       redirect(node.key.leaf);
       for (NodeEdge& edge : editable(node.edges)) redirect(edge.target.leaf);
+    }
+  }
+
+  // Both values have the same layout and numbers, so the longer list serves.
+  void redirect_rows() {
+    for (const auto& [gone, before] : unchanged_) {
+      const auto rows = trace_.rows.extract(gone);
+      if (rows && rows.mapped().size() > trace_.rows[before].size()) trace_.rows[before] = rows.mapped();
     }
   }
 

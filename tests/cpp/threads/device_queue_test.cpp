@@ -23,6 +23,13 @@ std::array<ToyLane, 2> toy_lanes;
 
 ToyLane& toy_lane(const char* device) { return toy_lanes[device == kFirst ? 0 : 1]; }
 
+adapter::Arrival take_toy_digest(void* handle, std::uint64_t ticket, device::Sums* sums) noexcept {
+  const auto& lane = *static_cast<ToyLane*>(handle);
+  if (lane.has_failed) return adapter::Arrival::kLost;
+  sums->zero = 1;
+  return ticket < lane.sent && !lane.is_held ? adapter::Arrival::kReady : adapter::Arrival::kPending;
+}
+
 constexpr adapter::Framework kToyDevices{
     .devices = {
         .is_capturing = [](const char* device) noexcept { return toy_lane(device).is_capturing; },
@@ -41,12 +48,16 @@ constexpr adapter::Framework kToyDevices{
               if (!lane.is_capturing) lane.sent = lane.started;
               return !lane.is_capturing;
             },
-        .take_digest =
-            [](void* handle, std::uint64_t ticket, device::Sums* sums) noexcept {
-              const auto& lane = *static_cast<ToyLane*>(handle);
-              if (lane.has_failed) return adapter::Arrival::kLost;
-              sums->zero = 1;
-              return ticket < lane.sent && !lane.is_held ? adapter::Arrival::kReady : adapter::Arrival::kPending;
+        .take_digest = take_toy_digest,
+        .start_row_sketches =
+            [](void* handle, const device::RowJob* /*job*/) noexcept {
+              return static_cast<ToyLane*>(handle)->started++;
+            },
+        .take_row_sketches =
+            [](void* handle, std::uint64_t ticket, float* sums) noexcept {
+              *sums = static_cast<float>(ticket);
+              device::Sums unused{};
+              return take_toy_digest(handle, ticket, &unused);
             },
     }};
 
@@ -58,6 +69,12 @@ class DeviceQueueTest : public testing::Test {
     static constexpr float kNumber = 0;
     const auto receive = [this, name](const Digest& /*digest*/) { order += name; };
     return queue.start({&kNumber, DType::kFloat32, {}, {}}, device, receive, turn);
+  }
+  // Notes the ticket that the device gave them.
+  void start_rows(const char* device) {
+    queue.start_rows({}, 1, device, [this](std::span<const RowSketch> rows) {
+      order += std::to_string(static_cast<int>(rows[0][0]));
+    });
   }
   void act() {
     queue.in_turn([this] { order += '|'; });
@@ -91,6 +108,24 @@ TEST_F(DeviceQueueTest, AStreamThatIsBehindHoldsBackOnlyWhatMustFollowAnAction) 
   toy_lane(kFirst).is_held = false;
   queue.poll();
   EXPECT_EQ(order, "bda|c|");
+}
+
+TEST_F(DeviceQueueTest, RowsTakeTheirPlaceAmongTheDigests) {
+  start(kFirst, 'a');
+  start_rows(kFirst);
+  start(kFirst, 'b');
+  start_rows(kFirst);
+  queue.drain();
+  EXPECT_EQ(order, "a1b3");
+}
+
+TEST_F(DeviceQueueTest, RowsThatAreLostAreNoMissingStatistics) {
+  toy_lane(kFirst).has_failed = toy_lane(kSecond).is_held = true;
+  start_rows(kFirst);
+  start_rows(kSecond);
+  act();
+  EXPECT_TRUE(queue.finish().empty());
+  EXPECT_EQ(order, "|");
 }
 
 TEST_F(DeviceQueueTest, WhatADrainLeavesCanStillArrive) {
