@@ -22,6 +22,7 @@ def record(
     skip_modules: Patterns = (),
     stop_on_nan: bool = False,
     max_size: int | str | None = None,
+    row_steps: int = 2,
     save_tensors: Patterns = (),
     save_steps: Steps = None,
     eager: bool = False,
@@ -46,7 +47,9 @@ def record(
     )
     if not isinstance(every, int) or not 1 <= every < 2**63:
         raise _core.Error(f"every takes a number of steps from 1 up, not {every!r}")
-    settings.every, settings.eager, settings.dry_run = every, eager, dry_run
+    if not isinstance(row_steps, int) or not 0 <= row_steps < 2**63:
+        raise _core.Error(f"row_steps takes a number of steps from 0 up, not {row_steps!r}")
+    settings.every, settings.row_steps, settings.eager, settings.dry_run = every, row_steps, eager, dry_run
     # Under `opscope run` this import starts a recording, which needs the modules below to itself.
     importlib.import_module("torch")
     from opscope import _adapter, _ranks, _recording

@@ -25,6 +25,7 @@ void for_each_field(auto& settings, const auto& visit) {
   visit("skip_modules", settings.selection.modules.skip);
   visit("stop_on_nan", settings.stop_on_nan);
   visit("every", settings.every);
+  visit("row_steps", settings.row_steps);
   visit("eager", settings.eager);
   visit("dry_run", settings.dry_run);
   visit("max_bytes", settings.max_bytes);

@@ -16,6 +16,7 @@ struct RecordSettings {
   std::filesystem::path folder;
   Selection selection;
   std::uint64_t every = 1;
+  std::uint64_t row_steps = kDefaultRowSteps;
   bool eager = false;  // run compiled code op by op
   bool stop_on_nan = false;
   bool dry_run = false;  // on fake tensors

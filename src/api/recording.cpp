@@ -54,6 +54,7 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
   learn_secrets();
   options.selection = settings.selection;
   options.every = settings.every;
+  options.row_steps = settings.row_steps;
   options.save = {settings.save_tensors, settings.save_steps};
   if (!settings.program.empty()) options.properties["program"] = settings.program;
   if (settings.dry_run) options.properties["dry_run"] = "yes";

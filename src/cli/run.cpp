@@ -114,6 +114,7 @@ int run_command(const Arguments& arguments) {
   std::optional<std::string> output;
   RecordSettings settings;
   std::optional<std::uint64_t> every;
+  std::optional<std::uint64_t> row_steps;
   bool force = false;
   Parser parser("run",
                 "Record a PyTorch program, unmodified. After the options comes one of\n"
@@ -134,6 +135,9 @@ int run_command(const Arguments& arguments) {
       fmt::format("Drop old steps beyond this size per process; by default {}", size_text(settings.max_bytes)));
   parser.selection_options(settings.selection, "Record");
   parser.option("--every", "N", every, "Record one step in N; the others run at full speed");
+  parser.option(
+      "--row-steps", "N", row_steps,
+      fmt::format("Sketch the activations' rows in the first N steps, for compare; by default {}", kDefaultRowSteps));
   parser.flag("--eager", settings.eager, "Run what torch.compile would compile op by op, to see inside it");
   parser.option(
       "--save-tensors", "PATTERN", [&](const std::string& text) { settings.save_tensors.push_back(text); },
@@ -152,6 +156,7 @@ int run_command(const Arguments& arguments) {
   const Program program = program_from(words, parser);
   if (every == 0) throw Error("--every takes a number of steps from 1 up");
   settings.every = every.value_or(1);
+  settings.row_steps = row_steps.value_or(kDefaultRowSteps);
   check_saving(settings);
   for (const std::string& word : mask_command(words))
     settings.program += (settings.program.empty() ? "" : " ") + shell_quoted(word);

@@ -129,6 +129,7 @@ void bind_settings(nb::module_& module) {
       .def_ro("variables", &RecordSettings::variables)
       .def_rw("folder", &RecordSettings::folder)
       .def_rw("every", &RecordSettings::every)
+      .def_rw("row_steps", &RecordSettings::row_steps)
       .def_rw("eager", &RecordSettings::eager)
       .def_rw("dry_run", &RecordSettings::dry_run)
       .def_ro("stop_on_nan", &RecordSettings::stop_on_nan);
