@@ -1,7 +1,6 @@
 """Tells the recorder which tensors are parameters, buffers and optimizer state, and what they are called."""
 
 import contextlib
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +12,9 @@ from opscope import _core
 from opscope._core import Role
 from opscope._guards import encodable
 from opscope._subclasses import inner_tensors
+from opscope._weak import WeakModels, WeakOptimizers
+
+FEW = 16
 
 
 def placements_of(tensor: Any) -> Any:
@@ -48,31 +50,13 @@ def members(model: Module, prefix: str) -> Iterator[tuple[str, torch.Tensor, Rol
                     yield encodable(f"{path}.{name}" if path else name), tensor, role
 
 
-class WeakOptimizers:
-    """Has none of the callbacks of weakref's containers, in which a signal handler's exception would be lost."""
-
-    def __init__(self, optimizers: Iterable[Optimizer] = ()) -> None:
-        self._references = {id(optimizer): weakref.ref(optimizer) for optimizer in optimizers}
-
-    def __contains__(self, optimizer: Optimizer) -> bool:
-        return id(optimizer) in self._references and self._references[id(optimizer)]() is optimizer
-
-    def add(self, optimizer: Optimizer) -> bool:
-        """Return whether it is new."""
-        is_new = optimizer not in self
-        self._references[id(optimizer)] = weakref.ref(optimizer)
-        return is_new
-
-    def alive(self) -> list[Optimizer]:
-        return [optimizer for reference in self._references.values() if (optimizer := reference()) is not None]
-
-
 class Labels:
-    """Holds models and optimizers weakly, so that it can name their tensors again after those were replaced."""
+    """Names the tensors of models and optimizers, and names them again after those were replaced."""
 
     def __init__(self) -> None:
-        self._models: list[tuple[weakref.ref[Module], str]] = []
+        self._models = WeakModels()
         self._optimizers = WeakOptimizers()
+        self._stepping = WeakOptimizers()
 
     def add_model(self, model: Module, prefix: str) -> bool:
         """Return whether it has parameters."""
@@ -80,36 +64,50 @@ class Labels:
         for name, tensor, role in found:
             label(tensor, role, name)
         if found:
-            self._models = [entry for entry in self._models if entry[0]() is not None]
-            self._models.append((weakref.ref(model), prefix))
+            self._models.add(model, prefix, (tensor for _, tensor, _ in found))
         return any(role == Role.PARAMETER for _, _, role in found)
 
     def add_optimizer(self, optimizer: Optimizer) -> bool:
-        """Return whether it is new."""
+        """For each update. Return whether it is new."""
+        self._stepping.add(optimizer)
         return self._optimizers.add(optimizer)
 
+    def end_step(self) -> None:
+        self._stepping = WeakOptimizers()
+
     def parameters(self) -> Iterator[torch.Tensor]:
-        for reference, prefix in self._models:
-            if (model := reference()) is not None:
-                yield from (tensor for _, tensor, role in members(model, prefix) if role == Role.PARAMETER)
+        for model, prefix in self._models.alive():
+            yield from (tensor for _, tensor, role in members(model, prefix) if role == Role.PARAMETER)
 
     def refresh(self, leaves: Iterable[int] = ()) -> None:
-        names: dict[int, str] = {}
-        for reference, prefix in self._models:
-            model = reference()
-            for name, tensor, role in members(model, prefix) if model is not None else ():
-                names.setdefault(id(tensor), name)
-                label(tensor, role, name)
-        for optimizer in self._optimizers.alive():
-            for parameter in parameters_of(optimizer):
-                label(parameter, Role.PARAMETER, "")
-                name = names.get(id(parameter), "")
-                owner = name and name + next(iter(inner_tensors(parameter)))
-                for key, state in getattr(optimizer, "state", {}).get(parameter, {}).items():
-                    if isinstance(state, torch.Tensor):
-                        label(state, Role.OPTIMIZER_STATE, name, encodable(str(key)), owner)
-        for leaf in leaves:
-            _core.label(leaf, Role.PARAMETER, "")
+        label_all(self._models.alive(), self._optimizers.alive(), leaves)
+
+    def refresh_in_use(self, leaves: Iterable[int] = ()) -> None:
+        """Leave out what is idle if there is much of it, since a sweep comes here for each of its models."""
+        if len(self._models) + len(self._optimizers) <= FEW:
+            self.refresh(leaves)
+            return
+        optimizers = self._stepping.alive()
+        trained = (parameter for optimizer in optimizers for parameter in parameters_of(optimizer))
+        label_all(self._models.latest_and_holders(trained), optimizers, leaves)
+
+
+def label_all(models: Iterable[tuple[Module, str]], optimizers: Iterable[Optimizer], leaves: Iterable[int]) -> None:
+    names: dict[int, str] = {}
+    for model, prefix in models:
+        for name, tensor, role in members(model, prefix):
+            names.setdefault(id(tensor), name)
+            label(tensor, role, name)
+    for optimizer in optimizers:
+        for parameter in parameters_of(optimizer):
+            label(parameter, Role.PARAMETER, "")
+            name = names.get(id(parameter), "")
+            owner = name and name + next(iter(inner_tensors(parameter)))
+            for key, state in getattr(optimizer, "state", {}).get(parameter, {}).items():
+                if isinstance(state, torch.Tensor):
+                    label(state, Role.OPTIMIZER_STATE, name, encodable(str(key)), owner)
+    for leaf in leaves:
+        _core.label(leaf, Role.PARAMETER, "")
 
 
 def parameters_of(optimizer: Optimizer) -> Iterator[torch.Tensor]:

@@ -13,10 +13,11 @@ from opscope import _core
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, StepSignal
 from opscope._guards import exception_text, hook
-from opscope._labels import Labels, WeakOptimizers, parameters_of
+from opscope._labels import Labels, parameters_of
 from opscope._optimizers import Optimizers
 from opscope._results import Diagnosis
 from opscope._subclasses import handles
+from opscope._weak import WeakOptimizers
 
 Stopper = Callable[[Diagnosis], NoReturn]
 
@@ -68,14 +69,18 @@ class Training:
         _core.watch_module_class(torch.nn.Module)
         self.in_thread.has_trained = True
         # Names seldom change, so they are looked up ever more rarely.
-        if self.passes.bit_count() == 1 or _core.nan_flag_is_raised():
+        is_due = self.passes.bit_count() == 1
+        if is_due or _core.nan_flag_is_raised():
             _, leaves = _core.walk_graph([root._cdata for root in roots])
             if self._backward_ends_steps is None:
                 self._backward_ends_steps = not self._has_optimizer(leaves)
-            self.labels.refresh(leaves if accumulates else ())
-            self._with_main_grad = [
-                weakref.ref(one) for one in self.labels.parameters() if main_grad_of(one) is not None
-            ]
+            if is_due:
+                self.labels.refresh(leaves if accumulates else ())
+                self._with_main_grad = [
+                    weakref.ref(one) for one in self.labels.parameters() if main_grad_of(one) is not None
+                ]
+            else:
+                self.labels.refresh_in_use(leaves if accumulates else ())
             self._vitals.refresh()
             self._look_for_damage()
         self._note_main_grads()
@@ -110,7 +115,7 @@ class Training:
         if isinstance(updater, Optimizer) and _core.step_is_recorded():
             self._optimizers.note_update(updater)
             if self._inspected_optimizers.add(updater):
-                self.labels.refresh()
+                self.labels.refresh_in_use()
                 self._optimizers.note_initial_parameters(updater)
             self._optimizers.enter_step(updater)
 
@@ -127,10 +132,12 @@ class Training:
         if signal is None:
             return
         self._steps += 1
-        if self._has_new_optimizer or self._steps.bit_count() == 1 or _core.nan_flag_is_raised():
+        is_due = self._steps.bit_count() == 1
+        if is_due or self._has_new_optimizer or _core.nan_flag_is_raised():
             self._has_new_optimizer = False
-            self.labels.refresh()
+            (self.labels.refresh if is_due else self.labels.refresh_in_use)()
             self._look_for_damage()
+        self.labels.end_step()
         self.after_step()
 
     @hook
