@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "digest/digest.h"
+#include "digest/rows.h"
 #include "digest/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -63,6 +64,7 @@ struct Case {
   Shape shape;
   Shape strides = {1};
   Values values = Values::kNormal;
+  bool sketches_rows = false;  // in place of the digest
 };
 
 float shaped(Values values, float normal) {
@@ -116,11 +118,17 @@ void run(const Case& test, std::uint64_t* memory) {
 
   const StridedTensor tensor{memory, test.dtype, test.shape, test.strides};
   const std::int64_t repeats = 1 + 4'000'000 / (count + 500);
+  std::vector<RowSketch> rows(test.sketches_rows ? count / test.shape.back() : 0);
+  const auto work = [&] {
+    if (rows.empty()) return compute_digest(tensor).checksum;
+    sketch_rows(tensor, rows);
+    return std::uint64_t{0};
+  };
   std::vector<double> times(kRounds);
   std::vector<double> ratios(kRounds);
   for (int round = 0; round < kRounds; ++round) {
     const double read = nanoseconds_each(repeats, [&] { return HWY_DYNAMIC_DISPATCH(read_words)(memory, bytes / 8); });
-    times[round] = nanoseconds_each(repeats, [&] { return compute_digest(tensor).checksum; });
+    times[round] = nanoseconds_each(repeats, work);
     ratios[round] = read / times[round];
   }
   const double time = median(times);
@@ -139,6 +147,10 @@ std::vector<Case> cases() {
       {"256 MB", kFloat64, {kLargeBytes / 8}},
       {"256 MB, half -Inf", kFloat32, {kLargeBytes / 4}, {1}, Values::kMasked},
       {"256 MB, transposed", kFloat32, {16'384, 4096}, {1, 16'384}},
+      {"256 MB, row sketches", kFloat32, {16'384, 4096}, {4096, 1}, Values::kNormal, true},
+      {"256 MB, row sketches", kBFloat16, {32'768, 4096}, {4096, 1}, Values::kNormal, true},
+      {"256 MB, row sketches", kFloat16, {32'768, 4096}, {4096, 1}, Values::kNormal, true},
+      {"[256,64] row sketches", kFloat32, {256, 64}, {64, 1}, Values::kNormal, true},
       {"scalar", kFloat32, {}, {}},
       {"scalar", kInt64, {}, {}},
       {"10", kFloat32, {10}},

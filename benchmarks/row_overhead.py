@@ -17,7 +17,7 @@ from workloads import WORKLOADS
 import opscope
 
 # Rounds; the steps that are timed in each; and those before them, in which a recording looks up lines and names.
-EFFORT = {"small": (41, 6, 8), "medium": (9, 1, 1)}
+EFFORT = {"small": (41, 6, 8), "medium": (15, 1, 1)}
 
 
 def record_steps(step: Callable[[], None], run: Path, count: int, warm_up: int, has_rows: bool) -> tuple[float, float]:
