@@ -29,7 +29,6 @@ opscope_folder(analysis/memory)
 opscope_folder(analysis/nonfinite)
 opscope_folder(analysis/precision)
 opscope_folder(analysis/process_view)
-opscope_folder(analysis/ranks)
 
 opscope_folder(plan)
 opscope_folder(plan/balance HOT)

@@ -53,7 +53,8 @@ std::vector<RunPart> open_run(const fs::path& recording) {
            Trace trace = read_trace(folder, scope);
            note_progress(fmt::format("analysing {} ops of {}", trace.ops.size(), place));
            return trace;
-         }});
+         },
+         folder.path});
   }
   return parts;
 }

@@ -29,6 +29,9 @@ constexpr OpRow kRows[] = {
   {"index_put _index_put_impl", {.traits = kPicks | kAccumulates}},
   {"index_add scatter_add embedding_dense_backward", {.traits = kAccumulates}},
   {"constant_pad_nd fill full full_like index_fill new_full scalar_tensor scatter", {.traits = kFills}},
+  {"cat constant_pad_nd copy flip gather index index_copy index_put _index_put_impl index_select masked_fill repeat "
+   "repeat_interleave roll scatter slice_scatter stack where", {.traits = kMoves}},
+  {"quantized::*", {.traits = kPacksWeight}},
   {"threshold", {.traits = kFills | kJumps}},
 
   // Arithmetic.

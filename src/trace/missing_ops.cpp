@@ -13,20 +13,22 @@ bool lacks_last_ops(const Trace& trace, std::optional<std::uint64_t> ended_step)
   return ended_step && !trace.skips_steps() && (trace.step_ends.empty() || trace.step_ends.back().step < *ended_step);
 }
 
-std::string place_of_gap(const Trace& trace, std::optional<std::uint64_t> ended_step) {
+std::string place_of_gap(const Trace& trace, const ReadScope& scope, std::optional<std::uint64_t> ended_step) {
   const std::vector<Op>& ops = trace.ops;
-  if (lacks_last_ops(trace, ended_step))
+  const bool is_start = scope.steps.first == 0;
+  if (scope.steps.end == StepRange::kOpenEnd && (is_start || !ops.empty()) && lacks_last_ops(trace, ended_step))
     return ops.empty() ? "all its ops" : fmt::format("the ops after step {}", ops.back().step);
   if (ops.empty() || trace.properties.contains("dropped_steps")) return "";
-  if (ops.front().id != 1) return fmt::format("the ops before step {}", ops.front().step);
+  if ((is_start || scope.last_op_before != 0) && ops.front().id > scope.last_op_before + 1)
+    return fmt::format("the ops before step {}", ops.front().step);
   const auto gap = std::ranges::adjacent_find(ops, [](const Op& op, const Op& next) { return next.id != op.id + 1; });
   return gap == ops.end() ? "" : fmt::format("the ops between steps {} and {}", gap->step, std::next(gap)->step);
 }
 
 }  // namespace
 
-std::string missing_ops_warning(const Trace& trace, std::optional<std::uint64_t> ended_step) {
-  const std::string place = place_of_gap(trace, ended_step);
+std::string missing_ops_warning(const Trace& trace, const ReadScope& scope, std::optional<std::uint64_t> ended_step) {
+  const std::string place = place_of_gap(trace, scope, ended_step);
   if (place.empty()) return "";
   return fmt::format("{} lacks {}: a step file is missing or cut short", trace.folder.string(), place);
 }

@@ -3,12 +3,12 @@
 #include <optional>
 #include <string>
 
-#include "trace/trace.h"
+#include "trace/run_part.h"
 
 namespace opscope {
 
 // A warning if a trace that was read whole lacks ops that --max-size does not account for, as after a partial copy.
 // `ended_step` is a step that was known to be stored before the trace was read.
-std::string missing_ops_warning(const Trace& trace, std::optional<std::uint64_t> ended_step);
+std::string missing_ops_warning(const Trace& trace, const ReadScope& scope, std::optional<std::uint64_t> ended_step);
 
 }  // namespace opscope

@@ -14,6 +14,8 @@ struct ReadScope {
   bool with_memory = false;  // allocations and releases, which are many
   bool with_edges = true;    // of autograd nodes
   bool with_rows = false;
+  bool is_window = false;   // of a reading of all steps, so a gap in its ops is warned of
+  OpId last_op_before = 0;  // in the window before, if that was read
 };
 
 // One process of a recording or a dump, not yet read.
@@ -21,6 +23,7 @@ struct RunPart {
   std::uint32_t rank = 0;
   std::string name;                      // "rank 0"
   std::function<Trace(ReadScope)> read;  // throws Error
+  std::filesystem::path folder;          // of a recording
 };
 
 }  // namespace opscope

@@ -45,7 +45,7 @@ class TraceReader {
     read_blocks(index_);
     const std::optional<Ending> ending = trace_.ending;
     const bool had_ended = ending && ending->outcome != Outcome::kRecorderFailed;
-    const bool is_whole = scope_.steps.is_everything();
+    const bool is_whole = scope_.steps.is_everything() || scope_.is_window;
     const auto ended_step = is_whole && !ending ? last_summarized_step(trace_.folder) : std::nullopt;
     const bool files_are_sound = read_step_files(had_ended);
     const bool must_be_sealed = !index_.sealed && vitals_are_sealed(trace_.folder);
@@ -56,7 +56,7 @@ class TraceReader {
     if (!had_ended) trace_.properties.erase("last_op");
     if (!has_filters_) derive_facts_of_older_trace(trace_);
     if (is_whole && files_are_sound) {
-      if (auto warning = missing_ops_warning(trace_, ended_step); !warning.empty())
+      if (auto warning = missing_ops_warning(trace_, scope_, ended_step); !warning.empty())
         trace_.warnings.push_back(std::move(warning));
     }
     settle_unverified_writes(trace_);
@@ -71,7 +71,7 @@ class TraceReader {
   bool read_step_files(bool had_ended) {
     const StepRange steps = scope_.steps;
     const auto files = list_step_files(trace_.folder);
-    if (steps.is_everything()) reserve_for(files);
+    if (steps.is_everything() || scope_.is_window) reserve_for(files);
     bool is_sound = true;
     for (std::size_t i = 0; i < files.size(); ++i) {
       const bool is_last = i + 1 == files.size();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,11 +22,56 @@ struct CompareOptions {
   std::optional<double> loss_scale;  // of the candidate's gradients against the reference's; found if absent
   bool exact = false;                // any differing bit is a finding
   RowDetail rows = RowDetail::kNone;
+  std::uint64_t window_bytes = 80 << 20;  // of each run's step files, that are read at a time
 
   bool keeps_rows() const { return rows != RowDetail::kNone; }
 };
 
+// In the order in which a step makes them.
+enum class EndKind : std::uint8_t {
+  kOutput,
+  kLoss,
+  kGradients,    // all taken together
+  kOneGradient,  // the worst
+  kParameters,
+};
+
 enum class Verdict : std::uint8_t { kIdentical, kWithinRounding, kInconclusive, kDiverges };
+
+// How far one end is off, at the worst of the steps that the verdict speaks of.
+struct EndReading {
+  Consequence difference;
+  double expected = 0;
+};
+
+struct TokenCounts {
+  std::uint64_t paired = 0;
+  std::uint64_t padding = 0;  // these two in both runs together
+  std::uint64_t unknown = 0;  // their rows were not kept
+  std::uint64_t only_in_reference = 0;
+  std::uint64_t only_in_candidate = 0;
+
+  bool is_one_within_other() const { return paired != 0 && (only_in_reference == 0 || only_in_candidate == 0); }
+  bool each_has_others() const { return only_in_reference != 0 && only_in_candidate != 0; }
+};
+
+// A module's output in the candidate, against its counterpart.
+struct ModuleError {
+  std::string module;
+  std::string reference_module;
+  OpId op = 0;
+  double error = 0;
+  double expected = 0;
+};
+
+// The forward pass of one step: that of the finding, or else the first.
+struct ForwardPass {
+  std::uint64_t step = 0;
+  std::vector<ModuleError> modules;        // in the order in which they return
+  std::optional<std::size_t> first_apart;  // among those
+  TokenCounts tokens;
+  bool moves_tokens = false;  // so they were paired by their rows
+};
 
 // What the losses, outputs, gradients and parameters say, and how much of the runs they say it of.
 struct Ends {
@@ -35,7 +81,8 @@ struct Ends {
   std::optional<std::uint64_t> common_damage;  // the step in which both runs have their first harmful NaN or Inf
   std::optional<std::uint64_t> common_crash;   // the step in which both crash in the same way
   std::vector<std::uint64_t> steps;            // whose tensors were compared
-  double rounding = 0;                         // of the coarsest type in use
+  std::map<EndKind, EndReading> readings;
+  double rounding = 0;  // of the coarsest type in use
   std::uint64_t measured = 0;
   std::uint64_t unmeasured = 0;
   bool differ = false;                // by any amount
@@ -85,6 +132,8 @@ struct RankRows {
   std::vector<TensorError> errors;  // in place of the traces and rows, with RowDetail::kErrors
 };
 
+inline constexpr std::size_t kMostFindings = 3;
+
 struct Comparison {
   Verdict verdict = Verdict::kIdentical;
   std::vector<Finding> findings;   // root cause first
@@ -96,7 +145,10 @@ struct Comparison {
   std::uint64_t candidate_ops = 0;
   std::uint64_t paired_ops = 0;
   Ends ends;
-  bool is_damaged = false;  // or a recording has left something out, and the warnings say what
+  std::optional<ForwardPass> forward;
+  std::int64_t step_offset = 0;  // the reference's step that the candidate's step 0 stands for
+  bool programs_differ = false;  // so they were compared by their anchors, and not op by op
+  bool is_damaged = false;       // or a recording has left something out, and the warnings say what
   bool micro_batches_differ = false;
   bool is_across_layouts = false;  // then no ops are paired, and these two count instead
   std::uint64_t gradients = 0;

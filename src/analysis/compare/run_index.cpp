@@ -1,7 +1,7 @@
 #include "analysis/compare/run_index.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <utility>
 
 namespace opscope {
 
@@ -14,36 +14,31 @@ bool is_filled(const Trace& trace, const Value& view) {
   return written != 0 && written >= trace.element_count(view);
 }
 
-std::string unwrapped_path(std::string_view path) {
-  std::string result(path);
-  for (const std::string_view wrapper :
-       {"_orig_mod.", "_checkpoint_wrapped_module.", "_fsdp_wrapped_module.", "module."}) {
-    for (std::size_t at = 0; (at = result.find(wrapper, at)) != std::string::npos;) {
-      if (at == 0 || result[at - 1] == '.' || result[at - 1] == ' ') {
-        result.erase(at, wrapper.size());
-      } else {
-        ++at;
-      }
-    }
-  }
-  return result;
-}
-
-RunIndex::RunIndex(const Trace& trace) : trace_(trace), producers_(trace.values.size(), kNoInstance) {
+RunIndex::RunIndex(const Trace& trace, StepRange steps, std::int64_t shift)
+    : trace_(trace), named_(trace), producers_(trace.values.size(), kNoInstance) {
   instances_.reserve(trace.ops.size());
   for (const Op& op : trace.ops) {
     const OpKind kind = trace.kind(op);
     if (kind == OpKind::kView || kind == OpKind::kAllocate || kind == OpKind::kImport || op.threw) continue;
     const auto [step, is_new] = steps_.try_emplace(op.step);
-    if (is_new) step->second.first_instance = static_cast<std::uint32_t>(instances_.size());
+    if (is_new) step->second = {.number = op.step, .first_instance = static_cast<std::uint32_t>(instances_.size())};
     add_instances(op);
     step->second.end_instance = static_cast<std::uint32_t>(instances_.size());
-    note_named_tensors(op);
+    note_named_tensors(op, step->second);
   }
   add_marks();
   if (trace.properties.contains("dropped_steps")) note_cut_steps();
   find_final_values();
   find_junk();
+  renumber_steps(steps, shift);
+}
+
+void RunIndex::renumber_steps(StepRange wanted, std::int64_t shift) {
+  std::map<std::uint64_t, StepIndex> renumbered;
+  for (auto& [number, step] : steps_) {
+    if (wanted.contains(number)) renumbered.emplace(number + static_cast<std::uint64_t>(shift), std::move(step));
+  }
+  steps_ = std::move(renumbered);
 }
 
 const OpInstance* RunIndex::producer(const Value& value) const {
@@ -81,46 +76,25 @@ void RunIndex::add_instances(const Op& op) {
   }
 }
 
-void RunIndex::note_named_tensors(const Op& op) {
+void RunIndex::note_named_tensors(const Op& op, StepIndex& step) {
   const auto whole = [&](const Port& port) -> std::pair<const Value*, std::size_t> {
     const Value* const value = trace_.find_value(port.value);
-    const auto index = value != nullptr ? index_of_named(*value) : std::nullopt;
-    return index ? std::pair(value, *index) : std::pair(nullptr, 0);
+    const auto index = value != nullptr ? named_.whole(*value) : std::nullopt;
+    // Initialisation writes parameters too, and is compared op by op.
+    const bool is_update =
+        index && named_.is_in_use(*value, op) &&
+        (named_tensors()[*index].role == Role::kBuffer ? op.module != 0 : op.phase == Phase::kOptimizer);
+    return is_update ? std::pair(value, *index) : std::pair(nullptr, 0);
   };
-  // Initialisation writes parameters too, and is compared op by op.
-  const auto is_update = [&](std::size_t index) {
-    return named_tensors_[index].role == Role::kBuffer ? op.module != 0 : op.phase == Phase::kOptimizer;
-  };
+  if (op.module == 0 && op.phase != Phase::kOptimizer) return;
   for (const Port& port : op.inputs) {
-    const auto [value, index] = whole(port);
-    if (value == nullptr) continue;
-    if (named_tensors_[index].first_reader == nullptr && port.access == Access::kRead)
-      named_tensors_[index].first_reader = &op;
-    if (writes(port.access) && is_update(index)) steps_[op.step].updates.try_emplace(index, StepIndex::Update{value});
+    if (!writes(port.access)) continue;
+    if (const auto [value, index] = whole(port); value != nullptr)
+      step.updates.try_emplace(index, StepIndex::Update{.before = value, .first_writer = &op});
   }
   for (const Port& port : op.outputs) {
-    const auto [value, index] = whole(port);
-    if (value != nullptr && is_update(index)) steps_[op.step].updates[index].after = value;
+    if (const auto [value, index] = whole(port); value != nullptr) step.updates[index].after = value;
   }
-}
-
-// Nothing for a part of one.
-std::optional<std::size_t> RunIndex::index_of_named(const Value& value) {
-  const Label* const label = trace_.label(value);
-  const std::uint64_t count = trace_.element_count(value);
-  if (label == nullptr ||
-      count * opscope::traits(trace_.layout(value).dtype).bytes != label->end_byte - label->first_byte)
-    return std::nullopt;
-  if (const auto known = named_by_label_.find(label); known != named_by_label_.end()) return known->second;
-
-  std::string name = unwrapped_path(trace_.text(label->name));
-  // Two models may use one name, and an unnamed parameter's states all do.
-  if (const std::size_t twin = ++uses_of_name_[{label->role, name}]; twin > 1 && !name.empty())
-    name += " #" + std::to_string(twin);
-  const auto shape = trace_.layout(value).shape;
-  const bool is_vector = std::ranges::count_if(shape, [](std::int64_t size) { return size > 1; }) <= 1;
-  named_tensors_.push_back({label->role, std::move(name), trace_.text(label->key), count, is_vector});
-  return named_by_label_[label] = named_tensors_.size() - 1;
 }
 
 // A large step spans several files, and two runs that were kept within a size have lost other parts of it.
@@ -148,16 +122,18 @@ void RunIndex::add_marks() {
     if (mark.kind == MarkKind::kSeed) step.seeds.push_back(value);
     if (mark.kind == MarkKind::kLossScale) step.scaler_scale = trace_.digest(*value).value_or(Digest{}).max;
     const Value* const leaf = trace_.find_value(mark.subject);
-    const auto index = leaf != nullptr ? index_of_named(*leaf) : std::nullopt;
+    const auto index = leaf != nullptr ? named_.whole(*leaf) : std::nullopt;
     if (!index) continue;
     step.accumulations = std::max(step.accumulations, ++accumulations[{mark.step, *index}]);
-    step.gradients[*index] = &mark;
+    if (const Mark* earlier = std::exchange(step.gradients[*index], &mark)) step.earlier_gradients[*index] = earlier;
   }
   for (const ParameterState& state : trace_.parameter_states) {
     const Value* const parameter = trace_.find_value(state.parameter);
     const Value* const gradient = trace_.find_value(state.gradient);
-    const auto index = parameter != nullptr && gradient != nullptr ? index_of_named(*parameter) : std::nullopt;
-    if (index && steps_.contains(state.step)) steps_[state.step].used_gradients[*index] = gradient;
+    const auto index = parameter != nullptr && gradient != nullptr ? named_.whole(*parameter) : std::nullopt;
+    if (!index || !steps_.contains(state.step)) continue;
+    steps_[state.step].used_gradients[*index] = gradient;
+    steps_[state.step].states[*index] = &state;
   }
 }
 

@@ -6,7 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "analysis/findings/divergence.h"
+#include "analysis/compare/named_tensors.h"
+#include "base/selection.h"
 #include "trace/trace.h"
 
 namespace opscope {
@@ -36,23 +37,13 @@ void for_each_of(const OpInstance& instance, std::span<const Entry> entries, con
   std::ranges::for_each(entries, visit);
 }
 
-// A parameter, buffer or piece of optimizer state.
-struct NamedTensor {
-  Role role = Role::kParameter;
-  std::string name;      // without the wrappers' prefixes; may be empty
-  std::string_view key;  // of optimizer state
-  std::uint64_t count = 0;
-  bool is_vector = false;
-  const Op* first_reader = nullptr;
-};
-
-inline Subject subject_of(const NamedTensor& tensor, Subject::Kind kind) { return {kind, tensor.name, tensor.role}; }
-
 struct StepIndex {
   struct Update {
     const Value* before = nullptr;
     const Value* after = nullptr;
+    const Op* first_writer = nullptr;
   };
+  std::uint64_t number = 0;  // in its own run
   std::uint32_t first_instance = 0;
   std::uint32_t end_instance = 0;
   std::uint32_t accumulations = 0;  // into one parameter's gradient
@@ -62,8 +53,10 @@ struct StepIndex {
   std::optional<bool> scaler_skipped;
   std::vector<const Mark*> losses;
   std::vector<const Value*> seeds;
-  std::map<std::size_t, const Mark*> gradients;        // the last of each, by index into named_tensors()
-  std::map<std::size_t, const Value*> used_gradients;  // as the optimizer left them
+  std::map<std::size_t, const Mark*> gradients;          // the last of each, by index into named_tensors()
+  std::map<std::size_t, const Value*> used_gradients;    // as the optimizer left them
+  std::map<std::size_t, const Mark*> earlier_gradients;  // the last but one
+  std::map<std::size_t, const ParameterState*> states;
   std::map<std::size_t, Update> updates;
 };
 
@@ -74,7 +67,8 @@ inline bool end_alike(const StepIndex& a, const StepIndex& b) {
 // One run, arranged for comparison.
 class RunIndex {
  public:
-  explicit RunIndex(const Trace& trace);
+  // Only these steps are compared, each under its number plus `shift`.
+  explicit RunIndex(const Trace& trace, StepRange steps = {}, std::int64_t shift = 0);
 
   const Trace& trace() const { return trace_; }
   std::span<OpInstance> instances() { return instances_; }
@@ -83,7 +77,8 @@ class RunIndex {
     return instances().subspan(step.first_instance, step.end_instance - step.first_instance);
   }
   const std::map<std::uint64_t, StepIndex>& steps() const { return steps_; }
-  const std::vector<NamedTensor>& named_tensors() const { return named_tensors_; }
+  const std::vector<NamedTensor>& named_tensors() const { return named_.all(); }
+  const NamedTensors& named() const { return named_; }
   const OpMeaning& meaning(const Op& op) const { return trace_.meaning(op); }
 
   std::size_t position(const Value& value) const { return static_cast<std::size_t>(&value - trace_.values.data()); }
@@ -102,28 +97,23 @@ class RunIndex {
 
  private:
   void add_instances(const Op& op);
-  void note_named_tensors(const Op& op);
-  std::optional<std::size_t> index_of_named(const Value& value);
+  void note_named_tensors(const Op& op, StepIndex& step);
+  void renumber_steps(StepRange wanted, std::int64_t shift);
   void add_marks();
   void note_cut_steps();
   void find_final_values();
   void find_junk();
 
   const Trace& trace_;
+  NamedTensors named_;
   std::vector<OpInstance> instances_;
   std::vector<std::uint32_t> producers_;
   std::vector<bool> is_final_;
   std::vector<bool> may_hold_junk_;
   std::map<std::uint64_t, StepIndex> steps_;
-  std::vector<NamedTensor> named_tensors_;
-  std::unordered_map<const Label*, std::size_t> named_by_label_;
-  std::map<std::pair<Role, std::string>, std::size_t> uses_of_name_;
 };
 
 // Whether several writes, one for each part, have left nothing of the memory that a view shows uninitialised.
 bool is_filled(const Trace& trace, const Value& view);
-
-// Without what DDP, FSDP, checkpointing and torch.compile put into a path.
-std::string unwrapped_path(std::string_view path);
 
 }  // namespace opscope

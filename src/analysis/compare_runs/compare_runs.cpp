@@ -8,12 +8,13 @@
 #include <utility>
 
 #include "analysis/compare/blame/ends.h"
+#include "analysis/compare/classify/layouts.h"
 #include "analysis/compare_runs/compare_dumps.h"
-#include "analysis/compare_runs/compare_traces.h"
+#include "analysis/compare_runs/compare_process.h"
 #include "analysis/compare_runs/verdict.h"
-#include "analysis/ranks/layouts.h"
 #include "analysis/vitals.h"
 #include "base/error.h"
+#include "trace/step_windows.h"
 
 namespace opscope {
 namespace {
@@ -41,8 +42,7 @@ std::vector<PartPair> pair_by_rank(const std::vector<RunPart>& reference, const 
 }
 
 std::shared_ptr<const Trace> read_part(const RunPart* part) {
-  return std::make_shared<const Trace>(part != nullptr ? part->read({.with_edges = false, .with_rows = true})
-                                                       : Trace{});
+  return std::make_shared<const Trace>(part != nullptr ? part->read({.with_edges = false}) : Trace{});
 }
 
 // A rank whose folder is missing does not make a run smaller.
@@ -51,14 +51,15 @@ std::uint64_t world_size(const ComparedRun& run) {
 }
 
 // Of each rank, the first process that trains.
-GatheredParameters gather_parameters(const std::vector<RunPart>& parts) {
+GatheredParameters gather_parameters(const std::vector<RunPart>& parts, const CompareOptions& options) {
   GatheredParameters gathered;
-  std::optional<std::uint32_t> last_rank;
   for (const RunPart& part : parts) {
-    if (part.rank == last_rank) continue;
-    const Trace trace = part.read({.with_edges = false});
-    add_rank(gathered, trace);
-    if (!trace.parameter_states.empty()) last_rank = part.rank;
+    if (gathered.ranks.contains(part.rank)) continue;
+    StepWindows windows(part, {.with_edges = false}, options.window_bytes);
+    for (StepRange steps{0, 0}; steps.end != StepRange::kOpenEnd;) {
+      steps = {steps.end, windows.end_of_window(steps.end)};
+      add_steps(gathered, *windows.read(steps), steps);
+    }
   }
   return gathered;
 }
@@ -70,9 +71,9 @@ struct GatheredRuns {
 
 // Reads the runs, unless `gathered` has all their ranks already.
 std::optional<Comparison> compare_across_layouts(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
-                                                 GatheredRuns& gathered) {
-  if (gathered.reference.ranks != theirs.size()) gathered.reference = gather_parameters(theirs);
-  if (gathered.candidate.ranks != ours.size()) gathered.candidate = gather_parameters(ours);
+                                                 const CompareOptions& options, GatheredRuns& gathered) {
+  if (gathered.reference.ranks.size() != theirs.size()) gathered.reference = gather_parameters(theirs, options);
+  if (gathered.candidate.ranks.size() != ours.size()) gathered.candidate = gather_parameters(ours, options);
   if (gathered.reference.parameters.empty() || gathered.candidate.parameters.empty()) return std::nullopt;
   return compare_layouts(gathered.reference, gathered.candidate);
 }
@@ -101,16 +102,17 @@ RankRows with_only_errors(const RankRows& rank) {
 }
 
 Comparison compare_parts(const PartPair& pair, const CompareOptions& options, GatheredRuns* gathered) {
+  if (pair.is_whole() && !pair.reference->folder.empty() && !pair.candidate->folder.empty()) {
+    const auto gather = [&](const Trace& theirs, StepRange their_steps, const Trace& ours, StepRange steps) {
+      if (gathered == nullptr) return;
+      add_steps(gathered->reference, theirs, their_steps);
+      add_steps(gathered->candidate, ours, steps);
+    };
+    return compare_process(*pair.reference, *pair.candidate, options, gathered != nullptr, gather);
+  }
   auto reading = std::async(std::launch::async | std::launch::deferred, read_part, pair.reference);
   const auto ours = read_part(pair.candidate);
-  const auto theirs = reading.get();
-  const bool has_edges = pair.is_whole() && !theirs->is_dump() && !ours->is_dump();
-  if (has_edges && gathered != nullptr) {
-    add_rank(gathered->reference, *theirs);
-    add_rank(gathered->candidate, *ours);
-  }
-  Comparison part = has_edges ? compare_traces(theirs, ours, pair.either().name, options)
-                              : compare_dumps(theirs, ours, pair.either().name, options);
+  Comparison part = compare_dumps(reading.get(), ours, pair.either().name, options);
   if (options.rows == RowDetail::kErrors) std::ranges::transform(part.ranks, part.ranks.begin(), with_only_errors);
   return part;
 }
@@ -143,25 +145,19 @@ Comparison compare_rank_by_rank(const ComparedRun& reference, const ComparedRun&
   return whole;
 }
 
-// Ops pair badly if the runs cut a batch into other micro-batches, or move their gradients between ranks in other
-// ways. What the optimizers see does not depend on either.
-void fall_back_to_parameters(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
-                             GatheredRuns& gathered, Comparison& whole) {
-  const Finding* const first = whole.findings.empty() ? nullptr : whole.findings.data();
-  const bool has_no_verdict = whole.verdict == Verdict::kInconclusive;
-  const bool doubts_ranks = ours.size() > 1 && ours.size() == theirs.size() &&
-                            (has_no_verdict || (first != nullptr && first->op.accumulates_gradient));
-  const bool doubts_batches = whole.micro_batches_differ &&
-                              (first == nullptr || first->as<Divergence>().cause == DivergenceCause::kComputation);
-  auto held = doubts_ranks || doubts_batches ? compare_across_layouts(theirs, ours, gathered) : std::nullopt;
-  if (!held || held->verdict == Verdict::kInconclusive) return;
+// Ranks that move their gradients in other ways each hold other parts of them. What all their optimizers see together
+// does not depend on that.
+void judge_ranks_together(const std::vector<RunPart>& theirs, const std::vector<RunPart>& ours,
+                          const CompareOptions& options, GatheredRuns& gathered, Comparison& whole) {
+  const bool is_open = whole.findings.empty() && (whole.verdict == Verdict::kInconclusive || whole.programs_differ);
+  const bool is_in_reduction = !whole.findings.empty() && whole.findings.front().op.accumulates_gradient;
+  if (ours.size() == 1 || ours.size() != theirs.size() || (!is_open && !is_in_reduction) || whole.step_offset != 0)
+    return;
+  auto held = compare_across_layouts(theirs, ours, options, gathered);
+  if (!held || held->verdict == Verdict::kInconclusive || (is_in_reduction && held->verdict == Verdict::kDiverges))
+    return;
   // A rank whose steps are lost is no other way to divide the work.
   if (held->is_damaged && gathered.reference.ranks != gathered.candidate.ranks) return;
-  const bool diverges = held->verdict == Verdict::kDiverges;
-  // Later on, rounding may have grown into a difference that the ops have explained.
-  const bool is_overruled = doubts_batches ? diverges && (first != nullptr || has_no_verdict || held->steps == 1)
-                                           : has_no_verdict || !diverges;
-  if (!is_overruled) return;
   held->settings = std::move(whole.settings);
   held->saved_pairs = std::move(whole.saved_pairs);
   held->ranks = std::move(whole.ranks);
@@ -178,10 +174,11 @@ Comparison compare_runs(const ComparedRun& reference, const ComparedRun& candida
   const bool layouts_differ = !candidate.parts().empty() && world_size(reference) != world_size(candidate);
   GatheredRuns gathered;
   auto across_layouts =
-      layouts_differ ? compare_across_layouts(reference.parts(), candidate.parts(), gathered) : std::nullopt;
+      layouts_differ ? compare_across_layouts(reference.parts(), candidate.parts(), options, gathered) : std::nullopt;
   Comparison whole =
       across_layouts ? std::move(*across_layouts) : compare_rank_by_rank(reference, candidate, options, gathered);
-  if (!across_layouts && !options.exact) fall_back_to_parameters(reference.parts(), candidate.parts(), gathered, whole);
+  if (!across_layouts && !options.exact)
+    judge_ranks_together(reference.parts(), candidate.parts(), options, gathered, whole);
   if (reference.is_recording() && candidate.is_recording()) {
     if (whole.is_across_layouts) compare_total_losses(reference.summaries(), candidate.summaries(), whole);
     reference.add_limits_to(whole);

@@ -50,7 +50,16 @@ ComparedRun::ComparedRun(std::filesystem::path path, std::vector<RunPart> parts)
 
 void ComparedRun::survey(const Trace& trace) {
   const UncheckedTensors unchecked = find_unchecked(trace);
-  merge_into(warnings_, unchecked.warnings);
+  // Each window of steps, and each rank, has a count of its own.
+  for (const Warning& warning : unchecked.warnings) {
+    const auto same = std::ranges::find_if(
+        warnings_, [&](const Warning& one) { return one.kind == warning.kind && one.text == warning.text; });
+    if (same == warnings_.end()) {
+      warnings_.push_back(warning);
+    } else {
+      same->counts = std::max(same->counts, warning.counts);
+    }
+  }
   has_nonfinite_ = has_nonfinite_ || has_sign_of_damage(trace);
   is_unfinished_ |= !trace.ending || trace.ending->outcome != Outcome::kFinished;
   skips_tensors_ |= trace.skips_ops() || !unchecked.warnings.empty();

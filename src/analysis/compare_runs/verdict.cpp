@@ -11,24 +11,26 @@ Finding of_one_run(DivergenceCause cause, const Finding& own, bool is_candidate)
               .cause = cause, .is_in_reference = !is_candidate, .own_finding = std::make_shared<const Finding>(own)}};
 }
 
-std::uint64_t damage_step(const Finding* finding) {
-  return finding == nullptr ? UINT64_MAX : finding->as<HarmfulNonFinite>().damage_step;
+std::uint64_t damage_step(const Finding* finding, std::int64_t offset = 0) {
+  return finding == nullptr ? UINT64_MAX
+                            : finding->as<HarmfulNonFinite>().damage_step + static_cast<std::uint64_t>(offset);
 }
 
 // The damage that one run has alone, or first.
-std::optional<Finding> lone_damage(const Finding* reference, const Finding* candidate) {
-  if (damage_step(reference) == damage_step(candidate)) return std::nullopt;
-  const bool is_candidate = damage_step(candidate) < damage_step(reference);
+std::optional<Finding> lone_damage(const Finding* reference, const Finding* candidate, std::int64_t offset) {
+  if (damage_step(reference) == damage_step(candidate, offset)) return std::nullopt;
+  const bool is_candidate = damage_step(candidate, offset) < damage_step(reference);
   return of_one_run(DivergenceCause::kLoneNonFinite, is_candidate ? *candidate : *reference, is_candidate);
 }
 
-bool crash_alike(const Finding& a, const Finding& b) {
-  return a.op.step == b.op.step && a.as<Crash>().cause == b.as<Crash>().cause &&
+bool crash_alike(const Finding& a, const Finding& b, std::int64_t offset) {
+  return a.op.step == b.op.step + static_cast<std::uint64_t>(offset) && a.as<Crash>().cause == b.as<Crash>().cause &&
          a.as<Crash>().name() == b.as<Crash>().name();
 }
 
-std::optional<Finding> lone_crash(const std::optional<Finding>& reference, const std::optional<Finding>& candidate) {
-  if (reference && candidate && crash_alike(*reference, *candidate)) return std::nullopt;
+std::optional<Finding> lone_crash(const std::optional<Finding>& reference, const std::optional<Finding>& candidate,
+                                  std::int64_t offset) {
+  if (reference && candidate && crash_alike(*reference, *candidate, offset)) return std::nullopt;
   if (candidate && (!reference || candidate->op.step <= reference->op.step))
     return of_one_run(DivergenceCause::kLoneCrash, *candidate, true);
   return reference ? std::optional(of_one_run(DivergenceCause::kLoneCrash, *reference, false)) : std::nullopt;
@@ -46,7 +48,8 @@ void put_first(Finding finding, std::uint64_t steps_later, std::vector<Finding>&
 void conclude(Comparison& comparison, const Diagnosis& reference, const Diagnosis& candidate) {
   Ends& ends = comparison.ends;
   std::vector<Finding>& findings = comparison.findings;
-  auto damage = lone_damage(reference.first(FindingKind::kNonFinite), candidate.first(FindingKind::kNonFinite));
+  auto damage = lone_damage(reference.first(FindingKind::kNonFinite), candidate.first(FindingKind::kNonFinite),
+                            comparison.step_offset);
   if (damage) {
     // A run that skips its bad batches keeps older parameters, for which their last update is not to blame.
     std::erase_if(findings, [&](const Finding& finding) {
@@ -63,7 +66,7 @@ void conclude(Comparison& comparison, const Diagnosis& reference, const Diagnosi
     put_first(std::move(*ends.finding), steps_later, findings);
     ends.finding.reset();
   }
-  if (auto crash = lone_crash(reference.crash, candidate.crash)) {
+  if (auto crash = lone_crash(reference.crash, candidate.crash, comparison.step_offset)) {
     findings.push_back(*std::move(crash));
   } else if (candidate.crash) {
     ends.is_unfinished = true;

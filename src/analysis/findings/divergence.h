@@ -30,12 +30,29 @@ enum class DivergenceCause : std::uint8_t {
   kNonFinite,
   kScaleLeftIn,
   kGradientCut,
-  kGradientScale,  // micro-batches are summed where a mean is meant
   kGradientKept,
   kUpdate,
   kNotUpdated,
   kUpdateLost,
   kBits,
+
+  // Found between two anchors.
+  kSomewhereInStretch,  // the op is only the first of several that may be at fault
+  kOmittedOps,          // the reference does more to the op's result
+  kOtherInputs,         // the same ops, so what they read besides the activations differs
+  kOtherIndices,
+  kOtherWeight,  // these four have a `name`
+  kWeightOrder,
+  kFusedOrder,
+  kQuantized,  // `number` is how many times the next layer's error this one has
+  kCompiledRandom,
+
+  // Found in what a step starts from.
+  kOptimizerSetting,
+  kOptimizerState,  // these three have a `name`
+  kStepCount,
+  kBuffer,
+  kOtherLossScale,
 
   // Found at the runs' ends.
   kUnexplained,
@@ -46,11 +63,12 @@ enum class DivergenceCause : std::uint8_t {
   // Found in the parameters of all ranks.
   kInitialWeights,
   kBatchResults,
-  kBatchResultsOfRanks,
   kGradients,
   kGradientsOfRanks,
   kNonFiniteGradients,
   kUnreduced,
+  kGradientsCleared,
+  kLossWeights,         // they differ from the start of backward on
   kAllGradientsScaled,  // these two have the factor as their `number`
   kSomeGradientsScaled,
   kFirstUpdate,
@@ -69,6 +87,26 @@ enum class DivergenceCause : std::uint8_t {
 
 // Why a difference in statistics is harmless.
 enum class DivergenceExcuse : std::uint8_t { kNone, kFewUpdates, kCancellation };
+
+// What a resumed run has not restored.
+enum class Omission : std::uint8_t {
+  kNone,
+  kMoments,
+  kStepCount,
+  kLearningRate,
+  kLossScale,
+  kBuffers,
+  kRandomState,
+  kData,
+};
+
+// Both count from 0, and leave out padding.
+struct TokenPlace {
+  std::uint64_t sequence = 0;
+  std::uint64_t position = 0;
+
+  auto operator<=>(const TokenPlace&) const = default;
+};
 
 // "approximate": "tanh" against "none". Also for dtypes and inputs.
 struct Contrast {
@@ -154,6 +192,9 @@ struct Divergence {
 
   // What some causes rest on.
   DivergenceExcuse excuse = DivergenceExcuse::kNone;
+  Omission omission = Omission::kNone;
+  std::optional<TokenPlace> token;  // the first that differs, in the reference
+  std::string name;
   double number = 0;
   std::uint64_t usual_rank = 0;                // whose replica is like most
   std::shared_ptr<const Finding> own_finding;  // of the diagnosis of one run

@@ -58,12 +58,22 @@ std::string words::headline(const OpSummary& op, const Divergence& /*divergence*
 }
 
 std::string words::story(const OpSummary& op, const Divergence& divergence, StoryStyle style) {
-  std::string text = headline(op, divergence, style.with_rank) + "\n";
-  if (divergence.error > 0)
+  return headline(op, divergence, style.with_rank) + "\n" + evidence_text(op, divergence);
+}
+
+std::string evidence_text(const OpSummary& op, const Divergence& divergence) {
+  std::string text;
+  if (divergence.cause == DivergenceCause::kQuantized) {
+    text += fmt::format("Quantization adds an error of {} there.\n", error_text(divergence.error));
+  } else if (divergence.error > 0) {
     text += fmt::format("They differ there by {}, where {} was expected.\n", error_text(divergence.error),
                         error_text(divergence.expected));
+  }
+  if (const auto& token = divergence.token)
+    text += fmt::format("The first token that differs is at position {} of the reference's sequence {}.\n",
+                        token->position, token->sequence);
   if (op.line() != nullptr) text += "\n" + source_text(op, "  ");
-  text += "\n" + paragraph("Cause: ", wording(op, divergence).explanation);
+  text += "\n" + paragraph("Cause: ", words::wording(op, divergence).explanation);
   for (const auto& [what, reference, candidate] : divergence.contrasts) {
     text +=
         paragraph("       ", fmt::format("{}: {} in the reference; {} in the candidate", what, reference, candidate));

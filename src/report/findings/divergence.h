@@ -16,4 +16,7 @@ std::string place_text(const OpPlace& op);
 // "the loss", "the gradient of head.weight". Not yet printable.
 std::string subject_text(const Subject& subject);
 
+// The story without its headline.
+std::string evidence_text(const OpSummary& op, const Divergence& divergence);
+
 }  // namespace opscope

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "analysis/compare/expect/tolerances.h"
 #include "report/findings/divergence.h"
 #include "report/findings/kinds.h"
 #include "report/vitals_report.h"
@@ -12,12 +13,6 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
   using enum DivergenceCause;
   const std::string_view side = divergence.is_in_reference ? "reference" : "candidate";
   const std::string arguments = "The runs do the same here to inputs that agree, but with different arguments.";
-  const auto batch_results = [](std::string_view guess) {
-    return fmt::format(
-        "From here on, the results for the whole batch differ from the reference's. {}, or the parts of the batch do "
-        "not add up to the reference's, or it draws random numbers or takes batch statistics.",
-        guess);
-  };
   const auto gradients = [](std::string_view guess) {
     return fmt::format(
         "Backward first gives another gradient here. {}, or the loss weighs the samples otherwise, as a mean of means "
@@ -69,10 +64,6 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
     case kGradientCut:
       return {"gradient_flow",
               "Gradients flow through this tensor in one run only: look for detach, no_grad or requires_grad."};
-    case kGradientScale:
-      return {
-          "gradient_scale",
-          "The gradients differ by the ratio of the runs' numbers of micro-batches. Divide each loss by that number."};
     case kGradientKept:
       return {"gradient", "The candidate adds this gradient to one that is left from before. Is zero_grad() missing?"};
     case kUpdate:
@@ -84,6 +75,64 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
     case kUpdateLost:
       return {"update_lost", "Most of the update is lost in rounding the parameters. Keep them in float32."};
     case kBits: return {"bits", "This is the first tensor whose bits differ."};
+
+    case kSomewhereInStretch:
+      return {"computation",
+              "The runs agree on what this op reads, and no longer on the next tensor that both have. It is the first "
+              "of the ops below; their results have no counterparts, so any of them may be at fault."};
+    case kOmittedOps:
+      return {"computation",
+              "The runs agree on this op's result. The reference then changes it further, and the candidate goes on "
+              "with it as it is."};
+    case kOtherInputs:
+      return {"computation",
+              "The runs do the same here to activations that agree, so something else that it reads differs: a mask, "
+              "the positions, a cache or the order of its inputs."};
+    case kOtherIndices:
+      return {"computation",
+              "The same tokens get other values here, from something that is no activation: check their positions or "
+              "types."};
+    case kOtherWeight:
+      return {
+          "weights",
+          fmt::format("No weight of the reference has the values of {}. It was not loaded, or was converted wrongly.",
+                      divergence.name)};
+    case kWeightOrder:
+      return {"weights",
+              fmt::format("This op's input agrees, and it applies {} otherwise than the reference does its weight. "
+                          "That was converted wrongly: transposed, permuted or taken from another place.",
+                          divergence.name)};
+    case kFusedOrder:
+      return {"weights",
+              fmt::format(
+                  "The parts of a fused weight play one another's roles. {} was converted wrongly: check their order.",
+                  divergence.name)};
+    case kQuantized:
+      if (divergence.number == 0)
+        return {"quantization", "This layer is quantized in one run only, and adds the most error of those that are."};
+      return {"quantization",
+              fmt::format(
+                  "Quantization adds the most error in this layer, {:.2g} times that of the typical one. {}",
+                  divergence.number,
+                  divergence.number >= kStandsOut ? "Give it more bits, or leave it out." : "No layer stands out.")};
+    case kCompiledRandom:
+      return {"random",
+              "Compiled code draws other random numbers than eager code. Turn dropout off, or set "
+              "torch._inductor.config.fallback_random = True, and compare again."};
+
+    case kOptimizerSetting: {
+      const auto& [what, reference, candidate] = divergence.contrasts.at(0);
+      return {"argument", fmt::format("The optimizer's {} is {} against the reference's {}.",
+                                      what == "lr" ? "learning rate" : what, candidate, reference)};
+    }
+    case kOptimizerState:
+      return {"state", fmt::format("The optimizer starts this step from other moments: {} is not the reference's.",
+                                   divergence.name)};
+    case kStepCount: return {"state", "The optimizer starts this step from another step count."};
+    case kBuffer:
+      return {"state", fmt::format("The step starts from other buffers: {} is not the reference's.", divergence.name)};
+    case kOtherLossScale:
+      return {"state", "The step starts from another loss scale, so the runs will skip other updates."};
 
     case kUnexplained:
       return {"unexplained",
@@ -109,8 +158,19 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
       return {"weights",
               "The runs start from different weights. Load the same ones, or seed every rank alike before the model is "
               "divided."};
-    case kBatchResults: return {"computation", batch_results("This op or one just before it may differ")};
-    case kBatchResultsOfRanks: return {"computation", batch_results("An all-reduce after this op may be missing")};
+    case kBatchResults:
+      return {"computation",
+              "From here on, the results for the whole batch differ from the reference's. An all-reduce after this op "
+              "may be missing, or the parts of the batch do not add up to the reference's, or it draws random numbers "
+              "or takes batch statistics."};
+    case kGradientsCleared:
+      return {"gradient",
+              "The gradients were cleared between micro-batches, so the update uses only the last. Call zero_grad() "
+              "once for each update."};
+    case kLossWeights:
+      return {"gradient",
+              "The gradients differ from the start of backward on. The loss is another, or it weighs the samples "
+              "otherwise, as a mean of means over unequal numbers of tokens does."};
     case kGradients: return {"gradient", gradients("This module or one after it may differ")};
     case kGradientsOfRanks: return {"gradient", gradients("A reduction in backward may be missing")};
     case kNonFiniteGradients:
@@ -156,6 +216,20 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
           "data or weights, or an earlier change that statistics do not show."};
 }
 
+std::string_view omission_text(Omission omission) {
+  switch (omission) {
+    case Omission::kMoments: return "the optimizer's state, with its moments";
+    case Omission::kStepCount: return "the optimizer's step count";
+    case Omission::kLearningRate: return "the learning rate or its scheduler";
+    case Omission::kLossScale: return "the loss scale, which is in the scaler's state_dict()";
+    case Omission::kBuffers: return "the model's buffers";
+    case Omission::kRandomState: return "the random state";
+    case Omission::kData: return "its place in the data";
+    case Omission::kNone: break;
+  }
+  return "";
+}
+
 }  // namespace
 
 Wording wording(const OpSummary& op, const Divergence& divergence) {
@@ -164,6 +238,10 @@ Wording wording(const OpSummary& op, const Divergence& divergence) {
     explanation = "Few of this step's updates differ, as happens where a gradient is all rounding error.";
   if (divergence.excuse == DivergenceExcuse::kCancellation)
     explanation = "The difference is no larger than the rounding of the terms that sum to this gradient.";
+  if (divergence.omission == Omission::kData) explanation = "The runs read different data here.";
+  if (divergence.omission == Omission::kRandomState) explanation = "The runs drew different random numbers.";
+  if (divergence.omission != Omission::kNone)
+    explanation += fmt::format(" The resumed run has not restored {}.", omission_text(divergence.omission));
   return {.kind = name, .explanation = std::move(explanation)};
 }
 

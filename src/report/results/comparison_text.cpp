@@ -5,6 +5,7 @@
 #include "analysis/compare/expect/tolerances.h"
 #include "report/findings/divergence.h"
 #include "report/findings/wording.h"
+#include "report/results/comparison_overview.h"
 #include "report/results/comparison_report.h"
 #include "report/text.h"
 #include "report/warning_text.h"
@@ -71,7 +72,8 @@ std::string extent_text(const Comparison& comparison) {
   return fmt::format("{}{}{}.", text, limits.empty() ? "" : "; ", fmt::join(limits, "; "));
 }
 
-std::string no_verdict_line(const Ends& ends) {
+std::string no_verdict_line(const Comparison& comparison) {
+  const Ends& ends = comparison.ends;
   if (ends.is_blind) return "No verdict: the runs' results have no statistics, or only norms.";
   if (const auto& far = ends.far_apart) {
     return fmt::format("No verdict: by step {} the runs differ by {} in {}, and rounding may have grown that far.",
@@ -79,20 +81,16 @@ std::string no_verdict_line(const Ends& ends) {
   }
   if (ends.drift && ends.drifts_from_the_start())
     return fmt::format("No verdict: the runs are too far apart from step {} on, and no op is at fault.", *ends.drift);
+  if (comparison.forward && comparison.forward->tokens.each_has_others())
+    return "No verdict: each run reads tokens that the other does not.";
   return "No verdict: too little of the two runs could be compared.";
 }
 
-// What the verdict's first line is followed by, if nothing was found.
 std::string rounding_text(const Comparison& comparison) {
   if (comparison.verdict == Verdict::kIdentical || comparison.verdict == Verdict::kInconclusive) return "";
-  std::string text;
-  if (const auto& largest = comparison.largest) {
-    text += fmt::format("The largest difference is {}, in {} in step {}.\n", error_text(largest->error),
-                        printable(subject_text(largest->subject)), largest->step);
-  }
-  if (comparison.ends.rounding > kLowPrecision)
-    text += "A fault as small as the rounding of 16-bit numbers would not show; float32 runs find those.\n";
-  return text;
+  return comparison.ends.rounding > kLowPrecision
+             ? "\nA fault as small as the rounding of 16-bit numbers would not show; float32 runs find those.\n"
+             : "";
 }
 
 std::string overlap_text(const Comparison& comparison) {
@@ -102,6 +100,7 @@ std::string overlap_text(const Comparison& comparison) {
                                      with_commas(comparison.paired_gradients),
                                      counted(comparison.gradients, "gradient"), counted(comparison.steps, "step")));
   }
+  if (comparison.programs_differ) return pairing_text(comparison);
   return fmt::format("Paired {} of the reference's {} and the candidate's {}, in {}.\n",
                      with_commas(comparison.paired_ops), counted(comparison.reference_ops, "op"),
                      with_commas(comparison.candidate_ops), counted(comparison.steps, "step"));
@@ -138,20 +137,25 @@ std::string capture_command(const Capture& capture) {
 
 std::string comparison_headline(const Comparison& comparison) {
   if (!comparison.findings.empty()) return headline(comparison.findings.front(), false);
-  if (comparison.verdict == Verdict::kInconclusive) return no_verdict_line(comparison.ends);
+  if (comparison.verdict == Verdict::kInconclusive) return no_verdict_line(comparison);
   const bool is_identical = comparison.verdict == Verdict::kIdentical;
   return (is_identical ? "The runs are bit-identical" : "The runs are equal within rounding") + extent_text(comparison);
 }
 
 std::string comparison_text(const Comparison& comparison) {
-  std::string text = comparison.findings.empty() ? comparison_headline(comparison) + "\n" + rounding_text(comparison) +
-                                                       brief_list("Differences that died out:", comparison.harmless)
-                                                 : story(comparison.findings.front()) +
-                                                       brief_list("Also:", std::span(comparison.findings).subspan(1));
+  std::string text = comparison_headline(comparison) + "\n" + ends_text(comparison);
+  if (comparison.findings.empty()) {
+    text += rounding_text(comparison) + brief_list("Differences that died out:", comparison.harmless);
+  } else {
+    const Finding& finding = comparison.findings.front();
+    text += modules_text(comparison) + "\n" + evidence_text(finding.op, finding.as<Divergence>()) +
+            brief_list("Also:", std::span(comparison.findings).subspan(1));
+  }
+  if (comparison.verdict == Verdict::kInconclusive) text += modules_text(comparison);
   const Divergence first = comparison.findings.empty() ? Divergence{} : comparison.findings.front().as<Divergence>();
   text += first.saved_pairs.empty() ? saved_table(comparison.saved_pairs, true) : saved_table(first.saved_pairs, false);
   text += settings_text(comparison.settings) + captures_text(first.captures);
-  text += "\n" + overlap_text(comparison);
+  text += "\n" + overlap_text(comparison) + offset_text(comparison.step_offset);
   if (!comparison.loss_scales.empty()) {
     text += paragraph("", fmt::format("Loss scale taken out: {:g}.", fmt::join(comparison.loss_scales, ", ")));
   }

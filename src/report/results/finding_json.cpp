@@ -11,6 +11,9 @@ namespace {
 constexpr std::string_view kDamageNames[] = {"loss",     "parameter", "optimizer_state", "buffer",
                                              "gradient", "exception", "output"};
 
+constexpr std::string_view kOmissionNames[] = {"",           "moments", "step_count",   "learning_rate",
+                                               "loss_scale", "buffers", "random_state", "data"};
+
 // The whole stack of every hop would dwarf the rest.
 OpPlace with_only_its_line(OpPlace place) {
   if (const SourceFrame* line = place.line()) place.stack = {*line};
@@ -63,6 +66,10 @@ void add_evidence(Json& json, const OpSummary& /*op*/, const Divergence& diverge
   json["error"] = json_number(divergence.error);
   json["expected"] = json_number(divergence.expected);
   json["reference"] = divergence.reference_op ? json_of(*divergence.reference_op) : Json();
+  const auto& token = divergence.token;
+  json["token"] = token ? Json{{"sequence", token->sequence}, {"position", token->position}} : Json();
+  const std::string_view omission = kOmissionNames[static_cast<std::size_t>(divergence.omission)];
+  json["not_restored"] = omission.empty() ? Json() : Json(omission);
   json["differences"] = contrasts_json(divergence.contrasts);
   json["consequences"] = Json::array();
   for (const Consequence& consequence : divergence.consequences)

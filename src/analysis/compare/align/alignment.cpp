@@ -6,6 +6,7 @@
 
 #include "analysis/compare/align/kernel_pairs.h"
 #include "analysis/compare/align/sequence_diff.h"
+#include "analysis/compare/measure/difference.h"
 #include "analysis/summary.h"
 #include "base/hashing.h"
 
@@ -34,7 +35,40 @@ struct Pass {
 };
 constexpr std::array kPasses{Pass{true, true}, Pass{true, false}, Pass{false, true}, Pass{false, false}};
 
-class Keys {
+using Indices = std::span<const std::uint32_t>;
+
+std::vector<std::uint32_t> pairable_instances(const RunIndex& run, const StepIndex& step) {
+  std::vector<std::uint32_t> indices;
+  for (std::uint32_t index = step.first_instance; index < step.end_instance; ++index) {
+    if (!run.meaning(*run.instances()[index].op).keeps_values()) indices.push_back(index);
+  }
+  return indices;
+}
+
+// Of the forward pass from the first op that uses a weight on. What comes before only builds the model and the data.
+double paired_share(const RunIndex& run, const StepIndex& step) {
+  const auto instances = run.instances_of(step);
+  const auto start = std::ranges::find_if(
+      instances, [](const OpInstance& one) { return one.op->module != 0 || one.op->created_node != 0; });
+  double all = 0;
+  double paired = 0;
+  for (const OpInstance& one : std::span(start == instances.end() ? instances.begin() : start, instances.end())) {
+    if (one.op->phase != Phase::kForward || run.meaning(*one.op).keeps_values()) continue;
+    ++all;
+    paired += one.partner != kNoInstance ? 1 : 0;
+  }
+  return all == 0 ? 1 : paired / all;
+}
+
+// Whether the runs cut the step into different numbers of micro-batches, whose ops would pair only by accident.
+bool has_other_batches(const StepIndex& a, const StepIndex& b) {
+  return a.accumulations != 0 && b.accumulations != 0 && a.accumulations != b.accumulations &&
+         a.losses.size() != b.losses.size();
+}
+
+}  // namespace
+
+class OpAligner::Keys {
  public:
   explicit Keys(const RunIndex& run) : run_(run), trace_(run.trace()), sources_(trace_.stacks.size()) {
     for (const Module& module : trace_.modules) modules_.push_back(hash_text(unwrapped_path(trace_.text(module.path))));
@@ -78,9 +112,7 @@ class Keys {
   std::vector<const Value*> values_;
 };
 
-using Indices = std::span<const std::uint32_t>;
-
-struct Aligner {
+struct OpAligner::Passes {
   void align(Indices a, Indices b, std::size_t pass) {
     if (a.empty() || b.empty() || pass == kPasses.size()) return;
     Match from{0, 0};
@@ -105,68 +137,66 @@ struct Aligner {
   Keys candidate_keys{candidate};
 };
 
-// With `has_other_batches`, only what comes before the first forward pass and in the update.
-std::vector<std::uint32_t> pairable_instances(const RunIndex& run, const StepIndex& step, bool has_other_batches) {
-  std::vector<std::uint32_t> indices;
-  bool forward_has_begun = false;
-  for (std::uint32_t index = step.first_instance; index < step.end_instance; ++index) {
-    const Op& op = *run.instances()[index].op;
-    forward_has_begun |= op.created_node != 0;
-    const bool is_of_batch = forward_has_begun && op.phase != Phase::kOptimizer;
-    if (!run.meaning(op).keeps_values() && (!has_other_batches || !is_of_batch)) indices.push_back(index);
-  }
-  return indices;
+OpAligner::OpAligner(RunIndex& reference, RunIndex& candidate)
+    : reference_(reference), candidate_(candidate), passes_(std::make_unique<Passes>(Passes{reference, candidate})) {}
+
+OpAligner::~OpAligner() = default;
+
+bool OpAligner::align(const StepIndex& theirs, const StepIndex& ours) {
+  passes_->align(pairable_instances(reference_, theirs), pairable_instances(candidate_, ours), 0);
+  if (has_other_batches(theirs, ours)) return false;
+  // One kernel may stand for many ops, so one run's being within the other is enough.
+  const auto [fewer, more] = std::minmax({paired_share(reference_, theirs), paired_share(candidate_, ours)});
+  const bool are_alike = more >= kAlikeShare && fewer >= kAlikeShare / 2;
+  mend_pairs_near_kernels(candidate_, reference_, ours);
+  mend_pairs_near_kernels(reference_, candidate_, theirs);
+  if (are_alike) unpair_strangers(ours);
+  return are_alike || !end_alike(theirs, ours);
 }
 
-// Whether the runs cut the step into different numbers of micro-batches, whose ops would pair only by accident.
-bool has_other_batches(const StepIndex& a, const StepIndex& b) {
-  return a.accumulations != 0 && b.accumulations != 0 && a.accumulations != b.accumulations &&
-         a.losses.size() != b.losses.size();
-}
-
-std::pair<Role, std::string_view> kind_of(const NamedTensor& named) { return {named.role, named.key}; }
-
-}  // namespace
-
-void align(RunIndex& reference, RunIndex& candidate) {
-  Aligner aligner{reference, candidate};
-  for (const auto& [number, step] : candidate.steps()) {
-    const auto other = reference.steps().find(number);
-    if (other == reference.steps().end()) continue;
-    const bool is_cut_otherwise = has_other_batches(other->second, step);
-    aligner.align(pairable_instances(reference, other->second, is_cut_otherwise),
-                  pairable_instances(candidate, step, is_cut_otherwise), 0);
-    mend_pairs_near_kernels(candidate, reference, step);
-    mend_pairs_near_kernels(reference, candidate, other->second);
+// Ops of other lines that merely have one name and size are a pair only if an input or their result is.
+void OpAligner::unpair_strangers(const StepIndex& ours) {
+  std::vector<const Value*> theirs;
+  std::vector<const Value*> own;
+  const auto may_be_related = [&] {
+    const auto is_related = [&](const Value* a, const Value* b) {
+      const auto difference = measure_difference(reference_.trace(), *a, candidate_.trace(), *b, 1);
+      return !difference || difference->is_partial || difference->error < kRelatedError;
+    };
+    return theirs.empty() || own.empty() || is_related(theirs.front(), own.front()) ||
+           (theirs.size() == 2 && own.size() == 2 && is_related(theirs.back(), own.front()));
+  };
+  for (OpInstance& instance :
+       candidate_.instances().subspan(ours.first_instance, ours.end_instance - ours.first_instance)) {
+    if (instance.partner == kNoInstance || instance.has_same_source || instance.op->phase != Phase::kForward) continue;
+    OpInstance& partner = reference_.instances()[instance.partner];
+    reference_.outputs(partner, theirs);
+    candidate_.outputs(instance, own);
+    if (may_be_related()) continue;
+    reference_.inputs(partner, theirs);
+    candidate_.inputs(instance, own);
+    const bool reads_weight =
+        std::ranges::any_of(own, [&](const Value* value) { return candidate_.named().containing(*value).has_value(); });
+    if (!reads_weight && !may_be_related()) instance.partner = partner.partner = kNoInstance;
   }
 }
 
-std::vector<std::optional<std::size_t>> pair_named_tensors(const RunIndex& reference, const RunIndex& candidate) {
-  // Names such as "0.weight" also fit after a layer has been inserted, so where the orders agree, they decide.
-  using Lists = std::array<std::vector<std::size_t>, 2>;
-  std::map<std::pair<Role, std::string_view>, Lists> by_kind;
-  std::map<std::tuple<Role, std::string, std::uint64_t>, std::size_t> by_name;
-  for (std::size_t i = 0; i < reference.named_tensors().size(); ++i) {
-    const NamedTensor& named = reference.named_tensors()[i];
-    by_kind[kind_of(named)][0].push_back(i);
-    if (!named.name.empty()) by_name[{named.role, named.name, named.count}] = i;
+void OpAligner::unpair(const StepIndex& ours, bool keeps_update) {
+  for (OpInstance& instance :
+       candidate_.instances().subspan(ours.first_instance, ours.end_instance - ours.first_instance)) {
+    if (instance.partner == kNoInstance || (keeps_update && instance.op->phase == Phase::kOptimizer)) continue;
+    reference_.instances()[instance.partner].partner = kNoInstance;
+    instance.partner = kNoInstance;
   }
-  std::vector<std::optional<std::size_t>> partners(candidate.named_tensors().size());
-  for (std::size_t i = 0; i < partners.size(); ++i) {
-    const NamedTensor& named = candidate.named_tensors()[i];
-    by_kind[kind_of(named)][1].push_back(i);
-    if (const auto found = by_name.find({named.role, named.name, named.count}); found != by_name.end())
-      partners[i] = found->second;
-  }
-  for (const auto& [kind, lists] : by_kind) {
-    const bool all_are_named = std::ranges::all_of(lists[1], [&](std::size_t i) { return partners[i].has_value(); });
-    const bool sizes_agree = std::ranges::equal(lists[0], lists[1], [&](std::size_t a, std::size_t b) {
-      return reference.named_tensors()[a].count == candidate.named_tensors()[b].count;
-    });
-    for (std::size_t k = 0; !all_are_named && sizes_agree && k < lists[1].size(); ++k)
-      partners[lists[1][k]] = lists[0][k];
-  }
-  return partners;
+}
+
+Overlap OpAligner::overlap(const StepIndex& theirs, const StepIndex& ours) const {
+  const auto count = [](const RunIndex& run, const StepIndex& step, bool only_paired) {
+    return static_cast<std::uint64_t>(std::ranges::count_if(run.instances_of(step), [&](const OpInstance& one) {
+      return !run.meaning(*one.op).keeps_values() && !one.in_optimizer && (!only_paired || one.partner != kNoInstance);
+    }));
+  };
+  return {count(reference_, theirs, false), count(candidate_, ours, false), count(candidate_, ours, true)};
 }
 
 }  // namespace opscope

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/compare/blame/tensor_differences.h"
 #include "analysis/compare/measure/difference.h"
 #include "analysis/compare/measure/loss_differences.h"
 
@@ -36,25 +35,26 @@ const OpInstance* first_far_off(const RunIndex& reference, const RunIndex& candi
   return nullptr;
 }
 
-void place_leap(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap, double scale,
-                Finding& finding) {
-  const bool is_recorded = finding.as<Divergence>().cause == DivergenceCause::kUnexplained;
-  const auto& marks = candidate.trace().marks;
-  const auto loss = std::ranges::find(marks, MarkKind::kLoss, &Mark::kind);
-  const Value* const value = loss != marks.end() ? candidate.trace().find_value(loss->value) : nullptr;
-  if (const OpInstance* instance = is_recorded ? first_far_off(reference, candidate, leap, scale) : nullptr) {
-    finding.op = summarize(candidate.trace(), *instance->op, instance->item);
-    const OpInstance& other = reference.instances()[instance->partner];
-    finding.as<Divergence>().reference_op = summarize(reference.trace(), *other.op, other.item);
-  } else if (const OpInstance* maker = value != nullptr ? candidate.producer(*value) : nullptr) {
-    finding.op.stack = locate(candidate.trace(), *maker->op).stack;
-  }
-  finding.op.rank = candidate.trace().rank;
+void keep_worse(EndReading& kept, const EndReading& other) {
+  if (other.difference.error >= kept.difference.error) kept = other;
 }
 
-// Returns the leap, if there is one.
-std::optional<EndExcess> take_judgement(const EndSeries& series, Ends& ends) {
-  const EndsJudgement judgement = judge_ends(series);
+// A finding's own step, or for a wrong update also the next. Otherwise all steps before the runs have drifted.
+StepRange steps_to_read(const EndsJudgement& judgement, const Finding* finding) {
+  if (finding != nullptr && (!judgement.leap || finding->op.step <= judgement.leap->step)) {
+    const auto& consequences = finding->as<Divergence>().consequences;
+    const std::uint64_t shown = consequences.empty() ? finding->op.step : consequences.front().step;
+    return {finding->op.step, std::max(shown, finding->op.step) + 1};
+  }
+  if (const auto& excess = judgement.leap ? judgement.leap : judgement.far_apart)
+    return {excess->step, excess->step + 1};
+  const std::uint64_t first = judgement.readings.empty() ? 0 : judgement.readings.front().step;
+  return {first, std::max(first + 1, judgement.drift.value_or(StepRange::kOpenEnd))};
+}
+
+}  // namespace
+
+void take_judgement(const EndSeries& series, const EndsJudgement& judgement, const Finding* finding, Ends& ends) {
   Ends part{.drift = judgement.drift, .rounding = series.rounding};
   if (const auto& far = judgement.far_apart)
     part.far_apart = {far->difference.subject, far->step, far->difference.error};
@@ -67,45 +67,33 @@ std::optional<EndExcess> take_judgement(const EndSeries& series, Ends& ends) {
         std::ranges::any_of(own.differences, [](const EndDifference& difference) { return difference.error > 0; });
   }
   if (const auto& leap = judgement.leap) part.finding = leap_in(*leap, series.steps.at(leap->step).is_recorded);
+  const StepRange steps = steps_to_read(judgement, finding);
+  for (const auto& [step, difference, expected] : judgement.readings) {
+    if (steps.contains(step) && difference.is_shown)
+      keep_worse(part.readings[difference.kind], {{difference.subject, step, difference.error}, expected});
+  }
   merge_into(ends, std::move(part));
-  return judgement.leap;
 }
 
-bool has_brief_digests(const Trace& trace) {
-  return std::ranges::any_of(
-      trace.values, [&](const Value& value) { return trace.digest_counts(value).value_or(Digest{}).is_brief; });
+void place_leap(const RunIndex& reference, const RunIndex& candidate, const EndExcess& leap, double loss_scale,
+                Finding& finding) {
+  const bool is_recorded =
+      finding.as<Divergence>().cause == DivergenceCause::kUnexplained && candidate.steps().contains(leap.step);
+  const auto& marks = candidate.trace().marks;
+  const auto loss = std::ranges::find(marks, MarkKind::kLoss, &Mark::kind);
+  const Value* const value = loss != marks.end() ? candidate.trace().find_value(loss->value) : nullptr;
+  if (const OpInstance* instance = is_recorded ? first_far_off(reference, candidate, leap, loss_scale) : nullptr) {
+    finding.op = summarize(candidate.trace(), *instance->op, instance->item);
+    const OpInstance& other = reference.instances()[instance->partner];
+    finding.as<Divergence>().reference_op = summarize(reference.trace(), *other.op, other.item);
+  } else if (const OpInstance* maker = value != nullptr ? candidate.producer(*value) : nullptr) {
+    finding.op.stack = locate(candidate.trace(), *maker->op).stack;
+  }
+  finding.op.rank = candidate.trace().rank;
 }
 
 bool lengths_differ(std::span<const StepSummary> a, std::span<const StepSummary> b) {
   return !a.empty() && !b.empty() && a.back().step != b.back().step;
-}
-
-}  // namespace
-
-void compare_ends(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options,
-                  Comparison& result) {
-  EndSeries series = measure_tensor_ends(reference, candidate, options);
-  series.losses_are_rescaled = result.micro_batches_differ;
-  const auto [theirs, their_damage] = read_summaries(reference.trace().folder);
-  const auto [ours, our_damage] = read_summaries(candidate.trace().folder);
-  add_loss_differences(theirs, ours, result.loss_scales, series);
-  Ends& ends = result.ends;
-  if (const auto leap = take_judgement(series, ends); leap && ends.finding) {
-    const double scale = result.loss_scales.empty() ? 1 : result.loss_scales.back();
-    place_leap(reference, candidate, *leap, scale, *ends.finding);
-  }
-  // Equal norms are no sign of equal tensors.
-  if (has_brief_digests(reference.trace()) || has_brief_digests(candidate.trace()))
-    ends.is_blind = ends.skips_tensors = true;
-  const auto last_step = [](const RunIndex& run) { return run.steps().empty() ? 0 : run.steps().rbegin()->first; };
-  const bool skips_steps = reference.trace().skips_steps() || candidate.trace().skips_steps();
-  ends.has_unrecorded_steps |= skips_steps && (theirs.empty() || ours.empty());
-  ends.lengths_differ = lengths_differ(theirs, ours) || (!skips_steps && last_step(reference) != last_step(candidate));
-  for (const std::string& damage : {their_damage, our_damage}) {
-    if (damage.empty()) continue;
-    result.warnings.push_back(reader_warning(damage));
-    result.is_damaged = true;
-  }
 }
 
 void compare_total_losses(std::span<const std::vector<StepSummary>> reference,
@@ -116,7 +104,7 @@ void compare_total_losses(std::span<const std::vector<StepSummary>> reference,
   const std::vector<StepSummary> theirs = sum_losses(reference);
   const std::vector<StepSummary> ours = sum_losses(candidate);
   add_loss_differences(theirs, ours, {}, series);
-  take_judgement(series, ends);
+  take_judgement(series, judge_ends(series), result.findings.empty() ? nullptr : result.findings.data(), ends);
   ends.lengths_differ = lengths_differ(theirs, ours);
 }
 
@@ -129,6 +117,7 @@ void merge_into(Ends& whole, Ends part) {
   std::vector<std::uint64_t> steps;
   std::ranges::set_union(whole.steps, part.steps, std::back_inserter(steps));
   whole.steps = std::move(steps);
+  for (const auto& [kind, reading] : part.readings) keep_worse(whole.readings[kind], reading);
   whole.rounding = std::max(whole.rounding, part.rounding);
   whole.measured += part.measured;
   whole.unmeasured += part.unmeasured;

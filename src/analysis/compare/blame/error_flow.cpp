@@ -4,15 +4,12 @@
 #include <cmath>
 #include <utility>
 
-#include "analysis/compare/align/alignment.h"
 #include "analysis/compare/measure/loss_scale.h"
 #include "analysis/compare/measure/optimizers.h"
 #include "analysis/links.h"
 
 namespace opscope {
 namespace {
-
-constexpr std::size_t kMostConsequences = 4;
 
 double rms_of(const Trace& trace, const Value& value) { return trace.digest(value).value_or(Digest{}).rms; }
 
@@ -29,24 +26,27 @@ double typical_gradient(const Trace& trace, const StepIndex& step, double scale)
 
 }  // namespace
 
-ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options,
-                     Comparison& result, std::vector<TensorRow>* rows)
+ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const NamedPairs& named,
+                     const CompareOptions& options, FlowMemory& memory, Comparison& result,
+                     std::vector<TensorRow>* rows)
     : reference_(reference),
       candidate_(candidate),
+      named_(named),
       options_(options),
+      memory_(memory),
       result_(result),
       rows_(rows),
-      named_partners_(pair_named_tensors(reference, candidate)),
       states_(candidate.trace().values.size()),
       reference_noise_(reference.trace().values.size()) {
   for (const Frame& frame : reference.trace().frames) reference_sources_.insert(reference.trace().text(frame.source));
   is_adaptive_ = has_adaptive_optimizer(candidate.trace());
-  optimizers_differ_ = optimizers_differ(reference.trace(), candidate.trace());
+  memory_.optimizers_differ |= optimizers_differ(reference.trace(), candidate.trace());
 }
 
-void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate) {
-  step_ = number;
-  optimizers_differ_ |= update_settings_differ(reference_.trace(), candidate_.trace(), number);
+void ErrorFlow::follow_step(const StepIndex& reference, const StepIndex& candidate, bool are_alike) {
+  const std::uint64_t number = step_ = candidate.number;
+  are_alike_ = are_alike;
+  memory_.optimizers_differ |= update_settings_differ(reference_.trace(), reference.number, candidate_.trace(), number);
   take_up_after_gap(reference, candidate);
   scale_ = relative_loss_scale(reference_, candidate_, number, options_);
   if (scale_ != 1 && std::ranges::count(result_.loss_scales, scale_) == 0) result_.loss_scales.push_back(scale_);
@@ -55,11 +55,9 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   gradient_cut_.reset();
   scale_left_in_ = 0;
   const bool is_skipped = scale_ != 1 && was_skipped(reference_, reference) != was_skipped(candidate_, candidate);
-  if (is_skipped && !std::exchange(has_skipped_, true)) {
+  if (is_skipped && !std::exchange(memory_.has_skipped, true)) {
     result_.warnings.push_back({.kind = WarningKind::kSkippedInOneRun, .step = number});
   }
-
-  if (!is_skipped) judge_micro_batches(reference, candidate);
 
   // Each is checked as soon as it exists, since later work carries its error on.
   struct Join {
@@ -68,13 +66,14 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
     std::size_t named;
   };
   std::vector<Join> joins;
-  for (std::size_t i = 0; reference.losses.size() == candidate.losses.size() && i < candidate.losses.size(); ++i) {
+  for (std::size_t i = 0;
+       are_alike && reference.losses.size() == candidate.losses.size() && i < candidate.losses.size(); ++i) {
     joins.push_back({reference.losses[i], candidate.losses[i], 0});
   }
   for (const auto& [named, mark] : candidate.gradients) {
-    const auto other = reference.gradients.find(named_partners_[named].value_or(reference_.named_tensors().size()));
-    ++gradients_;
-    if (other != reference.gradients.end() && !is_skipped) joins.push_back({other->second, mark, named});
+    memory_.has_gradients = true;
+    if (const auto* other = named_.partner_in(reference.gradients, named); other != nullptr && !is_skipped)
+      joins.push_back({*other, mark, named});
   }
   std::ranges::sort(joins, std::greater{}, [](const Join& join) { return join.candidate; });
   const double typical_rms = typical_gradient(reference_.trace(), reference, 1);
@@ -99,19 +98,21 @@ void ErrorFlow::follow_step(std::uint64_t number, const StepIndex& reference, co
   if (reference.is_finished && candidate.is_finished && !is_skipped) find_missing_gradients(reference, candidate);
   if (end_alike(reference, candidate)) {
     join_updates(reference, candidate);
-    join_final_values(reference, candidate);
+    if (are_alike) join_final_values(reference, candidate);
   }
   if (is_skipped) forget_parameters();
 }
 
-// What the steps that were left out have done to the parameters and the optimizer's state is for the ends to judge.
+// What was not followed op by op has done to the parameters and the optimizer's state is for the ends to judge.
 void ErrorFlow::take_up_after_gap(const StepIndex& reference, const StepIndex& candidate) {
-  if (step_ == 0 || (reference_.steps().contains(step_ - 1) && candidate_.steps().contains(step_ - 1))) return;
+  const bool follows_on = step_ == 0 ? reference.number == 0
+                                     : reference_.steps().contains(step_ - 1) && candidate_.steps().contains(step_ - 1);
+  if (are_alike_ && follows_on) return;
   for (const auto& [named, ours] : candidate.updates) {
-    const auto theirs = reference.updates.find(named_partners_[named].value_or(reference_.named_tensors().size()));
-    if (theirs == reference.updates.end() || theirs->second.before == nullptr || ours.before == nullptr) continue;
+    const auto* const theirs = named_.partner_in(reference.updates, named);
+    if (theirs == nullptr || theirs->before == nullptr || ours.before == nullptr) continue;
     const auto difference =
-        measure_difference(reference_.trace(), *theirs->second.before, candidate_.trace(), *ours.before, 1);
+        measure_difference(reference_.trace(), *theirs->before, candidate_.trace(), *ours.before, 1);
     if (!difference || difference->is_discrete) continue;
     const auto error = static_cast<float>(difference->error);
     for (const Value* value : written_values(candidate_.trace(), *ours.before))
@@ -145,7 +146,7 @@ ErrorFlow::State ErrorFlow::inherited_state(const Value& value) {
   if (value.origin == Origin::kComputed || value.origin == Origin::kUninitialized) {
     own.error = own.noise = 1;
   } else if (value.origin == Origin::kOutside && trace.label(value) == nullptr) {
-    own.error = own.noise = static_cast<float>(host_noise_);
+    own.error = own.noise = static_cast<float>(memory_.host_noise);
   }
   for (const ValueId id : value.sources) {
     const Value* const source = trace.find_value(id);
@@ -271,7 +272,7 @@ ErrorFlow::Inflow ErrorFlow::gather_inputs(const OpInstance& reference_instance,
     inflow.additions = std::max(inflow.additions, own.additions);
     inflow.terms_error += static_cast<float>(weight * (own.additions != 0 ? own.terms_error : own.error));
     if (meaning.reads_number()) {
-      host_noise_ = std::max<double>(host_noise_, own.noise);
+      memory_.host_noise = std::max<double>(memory_.host_noise, own.noise);
       confirm_suspect(own, {Subject::kNumberRead}, false);
     }
     // For a pipeline's stage, this is what the loss is for a whole model.
@@ -287,7 +288,8 @@ void ErrorFlow::judge_output(const OpInstance& reference_instance, const OpInsta
   State& own = states_[candidate_.position(output)];
   // The op that makes use of it is to blame, if any does.
   if (options_.exact && candidate_.may_hold_junk(output) && !candidate_.is_final(output)) return;
-  any_bit_differs_ |= !difference.is_identical && (!candidate_.may_hold_junk(output) || candidate_.is_final(output));
+  memory_.any_bit_differs |=
+      !difference.is_identical && (!candidate_.may_hold_junk(output) || candidate_.is_final(output));
   if (suspect_number != 0) {
     own.suspect = suspect_number;
   } else if (auto suspect = judge_pair(reference_instance, instance, inflow, output, difference)) {
@@ -374,9 +376,9 @@ void ErrorFlow::confirm_suspect(const State& own, const Subject& subject, bool i
   const bool is_precision = suspect.cause == DivergenceCause::kAmplified ||
                             suspect.cause == DivergenceCause::kUnderflow ||
                             suspect.cause == DivergenceCause::kAccumulation;
-  if (is_precision && (own.error < kRuinedError || (!is_trained && gradients_ != 0))) return;
+  if (is_precision && (own.error < kRuinedError || (!is_trained && memory_.has_gradients))) return;
   suspect.is_confirmed = true;
-  if (++suspect.consequence_count <= kMostConsequences) suspect.consequences.push_back({subject, step_, own.error});
+  suspect.add_consequence({subject, step_, own.error});
 }
 
 void ErrorFlow::add_row(const OpInstance* reference_instance, const Value* reference, const OpInstance* instance,

@@ -11,28 +11,35 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "analysis/compare/align/named_pairs.h"
 #include "analysis/compare/blame/suspect.h"
 #include "analysis/compare/blame/unpaired_path.h"
 #include "analysis/compare/measure/difference.h"
 
 namespace opscope {
 
+// What one window of steps leaves for the next.
+struct FlowMemory {
+  double host_noise = 0;           // the largest error of a number that the program has read
+  bool optimizers_differ = false;  // in a setting that changes the update
+  bool has_drifted = false;
+  bool starts_apart = false;  // most gradients differed, for no known reason, before any update
+  bool has_skipped = false;   // one run alone has, to lower its loss scale
+  bool has_gradients = false;
+  bool any_gradient_differs = false;
+  bool any_bit_differs = false;
+};
+
 class ErrorFlow {
  public:
   // Fills in the result's warnings, largest error and loss scales, and `rows` if that is not null.
-  ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options, Comparison& result,
-            std::vector<TensorRow>* rows);
+  ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const NamedPairs& named,
+            const CompareOptions& options, FlowMemory& memory, Comparison& result, std::vector<TensorRow>* rows);
 
-  void follow_step(std::uint64_t number, const StepIndex& reference, const StepIndex& candidate);
+  // Unless the programs `are_alike`, it only takes note of the gradients, and judges the update.
+  void follow_step(const StepIndex& reference, const StepIndex& candidate, bool are_alike);
 
   const std::deque<Suspect>& suspects() const { return suspects_; }
-  bool any_bit_differs() const { return any_bit_differs_; }
-  // Whether most gradients differed, for no known reason, before any update could have magnified rounding.
-  bool starts_apart() const { return starts_apart_; }
-  // Among the parameters that have gradients in the candidate, the share that could be compared.
-  double share_of_gradients() const {
-    return gradients_ == 0 ? 0 : static_cast<double>(paired_gradients_) / static_cast<double>(gradients_);
-  }
 
  private:
   // What is known of one of the candidate's values. Suspects are counted from 1.
@@ -107,7 +114,6 @@ class ErrorFlow {
   // judge_results.cpp: losses, gradients and parameters, which are paired by name.
   void join_loss(const Mark& reference, const Mark& candidate);
   void join_gradient(std::size_t named, const Mark& reference, const Mark& candidate, double typical_rms);
-  void judge_micro_batches(const StepIndex& reference, const StepIndex& candidate);
   void join_updates(const StepIndex& reference, const StepIndex& candidate);
   void join_update(std::size_t named, const StepIndex::Update& reference, const StepIndex::Update& candidate);
   double noise_of_update(const NamedTensor& tensor, const StepIndex::Update& reference,
@@ -120,10 +126,11 @@ class ErrorFlow {
 
   const RunIndex& reference_;
   const RunIndex& candidate_;
+  const NamedPairs& named_;
   const CompareOptions& options_;
+  FlowMemory& memory_;
   Comparison& result_;
   std::vector<TensorRow>* rows_;
-  std::vector<std::optional<std::size_t>> named_partners_;
   std::unordered_set<std::string_view> reference_sources_;
 
   std::vector<State> states_;
@@ -139,17 +146,9 @@ class ErrorFlow {
 
   std::uint64_t step_ = 0;
   double scale_ = 1;
-  double host_noise_ = 0;            // the largest error of a number that the program has read
   std::uint32_t scale_left_in_ = 0;  // the suspect, whose effect may vanish until the scale is taken out
   bool is_adaptive_ = false;
-  bool optimizers_differ_ = false;  // in a setting that changes the update
-  bool has_drifted_ = false;
-  bool starts_apart_ = false;
-  bool has_skipped_ = false;
-  bool any_gradient_differs_ = false;
-  bool any_bit_differs_ = false;
-  std::uint64_t gradients_ = 0;
-  std::uint64_t paired_gradients_ = 0;
+  bool are_alike_ = true;
 };
 
 }  // namespace opscope

@@ -36,14 +36,14 @@ std::optional<Suspect> ErrorFlow::judge_pair(const OpInstance& reference_instanc
                              ? inflow.noise == 0
                              : difference.error > allowed_error(inflow.noise, rounding, ErrorClass::kStable);
   const auto arguments = differing_arguments(reference_, reference_instance, candidate_, instance, scale_,
-                                             kArgumentRounding + kReadNumberMargin * host_noise_);
+                                             kArgumentRounding + kReadNumberMargin * memory_.host_noise);
   // Other code may make up later for what this op does otherwise, but then its result would be far off.
   const bool is_like_for_like =
       instance.has_same_source || (!is_beyond && inflow.unseen == nullptr && noise < kSmallError);
   suspect.is_setting =
       is_like_for_like && std::ranges::any_of(arguments, &ArgumentDifference::is_setting) && inflow.setting == 0;
   if (suspect.is_setting) return as(DivergenceCause::kArgument);
-  const bool may_be_from_tensor = difference.error < kReadNumberMargin * host_noise_;
+  const bool may_be_from_tensor = difference.error < kReadNumberMargin * memory_.host_noise;
   if (!arguments.empty() && is_beyond && !may_be_from_tensor) return as(DivergenceCause::kArgument);
   if (is_draw(instance, inflow))
     return difference.error > kLargeError && inflow.noise < kSmallError ? as(draw) : std::nullopt;
@@ -144,7 +144,7 @@ void ErrorFlow::judge_optimizer_pair(const OpInstance& reference_instance, const
   const auto difference = measure(*reference_outputs_.front(), *outputs_.front());
   State& own = state(*outputs_.front());
   add_row(&reference_instance, reference_outputs_.front(), &instance, outputs_.front(), difference, own.noise);
-  if (has_skipped_ || !difference || difference->is_identical || own.setting != 0 || own.suspect != 0) return;
+  if (memory_.has_skipped || !difference || difference->is_identical || own.setting != 0 || own.suspect != 0) return;
   // Parameters of one size may have been paired wrongly, if their groups differ.
   reference_.inputs(reference_instance, reference_inputs_);
   const Label* const label = candidate_.trace().label(*outputs_.front());
@@ -157,7 +157,7 @@ void ErrorFlow::judge_optimizer_pair(const OpInstance& reference_instance, const
                 measure(*reference_inputs_.front(), *inputs_.front()).value_or(Difference{.error = 1}).error <
                     kLargeError;
   const auto arguments = differing_arguments(reference_, reference_instance, candidate_, instance, scale_,
-                                             kFloatRounding + kReadNumberMargin * host_noise_);
+                                             kFloatRounding + kReadNumberMargin * memory_.host_noise);
   if (!is_same_tensor || std::ranges::none_of(arguments, &ArgumentDifference::is_setting)) return;
   add_suspect(own, {.cause = DivergenceCause::kArgument,
                     .instance = instance,

@@ -23,13 +23,7 @@ Contrast contrast_ops(std::span<const std::string_view> a, std::span<const std::
   while (!a.empty() && !b.empty() && a.front() == b.front()) std::tie(a, b) = std::pair(a.subspan(1), b.subspan(1));
   while (!a.empty() && !b.empty() && a.back() == b.back())
     std::tie(a, b) = std::pair(a.first(a.size() - 1), b.first(b.size() - 1));
-  const auto text = [](std::span<const std::string_view> names) {
-    constexpr std::size_t kMostNames = 8;
-    const auto shown = names.first(std::min(names.size(), kMostNames));
-    return names.empty() ? "none"
-                         : fmt::format("{}{}", fmt::join(shown, ", "), names.size() > kMostNames ? ", ..." : "");
-  };
-  return {"other ops", text(a), text(b)};
+  return {"other ops", op_names_text(a), op_names_text(b)};
 }
 
 bool differ(const std::optional<AttentionScale>& theirs, const std::optional<AttentionScale>& ours) {
@@ -48,7 +42,7 @@ bool ErrorFlow::compare_input(const Value& reference, const Value& value, const 
     difference->error *= weight;
     difference->shift *= weight;
     const bool bits_differ = !difference->is_identical && !difference->is_partial && !candidate_.may_hold_junk(value);
-    any_bit_differs_ |= bits_differ;
+    memory_.any_bit_differs |= bits_differ;
     const bool is_exact_miss = options_.exact && bits_differ && suspects_.empty();
     const bool is_above_noise = difference->error > own.noise + (difference->is_discrete ? 0 : difference->rounding) &&
                                 !(options_.exact && candidate_.may_hold_junk(value));

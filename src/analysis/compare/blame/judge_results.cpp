@@ -37,15 +37,15 @@ void ErrorFlow::check_for_drift(const StepIndex& step) {
     const State& own = state(*candidate_.trace().find_value(entry.second->value));
     return own.partner != 0 && own.suspect == 0 && own.error > kUnrelated;
   };
-  if (has_drifted_ || 2 * std::ranges::count_if(step.gradients, is_lost) <= std::ssize(step.gradients)) return;
-  has_drifted_ = true;
+  if (memory_.has_drifted || 2 * std::ranges::count_if(step.gradients, is_lost) <= std::ssize(step.gradients)) return;
+  memory_.has_drifted = true;
   if (std::ranges::any_of(suspects_, &Suspect::is_confirmed)) return;
-  starts_apart_ = step_ == 0;
+  memory_.starts_apart = step_ == 0;
   result_.ends.drift = step_;
 }
 
 void ErrorFlow::note_largest(const Subject& subject, double error) {
-  if (has_drifted_) return;
+  if (memory_.has_drifted) return;
   if (!result_.largest || error > result_.largest->error) result_.largest = {subject, step_, error};
 }
 
@@ -64,11 +64,10 @@ void ErrorFlow::join_gradient(std::size_t named, const Mark& reference, const Ma
   const OpInstance* const writer = writer_of(ours);
   const auto difference = measure(theirs, ours);
   if (writer == nullptr || !difference) return;
-  ++paired_gradients_;
-  any_gradient_differs_ |= !difference->is_identical;
+  memory_.any_gradient_differs |= !difference->is_identical;
   // One that cancels, as that of a bias before a normalisation does, is nothing but rounding.
   const double weight = std::min(1.0, difference->rms / (kCancelledShare * typical_rms + 1e-300));
-  compare_input(theirs, ours, *writer, weight);
+  if (are_alike_) compare_input(theirs, ours, *writer, weight);
   State& own = state(ours);
   State weighed = own;
   weighed.error = static_cast<float>(difference->error * weight);
@@ -80,45 +79,15 @@ void ErrorFlow::join_gradient(std::size_t named, const Mark& reference, const Ma
   if (weighed.suspect == 0) std::tie(own.suspect, own.noise) = std::pair(0, own.error);
 }
 
-// No op of a micro-batch has a counterpart in the whole batch, so a missing division shows only in the gradients.
-void ErrorFlow::judge_micro_batches(const StepIndex& reference, const StepIndex& candidate) {
-  if (reference.losses.empty() || candidate.losses.empty() || reference.losses.size() == candidate.losses.size())
-    return;
-  const double ratio = static_cast<double>(candidate.losses.size()) / static_cast<double>(reference.losses.size());
-  std::vector<std::pair<std::size_t, double>> multiples;
-  for (const auto& [named, mark] : candidate.gradients) {
-    const auto other = reference.gradients.find(named_partners_[named].value_or(reference_.named_tensors().size()));
-    if (other == reference.gradients.end()) continue;
-    const Value& theirs = *reference_.trace().find_value(other->second->value);
-    const Value& ours = *candidate_.trace().find_value(mark->value);
-    const auto plain = measure(theirs, ours);
-    const auto divided = measure_difference(reference_.trace(), theirs, candidate_.trace(), ours, scale_ * ratio);
-    if (plain && divided && plain->error > kLargeError && divided->error < plain->error / kSurvivalMargin)
-      multiples.emplace_back(named, plain->error);
-  }
-  const OpInstance* const writer = writer_of(*candidate_.trace().find_value(candidate.losses.front()->value));
-  if (writer == nullptr || 2 * multiples.size() <= candidate.gradients.size()) return;
-  State own;
-  add_suspect(own, {.cause = DivergenceCause::kGradientScale,
-                    .instance = *writer,
-                    .contrasts = {{"micro-batches", std::to_string(reference.losses.size()),
-                                   std::to_string(candidate.losses.size())}}});
-  for (const auto& [named, error] : multiples) {
-    own.error = static_cast<float>(error);
-    confirm_suspect(own, subject_of(candidate_.named_tensors()[named], Subject::kGradient), true);
-  }
-}
-
 void ErrorFlow::find_missing_gradients(const StepIndex& reference, const StepIndex& candidate) {
   // A program that trains by autograd.grad shows none.
   if (reference.gradients.empty() || candidate.gradients.empty()) return;
-  for (std::size_t i = 0; i < named_partners_.size(); ++i) {
-    const std::optional<std::size_t> partner = named_partners_[i];
+  // Without a cut, rounding may have sent no sample to an expert.
+  for (std::size_t i = 0; gradient_cut_ && i < candidate_.named_tensors().size(); ++i) {
+    const std::optional<std::size_t> partner = named_.partner(i);
     const NamedTensor& named = candidate_.named_tensors()[i];
     const bool has_gradient = candidate.gradients.contains(i);
     if (!partner || named.first_reader == nullptr || has_gradient == reference.gradients.contains(*partner)) continue;
-    // Rounding may send no sample to an expert.
-    if (!gradient_cut_) continue;
     Suspect suspect = *gradient_cut_;
     suspect.error = 1;
     State own{.error = 1};
@@ -133,17 +102,19 @@ void ErrorFlow::join_updates(const StepIndex& reference, const StepIndex& candid
   double our_squares = 0;
   const Value* coarse_parameter = nullptr;
   for (const auto& [named, ours] : candidate.updates) {
-    const auto theirs = reference.updates.find(named_partners_[named].value_or(reference_.named_tensors().size()));
-    if (theirs == reference.updates.end() || ours.after == nullptr || theirs->second.after == nullptr) continue;
-    join_update(named, theirs->second, ours);
+    const auto* const theirs = named_.partner_in(reference.updates, named);
+    if (theirs == nullptr || ours.after == nullptr || theirs->after == nullptr) continue;
+    if (!are_alike_ && candidate_.named_tensors()[named].role == Role::kBuffer) continue;
+    join_update(named, *theirs, ours);
     if (candidate_.named_tensors()[named].role != Role::kParameter ||
         rounding_of(candidate_.trace().layout(*ours.after).dtype) < kLowPrecision)
       continue;
-    their_squares += std::pow(size_of(reference_.trace(), theirs->second), 2);
+    their_squares += std::pow(size_of(reference_.trace(), *theirs), 2);
     our_squares += std::pow(size_of(candidate_.trace(), ours), 2);
     if (coarse_parameter == nullptr) coarse_parameter = ours.after;
   }
-  if (has_skipped_ || coarse_parameter == nullptr || our_squares >= kLostUpdate * kLostUpdate * their_squares) return;
+  if (memory_.has_skipped || coarse_parameter == nullptr || our_squares >= kLostUpdate * kLostUpdate * their_squares)
+    return;
   const double lost = 1 - std::sqrt(our_squares / their_squares);
   State own{.error = static_cast<float>(lost)};
   add_suspect(
@@ -159,10 +130,10 @@ double ErrorFlow::noise_of_update(const NamedTensor& tensor, const StepIndex::Up
       candidate.before != nullptr && tensor.role == Role::kParameter ? state(*candidate.before).noise : 0;
   // Adam moves an element by a whole step in the direction of its gradient, even one that is next to zero.
   // Any share of a vector's gradient may be exactly that, as for the bias of attention's keys.
-  const bool may_cancel = tensor.is_vector && any_gradient_differs_ && !optimizers_differ_;
+  const bool may_cancel = tensor.is_vector && memory_.any_gradient_differs && !memory_.optimizers_differ;
   const bool is_adaptive = tensor.role == Role::kParameter && is_adaptive_;
   // In a small tensor, a few such elements are much of the whole.
-  const double flips = any_gradient_differs_ ? 1 / std::sqrt(static_cast<double>(difference.count) + 1) : 0;
+  const double flips = memory_.any_gradient_differs ? 1 / std::sqrt(static_cast<double>(difference.count) + 1) : 0;
   const double share = !is_adaptive ? kPlainUpdateGain * noise
                        : may_cancel ? 1
                                     : std::min(1.0, std::sqrt(noise) + flips);
@@ -186,9 +157,9 @@ void ErrorFlow::join_update(std::size_t named, const StepIndex::Update& referenc
   const OpInstance* const writer = candidate_.producer(*candidate.after);
   auto difference = measure_difference(reference_.trace(), *reference.after, candidate_.trace(), *candidate.after, 1);
   if (!difference || writer == nullptr) return;
-  any_bit_differs_ |= !difference->is_identical;
+  memory_.any_bit_differs |= !difference->is_identical;
   State& own = state(*candidate.after);
-  if (has_skipped_ && tensor.role != Role::kBuffer) {
+  if (memory_.has_skipped && tensor.role != Role::kBuffer) {
     own = {.noise = kMostError, .is_known = true};
   } else if (writer->in_optimizer && !difference->is_discrete) {
     own.noise = static_cast<float>(noise_of_update(tensor, reference, candidate, *difference));
@@ -203,7 +174,7 @@ void ErrorFlow::join_update(std::size_t named, const StepIndex::Update& referenc
       std::tie(suspect.error, suspect.expected) = std::pair(difference->error, own.noise);
       add_suspect(own, std::move(suspect));
     }
-  } else {
+  } else if (are_alike_) {
     compare_input(*reference.after, *candidate.after, *writer);
   }
   record_measurement(own, *reference.after, *difference, kUpdateMargin);

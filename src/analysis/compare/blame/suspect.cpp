@@ -16,6 +16,12 @@ std::string argument_text(const OpSummary& op, std::string_view slot) {
 
 }  // namespace
 
+std::string op_names_text(std::span<const std::string_view> names) {
+  constexpr std::size_t kMostNames = 8;
+  const auto shown = names.first(std::min(names.size(), kMostNames));
+  return names.empty() ? "none" : fmt::format("{}{}", fmt::join(shown, ", "), names.size() > kMostNames ? ", ..." : "");
+}
+
 Finding make_finding(const RunIndex& reference, const RunIndex& candidate, const Suspect& suspect) {
   OpSummary op = summarize(candidate.trace(), *suspect.instance.op, suspect.instance.item);
   Divergence divergence{.cause = suspect.cause,
@@ -23,7 +29,10 @@ Finding make_finding(const RunIndex& reference, const RunIndex& candidate, const
                         .expected = suspect.expected,
                         .contrasts = suspect.contrasts,
                         .consequences = suspect.consequences,
-                        .consequence_count = suspect.consequence_count};
+                        .consequence_count = suspect.consequence_count,
+                        .token = suspect.token,
+                        .name = suspect.name,
+                        .number = suspect.number};
   if (suspect.cause == DivergenceCause::kArgument && suspect.instance.in_optimizer)
     divergence.cause = DivergenceCause::kOptimizerArgument;
   if (suspect.cause == DivergenceCause::kData) op.phase = Phase::kInput;

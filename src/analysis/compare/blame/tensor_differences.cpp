@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <set>
 #include <utility>
 
-#include "analysis/compare/align/alignment.h"
+#include "analysis/compare/align/gradient_pairs.h"
+#include "analysis/compare/measure/cancellation.h"
 #include "analysis/compare/measure/difference.h"
 #include "analysis/compare/measure/loss_scale.h"
 
@@ -40,30 +42,6 @@ std::vector<const OpInstance*> outputs_of(const RunIndex& run, const StepIndex& 
   return outputs;
 }
 
-// How much of its terms is left in a result, by the last few ops on the way to it. An error in what is left of terms
-// that cancel says little.
-double share_of_terms(const RunIndex& run, const Value* value) {
-  constexpr int kMostOps = 6;
-  const Trace& trace = run.trace();
-  const auto digest_of = [&](const Value* of) { return trace.digest(*of).value_or(Digest{}); };
-  const std::uint64_t count = trace.element_count(*value);
-  double share = 1;
-  std::vector<const Value*> inputs;
-  for (int ops = 0; ops < kMostOps && trace.element_count(*value) == count; ++ops) {
-    const OpInstance* const instance = run.producer(*value);
-    if (instance == nullptr) break;
-    run.inputs(*instance, inputs);
-    const OpMeaning& meaning = run.meaning(*instance->op);
-    if (inputs.empty() || (inputs.size() > 1 && !meaning.is_sum())) break;
-    const Value* const largest = std::ranges::max(inputs, {}, [&](const Value* input) { return digest_of(input).rms; });
-    const Digest terms = digest_of(largest);
-    if (terms.rms > 0 && (meaning.is_sum() || (meaning.role == OpRole::kTotal && terms.min < 0 && terms.max > 0)))
-      share *= std::min(1.0, digest_of(value).rms / terms.rms);
-    value = largest;
-  }
-  return share;
-}
-
 // Tensors taken together as one.
 class PooledDifference {
  public:
@@ -86,30 +64,12 @@ class PooledDifference {
 
 class EndMeter {
  public:
-  EndMeter(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options)
-      : reference_(reference),
-        candidate_(candidate),
-        options_(options),
-        partners_(pair_named_tensors(reference, candidate)) {}
+  explicit EndMeter(const StepPair& step) : step_(step), reference_(step.reference), candidate_(step.candidate) {}
 
-  EndSeries run() && {
-    for (const RunIndex* run : {&reference_, &candidate_}) {
-      for (const Layout& layout : run->trace().layouts)
-        series_.rounding = std::max(series_.rounding, rounding_of(layout.dtype));
-    }
-    for (const auto& [number, ours] : candidate_.steps()) {
-      const auto theirs = reference_.steps().find(number);
-      if (theirs != reference_.steps().end()) measure_step(number, theirs->second, ours);
-    }
-    return std::move(series_);
-  }
-
- private:
-  void measure_step(std::uint64_t number, const StepIndex& theirs, const StepIndex& ours) {
-    StepEnds& ends = series_.steps[number];
-    ends.is_recorded = true;
-    series_.trains |= !ours.losses.empty();
-    const double scale = relative_loss_scale(reference_, candidate_, number, options_);
+  StepEnds run(double scale, bool with_outputs) const {
+    const StepIndex& theirs = step_.theirs;
+    const StepIndex& ours = step_.ours;
+    StepEnds ends{.is_recorded = true};
     ends.is_skipped_once = scale != 1 && was_skipped(reference_, theirs) != was_skipped(candidate_, ours);
     for (const Mark* loss : theirs.losses) {
       const Value* const value = reference_.trace().find_value(loss->value);
@@ -117,12 +77,14 @@ class EndMeter {
         ends.loss_share = std::min(ends.loss_share, share_of_terms(reference_, value));
     }
     // A step that one run did not finish has other ends.
-    if (!end_alike(theirs, ours)) return;
-    add_outputs(theirs, ours, ends);
+    if (!end_alike(theirs, ours)) return ends;
+    if (with_outputs) add_outputs(theirs, ours, ends);
     add_gradients(theirs, ours, scale, ends);
     if (!ends.is_skipped_once) add_parameters(theirs, ours, ends);
+    return ends;
   }
 
+ private:
   std::optional<Difference> measure(const Value* theirs, const Value* ours, double scale = 1) const {
     if (theirs == nullptr || ours == nullptr) return std::nullopt;
     return measure_least_difference(reference_.trace(), *theirs, candidate_.trace(), *ours, scale);
@@ -155,6 +117,17 @@ class EndMeter {
     }
   }
 
+  std::optional<Difference> moments_gap(const NamedPair& pair, double scale) const {
+    const auto gradient = pair_gradient(step_, pair, scale);
+    if (!gradient) return std::nullopt;
+    const Digest& ours = gradient->candidates.front();
+    return Difference{.error = gradient->error(),
+                      .rms = std::max(gradient->reference.rms, ours.rms),
+                      .count = ours.count / pair.candidate.size(),
+                      .is_partial = true,
+                      .differs_in_nonfinite = (gradient->reference.nonfinite() != 0) != (ours.nonfinite() != 0)};
+  }
+
   // As backward leaves it or as the optimizer does. Either may have been changed in a way that does not matter.
   std::optional<Difference> gradient_gap(std::size_t named, const StepIndex& theirs, const StepIndex& ours,
                                          double scale) const {
@@ -166,7 +139,10 @@ class EndMeter {
       const auto found = step.used_gradients.find(index);
       return found == step.used_gradients.end() ? nullptr : found->second;
     };
-    const std::size_t partner = partners_[named].value_or(reference_.named_tensors().size());
+    const NamedPair* const pair = step_.named.of_candidate(named);
+    if (pair == nullptr) return std::nullopt;
+    if (!pair->has_order) return moments_gap(*pair, scale);
+    const std::size_t partner = pair->reference.front();
     auto early = measure(accumulated(reference_, theirs, partner), accumulated(candidate_, ours, named), scale);
     const auto late = measure(used(theirs, partner), used(ours, named), scale);
     if (early && late) early->error = std::min(early->error, late->error);
@@ -177,13 +153,17 @@ class EndMeter {
     if (was_skipped(reference_, theirs) || was_skipped(candidate_, ours)) return;
     std::vector<std::pair<std::size_t, Difference>> differences;
     PooledDifference all;
-    for (std::size_t named = 0; named < partners_.size(); ++named) {
-      if (!ours.gradients.contains(named) && !ours.used_gradients.contains(named)) continue;
+    std::set<std::size_t> trained;
+    for (const auto& [named, mark] : ours.gradients) trained.insert(trained.end(), named);
+    for (const auto& [named, value] : ours.used_gradients) trained.insert(named);
+    for (const std::size_t named : trained) {
       const auto difference = gradient_gap(named, theirs, ours, scale);
       // Whether a NaN does harm is for the diagnosis to say.
       if (difference && !difference->differs_in_nonfinite && !difference->is_discrete)
         all.add(differences.emplace_back(named, *difference).second);
       ends.unmeasured += difference ? 0 : 1;
+      ends.paired_gradients += difference ? 1 : 0;
+      ++ends.gradients;
     }
     if (all.is_empty()) return;
     // One far below the others is what is left of terms that cancel, as that of a bias before a normalisation is.
@@ -206,26 +186,23 @@ class EndMeter {
     PooledDifference all;
     for (const auto& [named, update] : ours.updates) {
       const NamedTensor& tensor = candidate_.named_tensors()[named];
-      const auto other = theirs.updates.find(partners_[named].value_or(reference_.named_tensors().size()));
-      if (tensor.role != Role::kParameter || (skips_vectors && tensor.is_vector) || other == theirs.updates.end())
-        continue;
-      const auto difference = measure(other->second.after, update.after);
+      const auto* const other = step_.named.partner_in(theirs.updates, named);
+      if (tensor.role != Role::kParameter || (skips_vectors && tensor.is_vector) || other == nullptr) continue;
+      const auto difference = measure(other->after, update.after);
       if (difference && !difference->differs_in_nonfinite && !difference->is_discrete) all.add(*difference);
     }
     if (!all.is_empty()) ends.differences.push_back({EndKind::kParameters, {Subject::kAllParameters}, all.error()});
   }
 
+  const StepPair& step_;
   const RunIndex& reference_;
   const RunIndex& candidate_;
-  const CompareOptions& options_;
-  std::vector<std::optional<std::size_t>> partners_;
-  EndSeries series_;
 };
 
 }  // namespace
 
-EndSeries measure_tensor_ends(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options) {
-  return EndMeter(reference, candidate, options).run();
+StepEnds measure_tensor_ends(const StepPair& step, double loss_scale, bool with_outputs) {
+  return EndMeter(step).run(loss_scale, with_outputs);
 }
 
 }  // namespace opscope

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "analysis/compare/comparison.h"
+#include "analysis/compare/align/step_pair.h"
 #include "analysis/compare/expect/end_differences.h"
-#include "analysis/compare/run_index.h"
 
 namespace opscope {
 
-// The outputs, gradients and parameters of the steps that both runs have recorded.
-EndSeries measure_tensor_ends(const RunIndex& reference, const RunIndex& candidate, const CompareOptions& options);
+// The outputs, gradients and parameters of one step. Without `with_outputs`, those are left to the anchors.
+StepEnds measure_tensor_ends(const StepPair& step, double loss_scale, bool with_outputs);
 
 }  // namespace opscope

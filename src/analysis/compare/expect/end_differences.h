@@ -6,24 +6,17 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/findings/divergence.h"
+#include "analysis/compare/comparison.h"
 
 namespace opscope {
-
-// In the order in which a step makes them.
-enum class EndKind : std::uint8_t {
-  kOutput,
-  kLoss,
-  kGradients,    // all taken together
-  kOneGradient,  // the worst
-  kParameters,
-};
 
 struct EndDifference {
   EndKind kind = EndKind::kLoss;
   Subject subject;
   double error = 0;
-  bool is_judged = true;  // otherwise another end stands for it, and it only says how much rounding there is
+  bool is_judged = true;           // otherwise another end stands for it, and it only says how much rounding there is
+  bool is_shown = true;            // a first loss that only sets the ratio of the others is not
+  std::optional<double> expected;  // where the anchors tell it more sharply than the end's own room
 };
 
 struct StepEnds {
@@ -32,6 +25,8 @@ struct StepEnds {
   bool is_skipped_once = false;            // by one run alone, to lower its loss scale
   double loss_share = 1;                   // of its terms' size, if they cancel
   std::uint64_t unmeasured = 0;            // ends that could not be held against each other
+  std::uint64_t gradients = 0;             // the candidate's
+  std::uint64_t paired_gradients = 0;
 };
 
 struct EndSeries {
@@ -51,6 +46,7 @@ struct EndsJudgement {
   std::optional<EndExcess> leap;       // by more than rounding has grown until then
   std::optional<std::uint64_t> drift;  // the step from which the runs are too far apart to compare their tensors
   std::optional<EndExcess> far_apart;  // where drift alone has taken the loss or the result to another value
+  std::vector<EndExcess> readings;     // of every end that was looked at, with its room
 };
 
 // docs/compare.md gives the rules.

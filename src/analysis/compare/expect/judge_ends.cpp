@@ -29,14 +29,18 @@ class EndsJudge {
   void judge_step(std::uint64_t step, const StepEnds& ends) {
     const double earlier = worst_;
     for (const EndDifference& difference : ends.differences) {
-      const double error = difference.error / (difference.kind == EndKind::kOneGradient ? kOneGradientRoom : 1);
+      const double share = difference.kind == EndKind::kOneGradient ? kOneGradientRoom : 1;
+      const double error = difference.error / share;
+      // What the forward pass has shown counts for the gradients of the same step.
+      const double before = difference.kind == EndKind::kOutput ? worst_ : std::max(earlier, worst_forward_);
+      const double allowed =
+          difference.kind == EndKind::kLoss ? room_of_loss(earlier) : room_of_tensors(difference.kind, before);
+      result_.readings.push_back({step, difference, difference.expected.value_or(allowed * share)});
       if (difference.is_judged && !result_.leap) {
         if (difference.kind == EndKind::kLoss) {
-          judge_loss(step, difference, earlier);
-        } else {
-          // What the forward pass has shown counts for the gradients of the same step.
-          judge_tensors(step, difference, error,
-                        difference.kind == EndKind::kOutput ? worst_ : std::max(earlier, worst_forward_));
+          judge_loss(step, difference, allowed);
+        } else if (error > allowed) {
+          judge_excess({step, difference, allowed * share}, error, before);
         }
       }
       if (difference.kind <= EndKind::kLoss) worst_forward_ = std::max(worst_forward_, error);
@@ -46,12 +50,22 @@ class EndsJudge {
     }
   }
 
-  // A loss is a mean, in which errors cancel, and it still tells runs apart after their tensors have drifted.
-  void judge_loss(std::uint64_t step, const EndDifference& difference, double earlier) {
+  double room_of_loss(double earlier) const {
     const double grown = series_.losses_are_rescaled ? kMostGrownLoss : std::min(kLossGrowth * earlier, kMostGrownLoss);
-    const double allowed =
-        std::min(std::max({kLossFloor, kLossRoundings * series_.rounding, grown, earlier, kLeapMargin * worst_loss_}),
-                 std::max(kFarApart, kSurvivalMargin * worst_loss_));
+    return std::min(
+        std::max({kLossFloor, kLossRoundings * series_.rounding, grown, earlier, kLeapMargin * worst_loss_}),
+        std::max(kFarApart, kSurvivalMargin * worst_loss_));
+  }
+
+  // An error of e flips a share e of ReLUs, which moves a gradient by the root of that in each layer.
+  double room_of_tensors(EndKind kind, double earlier) const {
+    if (kind == EndKind::kParameters) return kUnrelated;
+    return std::min(std::max({kTensorFloor, kTensorRoundings * series_.rounding, kFlipRoom * std::sqrt(earlier)}),
+                    kUnrelated);
+  }
+
+  // A loss is a mean, in which errors cancel, and it still tells runs apart after their tensors have drifted.
+  void judge_loss(std::uint64_t step, const EndDifference& difference, double allowed) {
     if (difference.error > allowed && !has_skipped_) {
       result_.leap = {step, difference, allowed};
     } else if (difference.error > kUnrelated) {
@@ -60,19 +74,14 @@ class EndsJudge {
     }
   }
 
-  void judge_tensors(std::uint64_t step, const EndDifference& difference, double error, double earlier) {
-    // An error of e flips a share e of ReLUs, which moves a gradient by the root of that in each layer.
+  void judge_excess(const EndExcess& excess, double error, double earlier) {
+    const auto& [step, difference, expected] = excess;
     const double flips = std::sqrt(earlier);
-    const double allowed =
-        difference.kind == EndKind::kParameters
-            ? kUnrelated
-            : std::min(std::max({kTensorFloor, kTensorRoundings * series_.rounding, kFlipRoom * flips}), kUnrelated);
-    if (error <= allowed) return;
     // In low precision, one token that is chosen otherwise changes all the outputs after it.
     const bool may_be_choice = difference.kind == EndKind::kOutput && series_.rounding > kLowPrecision;
     const bool is_leap = error > std::max(kFlipLeap * flips, kLeapMargin * earlier) && (!follows_gap_ || earlier == 0);
     if (is_leap && !may_be_choice && !result_.drift) {
-      result_.leap = {step, difference, allowed * difference.error / error};
+      result_.leap = excess;
       return;
     }
     note_drift(step);

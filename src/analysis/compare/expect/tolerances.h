@@ -84,6 +84,30 @@ inline constexpr double kRunningMeanLength = 16;       // outputs, about those o
 inline constexpr double kFewUpdatesShare = 0.1;        // of an optimizer's outputs, whose gradients may be all rounding
 inline constexpr double kPairedShareOfDump = 2.0 / 3;  // of the ops, for a verdict
 
+// Pairing by content.
+inline constexpr double kAlikeShare = 0.75;       // of the ops, that must pair for two programs to be compared op by op
+inline constexpr double kCoveredShare = 0.9;      // of the gradients, that must pair for an agreement without that
+inline constexpr double kSameTokenError = 0.04;   // of two embeddings of one token, also if one table has 8 bits
+inline constexpr double kRelatedError = 0.5;      // activations that are further apart may be any two
+inline constexpr double kUnrelatedWeights = 0.4;  // 4-bit quantization stays below this
+inline constexpr double kResumedShare = 0.1;  // of the distance at the start, within which a step is the resumed one
+
+// Two copies of a weight, one of which may have been rounded.
+constexpr double same_weight_room(double rounding) { return 1e-5 + 4 * rounding; }
+
+// Anchors.
+inline constexpr double kAnchorFloor = 5e-5;    // float32 sums of some thousand terms, taken in another order
+inline constexpr double kHiddenRoundings = 30;  // of the ops within a compiled region or a kernel
+inline constexpr double kVisibleInSum = 1.5;    // times the noise of a sum's other terms
+inline constexpr double kStandsOut = 2;         // times the next quantized layer's error
+
+// Gradients and updates, where the ops that make them cannot be paired.
+inline constexpr double kFirstGradientFloor = 1e-3;  // adding in another order moves a gradient by little at first
+inline constexpr double kLaterGradientFloor = 0.05;  // later, ReLU and Adam magnify that
+inline constexpr double kGradientRoundings = 100;
+inline constexpr double kMostGradientRoom = 0.45;
+inline constexpr double kFirstUpdateRoom = 0.25;  // of the update; Adam turns the noise of a few gradients into steps
+
 // The room of the ends.
 inline constexpr double kLeapMargin = 10;        // times the largest error so far
 inline constexpr double kLossFloor = 1e-3;       // a mean of many terms, summed in another order

@@ -47,10 +47,12 @@ void add_loss_differences(std::span<const StepSummary> reference, std::span<cons
     series.trains = true;
     const double expected = theirs->loss.value_or(0);
     double found = ours.loss.value_or(0);
+    bool is_shown = true;
     if (series.losses_are_rescaled) {
       if (!rescaling && expected * found <= 0) continue;
+      is_shown = rescaling || std::abs(expected / found - 1) < kSmallError;
       rescaling = rescaling.value_or(expected / found);
-      found *= *rescaling;
+      if (std::abs(*rescaling - 1) >= kSmallError) found *= *rescaling;
     }
     if (ends.is_recorded) terms = ends.loss_share < 1 ? std::abs(expected) / std::max(ends.loss_share, 1e-12) : 0;
     const double least = std::max(terms, has_differed ? kNearZeroLoss * largest : 0);
@@ -63,7 +65,7 @@ void add_loss_differences(std::span<const StepSummary> reference, std::span<cons
     has_differed |= error > 0;
     const auto place = std::ranges::upper_bound(ends.differences, EndKind::kLoss, {}, &EndDifference::kind);
     ends.differences.insert(
-        place, {EndKind::kLoss, {Subject::kLoss}, error, !series.losses_are_rescaled || !ends.is_recorded});
+        place, {EndKind::kLoss, {Subject::kLoss}, error, !series.losses_are_rescaled || !ends.is_recorded, is_shown});
   }
 }
 

@@ -9,14 +9,6 @@
 namespace opscope {
 namespace {
 
-bool is_taken_out(const RunIndex& run, const StepIndex& step, double scale) {
-  std::vector<const Value*> inputs;
-  return std::ranges::any_of(run.instances_of(step), [&](const OpInstance& instance) {
-    return instance.op->id > step.losses.back()->after_op && instance.op->phase != Phase::kBackward &&
-           std::abs(factor_of(run, instance, inputs) * scale - 1) < kFactorRounding;
-  });
-}
-
 double loss_scale_of(const RunIndex& run, std::uint64_t number) {
   if (!run.steps().contains(number)) return 1;
   const StepIndex& step = run.steps().at(number);
@@ -38,6 +30,14 @@ double loss_scale_of(const RunIndex& run, std::uint64_t number) {
 }
 
 }  // namespace
+
+bool is_taken_out(const RunIndex& run, const StepIndex& step, double scale, double tolerance) {
+  std::vector<const Value*> inputs;
+  return !step.losses.empty() && std::ranges::any_of(run.instances_of(step), [&](const OpInstance& instance) {
+    return instance.op->id > step.losses.back()->after_op && instance.op->phase != Phase::kBackward &&
+           std::abs(factor_of(run, instance, inputs) * scale - 1) < tolerance;
+  });
+}
 
 double relative_loss_scale(const RunIndex& reference, const RunIndex& candidate, std::uint64_t step,
                            const CompareOptions& options) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/compare/comparison.h"
+#include "analysis/compare/expect/tolerances.h"
 #include "analysis/compare/run_index.h"
 
 namespace opscope {
@@ -12,6 +13,9 @@ double relative_loss_scale(const RunIndex& reference, const RunIndex& candidate,
 
 // People and scalers choose powers of two or round decimal numbers. 1 if the ratio is near neither.
 double nearest_loss_scale(double ratio);
+
+// Whether an op after backward multiplies by the inverse of `scale`.
+bool is_taken_out(const RunIndex& run, const StepIndex& step, double scale, double tolerance = kFactorRounding);
 
 // Whether a scaled step's gradients overflowed, so that its update was left out.
 bool was_skipped(const RunIndex& run, const StepIndex& step);

@@ -1,5 +1,7 @@
 #include "analysis/compare/measure/optimizers.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -14,11 +16,15 @@ struct SettingsOfRun {
   std::span<const OptimizerSetting> all;
 };
 
+bool chooses_kernel(std::string_view name) {
+  return is_one_of(name, {"fused", "foreach", "capturable", "differentiable"});
+}
+
 // A number that the other lacks counts as 0, as a switch that is off does.
 bool numbers_agree(SettingsOfRun ours, SettingsOfRun theirs, bool only_shared) {
   return std::ranges::all_of(ours.all, [&](const OptimizerSetting& setting) {
     const std::string_view name = ours.trace->text(setting.name);
-    if (setting.kind == ScalarKind::kText || is_one_of(name, {"fused", "foreach", "capturable"})) return true;
+    if (setting.kind == ScalarKind::kText || chooses_kernel(name)) return true;
     const auto other = theirs.trace->setting(theirs.all, name, setting.item);
     // One run may keep in a float32 tensor what the other has as a double.
     return (only_shared && !other) ||
@@ -70,10 +76,37 @@ bool optimizers_differ(const Trace& reference, const Trace& candidate) {
   });
 }
 
-bool update_settings_differ(const Trace& reference, const Trace& candidate, std::uint64_t step) {
-  const auto theirs = groups_in(reference, step);
+bool update_settings_differ(const Trace& reference, std::uint64_t their_step, const Trace& candidate,
+                            std::uint64_t step) {
+  const auto theirs = groups_in(reference, their_step);
   const auto ours = groups_in(candidate, step);
   return !theirs.empty() && !ours.empty() && !(each_has_a_match(ours, theirs) && each_has_a_match(theirs, ours));
+}
+
+SettingContrasts contrast_settings(const Trace& reference, const ParameterState& theirs, const Trace& candidate,
+                                   const ParameterState& ours) {
+  SettingContrasts found;
+  const auto their_settings = reference.settings_of(theirs);
+  for (const OptimizerSetting& setting : candidate.settings_of(ours)) {
+    const std::string_view name = candidate.text(setting.name);
+    const auto other = reference.setting(their_settings, name, setting.item);
+    // A scheduler keeps numbers of its own in the groups.
+    const bool is_own =
+        name == kLearningRate || candidate.setting(candidate.optimizers[ours.optimizer].defaults, name, setting.item);
+    if (!other || !is_own || setting.kind == ScalarKind::kText || chooses_kernel(name)) continue;
+    const double apart = std::abs(setting.number() - *other) / std::max(std::abs(setting.number()), std::abs(*other));
+    if (std::isnan(apart) || apart <= kFloatRounding) continue;
+    const bool is_switch = setting.kind == ScalarKind::kBool;
+    const auto text = [&](double number) {
+      return is_switch ? std::string(number != 0 ? "True" : "False")
+                       : fmt::format("{:.{}g}", number, apart > kArgumentRounding ? 4 : 8);
+    };
+    found.is_plain |= !is_switch && apart > kArgumentRounding;
+    found.contrasts.insert(name == kLearningRate ? found.contrasts.begin() : found.contrasts.end(),
+                           {setting.item == 0 ? std::string(name) : fmt::format("{}[{}]", name, setting.item - 1),
+                            text(*other), text(setting.number())});
+  }
+  return found;
 }
 
 }  // namespace opscope

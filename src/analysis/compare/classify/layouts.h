@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "analysis/compare/align/gathered_parameters.h"
 #include "analysis/compare/comparison.h"
-#include "analysis/ranks/gathered_parameters.h"
 
 namespace opscope {
 

@@ -1,8 +1,11 @@
-#include "analysis/ranks/layouts.h"
+#include "analysis/compare/classify/layouts.h"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
+
+#include "analysis/compare/classify/gradient_cause.h"
+#include "analysis/compare/expect/tolerances.h"
 
 namespace opscope {
 namespace {
@@ -35,19 +38,7 @@ Digest pooled(const std::vector<Shard>& shards) {
   return whole;
 }
 
-struct Pair {
-  const ParameterHistory* parameter;
-  Digest reference;
-  std::vector<Digest> candidates;
-  bool has_order = true;
-
-  double error(double scale = 1) const {
-    double worst = 0;
-    for (const Digest& candidate : candidates)
-      worst = std::max(worst, relative_error(reference, candidate, has_order, scale));
-    return worst;
-  }
-};
+using Pair = ParameterPair;
 
 std::optional<Pair> pair_up(const ParameterHistory& parameter, const std::vector<Shard>& theirs,
                             const std::vector<Shard>& ours) {
@@ -55,12 +46,12 @@ std::optional<Pair> pair_up(const ParameterHistory& parameter, const std::vector
   std::vector<Digest> candidates = assemble(ours);
   if (references.empty() || candidates.empty() || references.front().count == 0) return std::nullopt;
   if (references.front().count == candidates.front().count)
-    return Pair{&parameter, references.front(), std::move(candidates)};
+    return Pair{parameter.name, parameter.user.id, references.front(), std::move(candidates)};
   const Digest reference = pooled(theirs);
   const Digest candidate = pooled(ours);
   const auto [fewer, more] = std::minmax(reference.count, candidate.count);
   if (fewer == 0 || more % fewer != 0) return std::nullopt;
-  return Pair{&parameter, reference, {candidate}, false};
+  return Pair{parameter.name, parameter.user.id, reference, {candidate}, false};
 }
 
 class LayoutComparer {
@@ -87,6 +78,7 @@ class LayoutComparer {
       if (gradients.empty()) continue;
       ++result_.steps;
       result_.paired_gradients = std::max<std::uint64_t>(result_.paired_gradients, gradients.size());
+      if (!gradients_.has_drifted(rounding_)) add_readings(step, gradients);
       auto finding = judge_weights(step);
       if (!finding && drift && drift->op.step <= step) finding = judge_forward().value_or(*drift);
       if (!finding) finding = judge_gradients(step, gradients);
@@ -120,7 +112,6 @@ class LayoutComparer {
   bool is_covered() const {
     return !is_brief() && result_.paired_gradients != 0 && 10 * result_.paired_gradients >= 9 * result_.gradients;
   }
-  bool has_ranks() const { return std::max(reference_.ranks, candidate_.ranks) > 1; }
 
   std::vector<Pair> pairs_in(std::uint64_t step, Part part) const {
     std::vector<Pair> pairs;
@@ -135,14 +126,15 @@ class LayoutComparer {
     return pairs;
   }
 
-  // Adding in another order moves a gradient by little at first. Later, ReLU and Adam magnify that by leaps.
-  double tolerance() const { return std::max({result_.steps <= 1 ? 1e-3 : 0.05, 100 * rounding_, 10 * worst_so_far_}); }
+  const ParameterHistory& history_of(const Pair& pair) const {
+    return candidate_.parameters.at(std::string(pair.name));
+  }
 
   std::optional<Finding> judge_weights(std::uint64_t step) const {
-    const double expected = result_.steps <= 1 ? 4 * rounding_ + 1e-5 : tolerance();
+    const double expected = result_.steps <= 1 ? same_weight_room(rounding_) : gradients_.room(rounding_);
     std::vector<Culprit> culprits;
     for (const Pair& pair : pairs_in(step, &ParameterStep::initial)) {
-      if (pair.error() > expected) culprits.push_back({pair.parameter, pair.error()});
+      if (pair.error() > expected) culprits.push_back({&history_of(pair), pair.error()});
     }
     if (culprits.empty()) return std::nullopt;
     return blame_parameters(std::move(culprits), step, Phase::kForward,
@@ -152,17 +144,17 @@ class LayoutComparer {
   // The mean square of a line's results is the same however they are split into batches and shards. Partial sums are
   // an exception, so the fault is where the results part for good.
   std::optional<Finding> judge_forward() const {
-    std::vector<std::pair<const Activations*, double>> lines;
+    std::vector<std::pair<const LineResults*, double>> lines;
     for (const auto& [key, ours] : candidate_.activations) {
       const auto theirs = reference_.activations.find(key);
       if (theirs == reference_.activations.end()) continue;
-      const auto rms = [](const Activations& line) {
+      const auto rms = [](const LineResults& line) {
         return Digest{.rms = static_cast<double>(std::sqrt(line.squares / line.count))};
       };
       lines.emplace_back(&ours, relative_error(rms(theirs->second), rms(ours), false));
     }
     std::ranges::sort(lines, {}, [](const auto& line) { return line.first->op.id; });
-    const double expected = 1e-5 + 2 * rounding_;
+    const double expected = same_weight_room(rounding_ / 2);
     // A norm can agree by chance, and after a normalisation always does.
     constexpr std::ptrdiff_t kMostAgreeing = 4;
     auto first = lines.end();
@@ -170,94 +162,66 @@ class LayoutComparer {
       if ((--line)->second > expected) first = line;
     }
     if (first == lines.end() || lines.back().second <= expected) return std::nullopt;
-    const auto cause = has_ranks() ? DivergenceCause::kBatchResultsOfRanks : DivergenceCause::kBatchResults;
-    return Finding{first->first->op, Divergence{.cause = cause, .error = first->second, .expected = expected}};
+    return Finding{first->first->op,
+                   Divergence{.cause = DivergenceCause::kBatchResults, .error = first->second, .expected = expected}};
   }
 
   std::optional<Finding> judge_gradients(std::uint64_t step, const std::vector<Pair>& pairs) {
-    constexpr double kHighestTolerance = 0.45;
-    const double expected = tolerance();
-    if (expected > kHighestTolerance) {
-      has_drifted_ = true;
-      return std::nullopt;
-    }
-    Digest all;
-    for (const Pair& pair : pairs) all = merge_shards(all, pair.reference);
-    // Both runs may overflow under a loss scale.
-    if (all.nonfinite() != 0) return std::nullopt;
-    std::vector<Culprit> culprits;
-    std::vector<const Pair*> wrong;
-    for (const Pair& pair : pairs) {
-      // One that cancels, as that of a bias before a normalisation does, is nothing but rounding.
-      const double size = std::max(pair.reference.rms, pair.candidates.front().rms);
-      const double error = pair.error() * std::min(1.0, size / (0.03 * all.rms + 1e-300));
-      if (error > expected) {
-        culprits.push_back({pair.parameter, error});
-        wrong.push_back(&pair);
-      } else if (error > worst_so_far_) {
-        worst_so_far_ = error;
-        result_.largest = {{Subject::kGradient, pair.parameter->name}, step, error};
-      }
-    }
-    if (culprits.empty()) return std::nullopt;
-    // A fault in forward also moves the gradients of the modules after it, but by less. Among ranks it may as well lie
-    // in backward, and then the first trace of it counts.
-    const double worst = std::ranges::max(culprits, {}, &Culprit::error).error;
-    std::erase_if(culprits, [&](const Culprit& culprit) { return !has_ranks() && culprit.error < worst / 3; });
-    Finding finding = blame_parameters(std::move(culprits), step, Phase::kBackward, {.expected = expected});
-    finding.as<Divergence>().consequence_count = wrong.size();
-    explain_gradients(finding, wrong);
-    return finding;
+    has_drifted_ = gradients_.has_drifted(rounding_);
+    const auto wrong = gradients_.judge(step, pairs, rounding_);
+    result_.largest = gradients_.largest();
+    if (!wrong) return std::nullopt;
+    Finding finding{history_of(*wrong->culprits.front().pair).user,
+                    explain_gradients(*wrong, step, pairs.size(), true)};
+    finding.op.step = step;
+    finding.op.phase = Phase::kBackward;
+    auto& divergence = finding.as<Divergence>();
+    auto forward =
+        result_.steps == 1 && divergence.cause != DivergenceCause::kNonFiniteGradients ? judge_forward() : std::nullopt;
+    // Where the results part after the last module with a wrong gradient, that is only a consequence.
+    if (!forward || forward->op.id > finding.op.id) return finding;
+    forward->as<Divergence>().consequences = std::move(divergence.consequences);
+    forward->as<Divergence>().consequence_count = divergence.consequence_count;
+    return forward;
   }
 
-  void explain_gradients(Finding& finding, const std::vector<const Pair*>& wrong) const {
-    auto& divergence = finding.as<Divergence>();
-    const Pair& largest = **std::ranges::max_element(wrong, {}, [](const Pair* pair) { return pair->reference.rms; });
-    const double factor = largest.candidates.front().rms / (largest.reference.rms + 1e-300);
-    const auto is_scaled = [&](const Pair* pair) { return factor > 0 && pair->error(factor) < divergence.expected; };
-    const auto has_nonfinite = [](const Pair* pair) { return pair->candidates.front().nonfinite() != 0; };
-    if (std::ranges::any_of(wrong, has_nonfinite)) {
-      divergence.cause = DivergenceCause::kNonFiniteGradients;
-    } else if (auto forward = result_.steps == 1 ? judge_forward() : std::nullopt;
-               forward && forward->op.id <= finding.op.id) {
-      // Where the results part after the last module with a wrong gradient, that is only a consequence, and is passed
-      // over.
-      forward->as<Divergence>().consequences = std::move(divergence.consequences);
-      forward->as<Divergence>().consequence_count = divergence.consequence_count;
-      finding = std::move(*forward);
-    } else if (largest.has_order && largest.candidates.size() > 1) {
-      divergence.cause = DivergenceCause::kUnreduced;
-    } else if (std::ranges::all_of(wrong, is_scaled)) {
-      const bool are_most = 2 * wrong.size() > result_.paired_gradients;
-      divergence.cause = are_most ? DivergenceCause::kAllGradientsScaled : DivergenceCause::kSomeGradientsScaled;
-      divergence.number = factor;
-    } else {
-      divergence.cause = has_ranks() ? DivergenceCause::kGradientsOfRanks : DivergenceCause::kGradients;
+  // For the verdict's first lines.
+  void add_readings(std::uint64_t step, const std::vector<Pair>& pairs) {
+    long double apart = 0;
+    long double all = 0;
+    for (const Pair& pair : pairs) {
+      const long double norm = std::max(pair.reference.l2(), pair.candidates.front().l2());
+      apart += std::pow(norm * pair.error(), 2);
+      all += norm * norm;
     }
+    const double error = all > 0 ? static_cast<double>(std::sqrt(apart / all)) : 0;
+    EndReading& reading = result_.ends.readings[EndKind::kGradients];
+    if (error >= reading.difference.error)
+      reading = {{{Subject::kAllGradients}, step, error}, gradients_.room(rounding_)};
   }
 
   std::optional<Finding> judge_first_update(std::uint64_t step) const {
-    constexpr double kExpected = 0.25;
     long double apart = 0;
     long double moved = 0;
     std::vector<Culprit> culprits;
     for (const Pair& pair : pairs_in(step, &ParameterStep::updated)) {
-      const auto before = assemble(reference_.parameters.at(pair.parameter->name).steps.at(step).initial);
+      const auto before = assemble(reference_.parameters.at(history_of(pair).name).steps.at(step).initial);
       if (before.empty() || !pair.has_order || is_brief()) continue;
       const long double own_apart = sketch_distance(pair.reference, pair.candidates.front());
       const long double own_moved = std::max(sketch_distance(before.front(), pair.reference),
                                              sketch_distance(before.front(), pair.candidates.front()));
       // The sketches' own rounding hides a smaller update, and that of the weights may lose it.
-      if (own_moved < (1e-5 + 4 * rounding_) * pair.reference.l2() || own_moved == 0) continue;
+      if (own_moved < same_weight_room(rounding_) * pair.reference.l2() || own_moved == 0) continue;
       apart += own_apart * own_apart;
       moved += own_moved * own_moved;
-      if (own_apart > kExpected * own_moved)
-        culprits.push_back({pair.parameter, static_cast<double>(own_apart / own_moved)});
+      if (own_apart > kFirstUpdateRoom * own_moved)
+        culprits.push_back({&history_of(pair), static_cast<double>(own_apart / own_moved)});
     }
     // Adam turns the noise of a few gradients into whole steps.
-    if (apart <= kExpected * kExpected * moved || 2 * culprits.size() <= result_.paired_gradients) return std::nullopt;
+    if (apart <= kFirstUpdateRoom * kFirstUpdateRoom * moved || 2 * culprits.size() <= result_.paired_gradients)
+      return std::nullopt;
     Finding finding = blame_parameters(std::move(culprits), step, Phase::kOptimizer,
-                                       {.cause = DivergenceCause::kFirstUpdate, .expected = kExpected});
+                                       {.cause = DivergenceCause::kFirstUpdate, .expected = kFirstUpdateRoom});
     if (candidate_.update) finding.op = *candidate_.update;
     return finding;
   }
@@ -265,7 +229,7 @@ class LayoutComparer {
   const GatheredParameters& reference_;
   const GatheredParameters& candidate_;
   double rounding_;
-  double worst_so_far_ = 0;
+  GradientJudge gradients_;
   bool has_drifted_ = false;
   Comparison result_;
 };

@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/ranks/layouts.h"
+#include "analysis/compare/blame/suspect.h"
+#include "analysis/compare/classify/layouts.h"
 
 namespace opscope {
 namespace {
@@ -40,7 +41,6 @@ Split split_in(const GatheredParameters& gathered, std::uint64_t step, bool with
 }  // namespace
 
 Finding blame_parameters(std::vector<Culprit> culprits, std::uint64_t step, Phase phase, Divergence divergence) {
-  constexpr std::size_t kMostConsequences = 4;
   // Backward comes to the last of them first.
   std::ranges::stable_sort(culprits, [&](const Culprit& a, const Culprit& b) {
     return phase == Phase::kBackward ? a.parameter->user.id > b.parameter->user.id

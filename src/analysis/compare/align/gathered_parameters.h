@@ -7,8 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "analysis/compare/measure/moments.h"
 #include "analysis/summary.h"
 #include "analysis/warning.h"
+#include "base/selection.h"
 
 namespace opscope {
 
@@ -33,7 +35,7 @@ struct ParameterHistory {
 };
 
 // The results of one line in one module, on all ranks and micro-batches of a step.
-struct Activations {
+struct LineResults {
   long double squares = 0;
   std::uint64_t count = 0;
   OpSummary op;
@@ -41,21 +43,19 @@ struct Activations {
 
 struct GatheredParameters {
   std::map<std::string, ParameterHistory> parameters;
-  std::map<std::string, Activations> activations;  // of the first step that trains
+  std::map<std::string, LineResults> activations;  // of the first step that trains
   std::optional<OpSummary> update;                 // one of the optimizer's ops
   double rounding = 0;                             // of the coarsest type in use
-  std::uint64_t ranks = 0;
-  bool is_brief = false;                  // its digests are
-  std::set<std::uint64_t> skipped_steps;  // by GradScaler
-  Warnings warnings;                      // of the traces
+  std::set<std::uint32_t> ranks;                   // that train
+  bool is_brief = false;                           // its digests are
+  std::set<std::uint64_t> skipped_steps;           // by GradScaler
+  Warnings warnings;                               // of the traces
 };
 
-void add_rank(GatheredParameters& gathered, const Trace& trace);
+// Is shown the windows of each rank in order.
+void add_steps(GatheredParameters& gathered, const Trace& trace, StepRange steps);
 
 // The first two shards that stand for the same elements and differ, or nothing.
 std::optional<std::pair<const Shard*, const Shard*>> find_disagreement(const std::vector<Shard>& shards);
-
-// As a share of the larger norm, after `b` is divided by `scale`. Without `has_order` or sketches, of the norms alone.
-double relative_error(const Digest& a, const Digest& b, bool has_order = true, double scale = 1);
 
 }  // namespace opscope

@@ -1,4 +1,4 @@
-#include "analysis/ranks/gathered_parameters.h"
+#include "analysis/compare/align/gathered_parameters.h"
 
 #include <fmt/core.h>
 
@@ -90,18 +90,19 @@ void add_skipped_steps(GatheredParameters& gathered, const Trace& trace) {
 
 }  // namespace
 
-void add_rank(GatheredParameters& gathered, const Trace& trace) {
+void add_steps(GatheredParameters& gathered, const Trace& trace, StepRange steps) {
   merge_into(gathered.warnings, reader_warnings(trace.warnings));
   if (trace.parameter_states.empty()) return;
-  ++gathered.ranks;
   add_skipped_steps(gathered, trace);
-  const auto first_ops = survey_step(gathered, trace, trace.parameter_states.front().step);
+  const auto first_ops = gathered.ranks.insert(trace.rank).second
+                             ? survey_step(gathered, trace, trace.parameter_states.front().step)
+                             : std::map<std::string, const Op*>();
   // Two models may use one name.
   std::map<std::tuple<std::uint64_t, bool, TextId>, int> uses;
   for (const ParameterState& state : trace.parameter_states) {
     const Value* const value = trace.find_value(state.parameter);
     const Label* const label = value != nullptr ? trace.label(*value) : nullptr;
-    if (label == nullptr || label->name == 0) continue;
+    if (label == nullptr || label->name == 0 || !steps.contains(state.step)) continue;
     std::string name = unwrapped_path(trace.text(label->name));
     if (const int use = ++uses[{state.step, state.is_initial, label->name}]; use > 1) name += fmt::format(" #{}", use);
     const auto [entry, is_new] = gathered.parameters.try_emplace(name);
@@ -123,18 +124,6 @@ std::optional<std::pair<const Shard*, const Shard*>> find_disagreement(const std
                                                              : std::pair(&shard, known->second);
   }
   return std::nullopt;
-}
-
-double relative_error(const Digest& a, const Digest& b, bool has_order, double scale) {
-  if ((a.nonfinite() != 0) != (b.nonfinite() != 0)) return 1;
-  const double rms = std::max(a.rms, b.rms / scale);
-  if (rms == 0) return 0;
-  const double shift = std::abs(a.rms - b.rms / scale) / rms;
-  if (!has_order || a.is_brief || b.is_brief) return shift;
-  Digest scaled = b;
-  for (float& sum : scaled.sketch) sum = static_cast<float>(sum / scale);
-  return std::max(
-      shift, static_cast<double>(sketch_distance(a, scaled) / (rms * std::sqrt(static_cast<long double>(a.count)))));
 }
 
 }  // namespace opscope

@@ -1,0 +1,214 @@
+#include "analysis/compare/align/anchors.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "analysis/compare/align/activation_meter.h"
+#include "analysis/compare/expect/tolerances.h"
+#include "analysis/compare/measure/cancellation.h"
+#include "analysis/compare/measure/difference.h"
+
+namespace opscope {
+
+// Sites are paired once, by a few tokens, and then each of their activations is measured.
+class AnchorFinder {
+ public:
+  explicit AnchorFinder(Anchors& result)
+      : result_(result),
+        reference_(result.reference_),
+        candidate_(result.candidate_),
+        meter_(reference_, candidate_, result.tokens_),
+        partners_(candidate_.sites().size()) {}
+
+  void run() {
+    index_reference();
+    for (std::uint32_t site = 0; site < partners_.size(); ++site) pair_site(site);
+    const std::vector<bool> is_end = find_ends();
+    result_.is_claimed_.resize(reference_.sites().size());
+    for (const Activation& ours : candidate_.all()) {
+      const Partner& partner = partners_[ours.site];
+      Anchor& anchor = result_.anchors_.emplace_back();
+      if (partner.site == kNone) continue;
+      const Site& theirs = reference_.sites()[partner.site];
+      anchor = meter_.measure(ours, theirs);
+      if (anchor.partner == nullptr && is_end[ours.site]) anchor = meter_.measure_by_nearest_rows(ours, theirs);
+      anchor.is_certain = partner.is_certain;
+      anchor.is_end = is_end[ours.site] && anchor.partner != nullptr;
+      if (anchor.partner != nullptr) result_.is_claimed_[partner.site] = true;
+    }
+    pair_final_results();
+  }
+
+ private:
+  struct Partner {
+    std::uint32_t site = kNone;
+    double error = std::numeric_limits<double>::infinity();
+    bool is_certain = false;
+  };
+
+  static const Activation& first_of(const Activations& run, std::uint32_t site) {
+    return run[run.sites()[site].members.front()];
+  }
+
+  void index_reference() {
+    for (std::uint32_t site = 0; site < reference_.sites().size(); ++site) {
+      const Activation& theirs = first_of(reference_, site);
+      by_key_[reference_.sites()[site].key] = site;
+      by_width_[theirs.width].push_back(site);
+      for (const WeightUse& use : theirs.weights) {
+        if (const NamedPair* pair = result_.named_.of_reference(use.named)) by_weight_[pair].push_back(site);
+      }
+    }
+  }
+
+  // A fault may spare the first batch or the last, so the better of the two decides.
+  Partner probe(std::uint32_t site, std::uint32_t their_site, bool is_certain) const {
+    constexpr std::size_t kProbedTokens = 6;
+    constexpr std::size_t kProbedMembers = 3;
+    const std::vector<ActivationId>& members = candidate_.sites()[site].members;
+    const Site& theirs = reference_.sites()[their_site];
+    Partner partner{their_site, std::numeric_limits<double>::infinity(), is_certain};
+    for (std::size_t i = 0; i < std::min(members.size(), kProbedMembers); ++i) {
+      const Activation& ours = candidate_[i + 1 == kProbedMembers ? members.back() : members[i]];
+      const Anchor anchor = meter_.measure(ours, theirs, kProbedTokens);
+      if (anchor.partner != nullptr) partner.error = std::min(partner.error, anchor.error);
+    }
+    return partner;
+  }
+
+  // Those that read the same weight, or stand in the same place of the same code.
+  Partner certain_partner(std::uint32_t site) const {
+    constexpr std::size_t kMostTried = 64;
+    const Activation& ours = first_of(candidate_, site);
+    Partner best;
+    const auto consider = [&](std::uint32_t other) {
+      const Activation& theirs = first_of(reference_, other);
+      if (theirs.width != ours.width) return;
+      if (const Partner partner = probe(site, other, true); best.site == kNone || partner.error < best.error)
+        best = partner;
+    };
+    if (const auto found = by_key_.find(candidate_.sites()[site].key); found != by_key_.end()) consider(found->second);
+    for (const WeightUse& use : ours.weights) {
+      const auto found = by_weight_.find(result_.named_.of_candidate(use.named));
+      if (found == by_weight_.end()) continue;
+      for (const std::uint32_t other : found->second | std::views::take(kMostTried)) consider(other);
+    }
+    return best;
+  }
+
+  // Both programs compute a model in about the same order, so the search stays near the last site that agreed.
+  Partner nearest_partner(std::uint32_t site) const {
+    constexpr std::ptrdiff_t kBehind = 24;
+    constexpr std::ptrdiff_t kAhead = 96;
+    Partner best;
+    const auto found = by_width_.find(first_of(candidate_, site).width);
+    if (found == by_width_.end()) return best;
+    const std::vector<std::uint32_t>& others = found->second;
+    const auto middle = std::ranges::lower_bound(others, cursor_) - others.begin();
+    for (auto at = std::max<std::ptrdiff_t>(0, middle - kBehind); at < std::min(std::ssize(others), middle + kAhead);
+         ++at) {
+      const Partner partner = probe(site, others[static_cast<std::size_t>(at)], false);
+      if (partner.error < std::min(best.error, kRelatedError)) best = partner;
+    }
+    return best;
+  }
+
+  void pair_site(std::uint32_t site) {
+    Partner partner = certain_partner(site);
+    if (partner.error > kSmallError) {
+      const Partner nearest = nearest_partner(site);
+      const bool is_far_better = nearest.error < std::min(kSmallError, partner.error / 4);
+      if (nearest.site != kNone && (std::isinf(partner.error) || is_far_better)) partner = nearest;
+    }
+    partners_[site] = partner;
+    if (partner.site != kNone && (partner.is_certain || partner.error < kSmallError)) cursor_ = partner.site;
+  }
+
+  static std::vector<std::uint32_t> output_sites(const Activations& run) {
+    std::vector<std::uint32_t> sites;
+    for (const Activation& activation : run.all()) {
+      if (activation.is_output && std::ranges::count(sites, activation.site) == 0) sites.push_back(activation.site);
+    }
+    return sites;
+  }
+
+  // An output of the reference is held against the candidate's site that is most like it, or else against its output.
+  std::vector<bool> find_ends() {
+    std::vector<bool> is_end(partners_.size());
+    const std::vector<std::uint32_t> outputs = output_sites(candidate_);
+    for (const std::uint32_t theirs : output_sites(reference_)) {
+      Partner best;
+      std::uint32_t chosen = kNone;
+      for (std::uint32_t site = 0; site < partners_.size(); ++site) {
+        if (partners_[site].site != theirs) continue;
+        if (chosen == kNone || partners_[site].error <= best.error)
+          std::tie(chosen, best) = std::pair(site, partners_[site]);
+      }
+      // A cast or a copy of it may have been paired in its place.
+      for (const std::uint32_t ours : outputs | std::views::reverse) {
+        if (is_end[ours] || first_of(candidate_, ours).width != first_of(reference_, theirs).width) continue;
+        const Partner partner = probe(ours, theirs, true);
+        const bool is_free = theirs == output_sites(reference_).back() && ours == outputs.back();
+        if (chosen == kNone ? is_free || partner.error < kSmallError
+                            : partner.error <= 2 * best.error || partners_[ours].site == theirs) {
+          partners_[ours] = partner;
+          is_end[ours] = true;
+          chosen = ours;
+          best = partner;
+        }
+      }
+      if (chosen != kNone) is_end[chosen] = true;
+    }
+    return is_end;
+  }
+
+  // What the program makes of the model's outputs, such as a sum of log-probabilities, if both have the same tokens.
+  void pair_final_results() {
+    const TokenCounts& tokens = result_.tokens_.counts;
+    if (reference_.all().empty() || candidate_.all().empty() || tokens.paired != candidate_.token_count() ||
+        tokens.paired != reference_.token_count())
+      return;
+    const Activation& theirs = reference_.all().back();
+    const Activation& ours = candidate_.all().back();
+    const bool is_like = reference_.trace().meaning(*theirs.op).name == candidate_.trace().meaning(*ours.op).name &&
+                         reference_.trace().element_count(*theirs.value) == 1 &&
+                         candidate_.trace().element_count(*ours.value) == 1;
+    if (!is_like || reference_.sites()[theirs.site].members.size() != 1 ||
+        candidate_.sites()[ours.site].members.size() != 1)
+      return;
+    const auto difference = measure_difference(reference_.trace(), *theirs.value, candidate_.trace(), *ours.value, 1);
+    if (!difference || difference->is_discrete || ours.value->requires_grad) return;
+    const double share =
+        std::min(share_of_terms(reference_.run(), theirs.value), share_of_terms(candidate_.run(), ours.value));
+    result_.anchors_.back() = {&theirs, difference->error * share, true, true};
+  }
+
+  Anchors& result_;
+  const Activations& reference_;
+  const Activations& candidate_;
+  ActivationMeter meter_;
+  std::vector<Partner> partners_;  // of the candidate's sites
+  std::unordered_map<std::uint64_t, std::uint32_t> by_key_;
+  std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> by_width_;
+  std::unordered_map<const NamedPair*, std::vector<std::uint32_t>> by_weight_;
+  std::uint32_t cursor_ = 0;
+};
+
+Anchors::Anchors(const Activations& reference, const Activations& candidate, const NamedPairs& named)
+    : reference_(reference), candidate_(candidate), named_(named), tokens_(pair_tokens(reference, candidate)) {
+  AnchorFinder(*this).run();
+}
+
+std::optional<double> Anchors::error_between(const Activation& theirs, const Activation& ours) const {
+  const Anchor anchor = ActivationMeter(reference_, candidate_, tokens_).measure(ours, reference_.sites()[theirs.site]);
+  return anchor.partner != nullptr ? std::optional(anchor.error) : std::nullopt;
+}
+
+std::vector<TokenError> Anchors::token_errors(ActivationId id) const {
+  if (anchors_[id].partner == nullptr) return {};
+  return ActivationMeter(reference_, candidate_, tokens_)
+      .token_errors(candidate_[id], reference_.sites()[anchors_[id].partner->site], ActivationMeter::kAllTokens);
+}
+
+}  // namespace opscope

@@ -1,0 +1,171 @@
+#include "analysis/compare/align/batch_finder.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace opscope {
+namespace {
+
+std::uint64_t product(std::span<const std::int64_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{1}, std::multiplies());
+}
+
+// Sets the orders that fit, and returns whether any does.
+bool fit_rows(const Trace& trace, const Batch& batch, Activation& activation) {
+  const auto shape = trace.layout(*activation.value).shape;
+  activation.orders = {};
+  activation.rows_per_token = 0;
+  if (shape.empty() || batch.tokens() == 0) return false;
+  const auto leading = shape.first(shape.size() - 1);
+  const std::uint64_t rows = product(leading);
+  const std::uint64_t length = batch.length;
+  if (rows == length && batch.sequences > 1 && !leading.empty() && std::cmp_equal(leading.back(), length) &&
+      activation.parents.size() <= 1) {
+    // Such as the positions' embeddings, which all sequences share.
+    activation.orders[0] = {0, 1, 1};
+    activation.rows_per_token = 1;
+    return true;
+  }
+  if (rows == 0 || rows % batch.tokens() != 0) return false;
+  const std::uint64_t inner = rows / batch.tokens();
+  const auto starts_with = [&](std::uint64_t size) {
+    for (std::size_t axes = 0; axes <= leading.size(); ++axes) {
+      if (product(leading.first(axes)) == size) return true;
+    }
+    return false;
+  };
+  if (starts_with(batch.tokens())) activation.orders[0] = {length * inner, inner, 1};
+  if (inner > 1 && std::cmp_equal(leading.back(), length)) activation.orders[1] = {length * inner, 1, length};
+  if (batch.sequences > 1 && length > 1 && std::cmp_equal(leading.front(), length))
+    activation.orders[2] = {inner, batch.sequences * inner, 1};
+  const bool fits = std::ranges::any_of(activation.orders, &RowOrder::inner_stride);
+  activation.rows_per_token = fits ? inner : 0;
+  return fits;
+}
+
+// Positions and token types are counted or filled in. Data comes from outside, or is drawn or chosen.
+bool reads_data(const RunIndex& run, const Activation& entry) {
+  constexpr std::size_t kMostValues = 32;
+  std::vector<const Value*> pending;
+  std::vector<const Value*> inputs;
+  run.inputs(*entry.instance, pending);
+  std::erase_if(pending,
+                [&](const Value* value) { return std::ranges::count(entry.weights, value, &WeightUse::value) != 0; });
+  for (std::size_t next = 0; next < pending.size(); ++next) {
+    const Value& value = *pending[next];
+    const OpInstance* const maker = run.producer(value);
+    if (next == kMostValues || (maker != nullptr && run.trace().kind(*maker->op) == OpKind::kRandom)) return true;
+    if (value.origin == Origin::kOutside && !run.trace().layout(value).shape.empty()) return true;
+    inputs.clear();
+    if (maker != nullptr) run.inputs(*maker, inputs);
+    for (const ValueId id : value.sources) {
+      if (const Value* source = run.trace().find_value(id)) inputs.push_back(source);
+    }
+    pending.insert(pending.end(), inputs.begin(), inputs.end());
+  }
+  return false;
+}
+
+// Every activation without a parent begins a batch. One that only brings positions to another is merged into that.
+class BatchFinder {
+ public:
+  BatchFinder(const RunIndex& run, std::span<Activation> activations) : run_(run), activations_(activations) {}
+
+  std::vector<Batch> run() && {
+    for (Activation& activation : activations_) {
+      activation.batch = activation.parents.empty() ? begin_batch(activation) : inherit_batch(activation);
+      if (!activation.parents.empty() && !activation.weights.empty()) entries_[activation.batch].is_established = true;
+    }
+    std::vector<Batch> batches;
+    std::vector<std::uint32_t> numbers(entries_.size());
+    std::uint64_t tokens = 0;
+    for (std::uint32_t i = 0; i < entries_.size(); ++i) {
+      if (entries_[i].host != i) continue;
+      numbers[i] = static_cast<std::uint32_t>(batches.size());
+      batches.push_back(entries_[i].batch);
+      batches.back().first_token = std::exchange(tokens, tokens + batches.back().tokens());
+    }
+    for (Activation& activation : activations_) {
+      activation.batch = numbers[host_of(activation.batch)];
+      fit_rows(run_.trace(), batches[activation.batch], activation);
+    }
+    return batches;
+  }
+
+ private:
+  struct Entry {
+    Batch batch;
+    std::uint32_t host = 0;
+    int rank = 0;                 // the higher, the likelier it brings the tokens
+    bool is_established = false;  // further weights have been applied
+  };
+  static constexpr int kHighestRank = 2;
+
+  std::uint32_t host_of(std::uint32_t entry) const {
+    while (entries_[entry].host != entry) entry = entries_[entry].host;
+    return entry;
+  }
+
+  std::uint32_t begin_batch(const Activation& entry) {
+    const Trace& trace = run_.trace();
+    const auto shape = trace.layout(*entry.value).shape;
+    Batch batch{.entry = static_cast<ActivationId>(&entry - activations_.data())};
+    if (shape.size() == 3) batch.sequences = product(shape.first(1));
+    if (shape.size() > 1) batch.length = product(shape.subspan(shape.size() == 3 ? 1 : 0, 1));
+    // A fake tensor can have any size.
+    constexpr std::uint64_t kMostTokens = 1 << 22;
+    if (batch.sequences > kMostTokens || batch.length > kMostTokens || batch.tokens() > kMostTokens)
+      batch.sequences = batch.length = 1;
+    std::vector<const Value*> inputs;
+    run_.inputs(*entry.instance, inputs);
+    batch.is_looked_up = !inputs.empty() && !is_floating(trace.layout(*inputs.back()).dtype);
+    const bool reads_parameter = std::ranges::any_of(
+        entry.weights, [&](const WeightUse& use) { return run_.named_tensors()[use.named].role == Role::kParameter; });
+    const auto number = static_cast<std::uint32_t>(entries_.size());
+    const bool is_table = reads_parameter || batch.is_looked_up;
+    entries_.push_back({batch, number, !is_table ? 0 : reads_data(run_, entry) ? kHighestRank : 1});
+    return number;
+  }
+
+  void merge_if_positions(std::uint32_t earlier, std::uint32_t later) {
+    Entry& a = entries_[earlier];
+    Entry& b = entries_[later];
+    if (!a.is_established && !b.is_established) {
+      a.host = b.host = b.rank > a.rank ? later : earlier;
+    } else if (!a.is_established && a.rank < kHighestRank) {
+      a.host = later;
+    } else if (!b.is_established && b.rank < kHighestRank) {
+      b.host = earlier;
+    }
+  }
+
+  // Of several, such as the cached ones and the present one, the latest that fits.
+  std::uint32_t inherit_batch(Activation& activation) {
+    std::uint32_t chosen = host_of(activations_[activation.parents.front()].batch);
+    for (const ActivationId parent : activation.parents) {
+      const std::uint32_t other = host_of(activations_[parent].batch);
+      if (other == chosen) continue;
+      const std::uint32_t earlier = std::min(other, chosen);
+      const std::uint32_t later = std::max(other, chosen);
+      merge_if_positions(earlier, later);
+      const bool prefers_earlier =
+          !fit_rows(run_.trace(), entries_[later].batch, activation) && entries_[earlier].batch.tokens() > 1 &&
+          fit_rows(run_.trace(), entries_[earlier].batch, activation) && activation.rows_per_token == 1;
+      chosen = host_of(prefers_earlier ? earlier : later);
+    }
+    return chosen;
+  }
+
+  const RunIndex& run_;
+  std::span<Activation> activations_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace
+
+std::vector<Batch> find_batches(const RunIndex& run, std::span<Activation> activations) {
+  return BatchFinder(run, activations).run();
+}
+
+}  // namespace opscope

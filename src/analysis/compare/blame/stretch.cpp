@@ -1,0 +1,163 @@
+#include "analysis/compare/blame/stretch.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "analysis/compare/expect/tolerances.h"
+#include "analysis/compare/measure/difference.h"
+
+namespace opscope {
+
+double rounding_of_passes(const Activations& reference, const Activations& candidate) {
+  double rounding = rounding_of(DType::kFloat32);
+  for (const Activations* run : {&reference, &candidate}) {
+    for (const Activation& activation : run->all())
+      rounding = std::max(rounding, rounding_of(run->trace().layout(*activation.value).dtype));
+  }
+  return rounding;
+}
+
+WeightNoise weight_noise(const StepPair& step) {
+  WeightNoise noise;
+  const Trace& trace = step.candidate.trace();
+  const bool is_first = std::ranges::any_of(trace.parameter_states, [&](const ParameterState& state) {
+    return state.is_initial && state.step == step.ours.number && &state == trace.parameter_states.data();
+  });
+  if (is_first || step.ours.number == 0) return noise;
+  double worst = 0;
+  for (const auto& [named, ours] : step.ours.updates) {
+    const auto* const theirs = step.named.partner_in(step.theirs.updates, named);
+    if (theirs == nullptr || theirs->before == nullptr || ours.before == nullptr) continue;
+    const auto difference = measure_difference(step.reference.trace(), *theirs->before, trace, *ours.before, 1);
+    if (!difference || step.candidate.named_tensors()[named].role == Role::kOptimizerState) continue;
+    noise[named] = difference->error;
+    if (!step.candidate.named_tensors()[named].is_vector) worst = std::max(worst, difference->error);
+  }
+  // One that is fused or transposed cannot be measured, and has moved like the others.
+  for (std::size_t named = 0; named < step.candidate.named_tensors().size(); ++named)
+    noise.try_emplace(named,
+                      noise.empty() || step.ours.updates.empty() ? kSmallError : std::max(worst, kArgumentRounding));
+  return noise;
+}
+
+AnchorFlow::AnchorFlow(const Anchors& anchors, double rounding, WeightNoise weight_noise)
+    : anchors_(anchors), rounding_(rounding), weight_noise_(std::move(weight_noise)) {
+  const auto& activations = anchors.candidate().all();
+  states_.reserve(activations.size());
+  for (ActivationId id = 0; id < activations.size(); ++id) {
+    State& own = states_.emplace_back(inflow_of(activations[id]));
+    if (anchors[id].partner == nullptr) continue;
+    const ErrorClass ops = own.amplifies ? ErrorClass::kAmplifying : ErrorClass::kStable;
+    own.allowed = std::max(allowed_error(own.inflow, rounding, ops), kAnchorFloor);
+    own.amplifies = false;
+    const bool is_shown = adds_fault_to_stream(id) || (anchors[id].is_end && is_beyond(id));
+    if (is_beyond(id)) own.suspect = std::min(own.suspect, id);
+    if (is_shown && !stretch_) stretch_ = stretch_before(id);
+    if (is_beyond(id)) continue;
+    own.noise = anchors[id].error;
+    own.suspect = kNone;
+  }
+}
+
+AnchorFlow::State AnchorFlow::inflow_of(const Activation& activation) const {
+  const Trace& trace = anchors_.candidate().trace();
+  const OpMeaning& meaning = trace.meaning(*activation.op);
+  State own{.amplifies = meaning.has(kAmplifies) || meaning.hides_ops()};
+  for (const ActivationId parent : activation.parents) {
+    own.inflow = std::max(own.inflow, states_[parent].noise);
+    own.suspect = std::min(own.suspect, states_[parent].suspect);
+    own.amplifies |= states_[parent].amplifies;
+  }
+  for (const WeightUse& use : activation.weights) {
+    if (const auto found = weight_noise_.find(use.named); found != weight_noise_.end())
+      own.inflow = std::max(own.inflow, std::min(found->second, kSmallError));
+  }
+  if (meaning.hides_ops()) own.inflow = std::hypot(own.inflow, kHiddenRoundings * rounding_);
+  // Rounding may have a token choose another expert.
+  const bool jumps = meaning.has(kDiscontinuous) || !is_floating(trace.layout(*activation.value).dtype);
+  if (jumps && rounding_ > kLowPrecision) own.inflow = 1;
+  own.noise = std::hypot(own.inflow, rounding_);
+  return own;
+}
+
+// In low precision, a module's wrong output may sink into the noise of the residual stream. It has still been added.
+bool AnchorFlow::adds_fault_to_stream(ActivationId id) const {
+  const Activations& candidate = anchors_.candidate();
+  if (rounding_ < kLowPrecision || !candidate.trace().meaning(*candidate[id].op).is_sum()) return false;
+  const auto is_wrong_output = [&](ActivationId parent) {
+    return is_beyond(parent) && anchors_[parent].is_certain && candidate[parent].returned_by != 0;
+  };
+  const auto is_outgrown = [&](ActivationId parent) {
+    return agrees(parent) && anchors_[id].error > kVisibleInSum * std::max(anchors_[parent].error, rounding_);
+  };
+  return std::ranges::any_of(candidate[id].parents, is_wrong_output) &&
+         std::ranges::any_of(candidate[id].parents, is_outgrown);
+}
+
+std::vector<ActivationId> AnchorFlow::unsettled_ancestors(ActivationId id) const {
+  std::set<ActivationId> found{id};
+  for (std::vector pending{id}; !pending.empty();) {
+    const ActivationId next = pending.back();
+    pending.pop_back();
+    for (const ActivationId parent : anchors_.candidate()[next].parents) {
+      if (!agrees(parent) && found.insert(parent).second) pending.push_back(parent);
+    }
+  }
+  return {found.begin(), found.end()};
+}
+
+Stretch AnchorFlow::stretch_before(ActivationId shown) const {
+  const Activations& candidate = anchors_.candidate();
+  std::vector<ActivationId> wrong = unsettled_ancestors(shown);
+  // Code whose result is off to no effect in another layer, as rotated keys may be, is no likely cause in this one.
+  std::set<std::pair<StackId, OpTypeId>> harmless;
+  const auto code_of = [&](ActivationId id) { return std::pair(candidate[id].op->stack, candidate[id].op->type); };
+  std::erase_if(wrong, [&](ActivationId id) { return !is_beyond(id); });
+  for (ActivationId id = 0; id < wrong.front(); ++id) {
+    if (is_beyond(id)) harmless.insert(code_of(id));
+  }
+  const auto first = std::ranges::find_if(wrong, [&](ActivationId id) { return !harmless.contains(code_of(id)); });
+  Stretch stretch{first != wrong.end() ? *first : wrong.front()};
+  stretch.inner = unsettled_ancestors(stretch.last);
+  std::set<ActivationId> agreeing;
+  for (const ActivationId id : stretch.inner)
+    std::ranges::copy_if(candidate[id].parents, std::inserter(agreeing, agreeing.end()),
+                         [&](auto parent) { return agrees(parent); });
+  stretch.agreeing.assign(agreeing.begin(), agreeing.end());
+  return stretch;
+}
+
+std::optional<ActivationId> AnchorFlow::worst_end() const {
+  std::optional<ActivationId> worst;
+  const auto excess = [&](ActivationId id) { return std::pair(is_beyond(id), anchors_[id].error); };
+  for (ActivationId id = 0; id < states_.size(); ++id) {
+    if (anchors_[id].is_end && (!worst || excess(id) > excess(*worst))) worst = id;
+  }
+  return worst;
+}
+
+std::vector<ModuleError> AnchorFlow::module_errors() const {
+  const Activations& candidate = anchors_.candidate();
+  const auto path = [](const Trace& trace, const Activation& activation) {
+    const ModuleId module = activation.returned_by != 0 ? activation.returned_by : activation.op->module;
+    return std::string(trace.text(trace.modules[module].path));
+  };
+  std::vector<ModuleError> rows;
+  std::unordered_map<std::uint32_t, std::size_t> by_site;
+  for (ActivationId id = 0; id < states_.size(); ++id) {
+    const Activation& ours = candidate[id];
+    const Anchor& anchor = anchors_[id];
+    if (ours.returned_by == 0 || anchor.partner == nullptr || (!anchor.is_certain && is_beyond(id) && !stretch_))
+      continue;
+    if (stretch_ && ours.batch != candidate[stretch_->last].batch) continue;
+    const auto [entry, is_new] = by_site.try_emplace(ours.site, rows.size());
+    if (is_new) rows.emplace_back();
+    if (!is_new && anchor.error <= rows[entry->second].error) continue;
+    rows[entry->second] = {path(candidate.trace(), ours), path(anchors_.reference().trace(), *anchor.partner),
+                           ours.op->id, anchor.error, allowed(id)};
+  }
+  return rows;
+}
+
+}  // namespace opscope

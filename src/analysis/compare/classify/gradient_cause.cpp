@@ -1,0 +1,114 @@
+#include "analysis/compare/classify/gradient_cause.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "analysis/compare/expect/tolerances.h"
+#include "analysis/compare/measure/arguments.h"
+#include "analysis/compare/measure/loss_scale.h"
+#include "analysis/links.h"
+
+namespace opscope {
+namespace {
+
+// Whether most of the gradients that the last backward pass leaves do not build on those of the one before.
+bool clears_between_batches(const RunIndex& run, const StepIndex& step) {
+  const Trace& trace = run.trace();
+  std::vector<const Value*> inputs;
+  const auto is_cleared = [&](const auto& entry) {
+    const Value* const earlier = trace.find_value(entry.second->value);
+    const Value* const last = trace.find_value(step.gradients.at(entry.first)->value);
+    const auto is_from_earlier = [&](const Value* value) {
+      return value == earlier || std::ranges::count(value->sources, earlier->id) != 0 ||
+             std::ranges::any_of(earlier->sources, [&](ValueId id) {
+               return id == value->id || std::ranges::count(value->sources, id) != 0;
+             });
+    };
+    const Value* const written = last->sources.empty() ? last : trace.find_value(last->sources.front());
+    const OpInstance* const writer = written != nullptr ? run.producer(*written) : nullptr;
+    if (writer == nullptr) return false;
+    run.inputs(*writer, inputs);
+    return std::ranges::none_of(inputs, is_from_earlier);
+  };
+  return 2 * std::ranges::count_if(step.earlier_gradients, is_cleared) > std::ssize(step.gradients);
+}
+
+// The last op on the way to the loss that does more than scale it.
+const Op* loss_op(const RunIndex& run, const StepIndex& step) {
+  std::vector<const Value*> inputs;
+  const OpInstance* instance =
+      step.losses.empty() ? nullptr : run.producer(*run.trace().find_value(step.losses.front()->value));
+  while (instance != nullptr && factor_of(run, *instance, inputs) != 0 && !inputs.empty()) {
+    const OpInstance* const earlier = run.producer(*inputs.front());
+    if (earlier == nullptr || earlier >= instance) break;
+    instance = earlier;
+  }
+  return instance != nullptr ? instance->op : nullptr;
+}
+
+// The one that makes the seed, which has the line of the call.
+const Op* start_of_last_backward(const RunIndex& run, const StepIndex& step) {
+  const Value* const seed = step.seeds.empty() ? nullptr : step.seeds.back();
+  const Op* const op = seed != nullptr ? run.trace().find_op(seed->op) : nullptr;
+  return op != nullptr || step.losses.empty()
+             ? op
+             : run.trace().find_op(run.trace().op_from(step.losses.back()->after_op + 1));
+}
+
+}  // namespace
+
+Divergence explain_gradients(const WrongGradients& wrong, std::uint64_t step, std::size_t pairs, bool has_ranks) {
+  using enum DivergenceCause;
+  using Culprit = WrongGradients::Culprit;
+  Divergence divergence{.cause = has_ranks ? kGradientsOfRanks : kGradients,
+                        .error = wrong.culprits.front().error,
+                        .expected = wrong.expected,
+                        .consequence_count = wrong.culprits.size()};
+  for (const auto& [pair, error] : wrong.culprits | std::views::take(kMostConsequences))
+    divergence.consequences.push_back({{Subject::kGradient, std::string(pair->name)}, step, error});
+  const ParameterPair& largest =
+      *std::ranges::max(wrong.culprits, {}, [](const Culprit& one) { return one.pair->reference.rms; }).pair;
+  if (std::ranges::any_of(wrong.culprits,
+                          [](const Culprit& one) { return one.pair->candidates.front().nonfinite() != 0; })) {
+    divergence.cause = kNonFiniteGradients;
+  } else if (largest.has_order && largest.candidates.size() > 1) {
+    divergence.cause = kUnreduced;
+  } else if (wrong.factor) {
+    divergence.cause = 2 * wrong.culprits.size() > pairs ? kAllGradientsScaled : kSomeGradientsScaled;
+    divergence.number = *wrong.factor;
+  }
+  return divergence;
+}
+
+std::optional<Finding> explain_gradients(const WrongGradients& wrong, const StepPair& step, std::size_t pairs) {
+  using enum DivergenceCause;
+  const Trace& trace = step.candidate.trace();
+  Divergence divergence = explain_gradients(wrong, step.ours.number, pairs, false);
+  const double factor = wrong.factor.value_or(1);
+  if (divergence.cause == kAllGradientsScaled &&
+      (is_taken_out(step.candidate, step.ours, factor, wrong.expected) ||
+       is_taken_out(step.reference, step.theirs, 1 / factor, wrong.expected)))
+    return std::nullopt;
+  // A fault in forward also moves the gradients of the modules after it, but by less.
+  const double worst = std::ranges::max(wrong.culprits, {}, &WrongGradients::Culprit::error).error;
+  const auto first =
+      std::ranges::find_if(wrong.culprits, [&](const auto& one) { return one.error * kSurvivalMargin >= worst; });
+  const Op* op = trace.find_op(first->pair->first_use);
+  const bool is_from_the_start = first == wrong.culprits.begin() && 2 * wrong.culprits.size() > pairs;
+  if (clears_between_batches(step.candidate, step.ours) && !clears_between_batches(step.reference, step.theirs)) {
+    divergence.cause = kGradientsCleared;
+    op = start_of_last_backward(step.candidate, step.ours);
+  } else if (divergence.cause == kAllGradientsScaled || (divergence.cause == kGradients && is_from_the_start)) {
+    if (divergence.cause == kGradients) divergence.cause = kLossWeights;
+    op = loss_op(step.candidate, step.ours);
+  }
+  if (step.theirs.losses.size() != step.ours.losses.size())
+    divergence.contrasts.push_back(
+        {"micro-batches", std::to_string(step.theirs.losses.size()), std::to_string(step.ours.losses.size())});
+  Finding finding{op != nullptr ? summarize(trace, *op) : OpSummary{{.rank = trace.rank}}, std::move(divergence)};
+  finding.op.step = step.ours.number;
+  finding.op.phase = Phase::kBackward;
+  return finding;
+}
+
+}  // namespace opscope

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "analysis/compare/blame/stretch.h"
+#include "analysis/compare/blame/suspect.h"
+
+namespace opscope {
+
+// Names the cause of the flow's stretch, and the op if the evidence singles one out. Nothing if there is no stretch.
+std::optional<Suspect> explain_stretch(const AnchorFlow& flow);
+
+}  // namespace opscope

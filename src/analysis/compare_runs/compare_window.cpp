@@ -1,0 +1,177 @@
+#include "analysis/compare_runs/compare_window.h"
+
+#include <algorithm>
+
+#include "analysis/compare/align/alignment.h"
+#include "analysis/compare/blame/carried_state.h"
+#include "analysis/compare/blame/tensor_differences.h"
+#include "analysis/compare/classify/gradient_cause.h"
+#include "analysis/compare/classify/saved_pairs.h"
+#include "analysis/compare/classify/step_findings.h"
+#include "analysis/compare/classify/stretch_cause.h"
+#include "analysis/compare/measure/loss_scale.h"
+#include "analysis/compare_runs/forward_passes.h"
+
+namespace opscope {
+namespace {
+
+constexpr std::size_t kMostHarmless = 5;
+
+class WindowComparer {
+ public:
+  WindowComparer(RunIndex& reference, RunIndex& candidate, const CompareOptions& options, ComparisonSoFar& progress)
+      : reference_(reference),
+        candidate_(candidate),
+        options_(options),
+        progress_(progress),
+        result_(progress.result),
+        named_(reference, candidate),
+        aligner_(reference, candidate),
+        flow_(reference, candidate, named_, options, progress.flow, result_,
+              options.keeps_rows() ? &progress.rows : nullptr),
+        saved_(reference, candidate, options, result_.warnings) {}
+
+  void run() {
+    for (const auto& [number, ours] : candidate_.steps()) {
+      const auto theirs = reference_.steps().find(number);
+      if (theirs != reference_.steps().end()) compare_step({reference_, candidate_, named_, theirs->second, ours});
+    }
+    std::ranges::move(saved_.all(), std::back_inserter(result_.saved_pairs));
+    saved_.add_to(progress_.rows);
+  }
+
+ private:
+  void compare_step(const StepPair& step) {
+    const bool is_first = result_.steps++ == 0;
+    const bool is_open = result_.findings.empty();
+    const bool is_resumed_here =
+        (is_first && result_.step_offset != 0) ||
+        reference_.named().is_rebuilt_in(step.theirs.number) != candidate_.named().is_rebuilt_in(step.ours.number);
+    if (is_resumed_here) progress_.resumed_in = step.ours.number;
+    result_.micro_batches_differ |=
+        step.ours.is_finished && step.theirs.is_finished && step.ours.losses.size() != step.theirs.losses.size();
+
+    bool are_alike = aligner_.align(step.theirs, step.ours);
+    std::optional<ForwardPasses> forward;
+    const bool has_rows = ForwardPasses::have_rows(step);
+    const bool may_pair_tokens =
+        end_alike(step.theirs, step.ours) && (has_rows || !progress_.moves_tokens) && !options_.exact;
+    if (is_open && may_pair_tokens &&
+        (has_rows || is_first || is_resumed_here || (!are_alike && step.ours.losses.empty())))
+      forward.emplace(step);
+    progress_.moves_tokens |= forward && forward->moves_tokens();
+    are_alike = (are_alike && !progress_.moves_tokens) || options_.exact;
+    if (!are_alike) aligner_.unpair(step.ours, parameters_are_alike());
+    add_overlap(step, are_alike);
+
+    const double scale = relative_loss_scale(reference_, candidate_, step.ours.number, options_);
+    StepEnds& ends = progress_.series.steps[step.ours.number] = measure_tensor_ends(step, scale, are_alike);
+    progress_.series.trains |= !step.ours.losses.empty();
+    if (!is_open) {
+      if (options_.keeps_rows()) follow_for_rows(step, are_alike);
+      return;
+    }
+    const std::size_t first_row = progress_.rows.size();
+    flow_.follow_step(step.theirs, step.ours, are_alike);
+    auto of_gradients = are_alike || ends.is_skipped_once ? std::nullopt : judge_gradients(step, scale);
+
+    StepSuspects suspects{.is_resumed_here = is_resumed_here};
+    std::ranges::copy_if(flow_.suspects(), std::back_inserter(suspects.of_ops), &Suspect::is_confirmed);
+    if (!forward && may_pair_tokens && (of_gradients || !suspects.of_ops.empty())) forward.emplace(step);
+    if (forward) {
+      progress_.has_measured_output |= forward->add_outputs(ends, are_alike, step.ours.losses.empty());
+      forward->add_to(std::span(progress_.rows).subspan(first_row));
+      if (forward->matters(ends) && !has_drifted()) suspects.of_stretch = explain_stretch(forward->flow());
+      suspects.most_weights_differ =
+          2 * std::ranges::count(named_.all(), true, &NamedPair::values_differ) > std::ssize(named_.all());
+    }
+    if (!progress_.flow.has_skipped && !options_.exact) suspects.of_setting = differing_setting(step);
+    if (is_resumed_here && !options_.exact) suspects.of_state = unrestored_state(step);
+    add_findings(root_cause_first(std::move(suspects)), std::move(of_gradients));
+    if (forward && (!result_.forward || !result_.findings.empty()))
+      result_.forward = forward->summary(result_.findings.empty() ? nullptr : result_.findings.data());
+    if (!result_.findings.empty() || &step.ours == &candidate_.steps().rbegin()->second) add_harmless();
+  }
+
+  // After an update, the anchors' errors start from those of the parameters, which the ends have judged.
+  bool has_drifted() const { return progress_.flow.has_drifted || progress_.flow.has_skipped; }
+
+  // Only then do the ops that clip and update them come in the same order.
+  bool parameters_are_alike() const {
+    return std::ranges::all_of(
+        named_.all(), [](const NamedPair& pair) { return pair.has_order && pair.reference == pair.candidate; });
+  }
+
+  void add_overlap(const StepPair& step, bool are_alike) {
+    const Overlap overlap = aligner_.overlap(step.theirs, step.ours);
+    result_.reference_ops += overlap.theirs;
+    result_.candidate_ops += overlap.ours;
+    result_.paired_ops += overlap.paired;
+    result_.programs_differ |= !are_alike;
+  }
+
+  // Asking for rows must not change what the comparison says.
+  void follow_for_rows(const StepPair& step, bool are_alike) {
+    const auto kept = std::tuple(result_.warnings, result_.largest, result_.loss_scales, result_.ends.drift);
+    flow_.follow_step(step.theirs, step.ours, are_alike);
+    std::tie(result_.warnings, result_.largest, result_.loss_scales, result_.ends.drift) = kept;
+  }
+
+  std::optional<Finding> judge_gradients(const StepPair& step, double scale) {
+    if (progress_.has_ranks || has_drifted() || !end_alike(step.theirs, step.ours) ||
+        was_skipped(candidate_, step.ours))
+      return std::nullopt;
+    const std::vector<ParameterPair> pairs = pair_gradients(step, scale);
+    const auto wrong = progress_.gradients.judge(step.ours.number, pairs, progress_.series.rounding);
+    return wrong ? explain_gradients(*wrong, step, pairs.size()) : std::nullopt;
+  }
+
+  void add_findings(const std::vector<Suspect>& suspects, std::optional<Finding> of_gradients) {
+    const bool is_explained = !suspects.empty() && suspects.front().instance.op->phase != Phase::kOptimizer;
+    if (of_gradients && !is_explained) result_.findings.push_back(*std::move(of_gradients));
+    for (const Suspect& suspect : suspects) {
+      const bool is_told = !lines_
+                                .insert({line_of(candidate_.trace(), *suspect.instance.op),
+                                         suspect.name.empty() ? DivergenceCause{} : suspect.cause})
+                                .second;
+      if (is_told || result_.findings.size() == kMostFindings ||
+          (!result_.findings.empty() && !suspect.is_setting && suspect.cause != DivergenceCause::kRandom))
+        continue;
+      auto& divergence = result_.findings.emplace_back(make_finding(reference_, candidate_, suspect)).as<Divergence>();
+      saved_.add_to(divergence, suspect);
+      if (progress_.resumed_in) divergence.omission = omission_of(divergence);
+    }
+  }
+
+  void add_harmless() {
+    for (const Suspect& suspect : flow_.suspects()) {
+      if (suspect.is_confirmed || result_.harmless.size() == kMostHarmless) break;
+      if (lines_.insert({line_of(candidate_.trace(), *suspect.instance.op), {}}).second)
+        result_.harmless.push_back(make_finding(reference_, candidate_, suspect));
+    }
+  }
+
+  RunIndex& reference_;
+  RunIndex& candidate_;
+  const CompareOptions& options_;
+  ComparisonSoFar& progress_;
+  Comparison& result_;
+  const NamedPairs named_;
+  OpAligner aligner_;
+  ErrorFlow flow_;
+  SavedPairs saved_;
+  std::set<std::pair<FrameId, DivergenceCause>> lines_;  // that have been told of
+};
+
+}  // namespace
+
+void compare_window(RunIndex& reference, RunIndex& candidate, const CompareOptions& options,
+                    ComparisonSoFar& progress) {
+  for (const RunIndex* run : {&reference, &candidate}) {
+    for (const Layout& layout : run->trace().layouts)
+      progress.series.rounding = std::max(progress.series.rounding, rounding_of(layout.dtype));
+  }
+  WindowComparer(reference, candidate, options, progress).run();
+}
+
+}  // namespace opscope

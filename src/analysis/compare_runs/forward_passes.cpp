@@ -1,0 +1,79 @@
+#include "analysis/compare_runs/forward_passes.h"
+
+#include <algorithm>
+
+#include "analysis/compare/expect/tolerances.h"
+
+namespace opscope {
+namespace {
+
+bool has_rows(const RunIndex& run, const StepIndex& step) {
+  const Trace& trace = run.trace();
+  return !trace.rows.empty() && std::ranges::any_of(run.instances_of(step), [&](const OpInstance& instance) {
+    return !instance.op->outputs.empty() && trace.rows.contains(instance.op->outputs.front().value);
+  });
+}
+
+}  // namespace
+
+ForwardPasses::ForwardPasses(const StepPair& step)
+    : step_(step.ours.number),
+      reference_(step.reference, step.theirs),
+      candidate_(step.candidate, step.ours),
+      anchors_(reference_, candidate_, step.named),
+      rounding_(rounding_of_passes(reference_, candidate_)),
+      flow_(anchors_, rounding_, weight_noise(step)) {}
+
+bool ForwardPasses::have_rows(const StepPair& step) {
+  return has_rows(step.reference, step.theirs) && has_rows(step.candidate, step.ours);
+}
+
+bool ForwardPasses::add_outputs(StepEnds& ends, bool are_alike, bool are_judged) const {
+  const auto end = flow_.worst_end();
+  const bool sees_all = anchors_.tokens().counts.unknown == 0 && !anchors_.tokens().counts.each_has_others();
+  if (!are_alike && are_judged && (!end || !sees_all)) ++ends.unmeasured;
+  if (!end) return false;
+  // Whole tensors include their padding.
+  const bool is_sharper = !are_alike || anchors_.tokens().counts.padding != 0;
+  const auto is_output = [](const EndDifference& one) {
+    return one.kind == EndKind::kOutput && one.subject.kind == Subject::kModelOutput;
+  };
+  if (is_sharper) std::erase_if(ends.differences, is_output);
+  for (EndDifference& other : ends.differences) other.is_shown &= !is_output(other);
+  const Subject subject{candidate_.trace().element_count(*candidate_[*end].value) == 1 ? Subject::kFinalResult
+                                                                                       : Subject::kModelOutput};
+  ends.differences.insert(ends.differences.begin(), {EndKind::kOutput, subject, anchors_[*end].error,
+                                                     are_judged && is_sharper, true, flow_.allowed(*end)});
+  return true;
+}
+
+bool ForwardPasses::matters(const StepEnds& ends) const {
+  const auto gradients = std::ranges::find(ends.differences, EndKind::kGradients, &EndDifference::kind);
+  const auto end = flow_.worst_end();
+  if (gradients == ends.differences.end() || !end) return true;
+  return gradients->error > (rounding_ > kLowPrecision ? 0 : std::min(kAnchorFloor, anchors_[*end].error));
+}
+
+void ForwardPasses::add_to(std::span<TensorRow> rows) const {
+  for (TensorRow& row : rows) {
+    const auto id = row.reference.value == nullptr && row.candidate.value != nullptr
+                        ? candidate_.find(*row.candidate.value)
+                        : std::nullopt;
+    if (!id || anchors_[*id].partner == nullptr || (!anchors_[*id].is_certain && flow_.is_beyond(*id))) continue;
+    row.reference = {anchors_[*id].partner->op, anchors_[*id].partner->value};
+    row.error = static_cast<float>(anchors_[*id].error);
+    row.expected = static_cast<float>(flow_.allowed(*id));
+  }
+}
+
+ForwardPass ForwardPasses::summary(const Finding* finding) const {
+  ForwardPass pass{step_, flow_.module_errors(), std::nullopt, anchors_.tokens().counts, moves_tokens()};
+  if (finding == nullptr || !flow_.stretch()) return pass;
+  const OpId first = std::min(finding->op.id, candidate_[flow_.stretch()->last].op->id);
+  const auto apart = std::ranges::find_if(
+      pass.modules, [&](const ModuleError& one) { return one.op >= first && one.error > one.expected; });
+  if (apart != pass.modules.end()) pass.first_apart = static_cast<std::size_t>(apart - pass.modules.begin());
+  return pass;
+}
+
+}  // namespace opscope

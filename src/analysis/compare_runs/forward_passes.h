@@ -1,0 +1,43 @@
+#pragma once
+
+#include "analysis/compare/align/step_pair.h"
+#include "analysis/compare/blame/stretch.h"
+#include "analysis/compare/expect/end_differences.h"
+
+namespace opscope {
+
+// One step's forward passes, paired by content and followed from anchor to anchor.
+class ForwardPasses {
+ public:
+  explicit ForwardPasses(const StepPair& step);
+  ForwardPasses(const ForwardPasses&) = delete;
+  ForwardPasses& operator=(const ForwardPasses&) = delete;
+
+  static bool have_rows(const StepPair& step);
+
+  const AnchorFlow& flow() const { return flow_; }
+
+  // Whether the same tokens stand in other places, so that ops of the same shape are no pair.
+  bool moves_tokens() const { return !anchors_.tokens().is_in_place && anchors_.tokens().counts.paired != 0; }
+
+  // Returns whether an output could be measured.
+  bool add_outputs(StepEnds& ends, bool are_alike, bool are_judged) const;
+
+  // False if training has shown that what differs in the outputs counts for nothing.
+  bool matters(const StepEnds& ends) const;
+
+  // Gives a counterpart to the rows of the table that have none.
+  void add_to(std::span<TensorRow> rows) const;
+
+  ForwardPass summary(const Finding* finding) const;
+
+ private:
+  std::uint64_t step_;
+  Activations reference_;
+  Activations candidate_;
+  Anchors anchors_;
+  double rounding_;
+  AnchorFlow flow_;
+};
+
+}  // namespace opscope
