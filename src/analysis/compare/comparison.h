@@ -70,6 +70,7 @@ struct ForwardPass {
   std::vector<ModuleError> modules;        // in the order in which they return
   std::optional<std::size_t> first_apart;  // among those
   TokenCounts tokens;
+  bool has_tokens = false;    // as opposed to samples that stand alone
   bool moves_tokens = false;  // so they were paired by their rows
 };
 

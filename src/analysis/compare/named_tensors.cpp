@@ -23,7 +23,8 @@ std::string unwrapped_path(std::string_view path) {
   return result;
 }
 
-NamedTensors::NamedTensors(const Trace& trace) : trace_(trace), memory_numbers_(trace.values.size()) {
+NamedTensors::NamedTensors(const Trace& trace, std::uint64_t first_step)
+    : trace_(trace), first_step_(first_step), memory_numbers_(trace.values.size()) {
   find_memories();
   for (const Op& op : trace.ops) {
     const bool is_work = op.module != 0 || op.phase == Phase::kBackward || op.in_optimizer || op.created_node != 0;
@@ -34,7 +35,8 @@ NamedTensors::NamedTensors(const Trace& trace) : trace_(trace), memory_numbers_(
   }
   // A parameter that is only read in parts has its statistics from here.
   for (const ParameterState& state : trace.parameter_states) {
-    const Value* const value = state.is_initial ? trace.find_value(state.parameter) : nullptr;
+    const bool is_start = state.is_initial ? state.step >= first_step : state.step + 1 == first_step;
+    const Value* const value = is_start ? trace.find_value(state.parameter) : nullptr;
     if (value != nullptr && memory_of(*value) != nullptr && trace.layout(*value).global_shape.empty())
       memories_[memory_numbers_[index_of(trace, *value)] - 1].first_value = value;
   }
@@ -83,8 +85,9 @@ void NamedTensors::note_use(const Op& op, const Value& value, bool is_read) {
   if (number == 0) return;
   Memory& memory = memories_[number - 1];
   memory.last_use = &op;
-  if (memory.first_use != nullptr) return;
-  memory.first_use = &op;
+  if (memory.first_use == nullptr) memory.first_use = &op;
+  if (memory.first_compared_use != nullptr || op.step < first_step_) return;
+  memory.first_compared_use = &op;
   if (!is_read || memory.count != trace_.element_count(value)) return;
   // A weight is often read transposed, and digested as it is stored.
   memory.first_value = value.digest.rearranged ? trace_.find_value(value.digest.lender) : &value;
@@ -110,6 +113,8 @@ void NamedTensors::name_memories() {
     if (has_own_name && earlier != nullptr && memory->first_use != nullptr && earlier->count == memory->count &&
         earlier->last_use->step < memory->first_use->step) {
       memory->tensor = earlier->tensor;
+      if (NamedTensor& tensor = tensors_[memory->tensor]; tensor.first_reader == nullptr)
+        std::tie(tensor.first_reader, tensor.first_value) = std::pair(memory->first_compared_use, memory->first_value);
       if (label.role != Role::kBuffer) rebuilding_steps_.insert(memory->first_use->step);
       continue;
     }
@@ -121,7 +126,7 @@ void NamedTensors::name_memories() {
         memory->shown_whole != nullptr && std::ranges::count_if(shape, [](std::int64_t size) { return size > 1; }) <= 1;
     memory->tensor = tensors_.size();
     tensors_.push_back({label.role, std::move(name), trace_.text(label.key), unwrapped_path(trace_.text(label.owner)),
-                        memory->count, is_vector, memory->first_use, memory->first_value});
+                        memory->count, is_vector, memory->first_compared_use, memory->first_value});
   }
 }
 

@@ -27,7 +27,8 @@ inline Subject subject_of(const NamedTensor& tensor, Subject::Kind kind) { retur
 // Those of one run. A tensor that takes over from one of the same name, as after a restart, counts as that one.
 class NamedTensors {
  public:
-  explicit NamedTensors(const Trace& trace);
+  // What is first is so from `first_step` on.
+  NamedTensors(const Trace& trace, std::uint64_t first_step);
 
   const std::vector<NamedTensor>& all() const { return tensors_; }
   std::optional<std::size_t> containing(const Value& value) const;
@@ -44,6 +45,7 @@ class NamedTensors {
     const Value* first_value = nullptr;
     const Value* shown_whole = nullptr;
     const Op* first_use = nullptr;
+    const Op* first_compared_use = nullptr;
     const Op* last_use = nullptr;
     std::uint64_t count = 0;
     std::size_t tensor = 0;
@@ -55,6 +57,7 @@ class NamedTensors {
   void name_memories();
 
   const Trace& trace_;
+  std::uint64_t first_step_;
   std::vector<std::uint32_t> memory_numbers_;  // by value, counted from 1
   std::vector<Memory> memories_;
   std::vector<NamedTensor> tensors_;

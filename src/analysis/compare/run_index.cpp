@@ -14,8 +14,10 @@ bool is_filled(const Trace& trace, const Value& view) {
   return written != 0 && written >= trace.element_count(view);
 }
 
-RunIndex::RunIndex(const Trace& trace, StepRange steps, std::int64_t shift)
-    : trace_(trace), named_(trace), producers_(trace.values.size(), kNoInstance) {
+RunIndex::RunIndex(const Trace& trace, StepRange steps, std::int64_t shift, std::uint64_t first_common_step)
+    : trace_(trace),
+      named_(trace, std::max(steps.first, first_common_step)),
+      producers_(trace.values.size(), kNoInstance) {
   instances_.reserve(trace.ops.size());
   for (const Op& op : trace.ops) {
     const OpKind kind = trace.kind(op);

@@ -68,7 +68,8 @@ inline bool end_alike(const StepIndex& a, const StepIndex& b) {
 class RunIndex {
  public:
   // Only these steps are compared, each under its number plus `shift`.
-  explicit RunIndex(const Trace& trace, StepRange steps = {}, std::int64_t shift = 0);
+  explicit RunIndex(const Trace& trace, StepRange steps = {}, std::int64_t shift = 0,
+                    std::uint64_t first_common_step = 0);
 
   const Trace& trace() const { return trace_; }
   std::span<OpInstance> instances() { return instances_; }

@@ -110,10 +110,24 @@ class ProcessComparer {
     merge_into(result_.warnings, reader_warnings(warnings));
   }
 
+  std::uint64_t first_common_step(const Trace& theirs, const Trace& ours, std::uint64_t first) const {
+    const auto from = [](const Trace& trace, std::uint64_t step) {
+      const auto op = std::ranges::lower_bound(trace.ops, step, {}, &Op::step);
+      return op == trace.ops.end() ? step : op->step;
+    };
+    for (std::uint64_t step = first;;) {
+      const std::uint64_t next = from(ours, shifted(from(theirs, shifted(step, offset_)), -offset_));
+      if (next <= step) return step;
+      step = next;
+    }
+  }
+
   void compare(const TracePointer& theirs, const TracePointer& ours, StepRange steps) {
-    auto indexing = std::async(std::launch::async | std::launch::deferred,
-                               [&] { return RunIndex(*theirs, for_reference(steps), -offset_); });
-    RunIndex candidate(*ours, steps);
+    const std::uint64_t first = first_common_step(*theirs, *ours, steps.first);
+    auto indexing = std::async(std::launch::async | std::launch::deferred, [&] {
+      return RunIndex(*theirs, for_reference(steps), -offset_, shifted(first, offset_));
+    });
+    RunIndex candidate(*ours, steps, 0, first);
     RunIndex reference = indexing.get();
     for (const auto& [run, tally] : {std::pair{&reference, &their_steps_}, {&candidate, &our_steps_}}) {
       note_damage(run->trace().warnings);
@@ -233,9 +247,12 @@ void merge_into(Comparison& whole, Comparison part) {
   whole.verdict = std::max(whole.verdict, part.verdict);
   whole.is_damaged |= part.is_damaged;
   merge_into(whole.ends, std::move(part.ends));
-  std::ranges::move(part.findings, std::back_inserter(whole.findings));
-  std::ranges::stable_sort(whole.findings, {},
-                           [](const Finding& finding) { return std::pair(finding.op.step, finding.op.id); });
+  // Each rank's own order stays.
+  const auto place = [](const Finding& finding) { return std::pair(finding.op.step, finding.op.id); };
+  const auto later = std::ranges::find_if(whole.findings, [&](const Finding& one) {
+    return !part.findings.empty() && place(one) > place(part.findings.front());
+  });
+  whole.findings.insert(later, part.findings.begin(), part.findings.end());
   whole.findings.resize(std::min(whole.findings.size(), kMostFindings));
   if (whole.harmless.empty()) whole.harmless = std::move(part.harmless);
   if (whole.settings.empty()) whole.settings = std::move(part.settings);

@@ -47,7 +47,7 @@ class WindowComparer {
     const bool is_resumed_here =
         (is_first && result_.step_offset != 0) ||
         reference_.named().is_rebuilt_in(step.theirs.number) != candidate_.named().is_rebuilt_in(step.ours.number);
-    if (is_resumed_here) progress_.resumed_in = step.ours.number;
+    progress_.flow.is_resumed |= is_resumed_here;
     result_.micro_batches_differ |=
         step.ours.is_finished && step.theirs.is_finished && step.ours.losses.size() != step.theirs.losses.size();
 
@@ -72,16 +72,23 @@ class WindowComparer {
       return;
     }
     const std::size_t first_row = progress_.rows.size();
+    const bool had_drifted = has_drifted();
     flow_.follow_step(step.theirs, step.ours, are_alike);
     auto of_gradients = are_alike || ends.is_skipped_once ? std::nullopt : judge_gradients(step, scale);
 
     StepSuspects suspects{.is_resumed_here = is_resumed_here};
-    std::ranges::copy_if(flow_.suspects(), std::back_inserter(suspects.of_ops), &Suspect::is_confirmed);
+    std::ranges::copy_if(flow_.suspects(), std::back_inserter(suspects.of_ops), [&](const Suspect& one) {
+      // The op that loads a buffer says less than the check of the state does.
+      const Label* const label = one.value != nullptr ? candidate_.trace().label(*one.value) : nullptr;
+      const bool loads_buffer = label != nullptr && label->role == Role::kBuffer && one.instance.op->module == 0;
+      return one.is_confirmed && !(is_resumed_here && loads_buffer);
+    });
     if (!forward && may_pair_tokens && (of_gradients || !suspects.of_ops.empty())) forward.emplace(step);
     if (forward) {
       progress_.has_measured_output |= forward->add_outputs(ends, are_alike, step.ours.losses.empty());
       forward->add_to(std::span(progress_.rows).subspan(first_row));
-      if (forward->matters(ends) && !has_drifted()) suspects.of_stretch = explain_stretch(forward->flow());
+      if (forward->matters(ends) && !had_drifted) suspects.of_stretch = explain_stretch(forward->flow());
+      suspects.first_op_agrees = !suspects.of_ops.empty() && forward->agrees(*suspects.of_ops.front().instance.op);
       suspects.most_weights_differ =
           2 * std::ranges::count(named_.all(), true, &NamedPair::values_differ) > std::ssize(named_.all());
     }
@@ -139,7 +146,7 @@ class WindowComparer {
         continue;
       auto& divergence = result_.findings.emplace_back(make_finding(reference_, candidate_, suspect)).as<Divergence>();
       saved_.add_to(divergence, suspect);
-      if (progress_.resumed_in) divergence.omission = omission_of(divergence);
+      if (progress_.flow.is_resumed) divergence.omission = omission_of(divergence);
     }
   }
 

@@ -54,6 +54,14 @@ bool ForwardPasses::matters(const StepEnds& ends) const {
   return gradients->error > (rounding_ > kLowPrecision ? 0 : std::min(kAnchorFloor, anchors_[*end].error));
 }
 
+bool ForwardPasses::agrees(const Op& op) const {
+  return std::ranges::any_of(op.outputs, [&](const Port& port) {
+    const Value* const value = candidate_.trace().find_value(port.value);
+    const auto id = value != nullptr ? candidate_.find(*value) : std::nullopt;
+    return id && flow_.agrees(*id);
+  });
+}
+
 void ForwardPasses::add_to(std::span<TensorRow> rows) const {
   for (TensorRow& row : rows) {
     const auto id = row.reference.value == nullptr && row.candidate.value != nullptr
@@ -67,7 +75,12 @@ void ForwardPasses::add_to(std::span<TensorRow> rows) const {
 }
 
 ForwardPass ForwardPasses::summary(const Finding* finding) const {
-  ForwardPass pass{step_, flow_.module_errors(), std::nullopt, anchors_.tokens().counts, moves_tokens()};
+  ForwardPass pass{step_,
+                   flow_.module_errors(),
+                   std::nullopt,
+                   anchors_.tokens().counts,
+                   std::ranges::any_of(candidate_.batches(), &Batch::is_looked_up),
+                   moves_tokens()};
   if (finding == nullptr || !flow_.stretch()) return pass;
   const OpId first = std::min(finding->op.id, candidate_[flow_.stretch()->last].op->id);
   const auto apart = std::ranges::find_if(

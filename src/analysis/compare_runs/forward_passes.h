@@ -26,6 +26,9 @@ class ForwardPasses {
   // False if training has shown that what differs in the outputs counts for nothing.
   bool matters(const StepEnds& ends) const;
 
+  // Whether one of the op's results is an anchor that agrees.
+  bool agrees(const Op& op) const;
+
   // Gives a counterpart to the rows of the table that have none.
   void add_to(std::span<TensorRow> rows) const;
 

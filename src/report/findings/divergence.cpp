@@ -62,7 +62,8 @@ std::string words::story(const OpSummary& op, const Divergence& divergence, Stor
 }
 
 std::string evidence_text(const OpSummary& op, const Divergence& divergence) {
-  std::string text;
+  std::string text = op.line() != nullptr ? "\n" + source_text(op, "  ") : "";
+  if (divergence.error > 0 || divergence.token) text += "\n";
   if (divergence.cause == DivergenceCause::kQuantized) {
     text += fmt::format("Quantization adds an error of {} there.\n", error_text(divergence.error));
   } else if (divergence.error > 0) {
@@ -72,7 +73,6 @@ std::string evidence_text(const OpSummary& op, const Divergence& divergence) {
   if (const auto& token = divergence.token)
     text += fmt::format("The first token that differs is at position {} of the reference's sequence {}.\n",
                         token->position, token->sequence);
-  if (op.line() != nullptr) text += "\n" + source_text(op, "  ");
   text += "\n" + paragraph("Cause: ", words::wording(op, divergence).explanation);
   for (const auto& [what, reference, candidate] : divergence.contrasts) {
     text +=

@@ -73,18 +73,19 @@ std::string modules_text(const Comparison& comparison) {
 
 std::string pairing_text(const Comparison& comparison) {
   const ForwardPass pass = comparison.forward.value_or(ForwardPass{});
+  const std::string_view unit = pass.has_tokens ? "token" : "sample";
   std::string text = fmt::format("The programs differ, so they were compared by what their tensors hold, in {}.",
                                  counted(comparison.steps, "step"));
   if (!pass.modules.empty())
     text += fmt::format(" In step {}, {} had a counterpart.", pass.step, counted(pass.modules.size(), "module output"));
   if (pass.moves_tokens)
-    text += fmt::format(" {} {} paired by content.", counted(pass.tokens.paired, "token"),
+    text += fmt::format(" {} {} paired by content.", counted(pass.tokens.paired, unit),
                         pass.tokens.paired == 1 ? "was" : "were");
   std::vector<std::string> left_out;
   const auto add = [&](std::uint64_t count, std::string_view what) {
-    if (count != 0) left_out.push_back(fmt::format("{} {}", counted(count, "token"), what));
+    if (count != 0) left_out.push_back(fmt::format("{} {}", counted(count, unit), what));
   };
-  add(pass.tokens.padding, "of padding");
+  add(pass.tokens.padding, "taken for padding");
   add(pass.tokens.only_in_reference, "that only the reference reads");
   add(pass.tokens.only_in_candidate, "that only the candidate reads");
   add(pass.tokens.unknown, "without rows in the recordings");

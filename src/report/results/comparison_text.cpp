@@ -148,7 +148,7 @@ std::string comparison_text(const Comparison& comparison) {
     text += rounding_text(comparison) + brief_list("Differences that died out:", comparison.harmless);
   } else {
     const Finding& finding = comparison.findings.front();
-    text += modules_text(comparison) + "\n" + evidence_text(finding.op, finding.as<Divergence>()) +
+    text += modules_text(comparison) + evidence_text(finding.op, finding.as<Divergence>()) +
             brief_list("Also:", std::span(comparison.findings).subspan(1));
   }
   if (comparison.verdict == Verdict::kInconclusive) text += modules_text(comparison);

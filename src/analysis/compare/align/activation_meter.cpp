@@ -95,10 +95,14 @@ const Activation* ActivationMeter::first_counterpart(const Activation& ours, con
 }
 
 Anchor ActivationMeter::measure(const Activation& ours, const Site& theirs, std::size_t most_tokens) const {
-  const auto errors = token_errors(ours, theirs, most_tokens);
+  auto errors = token_errors(ours, theirs, most_tokens);
   Anchor by_rows;
-  if (!errors.empty())
-    by_rows = {reference_.member(theirs, reference_.batch_of(errors.front().token)), pooled_error(errors)};
+  if (!errors.empty()) {
+    const Activation* const partner = reference_.member(theirs, reference_.batch_of(errors.front().token));
+    const auto middle = errors.begin() + std::ssize(errors) / 2;
+    std::ranges::nth_element(errors, middle, {}, &TokenError::error);
+    by_rows = {partner, pooled_error(errors), middle->error, errors.size()};
+  }
   const Activation* const other = tokens_.is_in_place ? first_counterpart(ours, theirs) : nullptr;
   const bool rows_suffice =
       !errors.empty() && by_rows.error < kRelatedError &&

@@ -150,7 +150,12 @@ class ActivationFinder {
     std::unordered_map<std::uint64_t, std::uint32_t> by_key;
     std::vector<std::uint64_t> modules;
     for (const Module& module : trace_.modules) modules.push_back(hash_text(unwrapped_path(trace_.text(module.path))));
-    for (Activation& activation : all_) {
+    // Views were added as they were read, and another program may read them in another order.
+    std::vector<Activation*> as_made;
+    for (Activation& activation : all_) as_made.push_back(&activation);
+    std::ranges::sort(as_made, {}, &Activation::value);
+    for (Activation* const made : as_made) {
+      Activation& activation = *made;
       const Op& op = *activation.op;
       std::uint64_t key = mix_hash(modules[op.module], hash_text(run_.meaning(op).name));
       key =

@@ -54,6 +54,7 @@ struct Activation {
   std::uint64_t rows_per_token = 0;  // 0 if its shape does not show the tokens
   RowOrders orders{};
   ModuleId returned_by = 0;  // the outermost such module below the model itself
+  bool is_cache = false;     // it only gathers the tokens of several batches
   bool is_output = false;    // the last large result of a call of the model
 };
 

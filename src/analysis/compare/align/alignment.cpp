@@ -158,13 +158,14 @@ bool OpAligner::align(const StepIndex& theirs, const StepIndex& ours) {
 void OpAligner::unpair_strangers(const StepIndex& ours) {
   std::vector<const Value*> theirs;
   std::vector<const Value*> own;
-  const auto may_be_related = [&] {
+  const auto may_be_related = [&](double most_error, bool may_swap) {
     const auto is_related = [&](const Value* a, const Value* b) {
       const auto difference = measure_difference(reference_.trace(), *a, candidate_.trace(), *b, 1);
-      return !difference || difference->is_partial || difference->error < kRelatedError;
+      if (!difference) return reference_.trace().element_count(*a) == candidate_.trace().element_count(*b);
+      return difference->is_partial || difference->error < most_error;
     };
     return theirs.empty() || own.empty() || is_related(theirs.front(), own.front()) ||
-           (theirs.size() == 2 && own.size() == 2 && is_related(theirs.back(), own.front()));
+           (may_swap && theirs.size() == 2 && own.size() == 2 && is_related(theirs.back(), own.front()));
   };
   for (OpInstance& instance :
        candidate_.instances().subspan(ours.first_instance, ours.end_instance - ours.first_instance)) {
@@ -172,12 +173,12 @@ void OpAligner::unpair_strangers(const StepIndex& ours) {
     OpInstance& partner = reference_.instances()[instance.partner];
     reference_.outputs(partner, theirs);
     candidate_.outputs(instance, own);
-    if (may_be_related()) continue;
+    if (may_be_related(kLargeError, false)) continue;
     reference_.inputs(partner, theirs);
     candidate_.inputs(instance, own);
     const bool reads_weight =
         std::ranges::any_of(own, [&](const Value* value) { return candidate_.named().containing(*value).has_value(); });
-    if (!reads_weight && !may_be_related()) instance.partner = partner.partner = kNoInstance;
+    if (!reads_weight && !may_be_related(kRelatedError, true)) instance.partner = partner.partner = kNoInstance;
   }
 }
 

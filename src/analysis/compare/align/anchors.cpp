@@ -19,11 +19,13 @@ class AnchorFinder {
         reference_(result.reference_),
         candidate_(result.candidate_),
         meter_(reference_, candidate_, result.tokens_),
-        partners_(candidate_.sites().size()) {}
+        partners_(candidate_.sites().size()),
+        earliest_(partners_.size()) {}
 
   void run() {
     index_reference();
     for (std::uint32_t site = 0; site < partners_.size(); ++site) pair_site(site);
+    drop_lookalikes();
     const std::vector<bool> is_end = find_ends();
     result_.is_claimed_.resize(reference_.sites().size());
     for (const Activation& ours : candidate_.all()) {
@@ -33,6 +35,7 @@ class AnchorFinder {
       const Site& theirs = reference_.sites()[partner.site];
       anchor = meter_.measure(ours, theirs);
       if (anchor.partner == nullptr && is_end[ours.site]) anchor = meter_.measure_by_nearest_rows(ours, theirs);
+      if (!partner.is_certain && !is_end[ours.site] && anchor.error > kRelatedError) anchor = {};
       anchor.is_certain = partner.is_certain;
       anchor.is_end = is_end[ours.site] && anchor.partner != nullptr;
       if (anchor.partner != nullptr) result_.is_claimed_[partner.site] = true;
@@ -104,17 +107,20 @@ class AnchorFinder {
     Partner best;
     const auto found = by_width_.find(first_of(candidate_, site).width);
     if (found == by_width_.end()) return best;
-    const std::vector<std::uint32_t>& others = found->second;
+    const auto others =
+        std::ranges::subrange(std::ranges::lower_bound(found->second, earliest_[site]), found->second.end());
     const auto middle = std::ranges::lower_bound(others, cursor_) - others.begin();
-    for (auto at = std::max<std::ptrdiff_t>(0, middle - kBehind); at < std::min(std::ssize(others), middle + kAhead);
-         ++at) {
-      const Partner partner = probe(site, others[static_cast<std::size_t>(at)], false);
+    for (auto at = std::max<std::ptrdiff_t>(0, middle - kBehind);
+         at < std::min(others.end() - others.begin(), middle + kAhead); ++at) {
+      const Partner partner = probe(site, others[at], false);
       if (partner.error < std::min(best.error, kRelatedError)) best = partner;
     }
     return best;
   }
 
   void pair_site(std::uint32_t site) {
+    for (const ActivationId parent : first_of(candidate_, site).parents)
+      earliest_[site] = std::max(earliest_[site], earliest_[candidate_[parent].site]);
     Partner partner = certain_partner(site);
     if (partner.error > kSmallError) {
       const Partner nearest = nearest_partner(site);
@@ -122,7 +128,21 @@ class AnchorFinder {
       if (nearest.site != kNone && (std::isinf(partner.error) || is_far_better)) partner = nearest;
     }
     partners_[site] = partner;
+    if (partner.is_certain && !first_of(candidate_, site).weights.empty()) earliest_[site] = partner.site;
     if (partner.site != kNone && (partner.is_certain || partner.error < kSmallError)) cursor_ = partner.site;
+  }
+
+  // What is made from a tensor is often like it, and no counterpart of what that tensor's counterpart is.
+  void drop_lookalikes() {
+    std::vector<double> least(reference_.sites().size(), HUGE_VAL);
+    for (const Partner& partner : partners_) {
+      if (partner.site != kNone) least[partner.site] = std::min(least[partner.site], partner.error);
+    }
+    for (Partner& partner : partners_) {
+      if (partner.site != kNone && !partner.is_certain &&
+          partner.error > std::max(kSmallError, kSurvivalMargin * least[partner.site]))
+        partner = {};
+    }
   }
 
   static std::vector<std::uint32_t> output_sites(const Activations& run) {
@@ -169,6 +189,8 @@ class AnchorFinder {
     if (reference_.all().empty() || candidate_.all().empty() || tokens.paired != candidate_.token_count() ||
         tokens.paired != reference_.token_count())
       return;
+    // In training, the loss is the result.
+    if (std::ranges::any_of(candidate_.all(), [](const Activation& one) { return one.op->created_node != 0; })) return;
     const Activation& theirs = reference_.all().back();
     const Activation& ours = candidate_.all().back();
     const bool is_like = reference_.trace().meaning(*theirs.op).name == candidate_.trace().meaning(*ours.op).name &&
@@ -178,10 +200,11 @@ class AnchorFinder {
         candidate_.sites()[ours.site].members.size() != 1)
       return;
     const auto difference = measure_difference(reference_.trace(), *theirs.value, candidate_.trace(), *ours.value, 1);
-    if (!difference || difference->is_discrete || ours.value->requires_grad) return;
+    if (!difference || difference->is_discrete) return;
     const double share =
         std::min(share_of_terms(reference_.run(), theirs.value), share_of_terms(candidate_.run(), ours.value));
-    result_.anchors_.back() = {&theirs, difference->error * share, true, true};
+    result_.anchors_.back() = {
+        .partner = &theirs, .error = difference->error * share, .is_certain = true, .is_end = true};
   }
 
   Anchors& result_;
@@ -189,6 +212,8 @@ class AnchorFinder {
   const Activations& candidate_;
   ActivationMeter meter_;
   std::vector<Partner> partners_;  // of the candidate's sites
+  // A residual stream stays much the same, but what has passed a weight is no counterpart of what comes before that.
+  std::vector<std::uint32_t> earliest_;
   std::unordered_map<std::uint64_t, std::uint32_t> by_key_;
   std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> by_width_;
   std::unordered_map<const NamedPair*, std::vector<std::uint32_t>> by_weight_;

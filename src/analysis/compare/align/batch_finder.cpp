@@ -88,7 +88,13 @@ class BatchFinder {
     }
     for (Activation& activation : activations_) {
       activation.batch = numbers[host_of(activation.batch)];
-      fit_rows(run_.trace(), batches[activation.batch], activation);
+      activation.is_cache = is_cache(activation);
+      if (activation.is_cache) {
+        activation.rows_per_token = 0;
+        activation.orders = {};
+      } else {
+        fit_rows(run_.trace(), batches[activation.batch], activation);
+      }
     }
     return batches;
   }
@@ -105,6 +111,15 @@ class BatchFinder {
   std::uint32_t host_of(std::uint32_t entry) const {
     while (entries_[entry].host != entry) entry = entries_[entry].host;
     return entry;
+  }
+
+  bool is_cache(const Activation& activation) const {
+    const OpMeaning& meaning = run_.meaning(*activation.op);
+    return (activation.instance == nullptr || meaning.has(kMoves) || meaning.keeps_values()) &&
+           std::ranges::any_of(activation.parents, [&](ActivationId id) {
+             const Activation& parent = activations_[id];
+             return parent.is_cache || (parent.batch != activation.batch && activation.parents.size() > 1);
+           });
   }
 
   std::uint32_t begin_batch(const Activation& entry) {

@@ -31,6 +31,10 @@ void add_starting_points(const Trace& trace, std::vector<StartingPoint>& points)
     if (points.empty() || points.back().step < point.step) points.push_back(point);
   }
   // A step whose update was skipped leaves the parameters as they were.
+  while (!points.empty() && points.front().step != 0 && trace.scaler_skipped(points.front().step - 1) == true) {
+    points.insert(points.begin(), points.front());
+    --points.front().step;
+  }
   for (const ScalerDecision& decision : trace.scaler_decisions) {
     const auto next = std::ranges::upper_bound(points, decision.step, {}, &StartingPoint::step);
     if (!decision.skipped || next == points.begin() || (next != points.end() && next->step == decision.step + 1))

@@ -72,12 +72,18 @@ std::uint64_t count_others(Letters text, const std::vector<bool>& is_paired) {
   return symbols.size() == 1 && are_at_edges ? 0 : count;
 }
 
+// A lone sequence may end with a token that it repeats. That is no padding if the other run reads it as any other.
+bool is_padding(const Letter& a, const Letter& b) {
+  return (a.is_padding && (a.has_neighbours || b.is_padding)) || (b.is_padding && b.has_neighbours);
+}
+
 TokenPairs pair_along(std::span<const Tile> tiles, Letters theirs, Letters ours, const Activations& reference,
                       const Activations& candidate) {
   TokenPairs pairs{.partners = std::vector(candidate.token_count(), kNone),
                    .places = std::vector<TokenPlace>(reference.token_count())};
   std::vector<bool> is_theirs_paired(theirs.size());
   std::vector<bool> is_ours_paired(ours.size());
+  std::uint64_t repeats = 0;
   // First one to one, so that a sequence which both runs read twice keeps its order.
   for (const bool may_share : {false, true}) {
     for (const Tile& tile : tiles) {
@@ -85,9 +91,10 @@ TokenPairs pair_along(std::span<const Tile> tiles, Letters theirs, Letters ours,
       for (std::uint32_t i = 0; i < tile.length; ++i) {
         const Letter& their_letter = theirs[tile.theirs + i];
         const Letter& letter = ours[tile.ours + i];
-        if (!is_ours_paired[tile.ours + i] && !their_letter.is_padding && !letter.is_padding) {
+        if (!is_ours_paired[tile.ours + i] && !is_padding(their_letter, letter)) {
           pairs.partners[letter.token] = their_letter.token;
           ++pairs.counts.paired;
+          repeats += their_letter.is_padding || letter.is_padding ? 1 : 0;
         }
         is_theirs_paired[tile.theirs + i] = is_ours_paired[tile.ours + i] = true;
       }
@@ -101,6 +108,7 @@ TokenPairs pair_along(std::span<const Tile> tiles, Letters theirs, Letters ours,
     pairs.counts.unknown += static_cast<std::uint64_t>(
         std::ranges::count_if(text, [](const Letter& one) { return one.token != kNone && one.symbol == kNone; }));
   }
+  pairs.counts.padding -= std::min(repeats, pairs.counts.padding);
   pairs.counts.only_in_reference = count_others(theirs, is_theirs_paired);
   pairs.counts.only_in_candidate = count_others(ours, is_ours_paired);
   return pairs;

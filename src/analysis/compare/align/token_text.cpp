@@ -30,8 +30,10 @@ std::vector<std::vector<Piece>> lanes_of(const Activations& run, std::span<const
       for (std::uint64_t position = 0; position < length; ++position) {
         const std::uint64_t token =
             batch.first_token + (is_position_first ? position * sequences + sequence : sequence * length + position);
-        piece.push_back(
-            {.token = static_cast<std::uint32_t>(token), .symbol = symbols[token], .is_sample = !batch.is_looked_up});
+        piece.push_back({.token = static_cast<std::uint32_t>(token),
+                         .symbol = symbols[token],
+                         .has_neighbours = sequences > 1,
+                         .is_sample = !batch.is_looked_up});
       }
     }
   }
@@ -114,7 +116,7 @@ std::vector<Letter> token_text(const Activations& run, std::span<const std::uint
         letter.is_start = !letter.is_padding && std::exchange(starts, false);
         if (letter.is_start) place = {sequences++, 0};
         letter.place = place;
-        place.position += letter.is_padding ? 0 : 1;
+        place.position += starts ? 0 : 1;
         text.push_back(letter);
       }
     }

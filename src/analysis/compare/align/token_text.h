@@ -26,7 +26,8 @@ struct Letter {
   std::uint32_t piece_end = 0;  // where the part of its sequence that its batch has ends, without the padding
   bool is_start = false;        // of such a part, unless that only adds a token to a cache
   bool is_padding = false;
-  bool is_sample = false;  // it stands alone
+  bool has_neighbours = false;  // its batch has other sequences
+  bool is_sample = false;       // it stands alone
   TokenPlace place;
 };
 

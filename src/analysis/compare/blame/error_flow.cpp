@@ -94,6 +94,7 @@ void ErrorFlow::follow_step(const StepIndex& reference, const StepIndex& candida
     follow_instance(instance);
   }
   join_up_to(std::numeric_limits<OpId>::max());
+  if (!is_skipped) judge_detach(candidate);
   if (!is_skipped) check_for_drift(candidate);
   if (reference.is_finished && candidate.is_finished && !is_skipped) find_missing_gradients(reference, candidate);
   if (end_alike(reference, candidate)) {
@@ -377,6 +378,8 @@ void ErrorFlow::confirm_suspect(const State& own, const Subject& subject, bool i
                             suspect.cause == DivergenceCause::kUnderflow ||
                             suspect.cause == DivergenceCause::kAccumulation;
   if (is_precision && (own.error < kRuinedError || (!is_trained && memory_.has_gradients))) return;
+  const bool is_of_number = suspect.value != nullptr && candidate_.trace().element_count(*suspect.value) == 1;
+  if (memory_.is_resumed && is_of_number && !is_trained) return;
   suspect.is_confirmed = true;
   suspect.add_consequence({subject, step_, own.error});
 }

@@ -25,6 +25,7 @@ struct FlowMemory {
   bool has_drifted = false;
   bool starts_apart = false;  // most gradients differed, for no known reason, before any update
   bool has_skipped = false;   // one run alone has, to lower its loss scale
+  bool is_resumed = false;    // one run is, so its running totals start anew
   bool has_gradients = false;
   bool any_gradient_differs = false;
   bool any_bit_differs = false;
@@ -119,6 +120,7 @@ class ErrorFlow {
   double noise_of_update(const NamedTensor& tensor, const StepIndex::Update& reference,
                          const StepIndex::Update& candidate, const Difference& difference);
   void find_missing_gradients(const StepIndex& reference, const StepIndex& candidate);
+  void judge_detach(const StepIndex& candidate);
   void join_final_values(const StepIndex& reference, const StepIndex& candidate);
   void check_for_drift(const StepIndex& step);
   void note_largest(const Subject& subject, double error);

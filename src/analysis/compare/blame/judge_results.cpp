@@ -97,6 +97,34 @@ void ErrorFlow::find_missing_gradients(const StepIndex& reference, const StepInd
   }
 }
 
+// In low precision, what a detach takes from a gradient may stay within the noise of each op. The parameters just
+// before it then have plainly worse gradients than those just after.
+void ErrorFlow::judge_detach(const StepIndex& candidate) {
+  constexpr std::size_t kNeighbours = 5;
+  if (!gradient_cut_ || candidate_.meaning(*gradient_cut_->instance.op).role != OpRole::kDetach) return;
+  std::array<std::vector<std::pair<double, std::size_t>>, 2> sides;
+  for (const auto& [named, mark] : candidate.gradients) {
+    const Op* const reader = candidate_.named_tensors()[named].first_reader;
+    const State& own = state(*candidate_.trace().find_value(mark->value));
+    if (reader != nullptr && own.partner != 0)
+      sides[reader->id < gradient_cut_->instance.op->id ? 0 : 1].emplace_back(own.error, named);
+  }
+  std::ranges::reverse(sides[0]);
+  for (auto& side : sides) {
+    if (side.empty()) return;
+    side.resize(std::min(side.size(), kNeighbours));
+    std::ranges::sort(side);
+  }
+  const auto [error, named] = sides[0][sides[0].size() / 2];
+  const double noise = sides[1][sides[1].size() / 2].first;
+  if (error < std::max(kLargeError, kLeastMargin * noise)) return;
+  Suspect suspect = *gradient_cut_;
+  std::tie(suspect.error, suspect.expected) = std::pair(error, noise);
+  State own{.error = static_cast<float>(error)};
+  add_suspect(own, std::move(suspect));
+  confirm_suspect(own, subject_of(candidate_.named_tensors()[named], Subject::kGradient), true);
+}
+
 void ErrorFlow::join_updates(const StepIndex& reference, const StepIndex& candidate) {
   double their_squares = 0;
   double our_squares = 0;

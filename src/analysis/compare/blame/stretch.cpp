@@ -43,21 +43,37 @@ WeightNoise weight_noise(const StepPair& step) {
 
 AnchorFlow::AnchorFlow(const Anchors& anchors, double rounding, WeightNoise weight_noise)
     : anchors_(anchors), rounding_(rounding), weight_noise_(std::move(weight_noise)) {
-  const auto& activations = anchors.candidate().all();
-  states_.reserve(activations.size());
-  for (ActivationId id = 0; id < activations.size(); ++id) {
-    State& own = states_.emplace_back(inflow_of(activations[id]));
+  for (const Activation& activation : anchors.candidate().all()) {
+    const ActivationId id = anchors.candidate().id_of(activation);
+    State& own = states_.emplace_back(inflow_of(activation));
     if (anchors[id].partner == nullptr) continue;
-    const ErrorClass ops = own.amplifies ? ErrorClass::kAmplifying : ErrorClass::kStable;
-    own.allowed = std::max(allowed_error(own.inflow, rounding, ops), kAnchorFloor);
-    own.amplifies = false;
-    const bool is_shown = adds_fault_to_stream(id) || (anchors[id].is_end && is_beyond(id));
-    if (is_beyond(id)) own.suspect = std::min(own.suspect, id);
-    if (is_shown && !stretch_) stretch_ = stretch_before(id);
-    if (is_beyond(id)) continue;
-    own.noise = anchors[id].error;
-    own.suspect = kNone;
+    judge_anchor(id);
+    if (!stretch_ && anchors[id].is_end && is_beyond(id)) stretch_ = stretch_before(id);
+    if (!stretch_ && own.wrong_output != kNone && is_added_to_stream(id)) stretch_ = stretch_before(own.wrong_output);
+    if (own.wrong_output != kNone && kSurvivalMargin * anchors[id].error < anchors[own.wrong_output].error)
+      own.wrong_output = kNone;
+    if (is_beyond(id) && anchors[id].is_certain && activation.returned_by != 0) own.wrong_output = id;
   }
+}
+
+void AnchorFlow::judge_anchor(ActivationId id) {
+  const Activation& activation = anchors_.candidate()[id];
+  const Anchor& anchor = anchors_[id];
+  State& own = states_[id];
+  // If its inputs agree, a product is off only by what cancels in it.
+  const bool cancels = anchors_.candidate().trace().meaning(*activation.op).has(kCancels) &&
+                       std::ranges::all_of(activation.parents, [&](ActivationId parent) { return agrees(parent); });
+  const bool amplifies = std::exchange(own.amplifies, false) || cancels;
+  own.allowed = allowed_error_of_anchor(own.inflow, rounding_,
+                                        amplifies ? ErrorClass::kAmplifying : ErrorClass::kStable, anchor.tokens);
+  double noise = anchor.error;
+  if (own.follows_choice) {
+    // Rounding sways the choice for a few tokens, and a fault shows in most.
+    const bool has_median = anchor.tokens >= kFewestForMedian;
+    if (!has_median || anchor.median <= own.allowed) own.allowed = std::max(own.allowed, anchor.error);
+    noise = has_median ? anchor.median : std::min(anchor.error, own.noise);
+  }
+  if (agrees(id)) own.noise = noise;
 }
 
 AnchorFlow::State AnchorFlow::inflow_of(const Activation& activation) const {
@@ -66,33 +82,30 @@ AnchorFlow::State AnchorFlow::inflow_of(const Activation& activation) const {
   State own{.amplifies = meaning.has(kAmplifies) || meaning.hides_ops()};
   for (const ActivationId parent : activation.parents) {
     own.inflow = std::max(own.inflow, states_[parent].noise);
-    own.suspect = std::min(own.suspect, states_[parent].suspect);
+    own.wrong_output = std::min(own.wrong_output, states_[parent].wrong_output);
     own.amplifies |= states_[parent].amplifies;
+    own.follows_choice |= states_[parent].follows_choice;
   }
   for (const WeightUse& use : activation.weights) {
     if (const auto found = weight_noise_.find(use.named); found != weight_noise_.end())
       own.inflow = std::max(own.inflow, std::min(found->second, kSmallError));
   }
   if (meaning.hides_ops()) own.inflow = std::hypot(own.inflow, kHiddenRoundings * rounding_);
-  // Rounding may have a token choose another expert.
   const bool jumps = meaning.has(kDiscontinuous) || !is_floating(trace.layout(*activation.value).dtype);
-  if (jumps && rounding_ > kLowPrecision) own.inflow = 1;
+  own.follows_choice |= jumps && rounding_ > kLowPrecision;
   own.noise = std::hypot(own.inflow, rounding_);
   return own;
 }
 
 // In low precision, a module's wrong output may sink into the noise of the residual stream. It has still been added.
-bool AnchorFlow::adds_fault_to_stream(ActivationId id) const {
+bool AnchorFlow::is_added_to_stream(ActivationId id) const {
   const Activations& candidate = anchors_.candidate();
   if (rounding_ < kLowPrecision || !candidate.trace().meaning(*candidate[id].op).is_sum()) return false;
-  const auto is_wrong_output = [&](ActivationId parent) {
-    return is_beyond(parent) && anchors_[parent].is_certain && candidate[parent].returned_by != 0;
-  };
   const auto is_outgrown = [&](ActivationId parent) {
-    return agrees(parent) && anchors_[id].error > kVisibleInSum * std::max(anchors_[parent].error, rounding_);
+    return agrees(parent) && states_[parent].wrong_output == kNone &&
+           anchors_[id].error > kVisibleInSum * std::max(anchors_[parent].error, rounding_);
   };
-  return std::ranges::any_of(candidate[id].parents, is_wrong_output) &&
-         std::ranges::any_of(candidate[id].parents, is_outgrown);
+  return std::ranges::any_of(candidate[id].parents, is_outgrown);
 }
 
 std::vector<ActivationId> AnchorFlow::unsettled_ancestors(ActivationId id) const {

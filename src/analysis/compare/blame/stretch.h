@@ -42,12 +42,14 @@ class AnchorFlow {
     double inflow = 0;
     double noise = 0;  // the error that is nobody's fault
     double allowed = 0;
-    ActivationId suspect = kNone;  // the anchor at which an excess that it carries began
-    bool amplifies = false;        // since the last anchor
+    ActivationId wrong_output = kNone;  // a module's, whose error it still has
+    bool follows_choice = false;        // which rounding may have swayed, as that of an expert
+    bool amplifies = false;             // since the last anchor
   };
 
   State inflow_of(const Activation& activation) const;
-  bool adds_fault_to_stream(ActivationId id) const;
+  void judge_anchor(ActivationId id);
+  bool is_added_to_stream(ActivationId id) const;
   Stretch stretch_before(ActivationId shown) const;
   std::vector<ActivationId> unsettled_ancestors(ActivationId id) const;
 

@@ -106,6 +106,9 @@ std::optional<Finding> explain_gradients(const WrongGradients& wrong, const Step
     divergence.contrasts.push_back(
         {"micro-batches", std::to_string(step.theirs.losses.size()), std::to_string(step.ours.losses.size())});
   Finding finding{op != nullptr ? summarize(trace, *op) : OpSummary{{.rank = trace.rank}}, std::move(divergence)};
+  // The seed of backward only lends its line.
+  if (finding.as<Divergence>().cause == kGradientsCleared)
+    finding.op = {{.rank = trace.rank, .stack = finding.op.stack}};
   finding.op.step = step.ours.number;
   finding.op.phase = Phase::kBackward;
   return finding;

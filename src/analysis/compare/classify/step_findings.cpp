@@ -21,7 +21,7 @@ bool says_more(const Suspect& stretch, const Suspect& op, const StepSuspects& su
     case kWeightOrder:
     case kFusedOrder: return true;
     case kOmittedOps: return op.cause == kComputation;
-    default: return false;
+    default: return op.cause == kComputation && suspects.first_op_agrees;
   }
 }
 

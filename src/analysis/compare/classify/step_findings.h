@@ -12,6 +12,7 @@ struct StepSuspects {
   std::vector<Suspect> of_state;
   bool is_resumed_here = false;
   bool most_weights_differ = false;
+  bool first_op_agrees = false;  // the result of the first of `of_ops` has a counterpart after all
 };
 
 // After the first, nothing can be told from its consequences, except a setting or a state that differs.

@@ -91,8 +91,8 @@ class StretchExplainer {
         theirs_(their_stretch(anchors_, stretch)) {
     for (const ActivationId id : stretch.inner) {
       const Activation& one = candidate_[id];
-      // What only gathers the tokens of several batches, as a cache does, has no counterpart to differ from.
-      const bool fills_cache = !anchors_.tokens().is_in_place && one.rows_per_token == 0 && only_moves(one);
+      // A cache has no counterpart to differ from.
+      const bool fills_cache = !anchors_.tokens().is_in_place && one.is_cache;
       if (&one == &last_ || (!repeats_parent(candidate_, one) && !fills_cache && !flow.is_beyond(id)))
         ours_.push_back(&one);
     }
@@ -281,7 +281,7 @@ class StretchExplainer {
 
 std::optional<Suspect> explain_stretch(const AnchorFlow& flow) {
   const auto& stretch = flow.stretch();
-  return stretch ? std::optional(StretchExplainer(flow, *stretch).run()) : std::nullopt;
+  return stretch ? std::optional(StretchExplainer(flow, *stretch).run()) : blame_quantization(flow);
 }
 
 }  // namespace opscope

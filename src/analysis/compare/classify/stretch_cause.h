@@ -5,7 +5,8 @@
 
 namespace opscope {
 
-// Names the cause of the flow's stretch, and the op if the evidence singles one out. Nothing if there is no stretch.
+// Names the cause of the flow's stretch, and the op if the evidence singles one out. Without a stretch, only a
+// quantized layer may stand out.
 std::optional<Suspect> explain_stretch(const AnchorFlow& flow);
 
 }  // namespace opscope

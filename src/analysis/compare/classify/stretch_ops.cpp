@@ -41,7 +41,7 @@ std::vector<const Activation*> their_stretch(const Anchors& anchors, const Stret
 
 Suspect suspect_in_stretch(const AnchorFlow& flow, DivergenceCause cause, const Activation& blamed) {
   const Anchors& anchors = flow.anchors();
-  const ActivationId last = flow.stretch().value_or(Stretch{}).last;
+  const ActivationId last = flow.stretch().value_or(Stretch{anchors.candidate().id_of(blamed)}).last;
   const Activation& ours = anchors.candidate()[last];
   const Activation& theirs = *anchors[last].partner;
   Suspect suspect{.cause = cause,

@@ -27,8 +27,17 @@ bool is_coarser(const Trace& trace, const WeightUse& use, const Trace& other_tra
   return !other.has_few_bits && (use.has_few_bits || (has_zeros && own.zero < own.count && own.zero > 10 * plain.zero));
 }
 
-// What quantization adds to the error in this layer, or nothing if it is not quantized in one run alone.
-std::optional<double> quantization_error(const AnchorFlow& flow, ActivationId id) {
+// What quantization adds to the error in one layer.
+struct AddedError {
+  double least = 0;  // even if the layer magnifies the error of its input
+  double likely = 0;
+  ActivationId id = 0;
+
+  auto operator<=>(const AddedError&) const = default;
+};
+
+// Nothing if the layer is not quantized in one run alone.
+std::optional<AddedError> quantization_error(const AnchorFlow& flow, ActivationId id) {
   const Anchors& anchors = flow.anchors();
   const Activations& candidate = anchors.candidate();
   const Trace& their_trace = anchors.reference().trace();
@@ -43,10 +52,18 @@ std::optional<double> quantization_error(const AnchorFlow& flow, ActivationId id
     return std::nullopt;
   const auto difference =
       is_packed ? std::nullopt : measure_difference(their_trace, *theirs->value, candidate.trace(), *ours->value, 1);
-  if (difference && !difference->is_partial && difference->error < kOtherScale) return difference->error;
-  double before = 0;
-  for (const ActivationId parent : candidate[id].parents) before = std::max(before, anchors[parent].error);
-  return std::sqrt(std::max(0.0, anchors[id].error * anchors[id].error - before * before));
+  const double of_weight =
+      difference && !difference->is_partial && difference->error < kOtherScale ? difference->error : 0;
+  ActivationId input = id;
+  do {
+    input = candidate[input].parents.empty() ? kNone : candidate[input].parents.front();
+  } while (input != kNone && anchors[input].partner == nullptr);
+  const double before = input == kNone ? 0 : anchors[input].error;
+  const auto beyond = [&](double error) {
+    return std::sqrt(std::max(0.0, std::pow(anchors[id].error, 2) - error * error));
+  };
+  const double least = std::max(of_weight, beyond(kSurvivalMargin * before));
+  return AddedError{least, std::max(least, of_weight > 0 ? 0 : beyond(before)), id};
 }
 
 std::string name_of(const Activations& run, const WeightUse& use) { return run.run().named_tensors()[use.named].name; }
@@ -148,19 +165,22 @@ std::optional<Suspect> blame_parts(const AnchorFlow& flow, const Stretch& stretc
 
 std::optional<Suspect> blame_quantization(const AnchorFlow& flow) {
   const Activations& candidate = flow.anchors().candidate();
-  std::map<std::uint32_t, std::pair<double, ActivationId>> by_site;
+  std::map<std::uint32_t, AddedError> by_site;
+  ActivationId first = kNone;
   for (ActivationId id = 0; id < candidate.all().size(); ++id) {
-    if (const auto error = quantization_error(flow, id))
-      by_site[candidate[id].site] = std::max(by_site[candidate[id].site], std::pair(*error, id));
+    const auto added = quantization_error(flow, id);
+    if (!added) continue;
+    by_site[candidate[id].site] = std::max(by_site[candidate[id].site], *added);
+    first = std::min(first, id);
   }
-  std::vector<std::pair<double, ActivationId>> layers;
-  for (const auto& [site, layer] : by_site) layers.push_back(layer);
   // Another fault may come before all that is quantized.
-  const ActivationId last = flow.stretch().value_or(Stretch{}).last;
-  if (std::ranges::none_of(layers, [&](const auto& layer) { return layer.second <= last; })) return std::nullopt;
-  std::ranges::sort(layers, std::greater());
-  const auto [error, worst] = layers.front();
-  const double typical = layers[layers.size() / 2].first;
+  if (first == kNone || (flow.stretch() && first > flow.stretch()->last)) return std::nullopt;
+  std::vector<AddedError> layers;
+  for (const auto& [site, layer] : by_site) layers.push_back(layer);
+  const auto [least, error, worst] = std::ranges::max(layers);
+  std::ranges::sort(layers, {}, &AddedError::likely);
+  const double typical = layers[layers.size() / 2].likely;
+  if (!flow.stretch() && least < std::max(kSmallError, kStandsOut * typical)) return std::nullopt;
   Suspect suspect = suspect_in_stretch(flow, DivergenceCause::kQuantized, candidate[worst]);
   suspect.error = error;
   suspect.expected = layers.size() > 2 ? typical : 0;

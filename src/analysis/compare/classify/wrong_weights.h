@@ -4,9 +4,7 @@
 
 namespace opscope {
 
-// These need a stretch, and give nothing unless a weight explains it.
-
-// The layer whose error stands out, if the stretch is a quantized one.
+// The layer whose error stands out, if one run is quantized and no other fault comes first.
 std::optional<Suspect> blame_quantization(const AnchorFlow& flow);
 
 // One that was not loaded, or was scaled, transposed or fused wrongly.

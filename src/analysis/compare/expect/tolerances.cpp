@@ -35,6 +35,14 @@ double allowed_error_of_op(double noise, const OpMeaning& op) {
   return std::min(kMostError, allowed_error(noise, 0, ops));
 }
 
+double allowed_error_of_anchor(double input_error, double rounding, ErrorClass ops, std::size_t tokens) {
+  const double ceiling =
+      std::max(std::clamp(kSurvivalMargin * input_error, kUsualCeiling, kUnrelated), kLeapMargin * rounding);
+  // The error of a few tokens is further from the usual one than that of many.
+  const double spread = tokens == 0 ? 1 : 1 + 0.5 / static_cast<double>(tokens);
+  return std::max(std::min(allowed_error(input_error, rounding, ops), ceiling) * spread, kAnchorFloor);
+}
+
 double allowed_error_of_statistics(double mean_error, double rounding, bool follows_gradients) {
   // An extreme is a single element, whose rounding may be twice the typical one.
   const double half_the_digits = rounding > kLowPrecision ? std::sqrt(2 * rounding) : kHalfOfFloat32;

@@ -29,6 +29,10 @@ double allowed_error(double input_error, double rounding, ErrorClass ops);
 // The same for one op, from the noise that its inputs and its rounding bring.
 double allowed_error_of_op(double noise, const OpMeaning& op);
 
+// The same for an anchor that was measured by so many tokens, or by none if as a whole. It has a ceiling, so that an
+// error cannot grow from anchor to anchor without end.
+double allowed_error_of_anchor(double input_error, double rounding, ErrorClass ops, std::size_t tokens);
+
 // The same where the inputs are unknown, and only the mean of the errors before the result is.
 double allowed_error_of_statistics(double mean_error, double rounding, bool follows_gradients);
 
@@ -96,10 +100,12 @@ inline constexpr double kResumedShare = 0.1;  // of the distance at the start, w
 constexpr double same_weight_room(double rounding) { return 1e-5 + 4 * rounding; }
 
 // Anchors.
-inline constexpr double kAnchorFloor = 5e-5;    // float32 sums of some thousand terms, taken in another order
-inline constexpr double kHiddenRoundings = 30;  // of the ops within a compiled region or a kernel
-inline constexpr double kVisibleInSum = 1.5;    // times the noise of a sum's other terms
-inline constexpr double kStandsOut = 2;         // times the next quantized layer's error
+inline constexpr double kUsualCeiling = 0.15;       // of the allowed error, unless the noise is itself a third of that
+inline constexpr std::size_t kFewestForMedian = 8;  // tokens
+inline constexpr double kAnchorFloor = 5e-5;        // float32 sums of some thousand terms, taken in another order
+inline constexpr double kHiddenRoundings = 30;      // of the ops within a compiled region or a kernel
+inline constexpr double kVisibleInSum = 1.5;        // times the noise of a sum's other terms
+inline constexpr double kStandsOut = 2;             // times the next quantized layer's error
 
 // Gradients and updates, where the ops that make them cannot be paired.
 inline constexpr double kFirstGradientFloor = 1e-3;  // adding in another order moves a gradient by little at first
