@@ -74,7 +74,7 @@ class WindowComparer {
     const std::size_t first_row = progress_.rows.size();
     const bool had_drifted = has_drifted();
     flow_.follow_step(step.theirs, step.ours, are_alike);
-    auto of_gradients = are_alike || ends.is_skipped_once ? std::nullopt : judge_gradients(step, scale);
+    auto of_gradients = are_alike || ends.is_skipped_once || had_drifted ? std::nullopt : judge_gradients(step, scale);
 
     StepSuspects suspects{.is_resumed_here = is_resumed_here};
     std::ranges::copy_if(flow_.suspects(), std::back_inserter(suspects.of_ops), [&](const Suspect& one) {
@@ -89,8 +89,7 @@ class WindowComparer {
       forward->add_to(std::span(progress_.rows).subspan(first_row));
       if (forward->matters(ends) && !had_drifted) suspects.of_stretch = explain_stretch(forward->flow());
       suspects.first_op_agrees = !suspects.of_ops.empty() && forward->agrees(*suspects.of_ops.front().instance.op);
-      suspects.most_weights_differ =
-          2 * std::ranges::count(named_.all(), true, &NamedPair::values_differ) > std::ssize(named_.all());
+      suspects.most_weights_differ = most_weights_differ();
     }
     if (!progress_.flow.has_skipped && !options_.exact) suspects.of_setting = differing_setting(step);
     if (is_resumed_here && !options_.exact) suspects.of_state = unrestored_state(step);
@@ -109,6 +108,17 @@ class WindowComparer {
         named_.all(), [](const NamedPair& pair) { return pair.has_order && pair.reference == pair.candidate; });
   }
 
+  bool most_weights_differ() const {
+    std::int64_t balance = 0;
+    for (std::size_t i = 0; i < candidate_.named_tensors().size(); ++i) {
+      const NamedTensor& tensor = candidate_.named_tensors()[i];
+      const NamedPair* const pair = named_.of_candidate(i);
+      if (tensor.role == Role::kParameter && !tensor.is_vector && pair != nullptr)
+        balance += pair->values_differ ? 1 : -1;
+    }
+    return balance > 1;
+  }
+
   void add_overlap(const StepPair& step, bool are_alike) {
     const Overlap overlap = aligner_.overlap(step.theirs, step.ours);
     result_.reference_ops += overlap.theirs;
@@ -125,8 +135,7 @@ class WindowComparer {
   }
 
   std::optional<Finding> judge_gradients(const StepPair& step, double scale) {
-    if (progress_.has_ranks || has_drifted() || !end_alike(step.theirs, step.ours) ||
-        was_skipped(candidate_, step.ours))
+    if (progress_.has_ranks || !end_alike(step.theirs, step.ours) || was_skipped(candidate_, step.ours))
       return std::nullopt;
     const std::vector<ParameterPair> pairs = pair_gradients(step, scale);
     const auto wrong = progress_.gradients.judge(step.ours.number, pairs, progress_.series.rounding);

@@ -6,7 +6,7 @@ import runpy
 
 import pytest
 import torch
-from support import PROGRAMS, cli, known_miss, line_in, strict_json
+from support import PROGRAMS, cli, line_in, strict_json
 from torch import nn
 
 import opscope
@@ -80,7 +80,7 @@ FAULTS = [
     ("", "no_transpose", "layout"),
     ("", "unshifted", "layout"),
     ("", "detach", "gradient_flow"),
-    ("sgd", "nesterov", "update"),
+    ("sgd", "nesterov", "argument"),
     ("", "seed", "weights"),
     ("", "shuffled", "data"),
     ("dropout", "extra_draw", "random"),
@@ -104,7 +104,7 @@ def test_a_fault_comes_first(common, fault, kind, precision, recorded):
         ("tiny_lr", "", "pure_bf16", "update_lost"),
         ("", "sdpa", "not_causal", "computation"),
         ("", "sdpa renamed bf16", "relu", "computation"),
-        ("", "fused", "lr", "update"),
+        ("", "fused", "lr", "argument"),
         ("", "", "head_left_out", "update"),
         ("", "", "no_zero_grad", "gradient"),
         ("", "bf16", "no_zero_grad", "gradient"),
@@ -122,9 +122,7 @@ def test_a_fault_among_other_changes(common, change, fault, kind, recorded):
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("fault", ["relu", "no_residual", "scale"])
-def test_a_fault_is_found_in_its_block_though_the_micro_batches_differ(fault, precision, recorded, request):
-    if (fault, precision) == ("scale", "bf16"):
-        known_miss(request, "it moves the gradients by just under the 20% that the manual gives as the limit")
+def test_a_fault_is_found_in_its_block_though_the_micro_batches_differ(fault, precision, recorded):
     result = opscope.compare(recorded(""), recorded(f"accumulated {fault} {precision}"))
     assert result.findings and result.findings[0].module.startswith("blocks.1"), result
 

@@ -45,19 +45,31 @@ std::vector<std::uint32_t> pairable_instances(const RunIndex& run, const StepInd
   return indices;
 }
 
+struct PairedShare {
+  double share = 1;  // without kernels, which stand for ops of the other run
+  bool has_kernels = false;
+
+  auto operator<=>(const PairedShare&) const = default;
+};
+
 // Of the forward pass from the first op that uses a weight on. What comes before only builds the model and the data.
-double paired_share(const RunIndex& run, const StepIndex& step) {
+PairedShare paired_share(const RunIndex& run, const StepIndex& step) {
   const auto instances = run.instances_of(step);
   const auto start = std::ranges::find_if(
       instances, [](const OpInstance& one) { return one.op->module != 0 || one.op->created_node != 0; });
   double all = 0;
   double paired = 0;
+  bool has_kernels = false;
   for (const OpInstance& one : std::span(start == instances.end() ? instances.begin() : start, instances.end())) {
     if (one.op->phase != Phase::kForward || run.meaning(*one.op).keeps_values()) continue;
+    if (one.partner == kNoInstance && run.meaning(*one.op).role == OpRole::kKernel) {
+      has_kernels = true;
+      continue;
+    }
     ++all;
     paired += one.partner != kNoInstance ? 1 : 0;
   }
-  return all == 0 ? 1 : paired / all;
+  return {all == 0 ? 1 : paired / all, has_kernels};
 }
 
 // Whether the runs cut the step into different numbers of micro-batches, whose ops would pair only by accident.
@@ -147,7 +159,7 @@ bool OpAligner::align(const StepIndex& theirs, const StepIndex& ours) {
   if (has_other_batches(theirs, ours)) return false;
   // One kernel may stand for many ops, so one run's being within the other is enough.
   const auto [fewer, more] = std::minmax({paired_share(reference_, theirs), paired_share(candidate_, ours)});
-  const bool are_alike = more >= kAlikeShare && fewer >= kAlikeShare / 2;
+  const bool are_alike = more.share >= kAlikeShare && (more.has_kernels || fewer.share >= kAlikeShare / 2);
   mend_pairs_near_kernels(candidate_, reference_, ours);
   mend_pairs_near_kernels(reference_, candidate_, theirs);
   if (are_alike) unpair_strangers(ours);

@@ -17,7 +17,7 @@ bool says_more(const Suspect& stretch, const Suspect& op, const StepSuspects& su
     case kQuantized:
     case kCompiledRandom: return true;
     case kData: return suspects.is_resumed_here;
-    case kOtherWeight: return !suspects.most_weights_differ;
+    case kOtherWeight:
     case kWeightOrder:
     case kFusedOrder: return true;
     case kOmittedOps: return op.cause == kComputation;
@@ -35,6 +35,7 @@ std::vector<Suspect> root_cause_first(StepSuspects suspects) {
     found.erase(std::remove_if(found.begin() + 1, found.end(), is_consequence), found.end());
   }
   if (auto& stretch = suspects.of_stretch) {
+    if (stretch->cause == kOtherWeight && suspects.most_weights_differ) stretch->cause = kWeights;
     if (found.empty() || says_more(*stretch, found.front(), suspects)) {
       if (!found.empty() && (!found.front().is_setting || found.front().instance.op->phase == Phase::kForward))
         found.erase(found.begin());

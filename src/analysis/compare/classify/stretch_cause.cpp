@@ -79,6 +79,13 @@ std::optional<std::pair<double, const Activation*>> score_factor(const Activatio
   return has_product ? std::optional(scale) : std::nullopt;
 }
 
+// Whether it is the product of queries and keys, or scales either, up to the last op that scales.
+bool makes_scores(const Activations& run, const Activation& one, const Activation& last_scaling) {
+  std::vector<const Value*> inputs;
+  return &one <= &last_scaling && one.instance != nullptr && one.weights.empty() &&
+         (meaning_of(run, one).role == OpRole::kMatrixProduct || factor_of(run.run(), *one.instance, inputs) > 0);
+}
+
 class StretchExplainer {
  public:
   StretchExplainer(const AnchorFlow& flow, const Stretch& stretch)
@@ -147,13 +154,9 @@ class StretchExplainer {
     const auto ours = score_factor(candidate_, ours_);
     if (!theirs || !ours) return std::nullopt;
     if (std::abs(theirs->first / ours->first - 1) <= kOtherAttentionScale) {
-      const auto is_scores = [&](const Activation* one) {
-        const OpRole role = meaning_of(candidate_, *one).role;
-        return one <= ours->second &&
-               (role == OpRole::kMatrixProduct || role == OpRole::kMultiply || role == OpRole::kDivide);
-      };
-      if (ours_.size() > 1)
-        std::erase_if(ours_, [&](const Activation* one) { return one != &last_ && is_scores(one); });
+      std::erase_if(
+          ours_, [&](const Activation* one) { return one != &last_ && makes_scores(candidate_, *one, *ours->second); });
+      std::erase_if(theirs_, [&](const Activation* one) { return makes_scores(reference_, *one, *theirs->second); });
       return std::nullopt;
     }
     Suspect suspect = suspect_in_stretch(flow_, DivergenceCause::kArgument, *ours->second);
@@ -203,7 +206,8 @@ class StretchExplainer {
                                                            reference_.trace().element_count(*start.value);
         const OpMeaning& meaning = meaning_of(reference_, *reader.activation);
         if (next == nullptr && keeps_shape && std::ranges::binary_search(theirs_, reader.activation) &&
-            !meaning.has(kMoves) && meaning.role != OpRole::kFusedAttention)
+            !meaning.has(kMoves) && meaning.role != OpRole::kFusedAttention &&
+            (meaning.role != OpRole::kMatrixProduct || !reader.activation->weights.empty()))
           next = reader.activation;
       }
       if (next != nullptr) chain.push_back(next);
@@ -225,8 +229,9 @@ class StretchExplainer {
       const OpMeaning& meaning = meaning_of(candidate_, reader);
       const auto same =
           std::ranges::find(changes, meaning.name, [&](auto* one) { return meaning_of(reference_, *one).name; });
-      const bool may_stand_for_them = same == changes.end() && !only_moves(reader) && reader.weights.empty() &&
-                                      meaning.role != OpRole::kFusedAttention && reader.width == candidate_[id].width;
+      const bool projects = meaning.role == OpRole::kMatrixProduct || meaning.role == OpRole::kFusedAttention;
+      const bool may_stand_for_them = meaning.hides_ops() || (same == changes.end() && !only_moves(reader) &&
+                                                              !projects && reader.width == candidate_[id].width);
       if (same == changes.begin() || may_stand_for_them) continue;
       const Activation* maker = &candidate_[id];
       while (repeats_parent(candidate_, *maker) && !maker->parents.empty()) maker = &candidate_[maker->parents.front()];
