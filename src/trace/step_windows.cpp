@@ -58,7 +58,10 @@ void add_carried(const std::map<ValueId, CarriedValue>& carried, Trace& trace) {
 }  // namespace
 
 StepWindows::StepWindows(const RunPart& part, ReadScope scope, std::uint64_t window_bytes)
-    : part_(part), scope_(scope), window_bytes_(window_bytes) {
+    : read_(part.read),
+      summaries_(part.folder.empty() ? StoredSummaries() : read_summaries(part.folder)),
+      scope_(scope),
+      window_bytes_(window_bytes) {
   std::uint64_t total = 0;
   for (const StepFile& file : part.folder.empty() ? std::vector<StepFile>() : list_step_files(part.folder)) {
     std::error_code error;
@@ -67,6 +70,9 @@ StepWindows::StepWindows(const RunPart& part, ReadScope scope, std::uint64_t win
   }
   is_one_window_ = total <= window_bytes;
 }
+
+StepWindows::StepWindows(std::shared_ptr<const Trace> whole, StoredSummaries summaries)
+    : summaries_(std::move(summaries)), window_(std::move(whole)) {}
 
 std::uint64_t StepWindows::end_of_window(std::uint64_t first) const {
   std::uint64_t bytes = 0;
@@ -87,7 +93,7 @@ std::shared_ptr<const Trace> StepWindows::read(StepRange steps) {
   scope.is_window = true;
   if (follows && !window_->ops.empty()) scope.last_op_before = window_->op_from(window_->ops.back().id + 1) - 1;
   window_.reset();
-  Trace trace = part_.read(scope);
+  Trace trace = read_(scope);
   add_carried(carried, trace);
   steps_ = steps;
   return window_ = std::make_shared<const Trace>(std::move(trace));

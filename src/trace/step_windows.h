@@ -5,6 +5,7 @@
 
 #include "trace/folder.h"
 #include "trace/run_part.h"
+#include "trace/summary_file.h"
 
 namespace opscope {
 
@@ -13,6 +14,10 @@ class StepWindows {
   // A dump, or a recording of at most `window_bytes`, is read once and whole.
   StepWindows(const RunPart& part, ReadScope scope, std::uint64_t window_bytes);
 
+  // For a trace that is in memory already.
+  StepWindows(std::shared_ptr<const Trace> whole, StoredSummaries summaries);
+
+  const StoredSummaries& summaries() const { return summaries_; }  // of all steps
   bool is_one_window() const { return is_one_window_; }
 
   // The end of a window that begins with this step; open if the rest fits.
@@ -22,9 +27,10 @@ class StepWindows {
   std::shared_ptr<const Trace> read(StepRange steps);
 
  private:
-  const RunPart& part_;
+  std::function<Trace(ReadScope)> read_;
+  StoredSummaries summaries_;
   ReadScope scope_;
-  std::uint64_t window_bytes_;
+  std::uint64_t window_bytes_ = 0;
   std::vector<std::pair<std::uint64_t, std::uint64_t>> files_;  // the first step of each, and its size
   bool is_one_window_ = true;
   StepRange steps_;

@@ -41,13 +41,14 @@ std::uint64_t shifted(std::uint64_t step, std::int64_t offset) {
 
 class ProcessComparer {
  public:
-  ProcessComparer(const RunPart& reference, const RunPart& candidate, const CompareOptions& options, bool has_ranks)
+  ProcessComparer(StepWindows& reference, StepWindows& candidate, const std::string& name,
+                  const CompareOptions& options, bool has_ranks)
       : options_(options),
-        reference_(reference, kScope, window_bytes(options)),
-        candidate_(candidate, kScope, window_bytes(options)),
+        reference_(reference),
+        candidate_(candidate),
         progress_{.has_ranks = has_ranks},
         result_(progress_.result),
-        rows_{candidate.name} {}
+        rows_{name} {}
 
   Comparison run(const WindowVisitor& visit) && {
     begin();
@@ -65,13 +66,6 @@ class ProcessComparer {
   }
 
  private:
-  static constexpr ReadScope kScope{.with_edges = false, .with_rows = true};
-
-  // The table's rows point into the traces.
-  static std::uint64_t window_bytes(const CompareOptions& options) {
-    return options.rows == RowDetail::kEverything ? std::numeric_limits<std::uint64_t>::max() : options.window_bytes;
-  }
-
   StepRange for_reference(StepRange steps) const {
     return {shifted(steps.first, offset_), shifted(steps.end, offset_)};
   }
@@ -96,9 +90,9 @@ class ProcessComparer {
          {std::pair{theirs.get(), WarningKind::kReferenceFiltered}, {ours.get(), WarningKind::kCandidateFiltered}}) {
       if (trace->skips_steps() || trace->skips_ops())
         result_.warnings.push_back({.kind = if_filtered, .text = std::string(trace->filters())});
-      auto [steps, damage] = read_summaries(trace->folder);
-      (if_filtered == WarningKind::kReferenceFiltered ? their_losses_ : our_losses_) = std::move(steps);
-      if (!damage.empty()) note_damage({&damage, 1});
+    }
+    for (const StoredSummaries* summaries : {&reference_.summaries(), &candidate_.summaries()}) {
+      if (!summaries->damage.empty()) note_damage({&summaries->damage, 1});
     }
     offset_ = result_.step_offset = find_step_offset(std::move(theirs), std::move(ours), reference_, candidate_);
     std::erase_if(their_losses_, [&](const StepSummary& one) { return one.step < shifted(0, offset_); });
@@ -221,14 +215,14 @@ class ProcessComparer {
   };
 
   const CompareOptions& options_;
-  StepWindows reference_;
-  StepWindows candidate_;
+  StepWindows& reference_;
+  StepWindows& candidate_;
   ComparisonSoFar progress_;
   Comparison& result_;
   RankRows rows_;
   std::int64_t offset_ = 0;
-  std::vector<StepSummary> their_losses_;  // under the candidate's numbers
-  std::vector<StepSummary> our_losses_;
+  std::vector<StepSummary> their_losses_ = reference_.summaries().steps;  // under the candidate's numbers
+  const std::vector<StepSummary>& our_losses_ = candidate_.summaries().steps;
   StepTally their_steps_;
   StepTally our_steps_;
   bool skips_steps_ = false;
@@ -238,9 +232,9 @@ class ProcessComparer {
 
 }  // namespace
 
-Comparison compare_process(const RunPart& reference, const RunPart& candidate, const CompareOptions& options,
-                           bool has_ranks, const WindowVisitor& visit) {
-  return ProcessComparer(reference, candidate, options, has_ranks).run(visit);
+Comparison compare_process(StepWindows& reference, StepWindows& candidate, const std::string& name,
+                           const CompareOptions& options, bool has_ranks, const WindowVisitor& visit) {
+  return ProcessComparer(reference, candidate, name, options, has_ranks).run(visit);
 }
 
 void merge_into(Comparison& whole, Comparison part) {

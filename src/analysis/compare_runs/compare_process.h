@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "analysis/compare/comparison.h"
-#include "trace/run_part.h"
+#include "trace/step_windows.h"
 
 namespace opscope {
 
@@ -13,8 +13,8 @@ using WindowVisitor =
 
 // Finds where one recorded process of the candidate first really leaves the reference. With `has_ranks`, there are
 // others that share its work.
-Comparison compare_process(const RunPart& reference, const RunPart& candidate, const CompareOptions& options,
-                           bool has_ranks, const WindowVisitor& visit);
+Comparison compare_process(StepWindows& reference, StepWindows& candidate, const std::string& name,
+                           const CompareOptions& options, bool has_ranks, const WindowVisitor& visit);
 
 // Adds another rank's comparison, keeping the root cause first.
 void merge_into(Comparison& whole, Comparison part);

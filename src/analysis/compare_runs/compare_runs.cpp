@@ -108,7 +108,12 @@ Comparison compare_parts(const PartPair& pair, const CompareOptions& options, Ga
       add_steps(gathered->reference, theirs, their_steps);
       add_steps(gathered->candidate, ours, steps);
     };
-    return compare_process(*pair.reference, *pair.candidate, options, gathered != nullptr, gather);
+    // The table's rows point into the traces.
+    const std::uint64_t bytes = options.rows == RowDetail::kEverything ? UINT64_MAX : options.window_bytes;
+    const ReadScope scope{.with_edges = false, .with_rows = true};
+    StepWindows reference(*pair.reference, scope, bytes);
+    StepWindows candidate(*pair.candidate, scope, bytes);
+    return compare_process(reference, candidate, pair.candidate->name, options, gathered != nullptr, gather);
   }
   auto reading = std::async(std::launch::async | std::launch::deferred, read_part, pair.reference);
   const auto ours = read_part(pair.candidate);

@@ -8,12 +8,12 @@ namespace opscope {
 namespace {
 
 struct Start {
-  explicit Start(const Trace& trace) : losses(read_summaries(trace.folder).steps) {
+  Start(const Trace& trace, const StepWindows& windows) : losses(windows.summaries().steps) {
     add_starting_points(trace, points);
   }
 
   std::vector<StartingPoint> points;
-  std::vector<StepSummary> losses;
+  std::span<const StepSummary> losses;
 };
 
 std::optional<std::int64_t> offset_within(Start& whole, StepWindows& windows, const Start& part) {
@@ -33,8 +33,8 @@ std::optional<std::int64_t> offset_within(Start& whole, StepWindows& windows, co
 
 std::int64_t find_step_offset(std::shared_ptr<const Trace> their_start, std::shared_ptr<const Trace> our_start,
                               StepWindows& reference, StepWindows& candidate) {
-  Start theirs(*std::exchange(their_start, nullptr));
-  Start ours(*std::exchange(our_start, nullptr));
+  Start theirs(*std::exchange(their_start, nullptr), reference);
+  Start ours(*std::exchange(our_start, nullptr), candidate);
   if (theirs.points.empty() || ours.points.empty() || start_alike(theirs.points.front(), ours.points.front()) ||
       theirs.points.front().parameters.count != ours.points.front().parameters.count)
     return 0;

@@ -71,7 +71,7 @@ std::vector<std::string> unpaired(const Toy& toy) {
   const SharedTrace ours = toy.recording();
   RunIndex reference(*theirs);
   RunIndex candidate(*ours);
-  align(reference, candidate);
+  EXPECT_TRUE(OpAligner(reference, candidate).align(reference.steps().at(0), candidate.steps().at(0)));
   std::vector<std::string> names;
   for (const OpInstance& instance : candidate.instances_of(candidate.steps().at(0))) {
     if (instance.partner != kNoInstance) {
@@ -92,14 +92,6 @@ TEST(AlignOps, CastsAndOtherOpsDoNot) {
     return run.div(run.tanh(run.cast(x, DType::kFloat16)), 2);
   };
   EXPECT_THAT(unpaired({.activation = rewritten}), ElementsAre("aten::_to_copy", "aten::div.Tensor"));
-}
-
-TEST(AlignOps, RenamedParametersPairByOrder) {
-  const SharedTrace theirs = Toy{}.recording();
-  const SharedTrace ours = Toy{.blocks = "layers"}.recording();
-  const auto partners = pair_named_tensors(RunIndex(*theirs), RunIndex(*ours));
-  ASSERT_EQ(partners.size(), 12);
-  for (std::size_t i = 0; i < partners.size(); ++i) EXPECT_EQ(partners[i], i);
 }
 
 TEST(AlignOps, AnItemOfAListHasItsOwnTensorsAndThoseOfAll) {

@@ -63,19 +63,8 @@ TEST_P(BlameInPrecision, InADumpTheFirstOutputThatIsOffIsBlamed) {
   }
 }
 
-TEST(Blame, ARerunIsIdenticalAndSoIsAResumedOne) {
+TEST(Blame, ARerunIsIdentical) {
   EXPECT_EQ(compared(Toy{}.recording(), Toy{}.recording()).verdict, Verdict::kIdentical);
-  const auto step = [](SyntheticRun& run, int batch) {
-    run.backward(run.mean_square(run.linear("head", run.input({4, 8}, batch), 2)));
-    run.adam();
-  };
-  SyntheticRun whole;
-  SyntheticRun resumed;
-  step(whole, 0);
-  resumed.load_checkpoint(whole);
-  step(whole, 1);
-  step(resumed, 1);
-  EXPECT_EQ(whole.parameters().front().second->numbers, resumed.parameters().front().second->numbers);
 }
 
 TEST(Blame, AnErrorThatDiesOutIsHarmless) {

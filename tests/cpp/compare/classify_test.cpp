@@ -33,7 +33,9 @@ TEST(Classify, OtherOpsAreListed) {
 
 TEST(Classify, DataAndOptimizersHaveCausesOfTheirOwn) {
   EXPECT_EQ(first_of(Toy{}.recording(), Toy{.first_batch = 5}.recording()).cause, DivergenceCause::kData);
-  EXPECT_EQ(first_of(Toy{}.recording(), Toy{.lr = 0.02}.recording()).cause, DivergenceCause::kOptimizerArgument);
+  const Divergence setting = first_of(Toy{}.recording(), Toy{.lr = 0.02}.recording());
+  EXPECT_EQ(setting.cause, DivergenceCause::kOptimizerSetting);
+  EXPECT_THAT(setting.contrasts, Contains(FieldsAre("lr", "0.01", "0.02")));
 }
 
 TEST(ClassifyDumps, TheStatisticsSuggestTheCause) {

@@ -93,6 +93,16 @@ TEST(Tolerances, AnOpIsAllowedWhatItsClassIs) {
   EXPECT_EQ(allowed_error_of_op(1, meaning_of("aten::exp")), kMostError);
 }
 
+TEST(Tolerances, AnAnchorsErrorCannotGrowWithoutEnd) {
+  const double rounding = rounding_of(DType::kBFloat16);
+  double error = 0;
+  for (int anchor = 0; anchor < 20; ++anchor)
+    error = allowed_error_of_anchor(error, rounding, ErrorClass::kAmplifying, 0);
+  EXPECT_EQ(error, kUnrelated);
+  EXPECT_GT(allowed_error_of_anchor(0, rounding, ErrorClass::kStable, 1),
+            allowed_error_of_anchor(0, rounding, ErrorClass::kStable, 64));
+}
+
 TEST(Tolerances, StatisticsMustAgreeInHalfOfTheirDigits) {
   EXPECT_NEAR(allowed_error_of_statistics(0, rounding_of(DType::kFloat32), false), 2.4e-4, 1e-5);
   EXPECT_NEAR(allowed_error_of_statistics(0, rounding_of(DType::kBFloat16), false), 0.06, 0.005);

@@ -45,6 +45,17 @@ Numbers mapped(const Tensor& tensor, const std::function<double(double, std::siz
   return numbers;
 }
 
+StoredSummaries summaries_of(const Trace& trace) {
+  StoredSummaries summaries;
+  for (const StepEnd& end : trace.step_ends) summaries.steps.push_back({.step = end.step});
+  for (const Mark& mark : trace.marks) {
+    if (mark.kind != MarkKind::kLoss || mark.step >= summaries.steps.size()) continue;
+    std::optional<double>& loss = summaries.steps[mark.step].loss;
+    loss = loss.value_or(0) + trace.digest(*trace.find_value(mark.value)).value_or(Digest{}).mean;
+  }
+  return summaries;
+}
+
 SyntheticRun::SyntheticRun(DType dtype) : dtype_(dtype) { trace().properties.clear(); }
 
 Tensor SyntheticRun::input(const Shape& shape, int seed) {
@@ -142,7 +153,6 @@ Tensor SyntheticRun::module(const std::string& name, const std::function<Tensor(
 }
 
 void SyntheticRun::end_step(StepSignal signal) {
-  summaries_.push_back({.step = place_.step, .loss = std::exchange(loss_, std::nullopt)});
   trace().step_ends.push_back({.step = place_.step, .signal = signal});
   place_ = {.step = place_.step + 1};
   tape_.clear();

@@ -89,7 +89,6 @@ class SyntheticRun {
   Tensor module(const std::string& name, const std::function<Tensor()>& body, const std::string& type = "Block");
 
   void end_step(StepSignal signal = StepSignal::kManual);
-  const std::vector<StepSummary>& summaries() const { return summaries_; }  // which a real run has in a file
 
   Trace& trace() { return builder_.trace(); }
   SharedTrace finish();
@@ -154,9 +153,10 @@ class SyntheticRun {
   std::map<std::pair<TextId, TextId>, Tensor> named_;  // by name and key
   std::vector<std::pair<std::string, Tensor>> parameters_;
   std::vector<Taped> tape_;
-  std::optional<double> loss_;
-  std::vector<StepSummary> summaries_;
 };
+
+// Which a real run has in a file.
+StoredSummaries summaries_of(const Trace& trace);
 
 // The tensor's numbers, each as function(number, position).
 Numbers mapped(const Tensor& tensor, const std::function<double(double, std::size_t)>& function);

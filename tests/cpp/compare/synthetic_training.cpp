@@ -33,7 +33,6 @@ void SyntheticRun::accumulate(const Tensor& parameter, const Tensor& gradient) {
 }
 
 void SyntheticRun::backward(const Tensor& loss, Line line) {
-  loss_ = loss_.value_or(0) + loss->numbers.front();
   add_mark(MarkKind::kLoss, loss);
   std::map<Tensor, Tensor> gradients{
       {loss, op("aten::ones_like", {}, loss->shape, Numbers(loss->numbers.size(), 1), {}, line)}};

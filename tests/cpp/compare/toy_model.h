@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "analysis/compare_runs/compare_dumps.h"
-#include "analysis/compare_runs/compare_traces.h"
+#include "analysis/compare_runs/compare_process.h"
 #include "compare/synthetic_run.h"
 
 namespace opscope::synthetic {
@@ -59,8 +59,10 @@ inline Activation scaled_by(double factor) {
 
 inline Comparison compared(const SharedTrace& reference, const SharedTrace& candidate,
                            const CompareOptions& options = {}) {
-  const bool has_edges = !reference->is_dump() && !candidate->is_dump();
-  return (has_edges ? compare_traces : compare_dumps)(reference, candidate, "rank 0", options);
+  if (reference->is_dump() || candidate->is_dump()) return compare_dumps(reference, candidate, "rank 0", options);
+  StepWindows theirs(reference, summaries_of(*reference));
+  StepWindows ours(candidate, summaries_of(*candidate));
+  return compare_process(theirs, ours, "rank 0", options, false, {});
 }
 
 // One line of a dump.
