@@ -82,8 +82,9 @@ enum OpTrait : std::uint32_t {
   kDiscontinuous = 1U << 14,
   kScatters = 1U << 15,  // adds many terms in the result's own precision
 
-  kMoves = 1U << 21,        // it copies, picks or places elements, and computes none
-  kPacksWeight = 1U << 22,  // it has its weight packed in an object
+  kMoves = 1U << 21,           // it copies, picks or places elements, and computes none
+  kHasCudnnKernel = 1U << 23,  // which has a switch of its own for TF32
+  kPacksWeight = 1U << 22,     // it has its weight packed in an object
 
   // Collectives.
   kFunctional = 1U << 16,  // returns new tensors, and may take other steps than its in-place twin

@@ -92,9 +92,10 @@ constexpr OpRow kRows[] = {
 
   // Layers.
   {"convolution native_batch_norm native_group_norm native_layer_norm", {.bias_input = 2}},
-  {"*convolution*", {.traits = kCancels | kAmplifies, .autocast = kNarrows}},
+  {"*convolution*", {.traits = kCancels | kAmplifies | kHasCudnnKernel, .autocast = kNarrows}},
   {"*group_norm* *layer_norm*", {.autocast = kWidens}},
   {"*batch_norm*", {.role = kBatchNorm, .traits = kAmplifies, .autocast = kFollowsFirst}},
+  {"_cudnn_rnn", {.traits = kHasCudnnKernel}},
   {"*rnn_layer*", {.autocast = kNarrows}},
   {"*lstm* *rnn*", {.traits = kAmplifies}},
   {"_cudnn_rnn cudnn_batch_norm miopen_rnn mkldnn_rnn_layer", {.opaque_slots = "result3"}},

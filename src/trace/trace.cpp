@@ -14,6 +14,10 @@ const Record* find_by_id(const std::vector<Record>& records, std::uint64_t id) {
   if (const auto guess = id - records.front().id; guess < records.size() && records[guess].id == id) {
     return &records[guess];
   }
+  // A window of steps begins with a few values from before it.
+  if (const auto guess = records.size() - 1 - (records.back().id - id);
+      guess < records.size() && records[guess].id == id)
+    return &records[guess];
   const auto found = std::ranges::lower_bound(records, id, {}, &Record::id);
   return found != records.end() && found->id == id ? &*found : nullptr;
 }

@@ -125,6 +125,8 @@ class ProcessComparer {
     RunIndex reference = indexing.get();
     for (const auto& [run, tally] : {std::pair{&reference, &their_steps_}, {&candidate, &our_steps_}}) {
       note_damage(run->trace().warnings);
+      progress_.hidden_rounding =
+          std::max(progress_.hidden_rounding, hidden_rounding(run->trace(), tf32_of(run->trace())));
       tally->count += run->steps().size();
       if (run->steps().empty()) continue;
       tally->last = run->steps().rbegin()->first;

@@ -58,7 +58,7 @@ class WindowComparer {
         end_alike(step.theirs, step.ours) && (has_rows || !progress_.moves_tokens) && !options_.exact;
     if (is_open && may_pair_tokens &&
         (has_rows || is_first || is_resumed_here || (!are_alike && step.ours.losses.empty())))
-      forward.emplace(step);
+      forward.emplace(step, progress_.hidden_rounding);
     progress_.moves_tokens |= forward && forward->moves_tokens();
     are_alike = (are_alike && !progress_.moves_tokens) || options_.exact;
     if (!are_alike) aligner_.unpair(step.ours, parameters_are_alike());
@@ -83,17 +83,26 @@ class WindowComparer {
       const bool loads_buffer = label != nullptr && label->role == Role::kBuffer && one.instance.op->module == 0;
       return one.is_confirmed && !(is_resumed_here && loads_buffer);
     });
-    if (!forward && may_pair_tokens && (of_gradients || !suspects.of_ops.empty())) forward.emplace(step);
+    if (!forward && may_pair_tokens && (of_gradients || !suspects.of_ops.empty()))
+      forward.emplace(step, progress_.hidden_rounding);
     if (forward) {
       progress_.has_measured_output |= forward->add_outputs(ends, are_alike, step.ours.losses.empty());
       forward->add_to(std::span(progress_.rows).subspan(first_row));
       if (forward->matters(ends) && !had_drifted) suspects.of_stretch = explain_stretch(forward->flow());
+      if (are_alike && suspects.of_stretch && suspects.of_ops.empty() && suspects.of_stretch->name.empty() &&
+          suspects.of_stretch->cause != DivergenceCause::kQuantized &&
+          suspects.of_stretch->cause != DivergenceCause::kData && forward->is_stretch_shared())
+        suspects.of_stretch.reset();
       suspects.first_op_agrees = !suspects.of_ops.empty() && forward->agrees(*suspects.of_ops.front().instance.op);
       suspects.most_weights_differ = most_weights_differ();
     }
     if (!progress_.flow.has_skipped && !options_.exact) suspects.of_setting = differing_setting(step);
     if (is_resumed_here && !options_.exact) suspects.of_state = unrestored_state(step);
     add_findings(root_cause_first(std::move(suspects)), std::move(of_gradients));
+    for (EndDifference& end : ends.differences) {
+      // An excess that is nobody's fault is left to the end's own room.
+      if (result_.findings.empty() && end.expected < end.error) end.expected.reset();
+    }
     if (forward && (!result_.forward || !result_.findings.empty()))
       result_.forward = forward->summary(result_.findings.empty() ? nullptr : result_.findings.data());
     if (!result_.findings.empty() || &step.ours == &candidate_.steps().rbegin()->second) add_harmless();
@@ -187,6 +196,7 @@ void compare_window(RunIndex& reference, RunIndex& candidate, const CompareOptio
     for (const Layout& layout : run->trace().layouts)
       progress.series.rounding = std::max(progress.series.rounding, rounding_of(layout.dtype));
   }
+  progress.series.rounding = std::max(progress.series.rounding, progress.hidden_rounding);
   WindowComparer(reference, candidate, options, progress).run();
 }
 

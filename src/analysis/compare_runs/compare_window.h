@@ -14,8 +14,9 @@ struct ComparisonSoFar {
   FlowMemory flow;
   GradientJudge gradients;
   std::vector<TensorRow> rows;  // of the present window
-  bool moves_tokens = false;    // as it then does in the steps without rows too
-  bool has_ranks = false;       // so a gradient may be only a part, which is judged with the others
+  double hidden_rounding = 0;
+  bool moves_tokens = false;  // as it then does in the steps without rows too
+  bool has_ranks = false;     // so a gradient may be only a part, which is judged with the others
   bool has_measured_output = false;
 };
 

@@ -4,6 +4,7 @@
 
 #include "analysis/compare/expect/tolerances.h"
 
+#include "analysis/compare/classify/stretch_ops.h"
 namespace opscope {
 namespace {
 
@@ -16,12 +17,12 @@ bool has_rows(const RunIndex& run, const StepIndex& step) {
 
 }  // namespace
 
-ForwardPasses::ForwardPasses(const StepPair& step)
+ForwardPasses::ForwardPasses(const StepPair& step, double hidden_rounding)
     : step_(step.ours.number),
       reference_(step.reference, step.theirs),
       candidate_(step.candidate, step.ours),
       anchors_(reference_, candidate_, step.named),
-      rounding_(rounding_of_passes(reference_, candidate_)),
+      rounding_(std::max(rounding_of_passes(reference_, candidate_), hidden_rounding)),
       flow_(anchors_, rounding_, weight_noise(step)) {}
 
 bool ForwardPasses::have_rows(const StepPair& step) {
@@ -30,7 +31,11 @@ bool ForwardPasses::have_rows(const StepPair& step) {
 
 bool ForwardPasses::add_outputs(StepEnds& ends, bool are_alike, bool are_judged) const {
   const auto end = flow_.worst_end();
-  const bool sees_all = anchors_.tokens().counts.unknown == 0 && !anchors_.tokens().counts.each_has_others();
+  const auto lacks_rows = [&](const Activations& run) {
+    return moves_tokens() && run.trace().properties.contains("rows_cut");
+  };
+  const bool sees_all = anchors_.tokens().counts.unknown == 0 && !anchors_.tokens().counts.each_has_others() &&
+                        !lacks_rows(reference_) && !lacks_rows(candidate_);
   if (!are_alike && are_judged && (!end || !sees_all)) ++ends.unmeasured;
   if (!end) return false;
   // Whole tensors include their padding.
@@ -52,6 +57,17 @@ bool ForwardPasses::matters(const StepEnds& ends) const {
   const auto end = flow_.worst_end();
   if (gradients == ends.differences.end() || !end) return true;
   return gradients->error > (rounding_ > kLowPrecision ? 0 : std::min(kAnchorFloor, anchors_[*end].error));
+}
+
+bool ForwardPasses::is_stretch_shared() const {
+  const auto& stretch = flow_.stretch();
+  const auto is_shared = [](const Activations& run, const Activation& one) {
+    return repeats_parent(run, one) || one.instance->partner != kNoInstance;
+  };
+  return stretch &&
+         std::ranges::all_of(stretch->inner, [&](ActivationId id) { return is_shared(candidate_, candidate_[id]); }) &&
+         std::ranges::all_of(their_stretch(anchors_, *stretch),
+                             [&](const Activation* one) { return is_shared(reference_, *one); });
 }
 
 bool ForwardPasses::agrees(const Op& op) const {

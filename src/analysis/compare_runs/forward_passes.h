@@ -9,7 +9,7 @@ namespace opscope {
 // One step's forward passes, paired by content and followed from anchor to anchor.
 class ForwardPasses {
  public:
-  explicit ForwardPasses(const StepPair& step);
+  ForwardPasses(const StepPair& step, double hidden_rounding);
   ForwardPasses(const ForwardPasses&) = delete;
   ForwardPasses& operator=(const ForwardPasses&) = delete;
 
@@ -25,6 +25,9 @@ class ForwardPasses {
 
   // False if training has shown that what differs in the outputs counts for nothing.
   bool matters(const StepEnds& ends) const;
+
+  // Whether the stretch has only ops with a partner, which are right in both runs whatever they do to an error.
+  bool is_stretch_shared() const;
 
   // Whether one of the op's results is an anchor that agrees.
   bool agrees(const Op& op) const;

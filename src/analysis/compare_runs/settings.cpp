@@ -109,6 +109,11 @@ Vitals without_repeated_optimizers(Vitals vitals) {
 
 }  // namespace
 
+Tf32 tf32_of(const Trace& trace) {
+  Vitals vitals = read_vitals_file(trace.folder).vitals;
+  return {vitals["Settings.tf32_matmul"] == "True", vitals["Settings.tf32_cudnn"] == "True"};
+}
+
 std::vector<Contrast> differing_settings(const Trace& reference, const Trace& candidate) {
   const auto [theirs, their_damage] = read_vitals_file(reference.folder);
   const auto [ours, our_damage] = read_vitals_file(candidate.folder);

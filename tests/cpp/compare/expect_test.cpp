@@ -3,8 +3,10 @@
 
 #include <cmath>
 
+#include "analysis/compare/expect/hidden_rounding.h"
 #include "analysis/compare/expect/tolerances.h"
 #include "analysis/compare/measure/loss_differences.h"
+#include "compare/toy_model.h"
 
 namespace opscope::synthetic {
 namespace {
@@ -101,6 +103,21 @@ TEST(Tolerances, AnAnchorsErrorCannotGrowWithoutEnd) {
   EXPECT_EQ(error, kUnrelated);
   EXPECT_GT(allowed_error_of_anchor(0, rounding, ErrorClass::kStable, 1),
             allowed_error_of_anchor(0, rounding, ErrorClass::kStable, 64));
+}
+
+TEST(Tolerances, Tf32CountsOnlyForProductsOnADeviceThatMayUseIt) {
+  const auto rounding = [](const std::string& op, const std::string& device, Tf32 allowed) {
+    SyntheticRun run;
+    run.op("aten::" + op, {}, {1}, {1});
+    Trace& trace = run.trace();
+    trace.texts.at(trace.layouts.back().device).text = device;
+    return hidden_rounding(*run.finish(), allowed);
+  };
+  EXPECT_EQ(rounding("mm", "cuda:0", {.in_matmul = true}), rounding_of(DType::kFloat16));
+  EXPECT_EQ(rounding("convolution", "cuda:0", {.in_cudnn = true}), rounding_of(DType::kFloat16));
+  EXPECT_EQ(rounding("addmm", "cuda:0", {.in_cudnn = true}), 0);
+  EXPECT_EQ(rounding("mm", "cpu", {true, true}), 0);
+  EXPECT_EQ(rounding("exp", "cuda:0", {true, true}), 0);
 }
 
 TEST(Tolerances, StatisticsMustAgreeInHalfOfTheirDigits) {

@@ -64,13 +64,15 @@ void mark_padding(std::vector<std::vector<Piece>>& lanes) {
 }  // namespace
 
 std::uint32_t TokenAlphabet::symbol_of(const RowSketch& row) {
+  constexpr int kMostTried = 128;
   const auto [own, is_new] = symbols_.try_emplace(row, kNone);
   if (!is_new) return own->second;
   // Rows that agree are near each other in their first sum.
   const double reach = kSameTokenError * std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0));
   double least = kSameTokenError;
   const auto try_while_in_reach = [&](auto other, auto end) {
-    for (; other != end && std::abs(other->first[0] - row[0]) <= reach; ++other) {
+    for (int tried = 0; other != end && tried < kMostTried && std::abs(other->first[0] - row[0]) <= reach;
+         ++other, ++tried) {
       if (std::abs(other->first[1] - row[1]) > reach || std::abs(other->first[2] - row[2]) > reach) continue;
       RowDistance distance;
       distance.add(row, other->first);

@@ -40,7 +40,7 @@ void keep_worse(EndReading& kept, const EndReading& other) {
 }
 
 // A finding's own step, or for a wrong update also the next. Otherwise all steps before the runs have drifted.
-StepRange steps_to_read(const EndsJudgement& judgement, const Finding* finding) {
+StepRange steps_to_read(const EndsJudgement& judgement, const Finding* finding, std::uint64_t drift) {
   if (finding != nullptr && (!judgement.leap || finding->op.step <= judgement.leap->step)) {
     const auto& consequences = finding->as<Divergence>().consequences;
     const std::uint64_t shown = consequences.empty() ? finding->op.step : consequences.front().step;
@@ -49,7 +49,7 @@ StepRange steps_to_read(const EndsJudgement& judgement, const Finding* finding) 
   if (const auto& excess = judgement.leap ? judgement.leap : judgement.far_apart)
     return {excess->step, excess->step + 1};
   const std::uint64_t first = judgement.readings.empty() ? 0 : judgement.readings.front().step;
-  return {first, std::max(first + 1, judgement.drift.value_or(StepRange::kOpenEnd))};
+  return {first, std::max(first + 1, std::min(drift, judgement.drift.value_or(drift)))};
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ void take_judgement(const EndSeries& series, const EndsJudgement& judgement, con
         std::ranges::any_of(own.differences, [](const EndDifference& difference) { return difference.error > 0; });
   }
   if (const auto& leap = judgement.leap) part.finding = leap_in(*leap, series.steps.at(leap->step).is_recorded);
-  const StepRange steps = steps_to_read(judgement, finding);
+  const StepRange steps = steps_to_read(judgement, finding, ends.drift.value_or(StepRange::kOpenEnd));
   for (const auto& [step, difference, expected] : judgement.readings) {
     if (steps.contains(step) && difference.is_shown)
       keep_worse(part.readings[difference.kind], {{difference.subject, step, difference.error}, expected});

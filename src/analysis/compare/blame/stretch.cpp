@@ -108,13 +108,31 @@ bool AnchorFlow::is_added_to_stream(ActivationId id) const {
   return std::ranges::any_of(candidate[id].parents, is_outgrown);
 }
 
+std::set<std::uint32_t> AnchorFlow::wrong_tokens(ActivationId id) const {
+  std::set<std::uint32_t> tokens;
+  for (const TokenError& one : anchors_.token_errors(id)) {
+    if (one.error > allowed(id)) tokens.insert(one.token);
+  }
+  return tokens;
+}
+
+// Only the first rows of a large tensor are kept, and their agreement says nothing of the others.
+bool AnchorFlow::has_seen(ActivationId id, const std::set<std::uint32_t>& tokens) const {
+  return tokens.empty() || anchors_[id].tokens == 0 ||
+         std::ranges::any_of(anchors_.token_errors(id),
+                             [&](const TokenError& one) { return tokens.contains(one.token); });
+}
+
 std::vector<ActivationId> AnchorFlow::unsettled_ancestors(ActivationId id) const {
+  const std::set<std::uint32_t> tokens = wrong_tokens(id);
   std::set<ActivationId> found{id};
   for (std::vector pending{id}; !pending.empty();) {
     const ActivationId next = pending.back();
     pending.pop_back();
     for (const ActivationId parent : anchors_.candidate()[next].parents) {
-      if (!agrees(parent) && found.insert(parent).second) pending.push_back(parent);
+      const bool is_cached = anchors_.candidate()[parent].batch != anchors_.candidate()[id].batch;
+      const bool is_settled = agrees(parent) && (is_cached || has_seen(parent, tokens));
+      if (!is_settled && found.insert(parent).second) pending.push_back(parent);
     }
   }
   return {found.begin(), found.end()};
@@ -136,7 +154,7 @@ Stretch AnchorFlow::stretch_before(ActivationId shown) const {
   std::set<ActivationId> agreeing;
   for (const ActivationId id : stretch.inner)
     std::ranges::copy_if(candidate[id].parents, std::inserter(agreeing, agreeing.end()),
-                         [&](auto parent) { return agrees(parent); });
+                         [&](auto parent) { return !std::ranges::binary_search(stretch.inner, parent); });
   stretch.agreeing.assign(agreeing.begin(), agreeing.end());
   return stretch;
 }
@@ -156,6 +174,7 @@ std::vector<ModuleError> AnchorFlow::module_errors() const {
     const ModuleId module = activation.returned_by != 0 ? activation.returned_by : activation.op->module;
     return std::string(trace.text(trace.modules[module].path));
   };
+  const auto tokens = stretch_ ? wrong_tokens(stretch_->last) : std::set<std::uint32_t>();
   std::vector<ModuleError> rows;
   std::unordered_map<std::uint32_t, std::size_t> by_site;
   for (ActivationId id = 0; id < states_.size(); ++id) {
@@ -163,7 +182,7 @@ std::vector<ModuleError> AnchorFlow::module_errors() const {
     const Anchor& anchor = anchors_[id];
     if (ours.returned_by == 0 || anchor.partner == nullptr || (!anchor.is_certain && is_beyond(id) && !stretch_))
       continue;
-    if (stretch_ && ours.batch != candidate[stretch_->last].batch) continue;
+    if (stretch_ && (ours.batch != candidate[stretch_->last].batch || !has_seen(id, tokens))) continue;
     const auto [entry, is_new] = by_site.try_emplace(ours.site, rows.size());
     if (is_new) rows.emplace_back();
     if (!is_new && anchor.error <= rows[entry->second].error) continue;

@@ -51,6 +51,8 @@ class AnchorFlow {
   void judge_anchor(ActivationId id);
   bool is_added_to_stream(ActivationId id) const;
   Stretch stretch_before(ActivationId shown) const;
+  std::set<std::uint32_t> wrong_tokens(ActivationId id) const;
+  bool has_seen(ActivationId id, const std::set<std::uint32_t>& tokens) const;
   std::vector<ActivationId> unsettled_ancestors(ActivationId id) const;
 
   const Anchors& anchors_;

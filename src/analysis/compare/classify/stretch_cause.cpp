@@ -229,7 +229,7 @@ class StretchExplainer {
       const OpMeaning& meaning = meaning_of(candidate_, reader);
       const auto same =
           std::ranges::find(changes, meaning.name, [&](auto* one) { return meaning_of(reference_, *one).name; });
-      const bool projects = meaning.role == OpRole::kMatrixProduct || meaning.role == OpRole::kFusedAttention;
+      const bool projects = meaning.autocast == AutocastRule::kNarrows;
       const bool may_stand_for_them = meaning.hides_ops() || (same == changes.end() && !only_moves(reader) &&
                                                               !projects && reader.width == candidate_[id].width);
       if (same == changes.begin() || may_stand_for_them) continue;
