@@ -84,6 +84,7 @@ enum OpTrait : std::uint32_t {
 
   kMoves = 1U << 21,           // it copies, picks or places elements, and computes none
   kHasCudnnKernel = 1U << 23,  // which has a switch of its own for TF32
+  kAppliesWeight = 1U << 24,   // as a rule, one of its tensors is a table, a matrix or a filter of the model
   kPacksWeight = 1U << 22,     // it has its weight packed in an object
 
   // Collectives.

@@ -31,6 +31,7 @@ constexpr OpRow kRows[] = {
   {"constant_pad_nd fill full full_like index_fill new_full scalar_tensor scatter", {.traits = kFills}},
   {"cat constant_pad_nd copy flip gather index index_copy index_put _index_put_impl index_select masked_fill repeat "
    "repeat_interleave roll scatter slice_scatter stack where", {.traits = kMoves}},
+  {"addmm bmm convolution embedding index mm", {.traits = kAppliesWeight}},
   {"quantized::*", {.traits = kPacksWeight}},
   {"threshold", {.traits = kFills | kJumps}},
 

@@ -158,7 +158,7 @@ void Recorder::find_hidden_kernel(ThreadState& thread, const Container& containe
                                   std::span<const adapter::Tensor> tensors, std::optional<std::uint32_t> group) {
   std::vector<Rewrite> rewrites;
   std::vector<Port> inputs;
-  std::array<bool, 3> read_contents{};
+  ReadContents read_contents{};
   {
     const std::lock_guard lock(mutex_);
     if (!writer_is_open_ || !step_is_selected()) return;

@@ -79,7 +79,7 @@ OpenOp& Recorder::open_op(ThreadState& thread, const adapter::OpStart& start, Si
     // The reduction is about to take the gradient out of sight.
     if (op.kind == OpKind::kCollective && !thread.nodes.empty()) mark_main_gradient(thread.nodes.back());
     if (op.selected) read_arguments(start, op);
-    if (op.selected && keeps_rows_of(op)) rows_.begin_op(op);
+    if (op.selected && keeps_rows_of(op)) rows_.begin_op(op, *start.type);
     devices_.submit();
     if (start.group != nullptr && step_is_selected()) add_collective(start, op);
     if (op.selected && saver_.is_on()) saver_.begin_op(op, *start.type);

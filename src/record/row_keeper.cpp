@@ -1,5 +1,7 @@
 #include "record/row_keeper.h"
 
+#include "ops/op_meaning.h"
+
 #include <algorithm>
 #include <functional>
 #include <numeric>
@@ -30,7 +32,15 @@ RowKeeper::RowKeeper(std::uint64_t steps, std::uint64_t max_bytes, TraceWriter& 
   for (std::size_t tier = 0; tier < kTiers; ++tier) rows_left_[tier] = rows / 8 * kEighthsOfBudget[tier];
 }
 
-void RowKeeper::begin_op(OpenOp& op) {
+// For a model that is a function of plain tensors. An index of one axis picks samples, and one of two picks tokens.
+bool RowKeeper::may_apply_weight(const OpenOp& op, const adapter::OpType& type) {
+  const auto [entry, is_new] = traits_.try_emplace(op.record.type);
+  if (is_new) entry->second = meaning_of(type.name).traits;
+  return (entry->second & kAppliesWeight) != 0 && op.tensors.size() > 1 &&
+         ((entry->second & kMoves) == 0 || (op.tensors[0].rank == 2 && op.tensors[1].rank == 2));
+}
+
+void RowKeeper::begin_op(OpenOp& op, const adapter::OpType& type) {
   op.read_contents = {};
   for (std::size_t i = 0; i < op.tensors.size(); ++i) {
     const adapter::Tensor& tensor = op.tensors[i];
@@ -39,31 +49,37 @@ void RowKeeper::begin_op(OpenOp& op) {
     if (contents == Contents::kOther && tensor.rank == 0) continue;
     op.read_contents[static_cast<std::size_t>(contents)] = true;
     // Such as the queries within a fused projection. The rows of a transposed view would run across tokens.
-    if (contents == Contents::kActivation && tensor.rank != 0 && tensor.strides != nullptr &&
+    if (is_activation(contents) && tensor.rank != 0 && tensor.strides != nullptr &&
         tensor.strides[tensor.rank - 1] == 1)
       keep(tensor, op.inputs[i].value, kInner, op.record.step);
   }
+  op.may_apply_weight = !knows_weights_ && may_apply_weight(op, type);
 }
 
 void RowKeeper::end_op(const OpenOp& op, std::span<const adapter::Tensor> outputs) {
-  const auto [reads_other, reads_weights, reads_activation] = op.read_contents;
-  const Contents contents = reads_activation || (reads_weights && reads_other) ? Contents::kActivation
-                            : reads_weights                                    ? Contents::kWeights
-                                                                               : Contents::kOther;
+  const auto [reads_other, reads_product, reads_weights, reads_activation] = op.read_contents;
+  knows_weights_ |= reads_weights;
+  const bool is_product = !knows_weights_ && (reads_product || (op.may_apply_weight && !is_kernel(op.kind)));
+  const Contents contents = reads_activation || (reads_weights && (reads_other || reads_product))
+                                ? Contents::kActivation
+                            : reads_weights ? Contents::kWeights
+                            : is_product    ? Contents::kProduct
+                                            : Contents::kOther;
+  const Tier tier = reads_activation || (is_product && reads_product) ? kInner : kEdgeOfModel;
   if (contents == Contents::kOther) return;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const adapter::Tensor& output = outputs[i];
     // On a device, a kernel's "result" may be a raw input that it has only read.
     const bool is_certain = !is_kernel(op.kind) || op.rewrites[i].is_certain;
-    if (values_.note_contents(output, is_certain ? contents : Contents::kOther) != Contents::kActivation) continue;
+    if (!is_activation(values_.note_contents(output, is_certain ? contents : Contents::kOther))) continue;
     if (output.is_on_device) device_writes_[output.storage] = {op.record.id, devices_.current_stream(output.device)};
     if (i == 0 || is_kernel(op.kind) || op.kind == OpKind::kContainer)
-      keep(output, op.outputs[i].value, reads_activation ? kInner : kEdgeOfModel, op.record.step);
+      keep(output, op.outputs[i].value, tier, op.record.step);
   }
 }
 
 void RowKeeper::note_return(const adapter::Tensor& tensor, ValueId value, bool is_outermost, std::uint64_t step) {
-  if (values_.history(tensor).contents != Contents::kActivation) return;
+  if (!is_activation(values_.history(tensor).contents)) return;
   // It may be the caller that waits for the other stream.
   if (tensor.is_on_device && device_write(tensor).stream != devices_.current_stream(tensor.device)) return;
   keep(tensor, value, is_outermost ? kEdgeOfModel : kModuleOutput, step);

@@ -18,7 +18,7 @@ class RowKeeper {
   bool is_on(std::uint64_t step) const { return steps_left_ != 0 || step == step_; }
 
   // For an op of a forward pass. Its inputs are looked at before it can overwrite them.
-  void begin_op(OpenOp& op);
+  void begin_op(OpenOp& op, const adapter::OpType& type);
   void end_op(const OpenOp& op, std::span<const adapter::Tensor> outputs);
 
   void note_return(const adapter::Tensor& tensor, ValueId value, bool is_outermost, std::uint64_t step);
@@ -33,6 +33,10 @@ class RowKeeper {
     const void* stream = nullptr;
   };
 
+  bool is_activation(Contents contents) const {
+    return contents == Contents::kActivation || (contents == Contents::kProduct && !knows_weights_);
+  }
+  bool may_apply_weight(const OpenOp& op, const adapter::OpType& type);
   void keep(const adapter::Tensor& tensor, ValueId value, Tier tier, std::uint64_t step);
   void enter_step(std::uint64_t step);
   DeviceWrite device_write(const adapter::Tensor& tensor) const;
@@ -47,6 +51,8 @@ class RowKeeper {
   std::optional<std::uint64_t> step_;  // the latest that has rows
   std::array<std::uint64_t, kTiers> rows_left_{};
   bool is_cut_ = false;
+  bool knows_weights_ = false;
+  std::unordered_map<OpTypeId, std::uint32_t> traits_;
   std::unordered_map<std::uint64_t, std::uint64_t> kept_;  // how many rows, by the memory that they show
   std::unordered_map<const void*, DeviceWrite> device_writes_;
   std::vector<RowSketch> sketches_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tsl/robin_map.h>
+#include <array>
 
 #include <algorithm>
 #include <array>
@@ -33,7 +34,13 @@ struct LiveValue {
 
 // What a storage holds, as far as the steps with row sketches have shown. Weights include buffers, and what is computed
 // from those two alone.
-enum class Contents : std::uint8_t { kOther, kWeights, kActivation };
+enum class Contents : std::uint8_t {
+  kOther,
+  kProduct,  // of tensors that no module owns, or computed from one; an activation as long as no weights are known
+  kWeights,
+  kActivation,
+};
+using ReadContents = std::array<bool, 4>;  // whether an op reads each kind
 
 // What the step clock and the row sketches need to know of a storage.
 struct StorageHistory {

@@ -25,7 +25,8 @@ struct OpenOp {
   bool inputs_have_nan = false;
   bool inputs_have_inf = false;
   bool has_input_in_flight = false;
-  std::array<bool, 3> read_contents{};  // whether it reads each kind of Contents
+  bool may_apply_weight = false;
+  ReadContents read_contents{};
   Site site;
   OpId op_before = 0;
   std::uint64_t first_sequence = 0;

@@ -147,9 +147,10 @@ struct Comparison {
   std::uint64_t paired_ops = 0;
   Ends ends;
   std::optional<ForwardPass> forward;
-  std::int64_t step_offset = 0;  // the reference's step that the candidate's step 0 stands for
-  bool programs_differ = false;  // so they were compared by their anchors, and not op by op
-  bool is_damaged = false;       // or a recording has left something out, and the warnings say what
+  std::int64_t step_offset = 0;   // the reference's step that the candidate's step 0 stands for
+  double quantization_noise = 0;  // what the typical layer adds, if one run alone is quantized
+  bool programs_differ = false;   // so they were compared by their anchors, and not op by op
+  bool is_damaged = false;        // or a recording has left something out, and the warnings say what
   bool micro_batches_differ = false;
   bool is_across_layouts = false;  // then no ops are paired, and these two count instead
   std::uint64_t gradients = 0;

@@ -185,9 +185,9 @@ class ProcessComparer {
       gradients += ends.gradients;
       paired += ends.paired_gradients;
     }
+    if (share(paired, gradients) > kCoveredShare && !progress_.flow.starts_apart) return true;
     if (result_.forward && result_.forward->tokens.each_has_others()) return false;
     return share(result_.paired_ops, std::max(result_.reference_ops, result_.candidate_ops)) > kAlikeShare ||
-           (share(paired, gradients) > kCoveredShare && !progress_.flow.starts_apart) ||
            (progress_.has_measured_output && !progress_.flow.starts_apart && !progress_.has_ranks);
   }
 
@@ -202,8 +202,9 @@ class ProcessComparer {
       result_.warnings.push_back(
           {.kind = WarningKind::kStepsDiffer, .counts = {their_steps_.count, our_steps_.count, result_.steps}});
     if (!is_measurable_) result_.warnings.push_back({WarningKind::kFewStatistics});
-    const bool is_same = !progress_.flow.any_bit_differs && result_.paired_ops == result_.candidate_ops &&
-                         result_.paired_ops == result_.reference_ops;
+    // A resumed run also builds and loads its model in the first step.
+    const auto [fewer, more] = std::minmax(result_.reference_ops, result_.candidate_ops);
+    const bool is_same = !progress_.flow.any_bit_differs && result_.paired_ops == (offset_ == 0 ? more : fewer);
     result_.verdict = !result_.findings.empty()          ? Verdict::kDiverges
                       : !is_covered() || !is_measurable_ ? Verdict::kInconclusive
                       : is_same                          ? Verdict::kIdentical
@@ -261,6 +262,7 @@ void merge_into(Comparison& whole, Comparison part) {
   if (part.forward && (!whole.forward || (part.forward->first_apart && !whole.forward->first_apart)))
     whole.forward = std::move(part.forward);
   if (whole.step_offset == 0) whole.step_offset = part.step_offset;
+  whole.quantization_noise = std::max(whole.quantization_noise, part.quantization_noise);
   whole.programs_differ |= part.programs_differ;
   whole.micro_batches_differ |= part.micro_batches_differ;
   whole.steps = std::max(whole.steps, part.steps);

@@ -8,7 +8,6 @@
 #include "analysis/compare/classify/gradient_cause.h"
 #include "analysis/compare/classify/saved_pairs.h"
 #include "analysis/compare/classify/step_findings.h"
-#include "analysis/compare/classify/stretch_cause.h"
 #include "analysis/compare/measure/loss_scale.h"
 #include "analysis/compare_runs/forward_passes.h"
 
@@ -60,7 +59,9 @@ class WindowComparer {
         (has_rows || is_first || is_resumed_here || (!are_alike && step.ours.losses.empty())))
       forward.emplace(step, progress_.hidden_rounding);
     progress_.moves_tokens |= forward && forward->moves_tokens();
-    are_alike = (are_alike && !progress_.moves_tokens) || options_.exact;
+    if (forward && is_first) result_.quantization_noise = forward->quantization_noise();
+    progress_.series.rounding = std::max(progress_.series.rounding, result_.quantization_noise / 2);
+    are_alike = (are_alike && !progress_.moves_tokens && result_.quantization_noise == 0) || options_.exact;
     if (!are_alike) aligner_.unpair(step.ours, parameters_are_alike());
     add_overlap(step, are_alike);
 
@@ -77,18 +78,19 @@ class WindowComparer {
     auto of_gradients = are_alike || ends.is_skipped_once || had_drifted ? std::nullopt : judge_gradients(step, scale);
 
     StepSuspects suspects{.is_resumed_here = is_resumed_here};
+    if (is_resumed_here && !options_.exact) suspects.of_state = unrestored_state(step);
     std::ranges::copy_if(flow_.suspects(), std::back_inserter(suspects.of_ops), [&](const Suspect& one) {
-      // The op that loads a buffer says less than the check of the state does.
-      const Label* const label = one.value != nullptr ? candidate_.trace().label(*one.value) : nullptr;
-      const bool loads_buffer = label != nullptr && label->role == Role::kBuffer && one.instance.op->module == 0;
-      return one.is_confirmed && !(is_resumed_here && loads_buffer);
+      // The op that loads a tensor says less than the check of the state does.
+      const bool loads =
+          one.value != nullptr && candidate_.trace().label(*one.value) != nullptr && one.instance.op->module == 0;
+      return one.is_confirmed && !(loads && !suspects.of_state.empty());
     });
     if (!forward && may_pair_tokens && (of_gradients || !suspects.of_ops.empty()))
       forward.emplace(step, progress_.hidden_rounding);
     if (forward) {
       progress_.has_measured_output |= forward->add_outputs(ends, are_alike, step.ours.losses.empty());
       forward->add_to(std::span(progress_.rows).subspan(first_row));
-      if (forward->matters(ends) && !had_drifted) suspects.of_stretch = explain_stretch(forward->flow());
+      if (forward->matters(ends) && !had_drifted) suspects.of_stretch = forward->explain();
       if (are_alike && suspects.of_stretch && suspects.of_ops.empty() && suspects.of_stretch->name.empty() &&
           suspects.of_stretch->cause != DivergenceCause::kQuantized &&
           suspects.of_stretch->cause != DivergenceCause::kData && forward->is_stretch_shared())
@@ -97,7 +99,6 @@ class WindowComparer {
       suspects.most_weights_differ = most_weights_differ();
     }
     if (!progress_.flow.has_skipped && !options_.exact) suspects.of_setting = differing_setting(step);
-    if (is_resumed_here && !options_.exact) suspects.of_state = unrestored_state(step);
     add_findings(root_cause_first(std::move(suspects)), std::move(of_gradients));
     for (EndDifference& end : ends.differences) {
       // An excess that is nobody's fault is left to the end's own room.
@@ -148,7 +149,7 @@ class WindowComparer {
       return std::nullopt;
     const std::vector<ParameterPair> pairs = pair_gradients(step, scale);
     const auto wrong = progress_.gradients.judge(step.ours.number, pairs, progress_.series.rounding);
-    return wrong ? explain_gradients(*wrong, step, pairs.size()) : std::nullopt;
+    return wrong ? explain_gradients(*wrong, step, pairs) : std::nullopt;
   }
 
   void add_findings(const std::vector<Suspect>& suspects, std::optional<Finding> of_gradients) {
@@ -169,6 +170,7 @@ class WindowComparer {
   }
 
   void add_harmless() {
+    if (result_.programs_differ || progress_.flow.is_resumed) return;
     for (const Suspect& suspect : flow_.suspects()) {
       if (suspect.is_confirmed || result_.harmless.size() == kMostHarmless) break;
       if (lines_.insert({line_of(candidate_.trace(), *suspect.instance.op), {}}).second)

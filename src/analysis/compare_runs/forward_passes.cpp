@@ -4,6 +4,7 @@
 
 #include "analysis/compare/expect/tolerances.h"
 
+#include "analysis/compare/classify/stretch_cause.h"
 #include "analysis/compare/classify/stretch_ops.h"
 namespace opscope {
 namespace {
@@ -23,11 +24,14 @@ ForwardPasses::ForwardPasses(const StepPair& step, double hidden_rounding)
       candidate_(step.candidate, step.ours),
       anchors_(reference_, candidate_, step.named),
       rounding_(std::max(rounding_of_passes(reference_, candidate_), hidden_rounding)),
-      flow_(anchors_, rounding_, weight_noise(step)) {}
+      quantization_(measure_quantization(anchors_, rounding_)),
+      flow_(anchors_, std::max(rounding_, quantization_noise() / 2), weight_noise(step)) {}
 
 bool ForwardPasses::have_rows(const StepPair& step) {
   return has_rows(step.reference, step.theirs) && has_rows(step.candidate, step.ours);
 }
+
+std::optional<Suspect> ForwardPasses::explain() const { return explain_stretch(flow_, quantization_); }
 
 bool ForwardPasses::add_outputs(StepEnds& ends, bool are_alike, bool are_judged) const {
   const auto end = flow_.worst_end();
@@ -45,8 +49,9 @@ bool ForwardPasses::add_outputs(StepEnds& ends, bool are_alike, bool are_judged)
   };
   if (is_sharper) std::erase_if(ends.differences, is_output);
   for (EndDifference& other : ends.differences) other.is_shown &= !is_output(other);
-  const Subject subject{candidate_.trace().element_count(*candidate_[*end].value) == 1 ? Subject::kFinalResult
-                                                                                       : Subject::kModelOutput};
+  const Subject subject{candidate_[*end].op->module == 0 && anchors_[*end].partner->op->module == 0
+                            ? Subject::kFinalResult
+                            : Subject::kModelOutput};
   ends.differences.insert(ends.differences.begin(), {EndKind::kOutput, subject, anchors_[*end].error,
                                                      are_judged && is_sharper, true, flow_.allowed(*end)});
   return true;
@@ -97,10 +102,13 @@ ForwardPass ForwardPasses::summary(const Finding* finding) const {
                    anchors_.tokens().counts,
                    std::ranges::any_of(candidate_.batches(), &Batch::is_looked_up),
                    moves_tokens()};
-  if (finding == nullptr || !flow_.stretch()) return pass;
-  const OpId first = std::min(finding->op.id, candidate_[flow_.stretch()->last].op->id);
-  const auto apart = std::ranges::find_if(
-      pass.modules, [&](const ModuleError& one) { return one.op >= first && one.error > one.expected; });
+  const bool is_quantized = finding != nullptr && finding->as<Divergence>().cause == DivergenceCause::kQuantized;
+  const auto& stretch = flow_.stretch();
+  if (finding == nullptr || (!stretch && !is_quantized)) return pass;
+  const OpId first = is_quantized ? finding->op.id : std::min(finding->op.id, candidate_[stretch->last].op->id);
+  const auto apart = std::ranges::find_if(pass.modules, [&](const ModuleError& one) {
+    return one.op >= first && (is_quantized || one.error > one.expected);
+  });
   if (apart != pass.modules.end()) pass.first_apart = static_cast<std::size_t>(apart - pass.modules.begin());
   return pass;
 }

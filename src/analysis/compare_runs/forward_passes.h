@@ -1,7 +1,9 @@
 #pragma once
 
 #include "analysis/compare/align/step_pair.h"
+#include "analysis/compare/blame/quantization.h"
 #include "analysis/compare/blame/stretch.h"
+#include "analysis/compare/blame/suspect.h"
 #include "analysis/compare/expect/end_differences.h"
 
 namespace opscope {
@@ -15,7 +17,10 @@ class ForwardPasses {
 
   static bool have_rows(const StepPair& step);
 
-  const AnchorFlow& flow() const { return flow_; }
+  // What stands for rounding if one run alone is quantized, and otherwise 0.
+  double quantization_noise() const { return quantization_.typical > rounding_ ? quantization_.typical : 0; }
+
+  std::optional<Suspect> explain() const;
 
   // Whether the same tokens stand in other places, so that ops of the same shape are no pair.
   bool moves_tokens() const { return !anchors_.tokens().is_in_place && anchors_.tokens().counts.paired != 0; }
@@ -43,6 +48,7 @@ class ForwardPasses {
   Activations candidate_;
   Anchors anchors_;
   double rounding_;
+  Quantization quantization_;
   AnchorFlow flow_;
 };
 

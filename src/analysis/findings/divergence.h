@@ -46,12 +46,15 @@ enum class DivergenceCause : std::uint8_t {
   kFusedOrder,
   kQuantized,  // `number` is how many times the next layer's error this one has
   kCompiledRandom,
+  kInCompiledCode,
+  kBatchStatistics,
 
   // Found in what a step starts from.
   kOptimizerSetting,
-  kOptimizerState,  // these three have a `name`
+  kOptimizerState,  // these four have a `name`
   kStepCount,
   kBuffer,
+  kParameter,
   kOtherLossScale,
 
   // Found at the runs' ends.
@@ -68,6 +71,8 @@ enum class DivergenceCause : std::uint8_t {
   kNonFiniteGradients,
   kUnreduced,
   kGradientsCleared,
+  kGradientsChanged,  // between micro-batches
+  kCustomBackward,
   kLossWeights,         // they differ from the start of backward on
   kAllGradientsScaled,  // these two have the factor as their `number`
   kSomeGradientsScaled,
@@ -98,6 +103,7 @@ enum class Omission : std::uint8_t {
   kBuffers,
   kRandomState,
   kData,
+  kWeights,
 };
 
 // Both count from 0, and leave out padding.

@@ -24,7 +24,9 @@ std::string tensor_name(const Subject& subject) {
 }  // namespace
 
 std::string error_text(double error) {
-  return error >= 0.001 ? fmt::format("{:.3g}%", 100 * error) : fmt::format("{:.2g}", error);
+  return error >= 0.001  ? fmt::format("{:.3g}%", 100 * error)
+         : error >= 1e-4 ? fmt::format("{:.2g}%", 100 * error)
+                         : fmt::format("{:.2g}", error);
 }
 
 std::string place_text(const OpPlace& op) {
@@ -71,8 +73,9 @@ std::string evidence_text(const OpSummary& op, const Divergence& divergence) {
                         error_text(divergence.expected));
   }
   if (const auto& token = divergence.token)
-    text += fmt::format("The first token that differs is at position {} of the reference's sequence {}.\n",
-                        token->position, token->sequence);
+    text +=
+        fmt::format("The first token that differs is at position {} of the reference's sequence {}, without padding.\n",
+                    token->position, token->sequence);
   text += "\n" + paragraph("Cause: ", words::wording(op, divergence).explanation);
   for (const auto& [what, reference, candidate] : divergence.contrasts) {
     text +=

@@ -31,8 +31,7 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
       return {"argument",
               arguments + " An optimizer derives them from its learning rate and schedule, decay, betas and eps."};
     case kComputation:
-      return {"computation",
-              "The runs compute this tensor by different ops, from inputs that agree, and the results do not."};
+      return {"computation", "The inputs agree and the results do not. The runs use different ops here."};
     case kOneOfKernels:
       return {"computation",
               "One of the kernels below is at fault. This is the last of them; the results of those before it have no "
@@ -78,43 +77,46 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
 
     case kSomewhereInStretch:
       return {"computation",
-              "The runs agree on what this op reads, and no longer on the next tensor that both have. It is the first "
-              "of the ops below; their results have no counterparts, so any of them may be at fault."};
+              "The fault is in this op or in one of the next few, which are listed below, or in something else that "
+              "they read, such as a mask or a cache. The runs have no tensor in common between these ops."};
+    case kInCompiledCode:
+      return {"computation",
+              "The fault is within this compiled region, which is recorded as one op. To find its line, record with "
+              "--eager. If the runs then agree, the compiler is at fault."};
+    case kBatchStatistics:
+      return {"computation", "This op takes statistics over its batch, and the runs have other samples in that batch."};
     case kOmittedOps:
       return {"computation",
               "The runs agree on this op's result. The reference then changes it further, and the candidate goes on "
               "with it as it is."};
     case kOtherInputs:
       return {"computation",
-              "The runs do the same here to activations that agree, so something else that it reads differs: a mask, "
-              "the positions, a cache or the order of its inputs."};
+              "The runs use the same ops here, and the activations that go in agree. So something else that goes in "
+              "differs: a mask, the positions, a cache, a carried state or the order of the inputs."};
     case kOtherIndices:
       return {"computation",
-              "The same tokens get other values here, from something that is no activation: check their positions or "
-              "types."};
+              "The same tokens get other values here. Check the positions or token types that the model is given."};
     case kOtherWeight:
       return {
           "weights",
           fmt::format("No weight of the reference has the values of {}. It was not loaded, or was converted wrongly.",
                       divergence.name)};
     case kWeightOrder:
-      return {"weights",
-              fmt::format("This op's input agrees, and it applies {} otherwise than the reference does its weight. "
-                          "That was converted wrongly: transposed, permuted or taken from another place.",
-                          divergence.name)};
+      return {"weights", fmt::format("The input agrees, and {} has the reference's numbers in another order. It was "
+                                     "converted wrongly: transposed, permuted or taken from another place.",
+                                     divergence.name)};
     case kFusedOrder:
       return {"weights",
               fmt::format(
                   "The parts of a fused weight play one another's roles. {} was converted wrongly: check their order.",
                   divergence.name)};
     case kQuantized:
-      if (divergence.number == 0)
-        return {"quantization", "This layer is quantized in one run only, and adds the most error of those that are."};
       return {"quantization",
-              fmt::format(
-                  "Quantization adds the most error in this layer, {:.2g} times that of the typical one. {}",
-                  divergence.number,
-                  divergence.number >= kStandsOut ? "Give it more bits, or leave it out." : "No layer stands out.")};
+              fmt::format("Quantization adds {}. Check its scale, give it more bits, or leave it out.",
+                          divergence.number == 0
+                              ? "the most error in this layer"
+                              : fmt::format("{:.2g} times as much error in this layer as in the typical one",
+                                            divergence.number))};
     case kCompiledRandom:
       return {"random",
               "Compiled code draws other random numbers than eager code. Turn dropout off, or set "
@@ -131,6 +133,7 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
     case kStepCount: return {"state", "The optimizer starts this step from another step count."};
     case kBuffer:
       return {"state", fmt::format("The step starts from other buffers: {} is not the reference's.", divergence.name)};
+    case kParameter: return {"state", fmt::format("The step starts from other values of {}.", divergence.name)};
     case kOtherLossScale:
       return {"state", "The step starts from another loss scale, so the runs will skip other updates."};
 
@@ -167,10 +170,17 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
       return {"gradient",
               "The gradients were cleared between micro-batches, so the update uses only the last. Call zero_grad() "
               "once for each update."};
+    case kGradientsChanged:
+      return {"gradient",
+              "This op changes the gradients between micro-batches. Clip or scale them once, after the last."};
+    case kCustomBackward:
+      return {"gradient",
+              "The gradients agree until this custom backward, and differ after it. Check it with "
+              "torch.autograd.gradcheck."};
     case kLossWeights:
       return {"gradient",
-              "The gradients differ from the start of backward on. The loss is another, or it weighs the samples "
-              "otherwise, as a mean of means over unequal numbers of tokens does."};
+              "The gradients differ from the start of backward on. The runs compute different losses, or count other "
+              "targets in them, or weigh them otherwise, as a mean of means over unequal numbers of tokens does."};
     case kGradients: return {"gradient", gradients("This module or one after it may differ")};
     case kGradientsOfRanks: return {"gradient", gradients("A reduction in backward may be missing")};
     case kNonFiniteGradients:
@@ -225,6 +235,9 @@ std::string_view omission_text(Omission omission) {
     case Omission::kBuffers: return "the model's buffers";
     case Omission::kRandomState: return "the random state";
     case Omission::kData: return "its place in the data";
+    case Omission::kWeights:
+      return "all its weights exactly: look for a copy that is not loaded, such as an average, or for a checkpoint in "
+             "lower precision";
     case Omission::kNone: break;
   }
   return "";
@@ -239,6 +252,8 @@ Wording wording(const OpSummary& op, const Divergence& divergence) {
   if (divergence.excuse == DivergenceExcuse::kCancellation)
     explanation = "The difference is no larger than the rounding of the terms that sum to this gradient.";
   if (divergence.omission == Omission::kData) explanation = "The runs read different data here.";
+  if (divergence.omission == Omission::kWeights && divergence.name.empty())
+    explanation = "The step starts from other weights.";
   if (divergence.omission == Omission::kRandomState) explanation = "The runs drew different random numbers.";
   if (divergence.omission != Omission::kNone)
     explanation += fmt::format(" The resumed run has not restored {}.", omission_text(divergence.omission));

@@ -26,11 +26,14 @@ std::string ends_text(const Comparison& comparison) {
     return comparison.ends.measured + comparison.ends.unmeasured == 0 && comparison.verdict != Verdict::kInconclusive
                ? ""
                : "No loss, output or gradient of one could be held against the other's.\n";
-  std::string text = "\n" + table_heading("end");
+  std::string text = "\n" + table_heading("result");
   for (const auto& [kind, reading] : comparison.ends.readings) {
     const auto& [subject, step, error] = reading.difference;
     text += table_row(error, reading.expected, fmt::format("{}, step {}", subject_text(subject), step));
   }
+  const auto is_within = [](const auto& entry) { return entry.second.difference.error <= entry.second.expected; };
+  if (!comparison.findings.empty() && std::ranges::all_of(comparison.ends.readings, is_within))
+    text += "These alone would pass for rounding. The difference below does not.\n";
   return text;
 }
 
@@ -47,16 +50,17 @@ std::string modules_text(const Comparison& comparison) {
                      paragraph(
                          "",
                          fmt::format(
-                             "In step {}, the forward passes agree up to {}, the last module that could be compared.",
+                             "In step {}, the forward passes agree up to module {}, the last that could be compared.",
                              pass.step, modules.back().module))
                : "";
   }
   const std::size_t apart = *pass.first_apart;
   std::string text =
-      "\n" + paragraph("", apart == 0 ? fmt::format("The forward passes differ from the first module on, {}.",
-                                                    modules[apart].module)
-                                      : fmt::format("The forward passes agree up to {}, and differ from {} on.",
-                                                    modules[apart - 1].module, modules[apart].module));
+      "\n" + paragraph("", apart == 0
+                               ? fmt::format("The forward passes differ from their first module on, which is {}.",
+                                             modules[apart].module)
+                               : fmt::format("The forward passes agree up to module {}, and differ from module {} on.",
+                                             modules[apart - 1].module, modules[apart].module));
   text += table_heading("output of");
   const std::size_t first = apart - std::min(apart, kRowsBefore);
   const std::size_t end = std::min(modules.size(), first + kMostRows);
@@ -88,7 +92,7 @@ std::string pairing_text(const Comparison& comparison) {
   add(pass.tokens.padding, "taken for padding");
   add(pass.tokens.only_in_reference, "that only the reference reads");
   add(pass.tokens.only_in_candidate, "that only the candidate reads");
-  add(pass.tokens.unknown, "without rows in the recordings");
+  add(pass.tokens.unknown, "beyond those whose row sketches were kept");
   if (!left_out.empty()) text += fmt::format(" Left out: {}.", fmt::join(left_out, "; "));
   return paragraph("", text);
 }

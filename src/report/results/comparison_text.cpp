@@ -88,6 +88,12 @@ std::string no_verdict_line(const Comparison& comparison) {
 
 std::string rounding_text(const Comparison& comparison) {
   if (comparison.verdict == Verdict::kIdentical || comparison.verdict == Verdict::kInconclusive) return "";
+  if (comparison.quantization_noise > 0) {
+    return "\n" +
+           paragraph("", fmt::format("One run is quantized, which counts as rounding. The typical layer adds an error "
+                                     "of {}, and none stands out. A fault as small as that would not show.",
+                                     error_text(comparison.quantization_noise)));
+  }
   return comparison.ends.rounding > kLowPrecision
              ? "\nA fault as small as the rounding of 16-bit numbers would not show; float32 runs find those.\n"
              : "";

@@ -11,8 +11,8 @@ namespace {
 constexpr std::string_view kDamageNames[] = {"loss",     "parameter", "optimizer_state", "buffer",
                                              "gradient", "exception", "output"};
 
-constexpr std::string_view kOmissionNames[] = {"",           "moments", "step_count",   "learning_rate",
-                                               "loss_scale", "buffers", "random_state", "data"};
+constexpr std::string_view kOmissionNames[] = {"",        "moments",      "step_count", "learning_rate", "loss_scale",
+                                               "buffers", "random_state", "data",       "weights"};
 
 // The whole stack of every hop would dwarf the rest.
 OpPlace with_only_its_line(OpPlace place) {

@@ -110,7 +110,7 @@ TEST(Tolerances, Tf32CountsOnlyForProductsOnADeviceThatMayUseIt) {
     SyntheticRun run;
     run.op("aten::" + op, {}, {1}, {1});
     Trace& trace = run.trace();
-    trace.texts.at(trace.layouts.back().device).text = device;
+    trace.texts.at(trace.layouts.back().device).bytes = device;
     return hidden_rounding(*run.finish(), allowed);
   };
   EXPECT_EQ(rounding("mm", "cuda:0", {.in_matmul = true}), rounding_of(DType::kFloat16));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "analysis/compare/expect/tolerances.h"
 #include "analysis/compare/measure/difference.h"
@@ -126,10 +127,12 @@ Anchor ActivationMeter::measure_by_nearest_rows(const Activation& ours, const Si
   }
   auto error = distance_to_nearest(ours.rows, their_rows);
   // Whichever has fewer rows must be found in the other.
-  if (other->rows.size() < ours.rows.size()) {
-    const auto back =
-        has_all_rows(candidate_.trace(), ours) ? distance_to_nearest(other->rows, {&ours.rows, 1}) : std::nullopt;
-    error = back && error ? std::min(back, error) : back;
+  const std::size_t count =
+      std::transform_reduce(their_rows.begin(), their_rows.end(), std::size_t{0}, std::plus(), std::ranges::size);
+  if (count < ours.rows.size()) {
+    error.reset();
+    for (const auto rows : has_all_rows(candidate_.trace(), ours) ? their_rows : decltype(their_rows)())
+      error = std::max(error, distance_to_nearest(rows, {&ours.rows, 1}));
   }
   return error ? Anchor{other, *error} : Anchor{};
 }

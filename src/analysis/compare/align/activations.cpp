@@ -14,15 +14,23 @@ class ActivationFinder {
       : result_(result), all_(result.all_), run_(result.run_), trace_(run_.trace()) {}
 
   void run(const StepIndex& step) {
-    for (const OpInstance& instance : run_.instances_of(step)) {
-      if (instance.op->phase == Phase::kForward) add_results_of(instance);
-    }
+    add_results(step);
+    // A model that is a function of plain tensors begins where the recorder has begun to keep rows.
+    begins_with_rows_ = all_.empty();
+    if (begins_with_rows_) add_results(step);
+    result_.trains_ = !step.losses.empty();
     note_returns(step);
     result_.batches_ = find_batches(run_, all_);
     find_sites();
   }
 
  private:
+  void add_results(const StepIndex& step) {
+    for (const OpInstance& instance : run_.instances_of(step)) {
+      if (instance.op->phase == Phase::kForward) add_results_of(instance);
+    }
+  }
+
   std::span<const RowSketch> rows_of(const Value& value) const {
     const auto found = trace_.rows.find(value.id);
     return found == trace_.rows.end() ? std::span<const RowSketch>() : found->second;
@@ -90,11 +98,15 @@ class ActivationFinder {
     }
     // A token that the model has chosen enters it like any other.
     const auto is_index = [&](ActivationId id) { return !is_floating(trace_.layout(*all_[id].value).dtype); };
-    if (!result.weights.empty() && !result.parents.empty() && std::ranges::all_of(result.parents, is_index)) {
+    const bool has_table =
+        !result.weights.empty() || (begins_with_rows_ && run_.meaning(*instance.op).has(kAppliesWeight));
+    if (has_table && !result.parents.empty() && std::ranges::all_of(result.parents, is_index)) {
       result.parents.clear();
       reads_other = true;
     }
-    if (result.parents.empty() && result.weights.empty()) return;
+    const bool is_entry = begins_with_rows_ && run_.meaning(*instance.op).has(kAppliesWeight) &&
+                          !instance.op->outputs.empty() && trace_.rows.contains(instance.op->outputs.front().value);
+    if (result.parents.empty() && result.weights.empty() && !is_entry) return;
     run_.outputs(instance, values_);
     for (const Value* output : values_) {
       if (run_.named().containing(*output) || trace_.is_opaque(*output)) continue;
@@ -126,8 +138,9 @@ class ActivationFinder {
       has_calls = true;
       Activation& first = all_[returned.front()];
       if (!call.is_outermost || first.returned_by == 0) first.returned_by = call.module;
-      if (call.is_outermost)
-        all_[std::ranges::max(returned, {}, [&](auto id) { return all_[id].op->id; })].is_output = true;
+      if (!call.is_outermost) continue;
+      all_[std::ranges::max(returned, {}, [&](auto id) { return all_[id].op->id; })].is_output = true;
+      for (const ActivationId id : returned) all_[id].is_returned = true;
     }
     if (!has_calls) infer_returns();
   }
@@ -176,9 +189,16 @@ class ActivationFinder {
   const Trace& trace_;
   std::unordered_map<ValueId, WeightUse> derived_weights_;
   std::vector<const Value*> values_;
+  bool begins_with_rows_ = false;
 };
 
 Activations::Activations(const RunIndex& run, const StepIndex& step) : run_(run) { ActivationFinder(*this).run(step); }
+
+const WeightUse* largest_weight(const Activations& run, const Activation& activation) {
+  const auto found = std::ranges::max_element(
+      activation.weights, {}, [&](const WeightUse& use) { return run.trace().element_count(*use.value); });
+  return found == activation.weights.end() ? nullptr : &*found;
+}
 
 std::uint32_t Activations::batch_of(std::uint64_t token) const {
   return static_cast<std::uint32_t>(std::ranges::upper_bound(batches_, token, {}, &Batch::first_token) -

@@ -20,6 +20,7 @@ struct Batch {
   std::uint64_t sequences = 1;
   std::uint64_t length = 1;
   std::uint64_t first_token = 0;  // among those of all batches
+  const Value* source = nullptr;  // the input that it is computed from, unless it is looked up
   bool is_looked_up = false;      // by integers, so that equal rows are the same token and not the same sample
 
   std::uint64_t tokens() const { return sequences * length; }
@@ -55,6 +56,7 @@ struct Activation {
   RowOrders orders{};
   ModuleId returned_by = 0;  // the outermost such module below the model itself
   bool is_cache = false;     // it only gathers the tokens of several batches
+  bool is_returned = false;  // by a call of the model
   bool is_output = false;    // the last large result of a call of the model
 };
 
@@ -72,6 +74,7 @@ class Activations {
   const Trace& trace() const { return run_.trace(); }
   const std::vector<Activation>& all() const { return all_; }  // each after its parents
   const Activation& operator[](ActivationId id) const { return all_[id]; }
+  bool trains() const { return trains_; }
   const std::vector<Batch>& batches() const { return batches_; }
   const std::vector<Site>& sites() const { return sites_; }
 
@@ -92,7 +95,11 @@ class Activations {
   std::vector<Activation> all_;
   std::vector<Batch> batches_;
   std::vector<Site> sites_;
+  bool trains_ = false;
   std::unordered_map<const Value*, ActivationId> by_value_;
 };
+
+// Null if it reads none.
+const WeightUse* largest_weight(const Activations& run, const Activation& activation);
 
 }  // namespace opscope

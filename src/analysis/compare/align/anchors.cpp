@@ -5,9 +5,8 @@
 #include <ranges>
 
 #include "analysis/compare/align/activation_meter.h"
+#include "analysis/compare/align/final_results.h"
 #include "analysis/compare/expect/tolerances.h"
-#include "analysis/compare/measure/cancellation.h"
-#include "analysis/compare/measure/difference.h"
 
 namespace opscope {
 
@@ -40,7 +39,8 @@ class AnchorFinder {
       anchor.is_end = is_end[ours.site] && anchor.partner != nullptr;
       if (anchor.partner != nullptr) result_.is_claimed_[partner.site] = true;
     }
-    pair_final_results();
+    if (const auto result = pair_final_results(reference_, candidate_, result_.tokens_.counts))
+      result_.anchors_[result->first] = result->second;
   }
 
  private:
@@ -59,7 +59,10 @@ class AnchorFinder {
       const Activation& theirs = first_of(reference_, site);
       by_key_[reference_.sites()[site].key] = site;
       by_width_[theirs.width].push_back(site);
-      for (const WeightUse& use : theirs.weights) {
+      // An op that is a whole layer has no counterpart at each of its weights.
+      constexpr std::size_t kMostWeights = 3;
+      for (const WeightUse& use :
+           std::span(theirs.weights).first(theirs.weights.size() > kMostWeights ? 0 : theirs.weights.size())) {
         if (const NamedPair* pair = result_.named_.of_reference(use.named)) by_weight_[pair].push_back(site);
       }
     }
@@ -180,31 +183,13 @@ class AnchorFinder {
       }
       if (chosen != kNone) is_end[chosen] = true;
     }
+    for (std::uint32_t site = 0; site < partners_.size(); ++site) {
+      const Partner& partner = partners_[site];
+      if (partner.is_certain && first_of(candidate_, site).is_returned &&
+          first_of(reference_, partner.site).is_returned)
+        is_end[site] = true;
+    }
     return is_end;
-  }
-
-  // What the program makes of the model's outputs, such as a sum of log-probabilities, if both have the same tokens.
-  void pair_final_results() {
-    const TokenCounts& tokens = result_.tokens_.counts;
-    if (reference_.all().empty() || candidate_.all().empty() || tokens.paired != candidate_.token_count() ||
-        tokens.paired != reference_.token_count())
-      return;
-    // In training, the loss is the result.
-    if (std::ranges::any_of(candidate_.all(), [](const Activation& one) { return one.op->created_node != 0; })) return;
-    const Activation& theirs = reference_.all().back();
-    const Activation& ours = candidate_.all().back();
-    const bool is_like = reference_.trace().meaning(*theirs.op).name == candidate_.trace().meaning(*ours.op).name &&
-                         reference_.trace().element_count(*theirs.value) == 1 &&
-                         candidate_.trace().element_count(*ours.value) == 1;
-    if (!is_like || reference_.sites()[theirs.site].members.size() != 1 ||
-        candidate_.sites()[ours.site].members.size() != 1)
-      return;
-    const auto difference = measure_difference(reference_.trace(), *theirs.value, candidate_.trace(), *ours.value, 1);
-    if (!difference || difference->is_discrete) return;
-    const double share =
-        std::min(share_of_terms(reference_.run(), theirs.value), share_of_terms(candidate_.run(), ours.value));
-    result_.anchors_.back() = {
-        .partner = &theirs, .error = difference->error * share, .is_certain = true, .is_end = true};
   }
 
   Anchors& result_;

@@ -37,7 +37,9 @@ bool fit_rows(const Trace& trace, const Batch& batch, Activation& activation) {
   };
   if (starts_with(batch.tokens())) activation.orders[0] = {length * inner, inner, 1};
   if (inner > 1 && std::cmp_equal(leading.back(), length)) activation.orders[1] = {length * inner, 1, length};
-  if (batch.sequences > 1 && length > 1 && std::cmp_equal(leading.front(), length))
+  // Once the axes are flattened, nothing shows which came first.
+  const bool is_flat = !batch.is_looked_up && !leading.empty() && std::cmp_equal(leading.front(), batch.tokens());
+  if (batch.sequences > 1 && length > 1 && (is_flat || std::cmp_equal(leading.front(), length)))
     activation.orders[2] = {inner, batch.sequences * inner, 1};
   const bool fits = std::ranges::any_of(activation.orders, &RowOrder::inner_stride);
   activation.rows_per_token = fits ? inner : 0;
@@ -46,12 +48,13 @@ bool fit_rows(const Trace& trace, const Batch& batch, Activation& activation) {
 
 // Positions and token types are counted or filled in. Data comes from outside, or is drawn or chosen.
 bool reads_data(const RunIndex& run, const Activation& entry) {
-  constexpr std::size_t kMostValues = 32;
+  constexpr std::size_t kMostValues = 256;
   std::vector<const Value*> pending;
   std::vector<const Value*> inputs;
   run.inputs(*entry.instance, pending);
   std::erase_if(pending,
                 [&](const Value* value) { return std::ranges::count(entry.weights, value, &WeightUse::value) != 0; });
+  if (entry.weights.empty() && !pending.empty()) pending.erase(pending.begin());
   for (std::size_t next = 0; next < pending.size(); ++next) {
     const Value& value = *pending[next];
     const OpInstance* const maker = run.producer(value);
@@ -62,9 +65,32 @@ bool reads_data(const RunIndex& run, const Activation& entry) {
     for (const ValueId id : value.sources) {
       if (const Value* source = run.trace().find_value(id)) inputs.push_back(source);
     }
-    pending.insert(pending.end(), inputs.begin(), inputs.end());
+    std::ranges::copy_if(inputs, std::back_inserter(pending),
+                         [&](const Value* input) { return std::ranges::count(pending, input) == 0; });
   }
   return false;
+}
+
+// The tensor that an op's input was before it was rearranged, cast or normalised.
+const Value* source_of(const RunIndex& run, const Activation& entry) {
+  constexpr int kMostOps = 12;
+  const Trace& trace = run.trace();
+  std::vector<const Value*> inputs;
+  run.inputs(*entry.instance, inputs);
+  const auto data = std::ranges::find_if(inputs, [&](const Value* value) {
+    return std::ranges::count(entry.weights, value, &WeightUse::value) == 0 && trace.layout(*value).shape.size() > 1;
+  });
+  const Value* source = data == inputs.end() ? nullptr : *data;
+  for (int ops = 0; source != nullptr && ops < kMostOps; ++ops) {
+    const Op* const op = trace.find_op(source->op);
+    const Value* const earlier =
+        op != nullptr && !op->inputs.empty() ? trace.find_value(op->inputs.front().value) : nullptr;
+    if (earlier == nullptr || earlier->origin == Origin::kUninitialized || earlier >= source ||
+        trace.element_count(*earlier) != trace.element_count(*source))
+      break;
+    source = earlier;
+  }
+  return source;
 }
 
 // Every activation without a parent begins a batch. One that only brings positions to another is merged into that.
@@ -74,8 +100,13 @@ class BatchFinder {
 
   std::vector<Batch> run() && {
     for (Activation& activation : activations_) {
-      activation.batch = activation.parents.empty() ? begin_batch(activation) : inherit_batch(activation);
-      if (!activation.parents.empty() && !activation.weights.empty()) entries_[activation.batch].is_established = true;
+      const bool is_twin = &activation != activations_.data() && (&activation - 1)->instance == activation.instance;
+      activation.batch = !activation.parents.empty() ? inherit_batch(activation)
+                         : is_twin                   ? (&activation - 1)->batch
+                                                     : begin_batch(activation);
+      const bool applies_weight =
+          !activation.weights.empty() || run_.meaning(*activation.op).role == OpRole::kMatrixProduct;
+      if (!activation.parents.empty() && applies_weight) entries_[activation.batch].is_established = true;
     }
     std::vector<Batch> batches;
     std::vector<std::uint32_t> numbers(entries_.size());
@@ -135,6 +166,10 @@ class BatchFinder {
     std::vector<const Value*> inputs;
     run_.inputs(*entry.instance, inputs);
     batch.is_looked_up = !inputs.empty() && !is_floating(trace.layout(*inputs.back()).dtype);
+    batch.source = batch.is_looked_up ? nullptr : source_of(run_, entry);
+    const auto given = batch.source != nullptr ? trace.layout(*batch.source).shape : shape;
+    if (given.size() == 3 && product(given.first(2)) == batch.tokens())
+      std::tie(batch.sequences, batch.length) = std::pair(product(given.first(1)), product(given.subspan(1, 1)));
     const bool reads_parameter = std::ranges::any_of(
         entry.weights, [&](const WeightUse& use) { return run_.named_tensors()[use.named].role == Role::kParameter; });
     const auto number = static_cast<std::uint32_t>(entries_.size());

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "analysis/compare/align/token_text.h"
+#include "analysis/compare/expect/tolerances.h"
+#include "analysis/compare/measure/difference.h"
 
 namespace opscope {
 namespace {
@@ -127,6 +129,14 @@ bool have_same_batches(const Activations& reference, const Activations& candidat
   });
 }
 
+bool have_same_sources(const Activations& reference, const Activations& candidate) {
+  return std::ranges::equal(reference.batches(), candidate.batches(), [&](const Batch& a, const Batch& b) {
+    if (a.source == nullptr || b.source == nullptr) return false;
+    const auto difference = measure_difference(reference.trace(), *a.source, candidate.trace(), *b.source, 1);
+    return difference && !difference->is_partial && difference->error < kSameTokenError;
+  });
+}
+
 TokenPairs pair_in_place(const Activations& reference, const Activations& candidate, Letters theirs, Letters ours) {
   TokenPairs pairs{.partners = std::vector(candidate.token_count(), kNone),
                    .places = std::vector<TokenPlace>(reference.token_count()),
@@ -154,7 +164,9 @@ TokenPairs pair_tokens(const Activations& reference, const Activations& candidat
   const std::array ours{token_text(candidate, our_symbols, false), token_text(candidate, our_symbols, true)};
   const bool may_be_in_place = have_same_batches(reference, candidate);
   const auto agree = [](std::uint32_t a, std::uint32_t b) { return a == b || a == kNone || b == kNone; };
-  const bool is_in_place = may_be_in_place && std::ranges::equal(their_symbols, our_symbols, agree);
+  const bool has_same_inputs = have_same_sources(reference, candidate);
+  const bool is_in_place =
+      may_be_in_place && (has_same_inputs || std::ranges::equal(their_symbols, our_symbols, agree));
 
   TokenPairs best;
   for (std::size_t form = 0; form < 4 && !is_in_place && (form == 0 || !best.counts.is_one_within_other()); ++form) {
@@ -164,8 +176,16 @@ TokenPairs pair_tokens(const Activations& reference, const Activations& candidat
     if (form == 0 || pairs.counts.is_one_within_other()) best = std::move(pairs);
   }
   // If the tokens cannot be told by their rows, then either the data differs or the model does from its first op on.
-  return may_be_in_place && !best.counts.is_one_within_other() ? pair_in_place(reference, candidate, theirs[0], ours[0])
-                                                               : best;
+  if (may_be_in_place && !best.counts.is_one_within_other())
+    best = pair_in_place(reference, candidate, theirs[0], ours[0]);
+  best.has_same_inputs = has_same_inputs;
+  // One run takes an image as a whole and the other its patches, so only whole tensors can be compared.
+  if (has_same_inputs && best.counts.paired == 0)
+    best = {.partners = std::move(best.partners),
+            .places = std::move(best.places),
+            .is_in_place = true,
+            .has_same_inputs = true};
+  return best;
 }
 
 }  // namespace opscope

@@ -21,9 +21,11 @@ struct FirstRead {
 
 std::map<std::size_t, FirstRead> first_reads(const RunIndex& run, const StepIndex& step) {
   std::map<std::size_t, FirstRead> found;
+  bool has_begun = false;  // before that, the program builds and loads them
   std::vector<const Value*> inputs;
   for (const OpInstance& instance : run.instances_of(step)) {
-    if (instance.op->module == 0 && !instance.in_optimizer) continue;
+    has_begun |= instance.op->module != 0 || instance.op->created_node != 0 || instance.in_optimizer;
+    if (!has_begun) continue;
     run.inputs(instance, inputs);
     for (const Value* input : inputs) {
       if (const auto named = run.named().whole(*input)) found.try_emplace(*named, FirstRead{input, &instance});
@@ -41,14 +43,17 @@ class StateCheck {
 
   std::vector<Suspect> run() && {
     // If the parameters have drifted apart before, so has all else.
-    double drift = 0;
+    std::int64_t balance = 0;
     for (const auto& [named, read] : ours_) {
-      if (role_of(named) == Role::kParameter)
-        drift = std::max(drift, difference_of(named).value_or(Difference{}).error);
+      const auto difference = role_of(named) == Role::kParameter ? difference_of(named) : std::nullopt;
+      if (difference && read.reader->op->module != 0) balance += difference->error > 0 ? 1 : -1;
     }
-    allowed_ = drift == 0 ? kKernelFloor : kFarApart;
+    allowed_ = balance <= 0 ? kKernelFloor : kFarApart;
     for (const auto& [named, read] : ours_) {
-      if (role_of(named) != Role::kParameter) check(named, read);
+      // One that the model reads shows in the forward pass.
+      if (role_of(named) != Role::kParameter ||
+          (read.reader->op->module == 0 && !read.reader->in_optimizer && read.reader->op->created_node == 0))
+        check(named, read);
     }
     std::vector<Suspect> found;
     for (auto& [cause, suspect] : suspects_) found.push_back(std::move(suspect));
@@ -78,9 +83,10 @@ class StateCheck {
     const bool may_be_rounding =
         allowed_ == kFarApart && !counts && tensor.is_vector && difference->shift < kOtherScale;
     if (difference->error <= allowed || may_be_rounding) return;
-    const auto cause = tensor.role == Role::kBuffer ? DivergenceCause::kBuffer
-                       : counts                     ? DivergenceCause::kStepCount
-                                                    : DivergenceCause::kOptimizerState;
+    const auto cause = tensor.role == Role::kParameter ? DivergenceCause::kParameter
+                       : tensor.role == Role::kBuffer  ? DivergenceCause::kBuffer
+                       : counts                        ? DivergenceCause::kStepCount
+                                                       : DivergenceCause::kOptimizerState;
     const auto [entry, is_new] = suspects_.try_emplace(cause);
     Suspect& suspect = entry->second;
     if (is_new) {

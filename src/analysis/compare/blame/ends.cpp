@@ -68,9 +68,10 @@ void take_judgement(const EndSeries& series, const EndsJudgement& judgement, con
   }
   if (const auto& leap = judgement.leap) part.finding = leap_in(*leap, series.steps.at(leap->step).is_recorded);
   const StepRange steps = steps_to_read(judgement, finding, ends.drift.value_or(StepRange::kOpenEnd));
-  for (const auto& [step, difference, expected] : judgement.readings) {
+  for (const auto& [step, difference, expected, without_fault] : judgement.readings) {
     if (steps.contains(step) && difference.is_shown)
-      keep_worse(part.readings[difference.kind], {{difference.subject, step, difference.error}, expected});
+      keep_worse(part.readings[difference.kind],
+                 {{difference.subject, step, difference.error}, finding != nullptr ? without_fault : expected});
   }
   merge_into(ends, std::move(part));
 }

@@ -195,7 +195,11 @@ void ErrorFlow::join_update(std::size_t named, const StepIndex::Update& referenc
     if (is_beyond && scale_left_in_ != 0) {
       own.suspect = scale_left_in_;
     } else if (is_beyond) {
-      Suspect suspect = blame_path(*reference.after, *candidate.after, *writer);
+      // Otherwise the way back from an update leads through ops that merely have no partner.
+      Suspect suspect =
+          are_alike_ && !memory_.is_resumed
+              ? blame_path(*reference.after, *candidate.after, *writer)
+              : Suspect{.instance = *writer, .reference_value = reference.after, .value = candidate.after};
       if (suspect.instance.in_optimizer)
         suspect.cause =
             own.is_scaled && difference->shift > kOtherScale ? DivergenceCause::kScaleLeftIn : DivergenceCause::kUpdate;

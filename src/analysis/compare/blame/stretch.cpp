@@ -175,19 +175,24 @@ std::vector<ModuleError> AnchorFlow::module_errors() const {
     return std::string(trace.text(trace.modules[module].path));
   };
   const auto tokens = stretch_ ? wrong_tokens(stretch_->last) : std::set<std::uint32_t>();
+  const bool has_modules =
+      std::ranges::count(candidate.all(), ModuleId{0}, &Activation::returned_by) + 1 < std::ssize(candidate.all());
   std::vector<ModuleError> rows;
   std::unordered_map<std::uint32_t, std::size_t> by_site;
   for (ActivationId id = 0; id < states_.size(); ++id) {
     const Activation& ours = candidate[id];
     const Anchor& anchor = anchors_[id];
-    if (ours.returned_by == 0 || anchor.partner == nullptr || (!anchor.is_certain && is_beyond(id) && !stretch_))
+    const bool is_of_theirs = !has_modules && anchor.partner != nullptr && anchor.partner->returned_by != 0;
+    if ((ours.returned_by == 0 && !is_of_theirs) || anchor.partner == nullptr ||
+        (!anchor.is_certain && is_beyond(id) && !stretch_))
       continue;
     if (stretch_ && (ours.batch != candidate[stretch_->last].batch || !has_seen(id, tokens))) continue;
-    const auto [entry, is_new] = by_site.try_emplace(ours.site, rows.size());
+    const auto [entry, is_new] = by_site.try_emplace(has_modules ? ours.site : anchor.partner->site, rows.size());
     if (is_new) rows.emplace_back();
     if (!is_new && anchor.error <= rows[entry->second].error) continue;
-    rows[entry->second] = {path(candidate.trace(), ours), path(anchors_.reference().trace(), *anchor.partner),
-                           ours.op->id, anchor.error, allowed(id)};
+    const std::string theirs = path(anchors_.reference().trace(), *anchor.partner);
+    rows[entry->second] = {is_of_theirs ? theirs : path(candidate.trace(), ours), theirs, ours.op->id, anchor.error,
+                           allowed(id)};
   }
   return rows;
 }

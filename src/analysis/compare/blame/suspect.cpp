@@ -35,6 +35,11 @@ Finding make_finding(const RunIndex& reference, const RunIndex& candidate, const
                         .number = suspect.number};
   if (suspect.cause == DivergenceCause::kArgument && suspect.instance.in_optimizer)
     divergence.cause = DivergenceCause::kOptimizerArgument;
+  const OpMeaning& meaning = candidate.meaning(*suspect.instance.op);
+  if (suspect.cause == DivergenceCause::kComputation && meaning.is_compiled())
+    divergence.cause = DivergenceCause::kInCompiledCode;
+  if (suspect.cause == DivergenceCause::kOtherInputs && meaning.role == OpRole::kBatchNorm)
+    divergence.cause = DivergenceCause::kBatchStatistics;
   if (suspect.cause == DivergenceCause::kData) op.phase = Phase::kInput;
   if (suspect.reference_instance.op != nullptr) {
     const OpSummary& other = divergence.reference_op.emplace(

@@ -33,6 +33,43 @@ bool clears_between_batches(const RunIndex& run, const StepIndex& step) {
   return 2 * std::ranges::count_if(step.earlier_gradients, is_cleared) > std::ssize(step.gradients);
 }
 
+// The op that changes a gradient between two backward passes.
+const Op* writer_between_batches(const RunIndex& run, const StepIndex& step) {
+  const Trace& trace = run.trace();
+  for (const auto& [named, earlier] : step.earlier_gradients | std::views::take(1)) {
+    const StorageId storage = trace.find_value(earlier->value)->storage;
+    for (const OpInstance& instance : run.instances_of(step)) {
+      const Op& op = *instance.op;
+      const auto is_gradient = [&](const Port& port) {
+        const Value* const value = trace.find_value(port.value);
+        return value != nullptr && value->storage == storage && trace.digest(*value).value_or(Digest{}).rms != 0;
+      };
+      if (op.id > earlier->after_op && op.id < step.gradients.at(named)->after_op && op.node == 0 &&
+          std::ranges::any_of(op.outputs, is_gradient))
+        return &op;
+    }
+  }
+  return nullptr;
+}
+
+// A backward that the program has written itself, and that runs just before the first wrong gradient is made.
+const Op* custom_backward_before(const RunIndex& run, const StepIndex& step, OpId first_wrong_use,
+                                 std::span<const ParameterPair> pairs) {
+  OpId next_use = std::numeric_limits<OpId>::max();
+  const Trace& trace = run.trace();
+  const ModuleId module = trace.find_op(first_wrong_use)->module;
+  for (const ParameterPair& pair : pairs) {
+    if (pair.first_use > first_wrong_use && trace.find_op(pair.first_use)->module != module)
+      next_use = std::min(next_use, pair.first_use);
+  }
+  const Op* found = nullptr;
+  for (const OpInstance& instance : run.instances_of(step)) {
+    const Node* const node = trace.find_node(instance.op->node);
+    if (node != nullptr && node->function_op > first_wrong_use && node->function_op <= next_use) found = instance.op;
+  }
+  return found;
+}
+
 // The last op on the way to the loss that does more than scale it.
 const Op* loss_op(const RunIndex& run, const StepIndex& step) {
   std::vector<const Value*> inputs;
@@ -80,7 +117,9 @@ Divergence explain_gradients(const WrongGradients& wrong, std::uint64_t step, st
   return divergence;
 }
 
-std::optional<Finding> explain_gradients(const WrongGradients& wrong, const StepPair& step, std::size_t pairs) {
+std::optional<Finding> explain_gradients(const WrongGradients& wrong, const StepPair& step,
+                                         std::span<const ParameterPair> all) {
+  const std::size_t pairs = all.size();
   using enum DivergenceCause;
   const Trace& trace = step.candidate.trace();
   Divergence divergence = explain_gradients(wrong, step.ours.number, pairs, false);
@@ -95,12 +134,23 @@ std::optional<Finding> explain_gradients(const WrongGradients& wrong, const Step
       std::ranges::find_if(wrong.culprits, [&](const auto& one) { return one.error * kSurvivalMargin >= worst; });
   const Op* op = trace.find_op(first->pair->first_use);
   const bool is_from_the_start = first == wrong.culprits.begin() && 2 * wrong.culprits.size() > pairs;
-  if (clears_between_batches(step.candidate, step.ours) && !clears_between_batches(step.reference, step.theirs)) {
+  const Op* const custom = op != nullptr ? custom_backward_before(step.candidate, step.ours, op->id, all) : nullptr;
+  const Op* const writer = writer_between_batches(step.candidate, step.ours);
+  if (writer != nullptr && writer_between_batches(step.reference, step.theirs) == nullptr) {
+    divergence.cause = kGradientsChanged;
+    op = writer;
+  } else if (clears_between_batches(step.candidate, step.ours) &&
+             !clears_between_batches(step.reference, step.theirs)) {
     divergence.cause = kGradientsCleared;
     op = start_of_last_backward(step.candidate, step.ours);
   } else if (divergence.cause == kAllGradientsScaled || (divergence.cause == kGradients && is_from_the_start)) {
     if (divergence.cause == kGradients) divergence.cause = kLossWeights;
     op = loss_op(step.candidate, step.ours);
+    if (const Op* theirs = loss_op(step.reference, step.theirs))
+      divergence.reference_op = summarize(step.reference.trace(), *theirs);
+  } else if (custom != nullptr) {
+    divergence.cause = kCustomBackward;
+    op = custom;
   }
   if (step.theirs.losses.size() != step.ours.losses.size())
     divergence.contrasts.push_back(

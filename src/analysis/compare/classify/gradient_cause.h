@@ -9,6 +9,7 @@ namespace opscope {
 Divergence explain_gradients(const WrongGradients& wrong, std::uint64_t step, std::size_t pairs, bool has_ranks);
 
 // With its place, within one process. Nothing if the step makes up for it, as by a division after backward.
-std::optional<Finding> explain_gradients(const WrongGradients& wrong, const StepPair& step, std::size_t pairs);
+std::optional<Finding> explain_gradients(const WrongGradients& wrong, const StepPair& step,
+                                         std::span<const ParameterPair> all);
 
 }  // namespace opscope

@@ -75,6 +75,9 @@ Omission omission_of(const Divergence& divergence) {
     case kBuffer: return Omission::kBuffers;
     case kRandom: return Omission::kRandomState;
     case kData: return Omission::kData;
+    case kParameter:
+    case kOtherWeight:
+    case kWeights: return Omission::kWeights;
     default: return Omission::kNone;
   }
 }

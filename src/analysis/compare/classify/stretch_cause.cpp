@@ -103,11 +103,11 @@ class StretchExplainer {
       if (&one == &last_ || (!repeats_parent(candidate_, one) && !fills_cache && !flow.is_beyond(id)))
         ours_.push_back(&one);
     }
+    if (ours_.size() > 1 && repeats_parent(candidate_, last_)) ours_.pop_back();
     std::erase_if(theirs_, [&](const Activation* one) { return repeats_parent(reference_, *one); });
   }
 
   Suspect run() {
-    if (auto suspect = blame_quantization(flow_)) return *suspect;
     if (auto suspect = blame_weight(flow_, stretch_)) return *suspect;
     if (auto suspect = blame_entry()) return *suspect;
     if (auto suspect = blame_draw()) return *suspect;
@@ -126,7 +126,7 @@ class StretchExplainer {
     if (!first.parents.empty() || !stretch_.agreeing.empty() || meaning_of(candidate_, first).hides_ops())
       return std::nullopt;
     const bool brings_tokens = &first == &candidate_[candidate_.batches()[first.batch].entry];
-    if (brings_tokens && &first != &last_) return std::nullopt;
+    if (brings_tokens && (&first != &last_ || anchors_.tokens().has_same_inputs)) return std::nullopt;
     return suspect_in_stretch(flow_, brings_tokens ? DivergenceCause::kData : DivergenceCause::kOtherIndices,
                               brings_tokens ? first : last_);
   }
@@ -154,8 +154,9 @@ class StretchExplainer {
     const auto ours = score_factor(candidate_, ours_);
     if (!theirs || !ours) return std::nullopt;
     if (std::abs(theirs->first / ours->first - 1) <= kOtherAttentionScale) {
+      const Activation* const kept = ours_.back();
       std::erase_if(
-          ours_, [&](const Activation* one) { return one != &last_ && makes_scores(candidate_, *one, *ours->second); });
+          ours_, [&](const Activation* one) { return one != kept && makes_scores(candidate_, *one, *ours->second); });
       std::erase_if(theirs_, [&](const Activation* one) { return makes_scores(reference_, *one, *theirs->second); });
       return std::nullopt;
     }
@@ -185,7 +186,10 @@ class StretchExplainer {
       };
       const bool is_attention = meaning_of(candidate_, *ours).role == OpRole::kFusedAttention;
       if (std::ranges::none_of(differences,
-                               [&](const auto& one) { return one.is_setting || (is_attention && is_switch(one)); }) ||
+                               [&](const auto& one) {
+                                 return one.is_setting ||
+                                        (is_attention && anchors_.tokens().is_in_place && is_switch(one));
+                               }) ||
           (ours != ours_.front() && !is_attention))
         continue;
       Suspect suspect = suspect_in_stretch(flow_, DivergenceCause::kArgument, *ours);
@@ -255,9 +259,9 @@ class StretchExplainer {
     // The reference's own last op is no suspect, if the candidate has anything else.
     std::set<FrameId> lines;
     const bool ends_alike =
-        !theirs_.empty() && meaning_of(reference_, *theirs_.back()).name == meaning_of(candidate_, last_).name;
+        !theirs_.empty() && meaning_of(reference_, *theirs_.back()).name == meaning_of(candidate_, *ours_.back()).name;
     for (const Activation* one : ours_) {
-      if (one != &last_ || !ends_alike) lines.insert(line_of(trace, *one->op));
+      if (one != ours_.back() || !ends_alike) lines.insert(line_of(trace, *one->op));
     }
     const auto cause = lines.size() > 1 ? DivergenceCause::kSomewhereInStretch : DivergenceCause::kComputation;
     Suspect suspect = suspect_in_stretch(flow_, cause, *ours_.front());
@@ -284,9 +288,10 @@ class StretchExplainer {
 
 }  // namespace
 
-std::optional<Suspect> explain_stretch(const AnchorFlow& flow) {
+std::optional<Suspect> explain_stretch(const AnchorFlow& flow, const Quantization& quantization) {
   const auto& stretch = flow.stretch();
-  return stretch ? std::optional(StretchExplainer(flow, *stretch).run()) : blame_quantization(flow);
+  if (auto suspect = blame_quantization(flow, quantization)) return suspect;
+  return stretch ? std::optional(StretchExplainer(flow, *stretch).run()) : std::nullopt;
 }
 
 }  // namespace opscope

@@ -12,60 +12,6 @@
 namespace opscope {
 namespace {
 
-const WeightUse* largest_weight(const Activations& run, const Activation& activation) {
-  const auto found = std::ranges::max_element(
-      activation.weights, {}, [&](const WeightUse& use) { return run.trace().element_count(*use.value); });
-  return found == activation.weights.end() ? nullptr : &*found;
-}
-
-// A quantized weight has had few bits, or has many zeros where the other has few: zero is one of its levels.
-bool is_coarser(const Trace& trace, const WeightUse& use, const Trace& other_trace, const WeightUse& other) {
-  constexpr double kFewestZeros = 1e-3;
-  const Digest own = trace.digest_counts(*use.value).value_or(Digest{});
-  const Digest plain = other_trace.digest_counts(*other.value).value_or(Digest{});
-  const bool has_zeros = static_cast<double>(own.zero) > kFewestZeros * static_cast<double>(own.count);
-  return !other.has_few_bits && (use.has_few_bits || (has_zeros && own.zero < own.count && own.zero > 10 * plain.zero));
-}
-
-// What quantization adds to the error in one layer.
-struct AddedError {
-  double least = 0;  // even if the layer magnifies the error of its input
-  double likely = 0;
-  ActivationId id = 0;
-
-  auto operator<=>(const AddedError&) const = default;
-};
-
-// Nothing if the layer is not quantized in one run alone.
-std::optional<AddedError> quantization_error(const AnchorFlow& flow, ActivationId id) {
-  const Anchors& anchors = flow.anchors();
-  const Activations& candidate = anchors.candidate();
-  const Trace& their_trace = anchors.reference().trace();
-  const Activation* const partner = anchors[id].partner;
-  const WeightUse* const theirs = partner != nullptr ? largest_weight(anchors.reference(), *partner) : nullptr;
-  if (theirs == nullptr || anchors.reference().run().named_tensors()[theirs->named].is_vector) return std::nullopt;
-  const WeightUse* const ours = largest_weight(candidate, candidate[id]);
-  // A quantized op of torch's has its weight packed in an object.
-  const bool is_packed = ours == nullptr && meaning_of(candidate, candidate[id]).has(kPacksWeight);
-  if (!is_packed && (ours == nullptr || !(is_coarser(candidate.trace(), *ours, their_trace, *theirs) ||
-                                          is_coarser(their_trace, *theirs, candidate.trace(), *ours))))
-    return std::nullopt;
-  const auto difference =
-      is_packed ? std::nullopt : measure_difference(their_trace, *theirs->value, candidate.trace(), *ours->value, 1);
-  const double of_weight =
-      difference && !difference->is_partial && difference->error < kOtherScale ? difference->error : 0;
-  ActivationId input = id;
-  do {
-    input = candidate[input].parents.empty() ? kNone : candidate[input].parents.front();
-  } while (input != kNone && anchors[input].partner == nullptr);
-  const double before = input == kNone ? 0 : anchors[input].error;
-  const auto beyond = [&](double error) {
-    return std::sqrt(std::max(0.0, std::pow(anchors[id].error, 2) - error * error));
-  };
-  const double least = std::max(of_weight, beyond(kSurvivalMargin * before));
-  return AddedError{least, std::max(least, of_weight > 0 ? 0 : beyond(before)), id};
-}
-
 std::string name_of(const Activations& run, const WeightUse& use) { return run.run().named_tensors()[use.named].name; }
 
 bool has_other_values(const Anchors& anchors, const WeightUse& use) {
@@ -118,7 +64,9 @@ std::optional<Suspect> blame_order(const AnchorFlow& flow, const Stretch& stretc
       measure_difference(anchors.reference().trace(), *other->value, candidate.trace(), *weight->value, 1);
   const bool is_same = difference && !difference->is_partial && difference->error < flow.allowed(stretch.last);
   // A product that is only a little off has lost its bias, or the like.
-  if (is_same || (anchors[stretch.last].error < kRelatedError && (!difference || difference->is_partial)))
+  const bool has_other_size = difference && difference->shift > flow.allowed(stretch.last);
+  if (is_same || has_other_size ||
+      (anchors[stretch.last].error < kRelatedError && (!difference || difference->is_partial)))
     return std::nullopt;
   Suspect suspect = suspect_in_stretch(flow, DivergenceCause::kWeightOrder, ours);
   suspect.name = name_of(candidate, *weight);
@@ -163,28 +111,17 @@ std::optional<Suspect> blame_parts(const AnchorFlow& flow, const Stretch& stretc
 
 }  // namespace
 
-std::optional<Suspect> blame_quantization(const AnchorFlow& flow) {
+std::optional<Suspect> blame_quantization(const AnchorFlow& flow, const Quantization& quantization) {
   const Activations& candidate = flow.anchors().candidate();
-  std::map<std::uint32_t, AddedError> by_site;
-  ActivationId first = kNone;
-  for (ActivationId id = 0; id < candidate.all().size(); ++id) {
-    const auto added = quantization_error(flow, id);
-    if (!added) continue;
-    by_site[candidate[id].site] = std::max(by_site[candidate[id].site], *added);
-    first = std::min(first, id);
-  }
-  // Another fault may come before all that is quantized.
-  if (first == kNone || (flow.stretch() && first > flow.stretch()->last)) return std::nullopt;
-  std::vector<AddedError> layers;
-  for (const auto& [site, layer] : by_site) layers.push_back(layer);
-  const auto [least, error, worst] = std::ranges::max(layers);
-  std::ranges::sort(layers, {}, &AddedError::likely);
-  const double typical = layers[layers.size() / 2].likely;
-  if (!flow.stretch() && least < std::max(kSmallError, kStandsOut * typical)) return std::nullopt;
-  Suspect suspect = suspect_in_stretch(flow, DivergenceCause::kQuantized, candidate[worst]);
-  suspect.error = error;
-  suspect.expected = layers.size() > 2 ? typical : 0;
-  suspect.number = layers.size() > 2 && typical > 0 ? error / typical : 0;
+  if (!quantization.stands_out) return std::nullopt;
+  // Another fault may come before it, and the errors after that say nothing.
+  const auto& stretch = flow.stretch();
+  if (stretch && stretch->last < quantization.worst && !quantization.layers.contains(candidate[stretch->last].site))
+    return std::nullopt;
+  Suspect suspect = suspect_in_stretch(flow, DivergenceCause::kQuantized, candidate[quantization.worst]);
+  suspect.error = quantization.worst_error;
+  suspect.expected = quantization.typical;
+  suspect.number = quantization.typical > 0 ? quantization.worst_error / quantization.typical : 0;
   suspect.value = suspect.reference_value = nullptr;
   suspect.token.reset();
   return suspect;

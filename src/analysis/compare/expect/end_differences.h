@@ -40,6 +40,7 @@ struct EndExcess {
   std::uint64_t step = 0;
   EndDifference difference;
   double expected = 0;
+  double expected_without_fault = 0;  // of a reading: if nothing else in its step counts as rounding
 };
 
 struct EndsJudgement {

@@ -35,7 +35,10 @@ class EndsJudge {
       const double before = difference.kind == EndKind::kOutput ? worst_ : std::max(earlier, worst_forward_);
       const double allowed =
           difference.kind == EndKind::kLoss ? room_of_loss(earlier) : room_of_tensors(difference.kind, before);
-      result_.readings.push_back({step, difference, difference.expected.value_or(allowed * share)});
+      result_.readings.push_back(
+          {step, difference, difference.expected.value_or(allowed * share),
+           difference.expected.value_or(
+               share * (difference.kind == EndKind::kLoss ? allowed : room_of_tensors(difference.kind, earlier)))});
       if (difference.is_judged && !result_.leap) {
         if (difference.kind == EndKind::kLoss) {
           judge_loss(step, difference, allowed);
@@ -75,7 +78,8 @@ class EndsJudge {
   }
 
   void judge_excess(const EndExcess& excess, double error, double earlier) {
-    const auto& [step, difference, expected] = excess;
+    const std::uint64_t step = excess.step;
+    const EndDifference& difference = excess.difference;
     const double flips = std::sqrt(earlier);
     // In low precision, one token that is chosen otherwise changes all the outputs after it.
     const bool may_be_choice = difference.kind == EndKind::kOutput && series_.rounding > kLowPrecision;

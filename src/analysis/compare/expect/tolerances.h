@@ -105,7 +105,11 @@ inline constexpr std::size_t kFewestForMedian = 8;  // tokens
 inline constexpr double kAnchorFloor = 5e-5;        // float32 sums of some thousand terms, taken in another order
 inline constexpr double kHiddenRoundings = 30;      // of the ops within a compiled region or a kernel
 inline constexpr double kVisibleInSum = 1.5;        // times the noise of a sum's other terms
-inline constexpr double kStandsOut = 2;             // times the next quantized layer's error
+
+// Quantization.
+inline constexpr double kStandsOut = 3;                   // times the typical layer's error
+inline constexpr double kMostQuantizationError = 0.2;     // of the typical layer; 4 bits give about 0.1
+inline constexpr std::size_t kFewestQuantizedLayers = 3;  // for one to be typical
 
 // Gradients and updates, where the ops that make them cannot be paired.
 inline constexpr double kFirstGradientFloor = 1e-3;  // adding in another order moves a gradient by little at first
