@@ -28,9 +28,9 @@ NamedTensors::NamedTensors(const Trace& trace, std::uint64_t first_step)
   find_memories();
   for (const Op& op : trace.ops) {
     const bool is_work = op.module != 0 || op.phase == Phase::kBackward || op.in_optimizer || op.created_node != 0;
-    if (!is_work || trace.kind(op) == OpKind::kView) continue;
+    if (trace.kind(op) == OpKind::kView) continue;
     for (const Port& port : op.inputs) {
-      if (const Value* value = trace.find_value(port.value)) note_use(op, *value, reads(port.access));
+      if (const Value* value = trace.find_value(port.value)) note_use(op, *value, reads(port.access), is_work);
     }
   }
   // A parameter that is only read in parts has its statistics from here.
@@ -80,10 +80,12 @@ void NamedTensors::find_memories() {
   }
 }
 
-void NamedTensors::note_use(const Op& op, const Value& value, bool is_read) {
+void NamedTensors::note_use(const Op& op, const Value& value, bool is_read, bool is_work) {
   const std::uint32_t number = memory_numbers_[index_of(trace_, value)];
   if (number == 0) return;
   Memory& memory = memories_[number - 1];
+  if (is_read) memory.first_step = std::min(memory.first_step, op.step);
+  if (!is_work) return;
   memory.last_use = &op;
   if (memory.first_use == nullptr) memory.first_use = &op;
   if (memory.first_compared_use != nullptr || op.step < first_step_) return;
@@ -111,7 +113,7 @@ void NamedTensors::name_memories() {
     Namesakes& namesakes = by_name[{label.role, name}];
     const Memory* const earlier = std::exchange(namesakes.latest, memory);
     if (has_own_name && earlier != nullptr && memory->first_use != nullptr && earlier->count == memory->count &&
-        earlier->last_use->step < memory->first_use->step) {
+        earlier->last_use->step < std::min(memory->first_step, memory->first_use->step)) {
       memory->tensor = earlier->tensor;
       if (NamedTensor& tensor = tensors_[memory->tensor]; tensor.first_reader == nullptr)
         std::tie(tensor.first_reader, tensor.first_value) = std::pair(memory->first_compared_use, memory->first_value);

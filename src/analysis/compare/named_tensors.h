@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/findings/divergence.h"
+#include "base/selection.h"
 #include "trace/trace.h"
 
 namespace opscope {
@@ -44,6 +45,7 @@ class NamedTensors {
     const Label* label = nullptr;
     const Value* first_value = nullptr;
     const Value* shown_whole = nullptr;
+    std::uint64_t first_step = StepRange::kOpenEnd;  // in which any op reads it
     const Op* first_use = nullptr;
     const Op* first_compared_use = nullptr;
     const Op* last_use = nullptr;
@@ -53,7 +55,7 @@ class NamedTensors {
 
   const Memory* memory_of(const Value& value) const;
   void find_memories();
-  void note_use(const Op& op, const Value& value, bool is_read);
+  void note_use(const Op& op, const Value& value, bool is_read, bool is_work);
   void name_memories();
 
   const Trace& trace_;

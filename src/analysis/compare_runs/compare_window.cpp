@@ -46,6 +46,7 @@ class WindowComparer {
     const bool is_resumed_here =
         (is_first && result_.step_offset != 0) ||
         reference_.named().is_rebuilt_in(step.theirs.number) != candidate_.named().is_rebuilt_in(step.ours.number);
+    const bool follows_resume = std::exchange(progress_.has_just_resumed, is_resumed_here);
     progress_.flow.is_resumed |= is_resumed_here;
     result_.micro_batches_differ |=
         step.ours.is_finished && step.theirs.is_finished && step.ours.losses.size() != step.theirs.losses.size();
@@ -61,7 +62,9 @@ class WindowComparer {
     progress_.moves_tokens |= forward && forward->moves_tokens();
     if (forward && is_first) result_.quantization_noise = forward->quantization_noise();
     progress_.series.rounding = std::max(progress_.series.rounding, result_.quantization_noise / 2);
-    are_alike = (are_alike && !progress_.moves_tokens && result_.quantization_noise == 0) || options_.exact;
+    are_alike =
+        (are_alike && weights_have_same_layout_ && !progress_.moves_tokens && result_.quantization_noise == 0) ||
+        options_.exact;
     if (!are_alike) aligner_.unpair(step.ours, parameters_are_alike());
     add_overlap(step, are_alike);
 
@@ -75,20 +78,23 @@ class WindowComparer {
     const std::size_t first_row = progress_.rows.size();
     const bool had_drifted = has_drifted();
     flow_.follow_step(step.theirs, step.ours, are_alike);
+    if (forward) progress_.has_measured_output |= forward->has_output();
     auto of_gradients = are_alike || ends.is_skipped_once || had_drifted ? std::nullopt : judge_gradients(step, scale);
 
     StepSuspects suspects{.is_resumed_here = is_resumed_here};
-    if (is_resumed_here && !options_.exact) suspects.of_state = unrestored_state(step);
+    if ((is_resumed_here || follows_resume) && !options_.exact)
+      suspects.of_state = unrestored_state(step, is_resumed_here);
     std::ranges::copy_if(flow_.suspects(), std::back_inserter(suspects.of_ops), [&](const Suspect& one) {
       // The op that loads a tensor says less than the check of the state does.
-      const bool loads =
-          one.value != nullptr && candidate_.trace().label(*one.value) != nullptr && one.instance.op->module == 0;
-      return one.is_confirmed && !(loads && !suspects.of_state.empty());
+      const bool loads = one.value != nullptr && candidate_.trace().label(*one.value) != nullptr &&
+                         (one.instance.op->module == 0 || one.cause == DivergenceCause::kCarriedTensor);
+      const bool can_be_placed = are_alike || one.instance.op->phase == Phase::kOptimizer;
+      return one.is_confirmed && can_be_placed && !(loads && !suspects.of_state.empty());
     });
     if (!forward && may_pair_tokens && (of_gradients || !suspects.of_ops.empty()))
       forward.emplace(step, progress_.hidden_rounding);
     if (forward) {
-      progress_.has_measured_output |= forward->add_outputs(ends, are_alike, step.ours.losses.empty());
+      forward->add_outputs(ends, are_alike, step.ours.losses.empty());
       forward->add_to(std::span(progress_.rows).subspan(first_row));
       if (forward->matters(ends) && !had_drifted) suspects.of_stretch = forward->explain();
       if (are_alike && suspects.of_stretch && suspects.of_ops.empty() && suspects.of_stretch->name.empty() &&
@@ -149,7 +155,7 @@ class WindowComparer {
       return std::nullopt;
     const std::vector<ParameterPair> pairs = pair_gradients(step, scale);
     const auto wrong = progress_.gradients.judge(step.ours.number, pairs, progress_.series.rounding);
-    return wrong ? explain_gradients(*wrong, step, pairs) : std::nullopt;
+    return wrong ? explain_gradients(*wrong, step, pairs, progress_.has_measured_output) : std::nullopt;
   }
 
   void add_findings(const std::vector<Suspect>& suspects, std::optional<Finding> of_gradients) {
@@ -184,6 +190,8 @@ class WindowComparer {
   ComparisonSoFar& progress_;
   Comparison& result_;
   const NamedPairs named_;
+  // Any two transformers have much the same ops in the same order, but a port has its own layout of the weights.
+  const bool weights_have_same_layout_ = std::ranges::all_of(named_.all(), &NamedPair::has_order);
   OpAligner aligner_;
   ErrorFlow flow_;
   SavedPairs saved_;

@@ -17,6 +17,7 @@ struct ComparisonSoFar {
   double hidden_rounding = 0;
   bool moves_tokens = false;  // as it then does in the steps without rows too
   bool has_ranks = false;     // so a gradient may be only a part, which is judged with the others
+  bool has_just_resumed = false;
   bool has_measured_output = false;
 };
 

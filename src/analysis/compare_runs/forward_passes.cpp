@@ -33,7 +33,7 @@ bool ForwardPasses::have_rows(const StepPair& step) {
 
 std::optional<Suspect> ForwardPasses::explain() const { return explain_stretch(flow_, quantization_); }
 
-bool ForwardPasses::add_outputs(StepEnds& ends, bool are_alike, bool are_judged) const {
+void ForwardPasses::add_outputs(StepEnds& ends, bool are_alike, bool are_judged) const {
   const auto end = flow_.worst_end();
   const auto lacks_rows = [&](const Activations& run) {
     return moves_tokens() && run.trace().properties.contains("rows_cut");
@@ -41,7 +41,7 @@ bool ForwardPasses::add_outputs(StepEnds& ends, bool are_alike, bool are_judged)
   const bool sees_all = anchors_.tokens().counts.unknown == 0 && !anchors_.tokens().counts.each_has_others() &&
                         !lacks_rows(reference_) && !lacks_rows(candidate_);
   if (!are_alike && are_judged && (!end || !sees_all)) ++ends.unmeasured;
-  if (!end) return false;
+  if (!end) return;
   // Whole tensors include their padding.
   const bool is_sharper = !are_alike || anchors_.tokens().counts.padding != 0;
   const auto is_output = [](const EndDifference& one) {
@@ -54,7 +54,6 @@ bool ForwardPasses::add_outputs(StepEnds& ends, bool are_alike, bool are_judged)
                             : Subject::kModelOutput};
   ends.differences.insert(ends.differences.begin(), {EndKind::kOutput, subject, anchors_[*end].error,
                                                      are_judged && is_sharper, true, flow_.allowed(*end)});
-  return true;
 }
 
 bool ForwardPasses::matters(const StepEnds& ends) const {

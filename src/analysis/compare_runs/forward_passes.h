@@ -25,8 +25,8 @@ class ForwardPasses {
   // Whether the same tokens stand in other places, so that ops of the same shape are no pair.
   bool moves_tokens() const { return !anchors_.tokens().is_in_place && anchors_.tokens().counts.paired != 0; }
 
-  // Returns whether an output could be measured.
-  bool add_outputs(StepEnds& ends, bool are_alike, bool are_judged) const;
+  bool has_output() const { return flow_.worst_end().has_value(); }  // that could be measured
+  void add_outputs(StepEnds& ends, bool are_alike, bool are_judged) const;
 
   // False if training has shown that what differs in the outputs counts for nothing.
   bool matters(const StepEnds& ends) const;

@@ -56,6 +56,7 @@ enum class DivergenceCause : std::uint8_t {
   kBuffer,
   kParameter,
   kOtherLossScale,
+  kCarriedTensor,
 
   // Found at the runs' ends.
   kUnexplained,
@@ -73,6 +74,7 @@ enum class DivergenceCause : std::uint8_t {
   kGradientsCleared,
   kGradientsChanged,  // between micro-batches
   kCustomBackward,
+  kModelOrLoss,         // as the next, where no output could be compared
   kLossWeights,         // they differ from the start of backward on
   kAllGradientsScaled,  // these two have the factor as their `number`
   kSomeGradientsScaled,

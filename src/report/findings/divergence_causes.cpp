@@ -134,6 +134,8 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
     case kBuffer:
       return {"state", fmt::format("The step starts from other buffers: {} is not the reference's.", divergence.name)};
     case kParameter: return {"state", fmt::format("The step starts from other values of {}.", divergence.name)};
+    case kCarriedTensor:
+      return {"state", "This op reads a tensor that earlier steps have left, and the resumed run has not restored it."};
     case kOtherLossScale:
       return {"state", "The step starts from another loss scale, so the runs will skip other updates."};
 
@@ -177,6 +179,10 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
       return {"gradient",
               "The gradients agree until this custom backward, and differ after it. Check it with "
               "torch.autograd.gradcheck."};
+    case kModelOrLoss:
+      return {"gradient",
+              "The gradients differ from the start of backward on. The forward passes have no output in common, so the "
+              "fault may be anywhere in the model or in the loss."};
     case kLossWeights:
       return {"gradient",
               "The gradients differ from the start of backward on. The runs compute different losses, or count other "

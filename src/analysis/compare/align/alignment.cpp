@@ -72,16 +72,6 @@ PairedShare paired_share(const RunIndex& run, const StepIndex& step) {
   return {all == 0 ? 1 : paired / all, has_kernels};
 }
 
-// Any two transformers have much the same ops in the same order. Those of one program also have the same lines.
-bool shares_source(const RunIndex& run, const StepIndex& step) {
-  std::int64_t balance = 0;
-  for (const OpInstance& one : run.instances_of(step)) {
-    if (one.partner != kNoInstance && one.op->phase == Phase::kForward && one.op->module != 0)
-      balance += one.has_same_source ? 1 : -1;
-  }
-  return balance >= 0;
-}
-
 // Whether the runs cut the step into different numbers of micro-batches, whose ops would pair only by accident.
 bool has_other_batches(const StepIndex& a, const StepIndex& b) {
   return a.accumulations != 0 && b.accumulations != 0 && a.accumulations != b.accumulations &&
@@ -169,8 +159,7 @@ bool OpAligner::align(const StepIndex& theirs, const StepIndex& ours) {
   if (has_other_batches(theirs, ours)) return false;
   // One kernel may stand for many ops, so one run's being within the other is enough.
   const auto [fewer, more] = std::minmax({paired_share(reference_, theirs), paired_share(candidate_, ours)});
-  const bool are_alike = shares_source(candidate_, ours) && more.share >= kAlikeShare &&
-                         (more.has_kernels || fewer.share >= kAlikeShare / 2);
+  const bool are_alike = more.share >= kAlikeShare && (more.has_kernels || fewer.share >= kAlikeShare / 2);
   mend_pairs_near_kernels(candidate_, reference_, ours);
   mend_pairs_near_kernels(reference_, candidate_, theirs);
   if (are_alike) unpair_strangers(ours);

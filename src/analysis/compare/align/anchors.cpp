@@ -34,7 +34,11 @@ class AnchorFinder {
       const Site& theirs = reference_.sites()[partner.site];
       anchor = meter_.measure(ours, theirs);
       if (anchor.partner == nullptr && is_end[ours.site]) anchor = meter_.measure_by_nearest_rows(ours, theirs);
-      if (!partner.is_certain && !is_end[ours.site] && anchor.error > kRelatedError) anchor = {};
+      // A part of a tensor is no more wrong than the whole, so one that is far off has met another part.
+      const double most = ours.instance == nullptr && ours.width != candidate_[ours.parents.front()].width
+                              ? kLargeError
+                              : kRelatedError;
+      if (!partner.is_certain && !is_end[ours.site] && anchor.error > most) anchor = {};
       anchor.is_certain = partner.is_certain;
       anchor.is_end = is_end[ours.site] && anchor.partner != nullptr;
       if (anchor.partner != nullptr) result_.is_claimed_[partner.site] = true;

@@ -19,9 +19,8 @@ struct FirstRead {
   const OpInstance* reader = nullptr;
 };
 
-std::map<std::size_t, FirstRead> first_reads(const RunIndex& run, const StepIndex& step) {
+std::map<std::size_t, FirstRead> first_reads(const RunIndex& run, const StepIndex& step, bool has_begun) {
   std::map<std::size_t, FirstRead> found;
-  bool has_begun = false;  // before that, the program builds and loads them
   std::vector<const Value*> inputs;
   for (const OpInstance& instance : run.instances_of(step)) {
     has_begun |= instance.op->module != 0 || instance.op->created_node != 0 || instance.in_optimizer;
@@ -38,8 +37,10 @@ bool is_count(const Digest& digest) { return digest.count == 1 && digest.mean ==
 
 class StateCheck {
  public:
-  explicit StateCheck(const StepPair& step)
-      : step_(step), theirs_(first_reads(step.reference, step.theirs)), ours_(first_reads(step.candidate, step.ours)) {}
+  StateCheck(const StepPair& step, bool loads)
+      : step_(step),
+        theirs_(first_reads(step.reference, step.theirs, !loads)),
+        ours_(first_reads(step.candidate, step.ours, !loads)) {}
 
   std::vector<Suspect> run() && {
     // If the parameters have drifted apart before, so has all else.
@@ -124,8 +125,8 @@ std::optional<Suspect> differing_loss_scale(const StepPair& step) {
 
 }  // namespace
 
-std::vector<Suspect> unrestored_state(const StepPair& step) {
-  std::vector<Suspect> suspects = StateCheck(step).run();
+std::vector<Suspect> unrestored_state(const StepPair& step, bool loads) {
+  std::vector<Suspect> suspects = StateCheck(step, loads).run();
   if (auto scale = differing_loss_scale(step)) suspects.push_back(*std::move(scale));
   return suspects;
 }

@@ -7,8 +7,9 @@
 
 namespace opscope {
 
-// For the step in which one run has been resumed. At most one suspect of each cause, all of them confirmed.
-std::vector<Suspect> unrestored_state(const StepPair& step);
+// For the step in which one run `loads` its checkpoint, and for the next, which has what the program does after an
+// update, such as averaging. At most one suspect of each cause, all of them confirmed.
+std::vector<Suspect> unrestored_state(const StepPair& step, bool loads);
 
 // A setting of the optimizer that differs for some parameter, such as its learning rate. It is confirmed if it is a
 // number that differs plainly, whose effect rounding may hide.

@@ -45,6 +45,7 @@ ErrorFlow::ErrorFlow(const RunIndex& reference, const RunIndex& candidate, const
 
 void ErrorFlow::follow_step(const StepIndex& reference, const StepIndex& candidate, bool are_alike) {
   const std::uint64_t number = step_ = candidate.number;
+  reference_step_ = reference.number;
   are_alike_ = are_alike;
   memory_.optimizers_differ |= update_settings_differ(reference_.trace(), reference.number, candidate_.trace(), number);
   take_up_after_gap(reference, candidate);

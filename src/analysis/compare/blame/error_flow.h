@@ -147,6 +147,7 @@ class ErrorFlow {
   std::vector<const Value*> reference_outputs_;
 
   std::uint64_t step_ = 0;
+  std::uint64_t reference_step_ = 0;
   double scale_ = 1;
   std::uint32_t scale_left_in_ = 0;  // the suspect, whose effect may vanish until the scale is taken out
   bool is_adaptive_ = false;

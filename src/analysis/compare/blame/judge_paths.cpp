@@ -129,6 +129,15 @@ Suspect ErrorFlow::blame_path(const Value& reference, const Value& value, const 
   const UnpairedPath theirs = unpaired_path_to(reference_, reference);
   const UnpairedPath ours = unpaired_path_to(candidate_, value);
   Suspect suspect{.instance = reader, .reference_value = &reference, .value = &value};
+  const Value* const whole =
+      reference.sources.size() == 1 ? reference_.trace().find_value(reference.sources.front()) : &reference;
+  const bool is_whole =
+      whole != nullptr && reference_.trace().element_count(*whole) == reference_.trace().element_count(reference);
+  const Op* const their_writer = is_whole ? reference_.trace().find_op(whole->op) : nullptr;
+  if (memory_.is_resumed && their_writer != nullptr && their_writer->step < reference_step_ && !reader.in_optimizer) {
+    suspect.cause = DivergenceCause::kCarriedTensor;
+    return suspect;
+  }
   // A custom function's forward makes no nodes either, and then its backward is the likelier culprit.
   const auto is_custom = [&](const OpInstance* instance) {
     const Node* const node = trace.find_node(instance->op->node);

@@ -118,7 +118,7 @@ Divergence explain_gradients(const WrongGradients& wrong, std::uint64_t step, st
 }
 
 std::optional<Finding> explain_gradients(const WrongGradients& wrong, const StepPair& step,
-                                         std::span<const ParameterPair> all) {
+                                         std::span<const ParameterPair> all, bool outputs_agree) {
   const std::size_t pairs = all.size();
   using enum DivergenceCause;
   const Trace& trace = step.candidate.trace();
@@ -133,7 +133,9 @@ std::optional<Finding> explain_gradients(const WrongGradients& wrong, const Step
   const auto first =
       std::ranges::find_if(wrong.culprits, [&](const auto& one) { return one.error * kSurvivalMargin >= worst; });
   const Op* op = trace.find_op(first->pair->first_use);
-  const bool is_from_the_start = first == wrong.culprits.begin() && 2 * wrong.culprits.size() > pairs;
+  const bool is_from_the_start =
+      first == wrong.culprits.begin() && 2 * wrong.culprits.size() > pairs &&
+      first->pair->first_use == std::ranges::max(all, {}, &ParameterPair::first_use).first_use;
   const Op* const custom = op != nullptr ? custom_backward_before(step.candidate, step.ours, op->id, all) : nullptr;
   const Op* const writer = writer_between_batches(step.candidate, step.ours);
   if (writer != nullptr && writer_between_batches(step.reference, step.theirs) == nullptr) {
@@ -144,7 +146,7 @@ std::optional<Finding> explain_gradients(const WrongGradients& wrong, const Step
     divergence.cause = kGradientsCleared;
     op = start_of_last_backward(step.candidate, step.ours);
   } else if (divergence.cause == kAllGradientsScaled || (divergence.cause == kGradients && is_from_the_start)) {
-    if (divergence.cause == kGradients) divergence.cause = kLossWeights;
+    if (divergence.cause == kGradients) divergence.cause = outputs_agree ? kLossWeights : kModelOrLoss;
     op = loss_op(step.candidate, step.ours);
     if (const Op* theirs = loss_op(step.reference, step.theirs))
       divergence.reference_op = summarize(step.reference.trace(), *theirs);

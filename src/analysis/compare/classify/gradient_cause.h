@@ -10,6 +10,6 @@ Divergence explain_gradients(const WrongGradients& wrong, std::uint64_t step, st
 
 // With its place, within one process. Nothing if the step makes up for it, as by a division after backward.
 std::optional<Finding> explain_gradients(const WrongGradients& wrong, const StepPair& step,
-                                         std::span<const ParameterPair> all);
+                                         std::span<const ParameterPair> all, bool outputs_agree);
 
 }  // namespace opscope
