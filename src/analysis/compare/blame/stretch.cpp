@@ -24,7 +24,7 @@ WeightNoise weight_noise(const StepPair& step) {
   const bool is_first = std::ranges::any_of(trace.parameter_states, [&](const ParameterState& state) {
     return state.is_initial && state.step == step.ours.number && &state == trace.parameter_states.data();
   });
-  if (is_first || step.ours.number == 0) return noise;
+  if (is_first || step.ours.number == 0 || step.theirs.number == 0) return noise;
   double worst = 0;
   for (const auto& [named, ours] : step.ours.updates) {
     const auto* const theirs = step.named.partner_in(step.theirs.updates, named);
