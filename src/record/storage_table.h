@@ -1,8 +1,6 @@
 #pragma once
 
 #include <tsl/robin_map.h>
-#include <array>
-
 #include <algorithm>
 #include <array>
 #include <deque>

@@ -38,6 +38,7 @@ enum class DivergenceCause : std::uint8_t {
 
   // Found between two anchors.
   kSomewhereInStretch,  // the op is only the first of several that may be at fault
+  kRowsNotKept,         // of the tokens that differ, so the op is only where that shows
   kOmittedOps,          // the reference does more to the op's result
   kOtherInputs,         // the same ops, so what they read besides the activations differs
   kOtherIndices,

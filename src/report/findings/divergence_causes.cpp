@@ -85,6 +85,11 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
               "--eager. If the runs then agree, the compiler is at fault."};
     case kBatchStatistics:
       return {"computation", "This op takes statistics over its batch, and the runs have other samples in that batch."};
+    case kRowsNotKept:
+      return {
+          "computation",
+          "The fault is in this op or before it. The recordings have row sketches of only the first tokens within the "
+          "model, and those agree. To place the fault, compare a batch of fewer sequences, with the one that differs."};
     case kOmittedOps:
       return {"computation",
               "The runs agree on this op's result. The reference then changes it further, and the candidate goes on "
@@ -197,8 +202,8 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
               "The ranks update this module with different gradients: an all-reduce is missing or bypassed, or a rank "
               "changes them after it."};
     case kAllGradientsScaled:
-      return {"gradient_scale",
-              scaled("A sum over ranks or micro-batches may stand for a mean, or the other way round.")};
+      return {"gradient_scale", scaled("A sum over ranks or micro-batches may stand for a mean, or the other way "
+                                       "round, or the loss is divided by another count.")};
     case kSomeGradientsScaled:
       return {"gradient_scale",
               scaled("That holds for only some, so look for a factor or a reduction near this module.")};
@@ -242,7 +247,7 @@ std::string_view omission_text(Omission omission) {
     case Omission::kRandomState: return "the random state";
     case Omission::kData: return "its place in the data";
     case Omission::kWeights:
-      return "all its weights exactly: look for a copy that is not loaded, such as an average, or for a checkpoint in "
+      return "all its weights: look for a copy that is not loaded, such as an average, or for a checkpoint in "
              "lower precision";
     case Omission::kNone: break;
   }
@@ -262,7 +267,7 @@ Wording wording(const OpSummary& op, const Divergence& divergence) {
     explanation = "The step starts from other weights.";
   if (divergence.omission == Omission::kRandomState) explanation = "The runs drew different random numbers.";
   if (divergence.omission != Omission::kNone)
-    explanation += fmt::format(" The resumed run has not restored {}.", omission_text(divergence.omission));
+    explanation += fmt::format(" The resumed run has not correctly restored {}.", omission_text(divergence.omission));
   return {.kind = name, .explanation = std::move(explanation)};
 }
 

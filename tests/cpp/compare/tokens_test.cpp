@@ -123,6 +123,17 @@ TEST(Tokens, ARepeatedLastTokenIsNoPadding) {
   EXPECT_THAT(first_wrong_token(decoded_against_whole({5, 9, 2, 7, 3, 3, 3}, sees_five)), Optional(FieldsAre(0, 5)));
 }
 
+TEST(Tokens, OneThatIsFarOffDoesNotVanishAmongMany) {
+  Tokens text(800);
+  for (std::size_t at = 0; at < text.size(); ++at) text[at] = static_cast<int>(1 + at * at % 13);
+  const auto blinds_last = [](std::size_t /*row*/, std::size_t query, std::size_t key) {
+    return query != 799 || key == query;
+  };
+  const Comparison result = compared(Decoder().read({text}).finish(), Decoder().read({text}, blinds_last).finish());
+  EXPECT_THAT(first_wrong_token(result), Optional(FieldsAre(0, 799)));
+  EXPECT_GT(result.ends.readings.at(EndKind::kOutput).difference.error, 0.05);
+}
+
 TEST(Tokens, OtherTextsAreNoAgreement) {
   const Comparison result = against_separate(Decoder().read({first_text()}).read({{13, 14, 15}}));
   EXPECT_EQ(result.verdict, Verdict::kInconclusive);

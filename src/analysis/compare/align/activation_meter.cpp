@@ -11,10 +11,15 @@
 namespace opscope {
 namespace {
 
+// One token that is far off must not vanish among many.
 double pooled_error(std::span<const TokenError> errors) {
   double squares = 0;
-  for (const TokenError& one : errors) squares += one.error * one.error;
-  return std::sqrt(squares / static_cast<double>(errors.size()));
+  double worst = 0;
+  for (const TokenError& one : errors) {
+    squares += one.error * one.error;
+    worst = std::max(worst, one.error);
+  }
+  return std::max(std::sqrt(squares / static_cast<double>(errors.size())), worst / kWorstTokenRoom);
 }
 
 std::uint64_t first_row(const Batch& batch, const RowOrder& order, std::uint64_t token) {
@@ -102,7 +107,8 @@ Anchor ActivationMeter::measure(const Activation& ours, const Site& theirs, std:
     const Activation* const partner = reference_.member(theirs, reference_.batch_of(errors.front().token));
     const auto middle = errors.begin() + std::ssize(errors) / 2;
     std::ranges::nth_element(errors, middle, {}, &TokenError::error);
-    by_rows = {partner, pooled_error(errors), middle->error, errors.size()};
+    by_rows = {partner, pooled_error(errors),
+               errors.size() >= kFewestForMedian ? std::optional(middle->error) : std::nullopt, errors.size()};
   }
   const Activation* const other = tokens_.is_in_place ? first_counterpart(ours, theirs) : nullptr;
   const bool rows_suffice =
@@ -114,7 +120,9 @@ Anchor ActivationMeter::measure(const Activation& ours, const Site& theirs, std:
   // The rows may have been taken in a wrong order, or be only the first few.
   const bool trusts_rows =
       !errors.empty() && (by_rows.error < kRelatedError ? by_rows.error > whole->error : by_rows.error < whole->error);
-  return trusts_rows ? by_rows : Anchor{other, whole->error};
+  return trusts_rows ? by_rows
+                     : Anchor{other, whole->error,
+                              by_rows.median ? std::optional(std::min(*by_rows.median, whole->error)) : std::nullopt};
 }
 
 Anchor ActivationMeter::measure_by_nearest_rows(const Activation& ours, const Site& theirs) const {

@@ -1,6 +1,7 @@
 #include "analysis/compare/align/activations.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "analysis/compare/align/batch_finder.h"
 #include "analysis/summary.h"
@@ -98,9 +99,8 @@ class ActivationFinder {
     }
     // A token that the model has chosen enters it like any other.
     const auto is_index = [&](ActivationId id) { return !is_floating(trace_.layout(*all_[id].value).dtype); };
-    const bool has_table =
-        !result.weights.empty() || (begins_with_rows_ && run_.meaning(*instance.op).has(kAppliesWeight));
-    if (has_table && !result.parents.empty() && std::ranges::all_of(result.parents, is_index)) {
+    const StorageId table = values_.empty() ? 0 : values_.front()->storage;
+    if (tables_.contains(table) && !result.parents.empty() && std::ranges::all_of(result.parents, is_index)) {
       result.parents.clear();
       reads_other = true;
     }
@@ -111,6 +111,7 @@ class ActivationFinder {
     for (const Value* output : values_) {
       if (run_.named().containing(*output) || trace_.is_opaque(*output)) continue;
       if (!result.parents.empty() || reads_other) {
+        if (result.parents.empty()) tables_.insert(table);
         result.value = output;
         add(result);
         continue;
@@ -162,9 +163,11 @@ class ActivationFinder {
     std::unordered_map<std::uint64_t, std::uint32_t> occurrences;
     std::unordered_map<std::uint64_t, std::uint32_t> by_key;
     std::vector<std::uint64_t> modules;
+    modules.reserve(trace_.modules.size());
     for (const Module& module : trace_.modules) modules.push_back(hash_text(unwrapped_path(trace_.text(module.path))));
     // Views were added as they were read, and another program may read them in another order.
     std::vector<Activation*> as_made;
+    as_made.reserve(all_.size());
     for (Activation& activation : all_) as_made.push_back(&activation);
     std::ranges::sort(as_made, {}, &Activation::value);
     for (Activation* const made : as_made) {
@@ -189,6 +192,7 @@ class ActivationFinder {
   const Trace& trace_;
   std::unordered_map<ValueId, WeightUse> derived_weights_;
   std::vector<const Value*> values_;
+  std::unordered_set<StorageId> tables_;  // in which tokens have been looked up, as opposed to the experts' weights
   bool begins_with_rows_ = false;
 };
 

@@ -19,9 +19,10 @@ struct Batch {
   ActivationId entry = 0;
   std::uint64_t sequences = 1;
   std::uint64_t length = 1;
-  std::uint64_t first_token = 0;  // among those of all batches
-  const Value* source = nullptr;  // the input that it is computed from, unless it is looked up
-  bool is_looked_up = false;      // by integers, so that equal rows are the same token and not the same sample
+  std::uint64_t first_token = 0;    // among those of all batches
+  const Value* source = nullptr;    // the input that it is computed from, unless it is looked up
+  bool follows_reordering = false;  // of a cache, as in a beam search, so it is not known what its tokens continue
+  bool is_looked_up = false;        // by integers, so that equal rows are the same token and not the same sample
 
   std::uint64_t tokens() const { return sequences * length; }
 };

@@ -156,14 +156,13 @@ OpAligner::~OpAligner() = default;
 
 bool OpAligner::align(const StepIndex& theirs, const StepIndex& ours) {
   passes_->align(pairable_instances(reference_, theirs), pairable_instances(candidate_, ours), 0);
-  if (has_other_batches(theirs, ours)) return false;
   // One kernel may stand for many ops, so one run's being within the other is enough.
   const auto [fewer, more] = std::minmax({paired_share(reference_, theirs), paired_share(candidate_, ours)});
   const bool are_alike = more.share >= kAlikeShare && (more.has_kernels || fewer.share >= kAlikeShare / 2);
   mend_pairs_near_kernels(candidate_, reference_, ours);
   mend_pairs_near_kernels(reference_, candidate_, theirs);
-  if (are_alike) unpair_strangers(ours);
-  return are_alike || !end_alike(theirs, ours);
+  unpair_strangers(ours);
+  return !has_other_batches(theirs, ours) && (are_alike || !end_alike(theirs, ours));
 }
 
 // Ops of other lines that merely have one name and size are a pair only if an input or their result is.
@@ -181,11 +180,13 @@ void OpAligner::unpair_strangers(const StepIndex& ours) {
   };
   for (OpInstance& instance :
        candidate_.instances().subspan(ours.first_instance, ours.end_instance - ours.first_instance)) {
-    if (instance.partner == kNoInstance || instance.has_same_source || instance.op->phase != Phase::kForward) continue;
+    if (instance.partner == kNoInstance || instance.has_same_source || instance.op->phase == Phase::kBackward ||
+        instance.in_optimizer)
+      continue;
     OpInstance& partner = reference_.instances()[instance.partner];
     reference_.outputs(partner, theirs);
     candidate_.outputs(instance, own);
-    if (may_be_related(kLargeError, false)) continue;
+    if (!own.empty() && may_be_related(kLargeError, false)) continue;
     reference_.inputs(partner, theirs);
     candidate_.inputs(instance, own);
     const bool reads_weight =

@@ -58,10 +58,18 @@ class AnchorFinder {
     return run[run.sites()[site].members.front()];
   }
 
+  using Layer = std::pair<std::string_view, std::string_view>;
+
+  // A layer that has been replaced by another, as in quantizing, keeps its path and its op.
+  static Layer layer_of(const Activations& run, const Activation& one) {
+    return {run.trace().text(run.trace().modules[one.returned_by].path), run.trace().meaning(*one.op).name};
+  }
+
   void index_reference() {
     for (std::uint32_t site = 0; site < reference_.sites().size(); ++site) {
       const Activation& theirs = first_of(reference_, site);
       by_key_[reference_.sites()[site].key] = site;
+      if (!theirs.weights.empty()) by_layer_.try_emplace(layer_of(reference_, theirs), site);
       by_width_[theirs.width].push_back(site);
       // An op that is a whole layer has no counterpart at each of its weights.
       constexpr std::size_t kMostWeights = 3;
@@ -99,6 +107,8 @@ class AnchorFinder {
         best = partner;
     };
     if (const auto found = by_key_.find(candidate_.sites()[site].key); found != by_key_.end()) consider(found->second);
+    const auto layer = by_layer_.find(layer_of(candidate_, ours));
+    if (layer != by_layer_.end() && ours.returned_by != 0 && !ours.weights.empty()) consider(layer->second);
     for (const WeightUse& use : ours.weights) {
       const auto found = by_weight_.find(result_.named_.of_candidate(use.named));
       if (found == by_weight_.end()) continue;
@@ -160,9 +170,21 @@ class AnchorFinder {
     return sites;
   }
 
+  // Either may return more than the other, such as a pooled output after the hidden states.
+  std::vector<bool> returned_by_both() const {
+    std::vector<bool> found(partners_.size());
+    for (std::uint32_t site = 0; site < partners_.size(); ++site) {
+      const Partner& partner = partners_[site];
+      const Activation& ours = first_of(candidate_, site);
+      found[site] = partner.site != kNone && first_of(reference_, partner.site).is_returned &&
+                    (ours.is_output || (ours.is_returned && partner.is_certain));
+    }
+    return found;
+  }
+
   // An output of the reference is held against the candidate's site that is most like it, or else against its output.
   std::vector<bool> find_ends() {
-    std::vector<bool> is_end(partners_.size());
+    std::vector<bool> is_end = returned_by_both();
     const std::vector<std::uint32_t> outputs = output_sites(candidate_);
     for (const std::uint32_t theirs : output_sites(reference_)) {
       Partner best;
@@ -187,12 +209,6 @@ class AnchorFinder {
       }
       if (chosen != kNone) is_end[chosen] = true;
     }
-    for (std::uint32_t site = 0; site < partners_.size(); ++site) {
-      const Partner& partner = partners_[site];
-      if (partner.is_certain && first_of(candidate_, site).is_returned &&
-          first_of(reference_, partner.site).is_returned)
-        is_end[site] = true;
-    }
     return is_end;
   }
 
@@ -206,6 +222,7 @@ class AnchorFinder {
   std::unordered_map<std::uint64_t, std::uint32_t> by_key_;
   std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> by_width_;
   std::unordered_map<const NamedPair*, std::vector<std::uint32_t>> by_weight_;
+  std::map<Layer, std::uint32_t> by_layer_;
   std::uint32_t cursor_ = 0;
 };
 

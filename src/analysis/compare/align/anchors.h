@@ -10,10 +10,10 @@ namespace opscope {
 struct Anchor {
   const Activation* partner = nullptr;  // null if it has none, and is then no anchor
   double error = 0;
-  double median = 0;        // of the tokens' errors
-  std::size_t tokens = 0;   // by whose rows it was measured; 0 if as a whole
-  bool is_certain = false;  // paired by its weights or its place, so that it should agree
-  bool is_end = false;      // the partner is an output of the model
+  std::optional<double> median;  // of the tokens' errors, if there are enough
+  std::size_t tokens = 0;        // by whose rows it was measured; 0 if as a whole
+  bool is_certain = false;       // paired by its weights or its place, so that it should agree
+  bool is_end = false;           // the partner is an output of the model
 };
 
 struct TokenError {

@@ -71,7 +71,7 @@ bool reads_data(const RunIndex& run, const Activation& entry) {
   return false;
 }
 
-// The tensor that an op's input was before it was rearranged, cast or normalised.
+// The tensor that an op's input was before it was rearranged, padded, cast or normalised.
 const Value* source_of(const RunIndex& run, const Activation& entry) {
   constexpr int kMostOps = 12;
   const Trace& trace = run.trace();
@@ -80,13 +80,16 @@ const Value* source_of(const RunIndex& run, const Activation& entry) {
   const auto data = std::ranges::find_if(inputs, [&](const Value* value) {
     return std::ranges::count(entry.weights, value, &WeightUse::value) == 0 && trace.layout(*value).shape.size() > 1;
   });
+  const auto is_padding = [&](const Op& op) {
+    return op.inputs.size() == 1 && trace.meaning(op).has(kMoves) && trace.meaning(op).has(kWritesConstant);
+  };
   const Value* source = data == inputs.end() ? nullptr : *data;
   for (int ops = 0; source != nullptr && ops < kMostOps; ++ops) {
     const Op* const op = trace.find_op(source->op);
     const Value* const earlier =
         op != nullptr && !op->inputs.empty() ? trace.find_value(op->inputs.front().value) : nullptr;
     if (earlier == nullptr || earlier->origin == Origin::kUninitialized || earlier >= source ||
-        trace.element_count(*earlier) != trace.element_count(*source))
+        (trace.element_count(*earlier) != trace.element_count(*source) && !is_padding(*op)))
       break;
     source = earlier;
   }
@@ -115,12 +118,16 @@ class BatchFinder {
       if (entries_[i].host != i) continue;
       numbers[i] = static_cast<std::uint32_t>(batches.size());
       batches.push_back(entries_[i].batch);
+      batches.back().entry = with_bias(batches.back().entry);
       batches.back().first_token = std::exchange(tokens, tokens + batches.back().tokens());
     }
     for (Activation& activation : activations_) {
       activation.batch = numbers[host_of(activation.batch)];
       activation.is_cache = is_cache(activation);
       if (activation.is_cache) {
+        batches[activation.batch].follows_reordering |= std::ranges::any_of(activation.parents, [&](ActivationId id) {
+          return activations_[id].batch != activation.batch && is_reordered(activations_[id]);
+        });
         activation.rows_per_token = 0;
         activation.orders = {};
       } else {
@@ -144,6 +151,16 @@ class BatchFinder {
     return entry;
   }
 
+  // A linear layer adds its bias in one op or in two, depending on the strides of its input.
+  ActivationId with_bias(ActivationId entry) const {
+    if (entry + 1 == activations_.size() || run_.meaning(*activations_[entry].op).role != OpRole::kMatrixProduct)
+      return entry;
+    const Activation& next = activations_[entry + 1];
+    const bool adds_bias =
+        run_.meaning(*next.op).is_sum() && next.parents == std::vector{entry} && !next.weights.empty();
+    return adds_bias ? entry + 1 : entry;
+  }
+
   bool is_cache(const Activation& activation) const {
     const OpMeaning& meaning = run_.meaning(*activation.op);
     return (activation.instance == nullptr || meaning.has(kMoves) || meaning.keeps_values()) &&
@@ -151,6 +168,13 @@ class BatchFinder {
              const Activation& parent = activations_[id];
              return parent.is_cache || (parent.batch != activation.batch && activation.parents.size() > 1);
            });
+  }
+
+  // Picked by indices that the model has chosen.
+  bool is_reordered(const Activation& activation) const {
+    const auto is_index = [&](const Activation& one) { return !is_floating(run_.trace().layout(*one.value).dtype); };
+    return run_.meaning(*activation.op).has(kMoves) && !is_index(activation) &&
+           std::ranges::any_of(activation.parents, [&](ActivationId id) { return is_index(activations_[id]); });
   }
 
   std::uint32_t begin_batch(const Activation& entry) {
@@ -170,6 +194,11 @@ class BatchFinder {
     const auto given = batch.source != nullptr ? trace.layout(*batch.source).shape : shape;
     if (given.size() == 3 && product(given.first(2)) == batch.tokens())
       std::tie(batch.sequences, batch.length) = std::pair(product(given.first(1)), product(given.subspan(1, 1)));
+    // Several layers may read one input.
+    if (batch.source != nullptr && !entries_.empty() && entries_.back().batch.source == batch.source &&
+        !std::ranges::equal(activations_[entries_.back().batch.entry].weights, entry.weights, {}, &WeightUse::named,
+                            &WeightUse::named))
+      return host_of(static_cast<std::uint32_t>(entries_.size() - 1));
     const bool reads_parameter = std::ranges::any_of(
         entry.weights, [&](const WeightUse& use) { return run_.named_tensors()[use.named].role == Role::kParameter; });
     const auto number = static_cast<std::uint32_t>(entries_.size());

@@ -39,9 +39,10 @@ std::optional<std::pair<ActivationId, Anchor>> pair_final_results(const Activati
                                                                   const TokenCounts& tokens) {
   const Activation* const theirs = final_result(reference);
   const Activation* const ours = final_result(candidate);
-  if (theirs == nullptr || ours == nullptr || reference.trains() || candidate.trains() ||
-      tokens.only_in_reference != 0 || tokens.only_in_candidate != 0)
-    return std::nullopt;
+  if (theirs == nullptr || ours == nullptr || reference.trains() || candidate.trains()) return std::nullopt;
+  const bool is_same_site = reference.sites()[theirs->site].key == candidate.sites()[ours->site].key;
+  const bool reads_other_tokens = tokens.only_in_reference != 0 || tokens.only_in_candidate != 0;
+  if (reads_other_tokens && (!is_same_site || !tokens.is_one_within_other())) return std::nullopt;
   const auto input_count = [](const Activations& run, const Activation& result) {
     return run.trace().element_count(*run[result.parents.front()].value);
   };

@@ -57,7 +57,8 @@ class NamedPairing {
     }
     const Digest& digest(std::size_t i) const {
       static constexpr Digest kUnknown;
-      return digests[i] ? *digests[i] : kUnknown;
+      const std::optional<Digest>& own = digests[i];
+      return own ? *own : kUnknown;
     }
 
     const std::vector<NamedTensor>& tensors;

@@ -61,8 +61,11 @@ std::optional<std::uint64_t> resumed_step(std::span<const StartingPoint> whole, 
   const auto best = std::ranges::min_element(whole, {}, rank);
   if (best == whole.end()) return std::nullopt;
   const double distance = distance_between(*best, start);
-  const bool is_plain =
-      distance == 0 || distance < kResumedShare * std::min(kUnrelated, distance_between(whole.front(), start));
+  const auto [from_start, loss_from_start] = rank(whole.front());
+  // A checkpoint in lower precision may be nearly as far from its own step as from the first.
+  const bool is_plain = distance == 0 || distance < kResumedShare * std::min(kUnrelated, from_start) ||
+                        (distance < std::min(kSmallError, from_start / kLeastMargin) &&
+                         rank(*best).second < kResumedShare * loss_from_start);
   return is_plain ? std::optional(best->step) : std::nullopt;
 }
 

@@ -31,6 +31,7 @@ std::vector<std::vector<Piece>> lanes_of(const Activations& run, std::span<const
         const std::uint64_t token =
             batch.first_token + (is_position_first ? position * sequences + sequence : sequence * length + position);
         piece.push_back({.token = static_cast<std::uint32_t>(token),
+                         .batch = run[batch.entry].batch,
                          .symbol = symbols[token],
                          .has_neighbours = sequences > 1,
                          .is_sample = !batch.is_looked_up});
@@ -40,18 +41,36 @@ std::vector<std::vector<Piece>> lanes_of(const Activations& run, std::span<const
   return lanes;
 }
 
-// Padding is a token that some sequence repeats at one of its ends, wherever it reaches an end.
-void mark_padding(std::vector<std::vector<Piece>>& lanes) {
-  std::set<std::uint32_t> pads;
+// Adds how often each token is repeated at one end. What all sequences of a batch repeat equally often is their text.
+void count_repeats(const std::vector<std::vector<Piece>>& lanes, bool is_at_front,
+                   std::map<std::uint32_t, std::size_t>& repeats) {
+  std::map<std::uint32_t, std::set<std::pair<std::uint32_t, std::size_t>>> by_batch;
   for (const Piece& piece : lanes | std::views::join) {
-    const bool is_varied = std::ranges::adjacent_find(piece, std::not_equal_to(), &Letter::symbol) != piece.end();
-    if (is_varied && piece[0].symbol == piece[1].symbol) pads.insert(piece.front().symbol);
-    if (is_varied && piece[piece.size() - 2].symbol == piece.back().symbol) pads.insert(piece.back().symbol);
+    const auto symbol_at = [&](std::size_t depth) {
+      return piece[is_at_front ? depth : piece.size() - 1 - depth].symbol;
+    };
+    std::size_t count = 0;
+    while (count < piece.size() && symbol_at(count) == symbol_at(0)) ++count;
+    auto& runs = by_batch[piece.front().batch];
+    runs.emplace(count < piece.size() ? symbol_at(0) : kNone, count);
+    if (!piece.front().has_neighbours) runs.emplace(kNone, 0);
   }
-  pads.erase(kNone);
+  for (const auto& [batch, runs] : by_batch) {
+    for (const auto& [symbol, count] : runs) repeats[symbol] += runs.size() > 1 && count > 1 ? count : 0;
+  }
+}
+
+// Padding is the token that sequences repeat most at their ends, wherever it reaches an end.
+void mark_padding(std::vector<std::vector<Piece>>& lanes) {
+  std::map<std::uint32_t, std::size_t> repeats;
+  count_repeats(lanes, true, repeats);
+  count_repeats(lanes, false, repeats);
+  repeats.erase(kNone);
+  const auto pad = std::ranges::max_element(repeats, {}, [](const auto& entry) { return entry.second; });
+  if (pad == repeats.end() || pad->second == 0) return;
   const auto mark_while_padding = [&](auto&& letters) {
     for (Letter& letter : letters) {
-      if (!pads.contains(letter.symbol) || letter.symbol != letters.begin()->symbol) return;
+      if (letter.symbol != pad->first) return;
       letter.is_padding = true;
     }
   };
@@ -70,7 +89,7 @@ std::uint32_t TokenAlphabet::symbol_of(const RowSketch& row) {
   // Rows that agree are near each other in their first sum.
   const double reach = kSameTokenError * std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0));
   double least = kSameTokenError;
-  const auto try_while_in_reach = [&](auto other, auto end) {
+  const auto try_while_in_reach = [&](auto other, const auto& end) {
     for (int tried = 0; other != end && tried < kMostTried && std::abs(other->first[0] - row[0]) <= reach;
          ++other, ++tried) {
       if (std::abs(other->first[1] - row[1]) > reach || std::abs(other->first[2] - row[2]) > reach) continue;
@@ -90,7 +109,7 @@ std::vector<std::uint32_t> symbols_of(const Activations& run, TokenAlphabet& alp
   std::vector<std::uint32_t> symbols(run.token_count(), kNone);
   for (const Batch& batch : run.batches()) {
     const Activation& entry = run[batch.entry];
-    const std::uint64_t inner = entry.rows_per_token;
+    const std::uint64_t inner = batch.follows_reordering ? 0 : entry.rows_per_token;
     for (std::uint64_t token = 0; inner != 0 && token < std::min(batch.tokens(), entry.rows.size() / inner); ++token) {
       RowSketch sum{};
       for (const RowSketch& row : entry.rows.subspan(token * inner, inner))

@@ -22,6 +22,7 @@ std::vector<std::uint32_t> symbols_of(const Activations& run, TokenAlphabet& alp
 
 struct Letter {
   std::uint32_t token = kNone;  // kNone between two lanes
+  std::uint32_t batch = 0;
   std::uint32_t symbol = kNone;
   std::uint32_t piece_end = 0;  // where the part of its sequence that its batch has ends, without the padding
   bool is_start = false;        // of such a part, unless that only adds a token to a cache

@@ -57,6 +57,7 @@ class StateCheck {
         check(named, read);
     }
     std::vector<Suspect> found;
+    found.reserve(suspects_.size());
     for (auto& [cause, suspect] : suspects_) found.push_back(std::move(suspect));
     return found;
   }

@@ -102,12 +102,13 @@ void ErrorFlow::find_missing_gradients(const StepIndex& reference, const StepInd
 void ErrorFlow::judge_detach(const StepIndex& candidate) {
   constexpr std::size_t kNeighbours = 5;
   if (!gradient_cut_ || candidate_.meaning(*gradient_cut_->instance.op).role != OpRole::kDetach) return;
+  Suspect suspect = *gradient_cut_;
   std::array<std::vector<std::pair<double, std::size_t>>, 2> sides;
   for (const auto& [named, mark] : candidate.gradients) {
     const Op* const reader = candidate_.named_tensors()[named].first_reader;
     const State& own = state(*candidate_.trace().find_value(mark->value));
     if (reader != nullptr && own.partner != 0)
-      sides[reader->id < gradient_cut_->instance.op->id ? 0 : 1].emplace_back(own.error, named);
+      sides[reader->id < suspect.instance.op->id ? 0 : 1].emplace_back(own.error, named);
   }
   std::ranges::reverse(sides[0]);
   for (auto& side : sides) {
@@ -118,7 +119,6 @@ void ErrorFlow::judge_detach(const StepIndex& candidate) {
   const auto [error, named] = sides[0][sides[0].size() / 2];
   const double noise = sides[1][sides[1].size() / 2].first;
   if (error < std::max(kLargeError, kLeastMargin * noise)) return;
-  Suspect suspect = *gradient_cut_;
   std::tie(suspect.error, suspect.expected) = std::pair(error, noise);
   State own{.error = static_cast<float>(error)};
   add_suspect(own, std::move(suspect));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "analysis/compare/expect/tolerances.h"
 #include "analysis/compare/measure/difference.h"
@@ -54,6 +55,25 @@ AnchorFlow::AnchorFlow(const Anchors& anchors, double rounding, WeightNoise weig
       own.wrong_output = kNone;
     if (is_beyond(id) && anchors[id].is_certain && activation.returned_by != 0) own.wrong_output = id;
   }
+  if (stretch_) move_to_steepest(stretch_->last);
+}
+
+// An error that has crept up to the ceiling began where it rose most.
+void AnchorFlow::move_to_steepest(ActivationId last) {
+  const auto rise = [&](ActivationId id) { return anchors_[id].error / std::hypot(states_[id].inflow, rounding_); };
+  if (rise(last) > margin_of(ErrorClass::kStable) || anchors_[last].error < kUsualCeiling) return;
+  std::vector<bool> is_ancestor(last + 1);
+  is_ancestor[last] = true;
+  ActivationId steepest = last;
+  for (ActivationId id = last + 1; id-- > 0;) {
+    if (!is_ancestor[id]) continue;
+    for (const ActivationId parent : anchors_.candidate()[id].parents) is_ancestor[parent] = true;
+    if (agrees(id) && !states_[id].follows_choice && anchors_[id].error > kSmallError && rise(id) > rise(steepest))
+      steepest = id;
+  }
+  if (steepest == last || rise(steepest) <= kSurvivalMargin) return;
+  states_[steepest].allowed = kSurvivalMargin * std::hypot(states_[steepest].inflow, rounding_);
+  stretch_ = stretch_ending_with(steepest);
 }
 
 void AnchorFlow::judge_anchor(ActivationId id) {
@@ -66,12 +86,13 @@ void AnchorFlow::judge_anchor(ActivationId id) {
   const bool amplifies = std::exchange(own.amplifies, false) || cancels;
   own.allowed = allowed_error_of_anchor(own.inflow, rounding_,
                                         amplifies ? ErrorClass::kAmplifying : ErrorClass::kStable, anchor.tokens);
+  if (anchor.is_end) own.allowed = std::min(own.allowed, std::max(kUsualCeiling, kLeapMargin * rounding_));
   double noise = anchor.error;
   if (own.follows_choice) {
     // Rounding sways the choice for a few tokens, and a fault shows in most.
-    const bool has_median = anchor.tokens >= kFewestForMedian;
-    if (!has_median || anchor.median <= own.allowed) own.allowed = std::max(own.allowed, anchor.error);
-    noise = has_median ? anchor.median : std::min(anchor.error, own.noise);
+    own.is_unjudged = !anchor.median && anchor.error > own.allowed;
+    if (anchor.median <= own.allowed) own.allowed = std::max(own.allowed, anchor.error);
+    noise = anchor.median.value_or(std::min(anchor.error, own.noise));
   }
   if (agrees(id)) own.noise = noise;
 }
@@ -131,7 +152,7 @@ std::vector<ActivationId> AnchorFlow::unsettled_ancestors(ActivationId id) const
     pending.pop_back();
     for (const ActivationId parent : anchors_.candidate()[next].parents) {
       const bool is_cached = anchors_.candidate()[parent].batch != anchors_.candidate()[id].batch;
-      const bool is_settled = agrees(parent) && (is_cached || has_seen(parent, tokens));
+      const bool is_settled = agrees(parent) && !states_[parent].is_unjudged && (is_cached || has_seen(parent, tokens));
       if (!is_settled && found.insert(parent).second) pending.push_back(parent);
     }
   }
@@ -149,7 +170,12 @@ Stretch AnchorFlow::stretch_before(ActivationId shown) const {
     if (is_beyond(id)) harmless.insert(code_of(id));
   }
   const auto first = std::ranges::find_if(wrong, [&](ActivationId id) { return !harmless.contains(code_of(id)); });
-  Stretch stretch{first != wrong.end() ? *first : wrong.front()};
+  return stretch_ending_with(first != wrong.end() ? *first : wrong.front());
+}
+
+Stretch AnchorFlow::stretch_ending_with(ActivationId last) const {
+  const Activations& candidate = anchors_.candidate();
+  Stretch stretch{last};
   stretch.inner = unsettled_ancestors(stretch.last);
   std::set<ActivationId> agreeing;
   for (const ActivationId id : stretch.inner)

@@ -44,6 +44,7 @@ class AnchorFlow {
     double allowed = 0;
     ActivationId wrong_output = kNone;  // a module's, whose error it still has
     bool follows_choice = false;        // which rounding may have swayed, as that of an expert
+    bool is_unjudged = false;           // it follows one, is far off, and has too few tokens to tell why
     bool amplifies = false;             // since the last anchor
   };
 
@@ -51,6 +52,8 @@ class AnchorFlow {
   void judge_anchor(ActivationId id);
   bool is_added_to_stream(ActivationId id) const;
   Stretch stretch_before(ActivationId shown) const;
+  Stretch stretch_ending_with(ActivationId last) const;
+  void move_to_steepest(ActivationId last);
   std::set<std::uint32_t> wrong_tokens(ActivationId id) const;
   bool has_seen(ActivationId id, const std::set<std::uint32_t>& tokens) const;
   std::vector<ActivationId> unsettled_ancestors(ActivationId id) const;

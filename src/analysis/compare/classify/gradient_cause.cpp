@@ -70,16 +70,20 @@ const Op* custom_backward_before(const RunIndex& run, const StepIndex& step, OpI
   return found;
 }
 
-// The last op on the way to the loss that does more than scale it.
-const Op* loss_op(const RunIndex& run, const StepIndex& step) {
+// The last op on the way to the loss that does more than scale it, or with `prefers_scaling` a number's factor after
+// it.
+const Op* loss_op(const RunIndex& run, const StepIndex& step, bool prefers_scaling = false) {
+  const Op* scaling = nullptr;
   std::vector<const Value*> inputs;
   const OpInstance* instance =
       step.losses.empty() ? nullptr : run.producer(*run.trace().find_value(step.losses.front()->value));
   while (instance != nullptr && factor_of(run, *instance, inputs) != 0 && !inputs.empty()) {
     const OpInstance* const earlier = run.producer(*inputs.front());
     if (earlier == nullptr || earlier >= instance) break;
+    if (prefers_scaling && !instance->op->scalars.empty()) scaling = instance->op;
     instance = earlier;
   }
+  if (scaling != nullptr) return scaling;
   return instance != nullptr ? instance->op : nullptr;
 }
 
@@ -147,7 +151,7 @@ std::optional<Finding> explain_gradients(const WrongGradients& wrong, const Step
     op = start_of_last_backward(step.candidate, step.ours);
   } else if (divergence.cause == kAllGradientsScaled || (divergence.cause == kGradients && is_from_the_start)) {
     if (divergence.cause == kGradients) divergence.cause = outputs_agree ? kLossWeights : kModelOrLoss;
-    op = loss_op(step.candidate, step.ours);
+    op = loss_op(step.candidate, step.ours, divergence.cause == kAllGradientsScaled);
     if (const Op* theirs = loss_op(step.reference, step.theirs))
       divergence.reference_op = summarize(step.reference.trace(), *theirs);
   } else if (custom != nullptr) {

@@ -108,6 +108,11 @@ class StretchExplainer {
   }
 
   Suspect run() {
+    const auto is_unseen_module = [&](ActivationId id) {
+      return flow_.agrees(id) && anchors_[id].tokens >= kFewestForMedian && candidate_[id].returned_by != 0;
+    };
+    if (std::ranges::count_if(stretch_.inner, is_unseen_module) > 1)
+      return suspect_in_stretch(flow_, DivergenceCause::kRowsNotKept, last_);
     if (auto suspect = blame_weight(flow_, stretch_)) return *suspect;
     if (auto suspect = blame_entry()) return *suspect;
     if (auto suspect = blame_draw()) return *suspect;
@@ -234,11 +239,15 @@ class StretchExplainer {
       const auto same =
           std::ranges::find(changes, meaning.name, [&](auto* one) { return meaning_of(reference_, *one).name; });
       const bool projects = meaning.autocast == AutocastRule::kNarrows;
-      const bool may_stand_for_them = meaning.hides_ops() || (same == changes.end() && !only_moves(reader) &&
-                                                              !projects && reader.width == candidate_[id].width);
+      const bool both_project = projects && meaning_of(reference_, *changes.front()).autocast == AutocastRule::kNarrows;
+      const bool may_stand_for_them =
+          meaning.hides_ops() || both_project ||
+          (same == changes.end() && !only_moves(reader) && !projects && reader.width == candidate_[id].width);
       if (same == changes.begin() || may_stand_for_them) continue;
       const Activation* maker = &candidate_[id];
-      while (repeats_parent(candidate_, *maker) && !maker->parents.empty()) maker = &candidate_[maker->parents.front()];
+      while ((repeats_parent(candidate_, *maker) || meaning_of(candidate_, *maker).role == OpRole::kCopy) &&
+             !maker->parents.empty())
+        maker = &candidate_[maker->parents.back()];
       Suspect suspect = suspect_in_stretch(flow_, DivergenceCause::kOmittedOps, *maker);
       suspect.reference_instance = instance_of(*changes.front());
       suspect.contrasts.push_back(

@@ -100,6 +100,7 @@ inline constexpr double kResumedShare = 0.1;  // of the distance at the start, w
 constexpr double same_weight_room(double rounding) { return 1e-5 + 4 * rounding; }
 
 // Anchors.
+inline constexpr double kWorstTokenRoom = 8;        // times the root mean square of all tokens' errors
 inline constexpr double kUsualCeiling = 0.15;       // of the allowed error, unless the noise is itself a third of that
 inline constexpr std::size_t kFewestForMedian = 8;  // tokens
 inline constexpr double kAnchorFloor = 5e-5;        // float32 sums of some thousand terms, taken in another order
