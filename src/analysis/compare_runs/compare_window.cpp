@@ -1,6 +1,7 @@
 #include "analysis/compare_runs/compare_window.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/compare/align/alignment.h"
 #include "analysis/compare/blame/carried_state.h"
@@ -40,79 +41,111 @@ class WindowComparer {
   }
 
  private:
-  void compare_step(const StepPair& step) {
-    const bool is_first = result_.steps++ == 0;
-    const bool is_open = result_.findings.empty();
-    const bool is_resumed_here =
-        (is_first && result_.step_offset != 0) ||
+  // What the passes over one step hand on.
+  struct Step : StepPair {
+    bool is_first = false;
+    bool is_resumed_here = false;
+    bool follows_resume = false;
+    bool are_alike = false;
+    bool may_pair_tokens = false;
+    double loss_scale = 1;
+    std::optional<ForwardPasses> forward;
+  };
+
+  void compare_step(const StepPair& pair) {
+    Step step{pair, result_.steps++ == 0};
+    step.is_resumed_here =
+        (step.is_first && result_.step_offset != 0) ||
         reference_.named().is_rebuilt_in(step.theirs.number) != candidate_.named().is_rebuilt_in(step.ours.number);
-    const bool follows_resume = std::exchange(progress_.has_just_resumed, is_resumed_here);
-    progress_.flow.is_resumed |= is_resumed_here;
+    step.follows_resume = std::exchange(progress_.has_just_resumed, step.is_resumed_here);
+    progress_.flow.is_resumed |= step.is_resumed_here;
+    progress_.series.trains |= !step.ours.losses.empty();
     result_.micro_batches_differ |=
         step.ours.is_finished && step.theirs.is_finished && step.ours.losses.size() != step.theirs.losses.size();
 
-    bool are_alike = aligner_.align(step.theirs, step.ours);
-    std::optional<ForwardPasses> forward;
-    const bool has_rows = ForwardPasses::have_rows(step);
-    const bool may_pair_tokens =
-        end_alike(step.theirs, step.ours) && (has_rows || !progress_.moves_tokens) && !options_.exact;
-    if (is_open && may_pair_tokens &&
-        (has_rows || is_first || is_resumed_here || (!are_alike && step.ours.losses.empty())))
-      forward.emplace(step, progress_.hidden_rounding);
-    progress_.moves_tokens |= forward && forward->moves_tokens();
-    if (forward && is_first) result_.quantization_noise = forward->quantization_noise();
-    progress_.series.rounding = std::max(progress_.series.rounding, result_.quantization_noise / 2);
-    are_alike =
-        (are_alike && weights_have_same_layout_ && !progress_.moves_tokens && result_.quantization_noise == 0) ||
-        options_.exact;
-    if (!are_alike) aligner_.unpair(step.ours, parameters_are_alike());
-    add_overlap(step, are_alike);
-
-    const double scale = relative_loss_scale(reference_, candidate_, step.ours.number, options_);
-    StepEnds& ends = progress_.series.steps[step.ours.number] = measure_tensor_ends(step, scale, are_alike);
-    progress_.series.trains |= !step.ours.losses.empty();
-    if (!is_open) {
-      if (options_.keeps_rows()) follow_for_rows(step, are_alike);
-      return;
+    align(step);
+    step.loss_scale = relative_loss_scale(reference_, candidate_, step.ours.number, options_);
+    StepEnds& ends = progress_.series.steps[step.ours.number] =
+        measure_tensor_ends(step, step.loss_scale, step.are_alike);
+    if (result_.findings.empty()) {
+      blame(step, ends);
+    } else if (options_.keeps_rows()) {
+      follow_for_rows(step, step.are_alike);
     }
+  }
+
+  void align(Step& step) {
+    const bool ops_pair = aligner_.align(step.theirs, step.ours);
+    const bool has_rows = ForwardPasses::have_rows(step);
+    const bool needs_anchors =
+        has_rows || step.is_first || step.is_resumed_here || (!ops_pair && step.ours.losses.empty());
+    step.may_pair_tokens =
+        end_alike(step.theirs, step.ours) && (has_rows || !progress_.moves_tokens) && !options_.exact;
+    if (result_.findings.empty() && step.may_pair_tokens && needs_anchors) {
+      const ForwardPasses& forward = step.forward.emplace(step, progress_.hidden_rounding);
+      progress_.moves_tokens |= forward.moves_tokens();
+      progress_.has_measured_output |= forward.has_output();
+      if (step.is_first) result_.quantization_noise = forward.quantization_noise();
+    }
+    progress_.series.rounding = std::max(progress_.series.rounding, result_.quantization_noise / 2);
+    step.are_alike = options_.exact || (ops_pair && weights_have_same_layout_ && !progress_.moves_tokens &&
+                                        result_.quantization_noise == 0);
+    if (!step.are_alike) aligner_.unpair(step.ours, parameters_are_alike());
+    add_overlap(step, step.are_alike);
+  }
+
+  void blame(Step& step, StepEnds& ends) {
     const std::size_t first_row = progress_.rows.size();
     const bool had_drifted = has_drifted();
-    flow_.follow_step(step.theirs, step.ours, are_alike);
-    if (forward) progress_.has_measured_output |= forward->has_output();
-    auto of_gradients = are_alike || ends.is_skipped_once || had_drifted ? std::nullopt : judge_gradients(step, scale);
+    flow_.follow_step(step.theirs, step.ours, step.are_alike);
+    auto of_gradients =
+        step.are_alike || ends.is_skipped_once || had_drifted ? std::nullopt : judge_gradients(step, step.loss_scale);
+    StepSuspects suspects = suspects_in_ops_and_state(step);
+    if (!step.forward && step.may_pair_tokens && (of_gradients || !suspects.of_ops.empty()))
+      step.forward.emplace(step, progress_.hidden_rounding);
+    if (step.forward) {
+      step.forward->add_outputs(ends, step.are_alike, step.ours.losses.empty());
+      step.forward->add_to(std::span(progress_.rows).subspan(first_row));
+      if (step.forward->matters(ends) && !had_drifted) add_stretch(*step.forward, step.are_alike, suspects);
+    } else if (!step.are_alike && !progress_.series.trains) {
+      ++ends.unmeasured;
+    }
+    add_findings(root_cause_first(std::move(suspects)), std::move(of_gradients));
 
-    StepSuspects suspects{.is_resumed_here = is_resumed_here};
-    if ((is_resumed_here || follows_resume) && !options_.exact)
-      suspects.of_state = unrestored_state(step, is_resumed_here);
+    const Finding* const finding = result_.findings.empty() ? nullptr : result_.findings.data();
+    for (EndDifference& end : ends.differences) {
+      // An excess that is nobody's fault is left to the end's own room.
+      if (finding == nullptr && end.expected < end.error) end.expected.reset();
+    }
+    if (step.forward && (!result_.forward || finding != nullptr)) result_.forward = step.forward->summary(finding);
+    if (finding != nullptr || &step.ours == &candidate_.steps().rbegin()->second) add_harmless();
+  }
+
+  StepSuspects suspects_in_ops_and_state(const Step& step) const {
+    StepSuspects suspects{.is_resumed_here = step.is_resumed_here};
+    if (!options_.exact) {
+      if (step.is_resumed_here || step.follows_resume) suspects.of_state = unrestored_state(step, step.is_resumed_here);
+      if (!progress_.flow.has_skipped) suspects.of_setting = differing_setting(step);
+    }
     std::ranges::copy_if(flow_.suspects(), std::back_inserter(suspects.of_ops), [&](const Suspect& one) {
       // The op that loads a tensor says less than the check of the state does.
       const bool loads = one.value != nullptr && candidate_.trace().label(*one.value) != nullptr &&
                          (one.instance.op->module == 0 || one.cause == DivergenceCause::kCarriedTensor);
-      const bool can_be_placed = are_alike || one.instance.op->phase == Phase::kOptimizer;
-      return one.is_confirmed && can_be_placed && !(loads && !suspects.of_state.empty());
+      const bool can_be_placed = step.are_alike || one.instance.op->phase == Phase::kOptimizer;
+      return one.is_confirmed && can_be_placed && (!loads || suspects.of_state.empty());
     });
-    if (!forward && may_pair_tokens && (of_gradients || !suspects.of_ops.empty()))
-      forward.emplace(step, progress_.hidden_rounding);
-    if (forward) {
-      forward->add_outputs(ends, are_alike, step.ours.losses.empty());
-      forward->add_to(std::span(progress_.rows).subspan(first_row));
-      if (forward->matters(ends) && !had_drifted) suspects.of_stretch = forward->explain();
-      if (are_alike && suspects.of_stretch && suspects.of_ops.empty() && suspects.of_stretch->name.empty() &&
-          suspects.of_stretch->cause != DivergenceCause::kQuantized &&
-          suspects.of_stretch->cause != DivergenceCause::kData && forward->is_stretch_shared())
-        suspects.of_stretch.reset();
-      suspects.first_op_agrees = !suspects.of_ops.empty() && forward->agrees(*suspects.of_ops.front().instance.op);
-      suspects.most_weights_differ = most_weights_differ();
-    }
-    if (!progress_.flow.has_skipped && !options_.exact) suspects.of_setting = differing_setting(step);
-    add_findings(root_cause_first(std::move(suspects)), std::move(of_gradients));
-    for (EndDifference& end : ends.differences) {
-      // An excess that is nobody's fault is left to the end's own room.
-      if (result_.findings.empty() && end.expected < end.error) end.expected.reset();
-    }
-    if (forward && (!result_.forward || !result_.findings.empty()))
-      result_.forward = forward->summary(result_.findings.empty() ? nullptr : result_.findings.data());
-    if (!result_.findings.empty() || &step.ours == &candidate_.steps().rbegin()->second) add_harmless();
+    return suspects;
+  }
+
+  void add_stretch(const ForwardPasses& forward, bool are_alike, StepSuspects& suspects) const {
+    std::optional<Suspect> suspect = forward.explain();
+    if (!suspect) return;
+    const bool is_in_inputs = !suspect->name.empty() || suspect->cause == DivergenceCause::kQuantized ||
+                              suspect->cause == DivergenceCause::kData;
+    if (are_alike && suspects.of_ops.empty() && !is_in_inputs && forward.is_stretch_shared()) return;
+    suspects.of_stretch = std::move(suspect);
+    suspects.first_op_agrees = !suspects.of_ops.empty() && forward.agrees(*suspects.of_ops.front().instance.op);
+    suspects.most_weights_differ = most_weights_differ();
   }
 
   // After an update, the anchors' errors start from those of the parameters, which the ends have judged.

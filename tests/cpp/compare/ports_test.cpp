@@ -16,7 +16,7 @@ constexpr int kLayers = 4;
 constexpr int kFaultyLayer = 2;
 
 Numbers weight_of(int layer) {
-  Numbers numbers = random_numbers({kWidth, kWidth}, static_cast<std::uint64_t>(100 + layer));
+  Numbers numbers = random_numbers({kWidth, kWidth}, 100 + static_cast<std::uint64_t>(layer));
   for (float& number : numbers) number *= 0.4F;
   return numbers;
 }

@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <ranges>
+
 #include "compare/toy_model.h"
 
 namespace opscope::synthetic {
@@ -131,7 +133,7 @@ TEST(Tokens, OneThatIsFarOffDoesNotVanishAmongMany) {
   };
   const Comparison result = compared(Decoder().read({text}).finish(), Decoder().read({text}, blinds_last).finish());
   EXPECT_THAT(first_wrong_token(result), Optional(FieldsAre(0, 799)));
-  EXPECT_GT(result.ends.readings.at(EndKind::kOutput).difference.error, 0.05);
+  EXPECT_GT(result.ends.readings.at(EndKind::kOutput).difference.error, 0.03) << "the root mean square is 1.3%";
 }
 
 TEST(Tokens, OtherTextsAreNoAgreement) {

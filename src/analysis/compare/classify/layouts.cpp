@@ -79,10 +79,7 @@ class LayoutComparer {
       ++result_.steps;
       result_.paired_gradients = std::max<std::uint64_t>(result_.paired_gradients, gradients.size());
       if (!gradients_.has_drifted(rounding_)) add_readings(step, gradients);
-      auto finding = judge_weights(step);
-      if (!finding && drift && drift->op.step <= step) finding = judge_forward().value_or(*drift);
-      if (!finding) finding = judge_gradients(step, gradients);
-      if (!finding) finding = judge_first_update(step);
+      auto finding = judge_step(step, gradients, drift);
       if (finding) result_.findings.push_back(std::move(*finding));
       if (has_drifted_) result_.ends.drift = step;
       if (finding || has_drifted_) break;
@@ -108,6 +105,14 @@ class LayoutComparer {
   }
 
  private:
+  std::optional<Finding> judge_step(std::uint64_t step, const std::vector<Pair>& gradients,
+                                    const std::optional<Finding>& drift) {
+    if (auto finding = judge_weights(step)) return finding;
+    if (drift && drift->op.step <= step) return judge_forward().value_or(*drift);
+    if (auto finding = judge_gradients(step, gradients)) return finding;
+    return judge_first_update(step);
+  }
+
   bool is_brief() const { return reference_.is_brief || candidate_.is_brief; }
   bool is_covered() const {
     return !is_brief() && result_.paired_gradients != 0 && 10 * result_.paired_gradients >= 9 * result_.gradients;

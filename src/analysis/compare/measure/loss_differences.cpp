@@ -29,6 +29,15 @@ std::vector<double> factors_for(double ratio, std::span<const double> hand_scale
   return factors;
 }
 
+double error_of_loss(double expected, double found, double least_size, std::span<const double> hand_scales) {
+  double error = kMostError;
+  for (const double factor : factors_for(found / expected, hand_scales)) {
+    const double size = std::max({std::abs(expected), std::abs(found / factor), least_size});
+    error = std::min(error, size == 0 ? 0 : std::abs(expected - found / factor) / size);
+  }
+  return error;
+}
+
 }  // namespace
 
 void add_loss_differences(std::span<const StepSummary> reference, std::span<const StepSummary> candidate,
@@ -56,11 +65,7 @@ void add_loss_differences(std::span<const StepSummary> reference, std::span<cons
     }
     if (ends.is_recorded) terms = ends.loss_share < 1 ? std::abs(expected) / std::max(ends.loss_share, 1e-12) : 0;
     const double least = std::max(terms, has_differed ? kNearZeroLoss * largest : 0);
-    double error = kMostError;
-    for (const double factor : factors_for(found / expected, hand_scales)) {
-      const double size = std::max({std::abs(expected), std::abs(found / factor), least});
-      error = std::min(error, size == 0 || ends.loss_share == 0 ? 0 : std::abs(expected - found / factor) / size);
-    }
+    const double error = ends.loss_share == 0 ? 0 : error_of_loss(expected, found, least, hand_scales);
     largest = std::max(largest, std::abs(expected));
     has_differed |= error > 0;
     const auto place = std::ranges::upper_bound(ends.differences, EndKind::kLoss, {}, &EndDifference::kind);
