@@ -23,7 +23,7 @@ def record_ops(folder: Path, ops: int, is_low: bool) -> None:
 
     torch.set_num_threads(1)
     step = WORKLOADS["small"].build_step(torch.bfloat16 if is_low else None)
-    with opscope.record(folder):
+    with opscope.record(folder, max_size="8GB"):
         for _ in range(-(-ops // OPS_PER_STEP)):
             step()
 

@@ -97,6 +97,7 @@ void NamedTensors::note_use(const Op& op, const Value& value, bool is_read, bool
 
 void NamedTensors::name_memories() {
   std::vector<Memory*> in_order_of_use;
+  in_order_of_use.reserve(memories_.size());
   for (Memory& memory : memories_) in_order_of_use.push_back(&memory);
   std::ranges::stable_sort(in_order_of_use, {}, [](const Memory* memory) {
     return memory->first_use != nullptr ? memory->first_use->id : std::numeric_limits<OpId>::max();
