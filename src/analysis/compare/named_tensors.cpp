@@ -73,10 +73,13 @@ void NamedTensors::find_memories() {
     if (is_new) memories_.push_back({label});
     memory_numbers_[index_of(trace_, value)] = entry->second;
     Memory& memory = memories_[entry->second - 1];
-    if (memory.shown_whole != nullptr) continue;
     const std::uint64_t item_bytes = std::max<std::uint64_t>(traits(trace_.layout(value).dtype).bytes, 1);
-    memory.count = (label->end_byte - label->first_byte) / item_bytes;
-    if (memory.count == trace_.element_count(value)) memory.shown_whole = &value;
+    const std::uint64_t count = (label->end_byte - label->first_byte) / item_bytes;
+    // A checkpoint may copy it as bytes.
+    if (memory.shown_whole != nullptr && count >= memory.count) continue;
+    const bool is_whole = count == trace_.element_count(value);
+    if (is_whole || memory.shown_whole == nullptr) memory.count = count;
+    if (is_whole) memory.shown_whole = &value;
   }
 }
 
