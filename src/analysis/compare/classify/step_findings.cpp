@@ -16,7 +16,7 @@ bool says_more(const Suspect& stretch, const Suspect& op, const StepSuspects& su
   switch (stretch.cause) {
     case kQuantized:
     case kCompiledRandom: return true;
-    case kWeights: return op.cause == kCarriedTensor;
+    case kWeights:
     case kData: return suspects.is_resumed_here;
     case kOtherWeight:
     case kWeightOrder:
