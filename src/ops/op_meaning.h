@@ -26,8 +26,21 @@ enum class OpRole : std::uint8_t {
   kExponential,
   kPowerOfNumber,
   kLogarithm,
+  kSigmoid,
+  kSoftmax,
+  kLogSoftmax,  // or logsumexp, of which programs make it
   kFusedAttention,
   kBatchNorm,
+  kLookup,  // of rows in an embedding table
+  kIndex,   // picks elements by a tensor of indices
+  kJoin,    // puts tensors side by side
+  kPad,
+  kRoll,
+  kMaskedFill,  // replaces elements where a mask is true
+  kNewAxis,
+  kClamp,
+  kSpectrum,   // singular values or eigenvalues, with their vectors
+  kLogitLoss,  // applies a sigmoid itself
   kNllLoss,
   kCtcLoss,
   kOptimizerUpdate,  // a whole update in one kernel

@@ -13,7 +13,7 @@ constexpr std::uint32_t kFills = kWritesConstant | kKeepsInfSign;
 constexpr std::uint32_t kPicks = kSelects | kKeepsInfSign;
 constexpr std::uint32_t kJumps = kDiscontinuous | kAmplifies;
 constexpr std::uint32_t kAccumulates = kScatters | kAmplifies;
-constexpr std::uint32_t kSoftmax = kHasSoftmax | kAmplifies;
+constexpr std::uint32_t kExponentiates = kHasSoftmax | kAmplifies;
 
 // clang-format off
 constexpr OpRow kRows[] = {
@@ -32,6 +32,14 @@ constexpr OpRow kRows[] = {
   {"cat constant_pad_nd copy flip gather index index_copy index_put _index_put_impl index_select masked_fill repeat "
    "repeat_interleave roll scatter slice_scatter stack where", {.traits = kMoves}},
   {"addmm bmm convolution embedding index mm", {.traits = kAppliesWeight}},
+  {"embedding", {.role = kLookup}},
+  {"gather index index_select", {.role = kIndex}},
+  {"cat stack", {.role = kJoin}},
+  {"constant_pad_nd", {.role = kPad}},
+  {"roll", {.role = kRoll}},
+  {"masked_fill", {.role = kMaskedFill}},
+  {"unsqueeze", {.role = kNewAxis}},
+  {"clamp clamp_max clamp_min", {.role = kClamp}},
   {"quantized::*", {.traits = kPacksWeight}},
   {"threshold", {.traits = kFills | kJumps}},
 
@@ -89,6 +97,7 @@ constexpr OpRow kRows[] = {
   {"mv", {.traits = kCancels, .autocast = kNarrows}},
   {"addbmm addr _prelu_kernel", {.autocast = kNarrows}},
   {"*eig* *linalg_qr* *svd*", {.traits = kJumps}},
+  {"_linalg_eigh _linalg_svd linalg_eig", {.role = kSpectrum}},
   {"*linalg_*", {.traits = kAmplifies}},
 
   // Layers.
@@ -102,17 +111,20 @@ constexpr OpRow kRows[] = {
   {"_cudnn_rnn cudnn_batch_norm miopen_rnn mkldnn_rnn_layer", {.opaque_slots = "result3"}},
   {"_cudnn_rnn_backward cudnn_batch_norm_backward miopen_rnn_backward mkldnn_rnn_layer_backward",
    {.opaque_slots = "reserve reserveSpace workspace"}},
-  {"_log_softmax _safe_softmax _softmax", {.autocast = kWidens}},
-  {"logsumexp", {.traits = kSoftmax | kKeepsInfSign, .autocast = kWidens}},
+  {"sigmoid", {.role = kSigmoid}},
+  {"_safe_softmax _softmax", {.role = kSoftmax, .autocast = kWidens}},
+  {"_log_softmax", {.role = kLogSoftmax, .autocast = kWidens}},
+  {"logsumexp", {.role = kLogSoftmax, .traits = kExponentiates | kKeepsInfSign, .autocast = kWidens}},
   {"*scaled_dot_product*", {.role = kFusedAttention, .autocast = kNarrows}},
   // Without dropout the generator's state is never written, and the sums are padded with Inf.
   {"*attention*", {.opaque_slots = "debug_attn_mask log_sumexp logsumexp philox_offset philox_seed rng_state "
                                    "softmax_logsumexp unused"}},
-  {"*attention* *softmax* *transformer*", {.traits = kSoftmax}},
+  {"*attention* *softmax* *transformer*", {.traits = kExponentiates}},
   {"*_backward*", {.traits = kAmplifies}},
 
   // Losses and updates.
   {"nll_loss*", {.role = kNllLoss}},
+  {"binary_cross_entropy_with_logits", {.role = kLogitLoss}},
   {"_ctc_loss", {.role = kCtcLoss}},
   {"*_loss*", {.traits = kCancels, .autocast = kWidens}},
   {"*cross_entropy*", {.autocast = kWidens}},

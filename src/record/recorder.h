@@ -106,6 +106,8 @@ class Recorder {
   // Just after an update, or before the first.
   void note_parameters(OptimizerId optimizer, bool is_initial, std::span<const TrainedParameter> parameters);
   void note_data_wait(double seconds, std::uint64_t batches);
+  // Fills in the event's time, stack and type (recorder_loop.cpp).
+  void note_loop_event(ThreadState& thread, LoopEvent event, std::string_view type);
   void label(void* tensor, const TensorName& name, std::optional<Shard> shard = {});
   void forget_module(const void* module) { sites_.forget_module(module); }
 

@@ -70,6 +70,7 @@ enum class RecordType : std::uint8_t {
   kScalerDecision = 46,
   kDeviceStall = 47,
   kRows = 48,
+  kLoopEvent = 49,
 };
 
 constexpr bool belongs_to_steps(RecordType type) { return type >= RecordType::kValue; }
@@ -257,7 +258,12 @@ struct StepFigures {
   Figure gradient_norm = 0;
   Figure loss_scale = 0;
   std::span<const ModuleFigures> modules;
-  static auto fields(auto& r) { return std::tie(r.step, r.time_ns, r.loss, r.gradient_norm, r.loss_scale, r.modules); }
+  std::span<const Figure> learning_rates;  // of the groups of the optimizers that stepped
+  std::span<const Figure> update_norms;    // one for each of `modules`, or none
+  static auto fields(auto& r) {
+    return std::tie(r.step, r.time_ns, r.loss, r.gradient_norm, r.loss_scale, r.modules, r.learning_rates,
+                    r.update_norms);
+  }
 };
 
 // ---- The step files.
@@ -498,6 +504,30 @@ struct ScalerDecision {
   static auto fields(auto& r) { return std::tie(r.step, r.optimizer, r.skipped); }
 };
 
+enum class LoopEventKind : std::uint8_t {
+  kBackward,      // a pass begins that accumulates gradients
+  kUpdate,        // an optimizer's step has returned
+  kClear,         // zero_grad has dropped gradients; of a module if there is no optimizer
+  kNewOptimizer,  // which has no id until it steps
+  kNewIterator,   // over a DataLoader; the count is its number of batches, or 0 if that is unknown
+  kBatch,         // a DataLoader has given one
+  kEvaluation,    // a model is put in eval mode; the count is of its layers that then work differently
+  kReplication,   // DistributedDataParallel has wrapped a model; the count is of the replicas
+};
+
+// A call in the training loop that may run no op, with its line.
+struct LoopEvent {
+  static constexpr auto kType = RecordType::kLoopEvent;
+  LoopEventKind kind = LoopEventKind::kBackward;
+  std::uint64_t step = 0;
+  OpId after_op = 0;
+  StackId stack = 0;
+  OptimizerId optimizer = 0;
+  TextId type = 0;  // the class of the model or optimizer
+  std::uint64_t count = 0;
+  static auto fields(auto& r) { return std::tie(r.kind, r.step, r.after_op, r.stack, r.optimizer, r.type, r.count); }
+};
+
 // A backward pass ended with an exception.
 struct BackwardFailure {
   static constexpr auto kType = RecordType::kBackwardFailure;
@@ -569,6 +599,7 @@ constexpr auto highest(Origin) { return Origin::kUnverified; }
 constexpr auto highest(Phase) { return Phase::kInput; }
 constexpr auto highest(ModuleMode) { return ModuleMode::kEvaluation; }
 constexpr auto highest(MarkKind) { return MarkKind::kLossScale; }
+constexpr auto highest(LoopEventKind) { return LoopEventKind::kReplication; }
 constexpr auto highest(StepSignal) { return StepSignal::kManual; }
 constexpr auto highest(AllocationKind) { return AllocationKind::kRefused; }
 

@@ -61,6 +61,7 @@ struct Trace {
   std::vector<ParameterState> parameter_states;
   std::vector<BackwardFailure> backward_failures;
   std::vector<StepEnd> step_ends;
+  std::vector<LoopEvent> loop_events;
   std::vector<Allocation> allocations;  // these two only if they were asked for
   std::vector<Release> releases;
 

@@ -141,7 +141,7 @@ class TraceReader {
       add(node);
     } else {
       add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Collective, ParameterState>(type, fields);
-      add_any_of<ModuleCall, GroupSettings, OptimizerUpdate, ScalerDecision, DeviceStall>(type, fields);
+      add_any_of<ModuleCall, GroupSettings, OptimizerUpdate, ScalerDecision, DeviceStall, LoopEvent>(type, fields);
       if (scope_.with_memory) add_any_of<Allocation, Release>(type, fields);
     }
   }
@@ -353,6 +353,13 @@ class TraceReader {
   void add(const ParameterState& state) {
     require_in_index(trace_.optimizers, state.optimizer);
     trace_.parameter_states.push_back(state);
+  }
+
+  void add(const LoopEvent& event) {
+    require_in_index(trace_.stacks, event.stack);
+    require_in_index(trace_.optimizers, event.optimizer);
+    require_in_index(trace_.texts, event.type);
+    trace_.loop_events.push_back(event);
   }
 
   void add(const DeviceStall& stall) { trace_.stall = stall.is_stalled ? std::optional(stall) : std::nullopt; }
