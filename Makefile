@@ -8,7 +8,7 @@ BASE ?= origin/main
 # Without cached bytecode, each import of torch takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help packages setup demo test test-gpu gpu-kit test-paddle sanitize sanitize-threads fuzz wheel lint format coverage benchmark
+.PHONY: help packages setup demo test test-gpu gpu-kit test-paddle test-third-party sanitize sanitize-threads fuzz wheel lint format coverage benchmark
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -48,6 +48,17 @@ build/paddle/requirements-paddle.txt: requirements-paddle.txt .venv/requirements
 
 test-paddle: setup build/paddle/requirements-paddle.txt ## Hold the workbook against real Paddle's
 	OPSCOPE_PADDLE_PYTHON=$(CURDIR)/build/paddle/bin/python $(BIN)/pytest -q tests/python/dumps/test_workbook_against_paddle.py
+
+# These packages stay out of .venv, and use its torch and transformers. In a folder not named site-packages,
+# dill would pickle whole modules, and datasets would fail.
+build/third-party/requirements-third-party.txt: requirements-third-party.txt .venv/requirements-dev.txt
+	rm -rf $(@D)
+	$(BIN)/uv pip install -q --system-certs --python $(BIN)/python --no-deps --target $(@D)/site-packages -r $< \
+	  || $(BIN)/pip install -q --no-deps --upgrade --target $(@D)/site-packages -r $<
+	cp $< $@
+
+test-third-party: setup build/third-party/requirements-third-party.txt ## Look for false alarms on healthy jobs of peft, TRL, timm and others
+	OPSCOPE_THIRD_PARTY=$(CURDIR)/build/third-party/site-packages $(BIN)/pytest -q tests/python/diagnose/test_third_party.py
 
 test-gpu: setup ## On a machine with a GPU, test and time the digests there
 	$(BIN)/python -c 'import torch; print(torch.cuda.get_device_name())'
