@@ -8,7 +8,7 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from opscope import _blocks, _cuda_graphs, _functions, _module_calls, _triton
+from opscope import _blocks, _cuda_graphs, _functions, _loop, _module_calls, _triton
 from opscope._core import StepSignal, note_clearing_gradients
 from opscope._guards import hook, never_compiled
 from opscope._results import raise_checker_error
@@ -23,6 +23,7 @@ def install(training: Training) -> contextlib.ExitStack:
         _module_calls.install(undo)
         hook_optimizers(undo, training)
         hook_scalers(undo, training)
+        _loop.install(undo)
         expose_custom_ops(undo)
         _functions.install(undo)
         _triton.install(undo)
@@ -64,21 +65,21 @@ def hook_optimizers(undo: contextlib.ExitStack, training: Training) -> None:
 
     undo.enter_context(register_optimizer_step_pre_hook(before))
     undo.enter_context(register_optimizer_step_post_hook(after))
-    wrap(undo, Optimizer, "zero_grad", around_zero_grad)
+    wrap(undo, Optimizer, "zero_grad", functools.partial(around_zero_grad, training))
 
 
 @hook
-def note_clearing(is_clearing: bool) -> None:
-    note_clearing_gradients(is_clearing)
+def end_clearing() -> None:
+    note_clearing_gradients(False)
 
 
-def around_zero_grad(zero_grad: AnyFunction) -> AnyFunction:
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+def around_zero_grad(training: Training, zero_grad: AnyFunction) -> AnyFunction:
+    def wrapper(optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            note_clearing(True)
-            return zero_grad(*args, **kwargs)
+            training.before_clearing(optimizer)
+            return zero_grad(optimizer, *args, **kwargs)
         finally:
-            note_clearing(False)
+            end_clearing()
 
     return wrapper
 

@@ -118,6 +118,14 @@ class Optimizers:
                     part = parts.get(suffix, next(iter(parts.values())))._cdata if parts else 0
                     found.append((plain._cdata, part, group))
         _core.note_parameters(self._id_of(optimizer), False, found)
+        _core.note_loop_event(_core.LoopEvent.UPDATE, self._id_of(optimizer))
+
+    def note_clearing(self, optimizer: Optimizer) -> None:
+        known = self._ids.get(id(optimizer))
+        number = known[1] if known is not None and known[0]() is optimizer else 0
+        groups = getattr(optimizer, "param_groups", ())
+        has_gradient = any(one.is_leaf and one.grad is not None for group in groups for one in group["params"])
+        _core.note_loop_event(_core.LoopEvent.CLEAR, number, count=int(has_gradient))
 
     def _id_of(self, optimizer: Optimizer) -> int:
         known = self._ids.get(id(optimizer))

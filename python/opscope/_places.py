@@ -56,6 +56,7 @@ class ModuleFacts(NamedTuple):
     type: str
     root_type: str
     root_has_parameters: bool
+    is_unregistered: bool
 
 
 def is_of_triton(file: str) -> bool:
@@ -156,6 +157,7 @@ class Places:
                 type(module).__name__,
                 host.root_type if host else root_type,
                 has_parameters or (host is not None and host.root_has_parameters),
+                host is not None,
             )
             _core.watch_module_class(type(module))
             self._modules[id(module)] = self._watch(module), facts

@@ -1,7 +1,7 @@
 """The HTML report of one run or two."""
 
 from opscope import _core
-from opscope._arguments import PathLike
+from opscope._arguments import PathLike, Patterns, pattern_list
 from opscope._notebook import framed
 
 
@@ -36,6 +36,7 @@ def report(
     rank: int | None = None,
     loss_scale: float | None = None,
     exact: bool = False,
+    ignore: Patterns = (),
 ) -> HtmlReport:
     """Make the report of a run, or of `candidate` against it, and save it if `output` is given.
 
@@ -46,7 +47,7 @@ def report(
     if output is not None:
         _core.check_report_file(output, overwrite)
     run, reference = (directory, None) if candidate is None else (candidate, directory)
-    result = HtmlReport(_core.report(run, reference, loss_scale, exact, step, rank))
+    result = HtmlReport(_core.report(run, reference, loss_scale, exact, step, rank, pattern_list(ignore)))
     if output is not None:
         result.save(output, overwrite=overwrite)
     return result

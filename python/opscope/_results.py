@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from opscope import _core
-from opscope._arguments import PathLike, Steps, steps_text
+from opscope._arguments import PathLike, Patterns, Steps, pattern_list, steps_text
 from opscope._notebook import ShownAsText
 
 
@@ -47,6 +47,7 @@ class Diagnosis(ShownAsText):
         self._full = result.text(True)
         details = self.to_dict()
         self.findings = [Finding._from_json(finding) for finding in details["findings"]]
+        self.suspicions = [Finding._from_json(finding) for finding in details["suspicions"]]
         self.harmless: list[dict[str, Any]] = details["harmless"]
         self.verdict: str = details["verdict"]
         self.without_gradient: list[dict[str, Any]] = details["without_gradient"]
@@ -110,9 +111,9 @@ def raise_checker_error() -> None:
         raise NumericsError(message)
 
 
-def diagnose(directory: PathLike, *, steps: Steps = None) -> Diagnosis:
-    """Find where a recording's harmful NaN or Inf was born. Raises Error if it cannot be read."""
-    return Diagnosis(_core.diagnose(directory, steps_text(steps)))
+def diagnose(directory: PathLike, *, steps: Steps = None, ignore: Patterns = ()) -> Diagnosis:
+    """Find what went wrong in a run, other than the kinds in `ignore`. Raises Error if it cannot be read."""
+    return Diagnosis(_core.diagnose(directory, steps_text(steps), pattern_list(ignore)))
 
 
 def precision(directory: PathLike, *, steps: Steps = None) -> Report:

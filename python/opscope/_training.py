@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from opscope import _core
 from opscope._built_in_vitals import BuiltInVitals
-from opscope._core import Outcome, StepSignal
+from opscope._core import LoopEvent, Outcome, StepSignal
 from opscope._guards import exception_text, hook
 from opscope._labels import Labels, parameters_of
 from opscope._optimizers import Optimizers
@@ -64,6 +64,8 @@ class Training:
     def before_backward(self, outputs: Sequence[Any], seeds: Sequence[Any] | None, accumulates: bool) -> None:
         roots = only_tensors(outputs)
         _core.begin_backward(handles(losses_among(outputs, seeds)), handles(seeds or ()))
+        if accumulates:
+            _core.note_loop_event(LoopEvent.BACKWARD)
         self._has_accumulated |= accumulates
         self.passes += 1
         _core.watch_module_class(torch.nn.Module)
@@ -118,6 +120,12 @@ class Training:
                 self.labels.refresh_in_use()
                 self._optimizers.note_initial_parameters(updater)
             self._optimizers.enter_step(updater)
+
+    @hook
+    def before_clearing(self, optimizer: Optimizer) -> None:
+        _core.note_clearing_gradients(True)
+        if _core.step_is_recorded():
+            self._optimizers.note_clearing(optimizer)
 
     @hook
     def note_scaler_decision(self, scaler: object, optimizer: object) -> None:

@@ -1,13 +1,19 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
+#include <string>
 
 #include "analysis/findings/diagnosis.h"
 #include "base/selection.h"
 
 namespace opscope {
 
-// Throws Error if none of the run can be read.
-Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps = {});
+// Throws Error unless it names a kind of finding that can be meant.
+void check_ignorable(std::string_view kind);
+
+// Leaves out the `ignored` kinds. Throws Error if none of the run can be read.
+Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps = {},
+                   std::span<const std::string> ignored = {});
 
 }  // namespace opscope

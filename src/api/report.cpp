@@ -1,5 +1,7 @@
 #include "api/report.h"
 
+#include <algorithm>
+
 #include "api/compare.h"
 #include "api/diagnose.h"
 #include "api/runs.h"
@@ -10,6 +12,7 @@
 namespace opscope {
 
 HtmlReport make_report(const ReportRequest& request) {
+  std::ranges::for_each(request.ignored, check_ignorable);
   std::optional<Comparison> comparison;
   if (request.reference) {
     CompareOptions options = request.options;
@@ -18,7 +21,7 @@ HtmlReport make_report(const ReportRequest& request) {
   }
   std::optional<Diagnosis> diagnosis;
   try {
-    diagnosis = diagnose(request.run);
+    diagnosis = diagnose(request.run, {}, request.ignored);
   } catch (const Error&) {
     if (!comparison) throw;
   }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "api/compare.h"
 
@@ -15,6 +16,7 @@ struct ReportRequest {
   CompareOptions options;
   std::optional<std::uint64_t> step;  // to look at closely; by default that of the first finding
   std::optional<std::uint64_t> rank;  // likewise
+  std::vector<std::string> ignored;   // kinds of finding
 };
 
 struct HtmlReport {

@@ -5,8 +5,10 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <iostream>
+#include <ranges>
 #include <utility>
 
+#include "api/diagnose.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/suggest.h"
@@ -76,6 +78,13 @@ void Parser::steps_option(StepRange& steps, const std::string& verb) {
   option(
       "--steps", "RANGE", [&steps](const std::string& text) { steps = StepRange::parse(text); },
       verb + " only these steps, counted from 0: 7, 10:20, 10: or :20");
+}
+
+void Parser::ignore_option(std::vector<std::string>& kinds) {
+  const auto take = [&kinds](const std::string& text) {
+    for (const auto word : std::views::split(text, ',')) check_ignorable(kinds.emplace_back(word.begin(), word.end()));
+  };
+  option("--ignore", "KIND", take, "Say nothing of findings or suspicions of this kind, such as same_batch");
 }
 
 void Parser::selection_options(Selection& selection, const std::string& verb) {

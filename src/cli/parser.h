@@ -43,6 +43,7 @@ class Parser {
               const std::string& help);
 
   void steps_option(StepRange& steps, const std::string& verb);
+  void ignore_option(std::vector<std::string>& kinds);
   void selection_options(Selection& selection, const std::string& verb);
 
   void parse(const Arguments& arguments);

@@ -33,6 +33,7 @@ int report_command(const Arguments& arguments) {
   parser.flag("--force", overwrite, "Replace that file even if it is not an earlier report");
   parser.option("--step", "N", request.step, "The step to look at closely; by default that of the first finding");
   parser.option("--rank", "N", request.rank, "The rank to open with; by default that of the first finding");
+  parser.ignore_option(request.ignored);
   parser.flag("--exact", request.options.exact, "As for `opscope compare`");
   parser.option("--loss-scale", "X", request.options.loss_scale, "As for `opscope compare`");
   parser.parse(arguments);

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -83,7 +83,8 @@ void hand_down(RecordSettings settings) {
   ::setenv(kRunVariable, to_variable(settings).c_str(), 1);
 }
 
-std::string closing_words(const std::string& recording, const RecordSettings& settings) {
+std::string closing_words(const std::string& recording, const RecordSettings& settings,
+                          const std::vector<std::string>& ignored) {
   // Reading more than this would keep the user waiting for something that they did not ask for.
   constexpr std::uint64_t kMostBytesChecked = 512 << 20;
   const std::uint64_t bytes = run_bytes(settings.folder);
@@ -98,11 +99,12 @@ std::string closing_words(const std::string& recording, const RecordSettings& se
     return fmt::format("{}\nTo see this again:\n  opscope memory {}\n", memory_text(measure_memory(settings.folder)),
                        shell_quoted(recording));
   }
-  const std::string next = fmt::format("opscope diagnose {}\n", shell_quoted(recording));
+  const std::string next = fmt::format("opscope diagnose {}{}{}\n", shell_quoted(recording),
+                                       ignored.empty() ? "" : " --ignore ", fmt::join(ignored, ","));
   if (bytes > kMostBytesChecked && !settings.stop_on_nan) {
     return fmt::format("recorded {}. To check it for NaN and Inf:\n  {}", size_text(bytes), next);
   }
-  const Diagnosis diagnosis = diagnose(settings.folder);
+  const Diagnosis diagnosis = diagnose(settings.folder, {}, ignored);
   if (!diagnosis.has_findings()) return verdict_text(diagnosis) + "For details:\n  " + next;
   if (settings.stop_on_nan) return fmt::format("{}\nTo see this again:\n  {}", diagnosis_text(diagnosis), next);
   return verdict_text(diagnosis) + "For the whole story:\n  " + next;
@@ -115,6 +117,7 @@ int run_command(const Arguments& arguments) {
   RecordSettings settings;
   std::optional<std::uint64_t> every;
   std::optional<std::uint64_t> row_steps;
+  std::vector<std::string> ignored;
   bool force = false;
   Parser parser("run",
                 "Record a PyTorch program, unmodified. After the options comes one of\n"
@@ -128,6 +131,7 @@ int run_command(const Arguments& arguments) {
       "Where to record; by default opscope-PROGRAM-PID");
   parser.flag("--force", force, "Replace a recording that is in DIR already");
   parser.flag("--stop-on-nan", settings.stop_on_nan, "End the program at the first harmful NaN or Inf");
+  parser.ignore_option(ignored);
   parser.flag("--dry-run", settings.dry_run,
               "Run three steps on fake tensors, changing no file, and show the memory that they would take");
   parser.option(
@@ -169,8 +173,8 @@ int run_command(const Arguments& arguments) {
   hand_down(settings);
   const auto remove_if_unused = [&] {
     claim.reset();
-    std::error_code ignored;
-    if (folder_is_new) fs::remove(settings.folder, ignored);
+    std::error_code error;
+    if (folder_is_new) fs::remove(settings.folder, error);
   };
   int status = 0;
   try {
@@ -186,7 +190,8 @@ int run_command(const Arguments& arguments) {
   std::signal(SIGPIPE, SIG_IGN);
   try {
     note_child_exit(settings.folder, status);
-    if (rank_from_environment().value_or(0) == 0) std::cerr << "opscope: " + closing_words(recording, settings);
+    if (rank_from_environment().value_or(0) == 0)
+      std::cerr << "opscope: " + closing_words(recording, settings, ignored);
   } catch (const std::exception& error) {
     std::cerr << "opscope: " << error.what() << "\n";
   }

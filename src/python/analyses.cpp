@@ -1,6 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "api/compare.h"
 #include "api/diagnose.h"
@@ -36,7 +37,9 @@ void bind_analyses(nb::module_& module) {
       nb::call_guard<nb::gil_scoped_release>());
   module.def(
       "diagnose",
-      [](const Path& recording, const std::string& steps) { return diagnose(recording, StepRange::parse(steps)); },
+      [](const Path& recording, const std::string& steps, const std::vector<std::string>& ignored) {
+        return diagnose(recording, StepRange::parse(steps), ignored);
+      },
       nb::call_guard<nb::gil_scoped_release>());
 }
 

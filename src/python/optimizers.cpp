@@ -46,9 +46,26 @@ void note_parameters(OptimizerId optimizer, bool is_initial, const PythonParamet
       [&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_parameters(optimizer, is_initial, trained); });
 }
 
+void note_loop_event(LoopEventKind kind, OptimizerId optimizer, std::string_view type, std::uint64_t count) {
+  with_recorder([&](Recorder& recorder, ThreadState& thread) {
+    recorder.note_loop_event(thread, {.kind = kind, .optimizer = optimizer, .count = count}, type);
+  });
+}
+
 }  // namespace
 
 void bind_optimizers(nb::module_& module) {
+  nb::enum_<LoopEventKind>(module, "LoopEvent")
+      .value("BACKWARD", LoopEventKind::kBackward)
+      .value("UPDATE", LoopEventKind::kUpdate)
+      .value("CLEAR", LoopEventKind::kClear)
+      .value("NEW_OPTIMIZER", LoopEventKind::kNewOptimizer)
+      .value("NEW_ITERATOR", LoopEventKind::kNewIterator)
+      .value("BATCH", LoopEventKind::kBatch)
+      .value("EVALUATION", LoopEventKind::kEvaluation)
+      .value("REPLICATION", LoopEventKind::kReplication);
+  module.def("note_loop_event", note_loop_event, nb::arg("kind"), nb::arg("optimizer") = 0, nb::arg("type") = "",
+             nb::arg("count") = 0);
   module.def("add_optimizer", add_optimizer);
   module.def("note_update", note_update);
   module.def("note_parameters", note_parameters);

@@ -124,7 +124,8 @@ ModuleDescription PythonStacks::describe_module(const void* module) {
     return ModuleDescription{.path = text_of(facts.attr("path")),
                              .type = text_of(facts.attr("type")),
                              .root_type = text_of(facts.attr("root_type")),
-                             .root_has_parameters = nb::cast<bool>(facts.attr("root_has_parameters"))};
+                             .root_has_parameters = nb::cast<bool>(facts.attr("root_has_parameters")),
+                             .is_unregistered = nb::cast<bool>(facts.attr("is_unregistered"))};
   });
 }
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "python/bindings.h"
 
@@ -35,11 +36,12 @@ void bind_report(nb::module_& module) {
   module.def(
       "report",
       [](const Path& run, const std::optional<Path>& reference, std::optional<double> loss_scale, bool exact,
-         std::optional<std::uint64_t> step, std::optional<std::uint64_t> rank) {
-        return make_report({run, reference, {.loss_scale = loss_scale, .exact = exact}, step, rank});
+         std::optional<std::uint64_t> step, std::optional<std::uint64_t> rank,
+         const std::vector<std::string>& ignored) {
+        return make_report({run, reference, {.loss_scale = loss_scale, .exact = exact}, step, rank, ignored});
       },
       nb::arg("run"), nb::arg("reference").none(), nb::arg("loss_scale").none(), nb::arg("exact"),
-      nb::arg("step").none(), nb::arg("rank").none(), nb::call_guard<nb::gil_scoped_release>());
+      nb::arg("step").none(), nb::arg("rank").none(), nb::arg("ignored"), nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace opscope::python

@@ -38,6 +38,7 @@ struct ModuleDescription {
   std::string type;
   std::string root_type;
   bool root_has_parameters = false;
+  bool is_unregistered = false;
 
   auto operator<=>(const ModuleDescription&) const = default;
 };

@@ -43,7 +43,7 @@ ModuleId Symbols::module(const ModuleDescription& description) {
   const auto [entry, is_new] = modules_.try_emplace(description, modules_.size() + 1);
   if (is_new) {
     module_list_.push_back({entry->second, text(description.path), text(description.type), text(description.root_type),
-                            description.root_has_parameters});
+                            description.root_has_parameters, description.is_unregistered});
     writer_.add(module_list_.back());
     selected_modules_.push_back(selection_.modules.admits_module(description.path, description.root_type));
   }

@@ -142,7 +142,10 @@ struct Module {
   TextId type = 0;
   TextId root_type = 0;
   bool root_has_parameters = false;
-  static auto fields(auto& r) { return std::tie(r.id, r.path, r.type, r.root_type, r.root_has_parameters); }
+  bool is_unregistered = false;  // it, or one that holds it, was called by a module that does not hold it
+  static auto fields(auto& r) {
+    return std::tie(r.id, r.path, r.type, r.root_type, r.root_has_parameters, r.is_unregistered);
+  }
 };
 
 struct OpType {
@@ -507,7 +510,7 @@ struct ScalerDecision {
 enum class LoopEventKind : std::uint8_t {
   kBackward,      // a pass begins that accumulates gradients
   kUpdate,        // an optimizer's step has returned
-  kClear,         // zero_grad has dropped gradients; of a module if there is no optimizer
+  kClear,         // zero_grad; the count is 0 if there was no gradient, and the optimizer if it has not stepped
   kNewOptimizer,  // which has no id until it steps
   kNewIterator,   // over a DataLoader; the count is its number of batches, or 0 if that is unknown
   kBatch,         // a DataLoader has given one
@@ -523,7 +526,7 @@ struct LoopEvent {
   OpId after_op = 0;
   StackId stack = 0;
   OptimizerId optimizer = 0;
-  TextId type = 0;  // the class of the model or optimizer
+  TextId type = 0;  // the class of the model that is put in eval mode
   std::uint64_t count = 0;
   static auto fields(auto& r) { return std::tie(r.kind, r.step, r.after_op, r.stack, r.optimizer, r.type, r.count); }
 };

@@ -6,7 +6,6 @@
 namespace opscope {
 namespace {
 
-constexpr int kMostOnsets = 3;
 constexpr std::uint64_t kLargestFile = 16 << 20;
 constexpr std::uint64_t kFilesInRoom = 24;
 
@@ -14,9 +13,16 @@ constexpr std::uint64_t kFilesInRoom = 24;
 
 std::uint64_t Retention::file_bytes() const { return std::min(kLargestFile, max_bytes_ / kFilesInRoom); }
 
+bool Retention::Trouble::close_file() {
+  const bool is_onset = is_in_open_file && !was_in_last_file && onsets_left > 0;
+  was_in_last_file = std::exchange(is_in_open_file, false);
+  onsets_left -= is_onset ? 1 : 0;
+  return is_onset;
+}
+
 bool Retention::add(const std::filesystem::path& path, std::uint64_t bytes) {
-  const bool is_onset = open_file_is_damaged_ && !last_file_was_damaged_ && onsets_++ < kMostOnsets;
-  last_file_was_damaged_ = std::exchange(open_file_is_damaged_, false);
+  const bool damage_began = damage_.close_file();
+  const bool is_onset = spikes_.close_file() || damage_began;
   // The value may have been born shortly before it did damage.
   if (is_onset && !files_.empty()) files_.back().is_spared = true;
   files_.push_back({path.filename(), bytes, is_onset || files_.empty()});

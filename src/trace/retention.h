@@ -10,7 +10,7 @@ inline constexpr std::uint64_t kDefaultMaxBytes = std::uint64_t{1} << 30;
 inline constexpr std::uint64_t kDefaultRowSteps = 2;
 
 // Keeps a process's step files within a size by deleting the oldest. It spares the first, the two latest, and those
-// around the first few places where damage began.
+// around the first few places where damage or a spike began.
 class Retention {
  public:
   explicit Retention(std::uint64_t max_bytes) : max_bytes_(max_bytes) {}
@@ -20,7 +20,10 @@ class Retention {
   std::uint64_t largest_file_bytes() const { return max_bytes_ / 10; }
 
   // The open file shows a sign of damage.
-  void note_damage() { open_file_is_damaged_ = true; }
+  void note_damage() { damage_.is_in_open_file = true; }
+
+  // The same for a leap of the loss or the gradient norm. These do not use up the room for damage.
+  void note_spike() { spikes_.is_in_open_file = true; }
 
   // Takes the file that was just closed, and returns whether any had to be deleted.
   bool add(const std::filesystem::path& path, std::uint64_t bytes);
@@ -32,12 +35,20 @@ class Retention {
     bool is_spared = false;
   };
 
+  struct Trouble {
+    int onsets_left = 0;
+    bool is_in_open_file = false;
+    bool was_in_last_file = false;
+
+    // Returns whether it began in the file that is being closed.
+    bool close_file();
+  };
+
   std::uint64_t max_bytes_;
   std::deque<File> files_;
   std::uint64_t total_bytes_ = 0;
-  int onsets_ = 0;
-  bool open_file_is_damaged_ = false;
-  bool last_file_was_damaged_ = false;
+  Trouble damage_{3};
+  Trouble spikes_{2};
 };
 
 }  // namespace opscope

@@ -8,6 +8,7 @@
 #include "base/secrets.h"
 #include "trace/block_writer.h"
 #include "trace/encoder.h"
+#include "trace/leaps.h"
 #include "trace/records.h"
 #include "trace/retention.h"
 #include "trace/summary_file.h"
@@ -60,7 +61,10 @@ class TraceWriter {
   bool file_is_full() const { return steps_ && steps_->size() >= retention_.file_bytes() + row_bytes_; }
 
   // Stored with the next commit.
-  void add_summary(StepSummary summary) { summaries_.push_back(std::move(summary)); }
+  void add_summary(StepSummary summary) {
+    if (leaps_.add(summary)) retention_.note_spike();
+    summaries_.push_back(std::move(summary));
+  }
 
   // Has the next commit make the folder, even if there is no step record.
   void want_folder() { wants_folder_ = true; }
@@ -96,6 +100,7 @@ class TraceWriter {
   std::filesystem::path folder_;
   WriterOptions options_;
   Retention retention_;
+  LeapDetector leaps_;
   bool wants_folder_ = false;
   bool has_dropped_steps_ = false;
   std::uint64_t closed_files_ = 0;

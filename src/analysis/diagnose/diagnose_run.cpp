@@ -9,6 +9,7 @@
 #include "analysis/diagnose/join.h"
 #include "analysis/diagnose/unrecorded_loss.h"
 #include "analysis/hang/missed_collective.h"
+#include "analysis/laws/check_laws.h"
 #include "analysis/nonfinite/diagnose.h"
 #include "analysis/vitals.h"
 #include "base/error.h"
@@ -83,6 +84,7 @@ Diagnosis diagnose_run(const std::filesystem::path& recording, std::span<const R
   Diagnosis whole;
   std::map<std::uint32_t, RankTail> tails;  // of each rank's latest process
   std::optional<WarningKind> hidden_hang;
+  LawCheck laws;
   const std::vector<ProcessVitals> others = vitals_of_shared_ranks(recording, parts);
   for (const RunPart& part : parts) {
     try {
@@ -91,6 +93,7 @@ Diagnosis diagnose_run(const std::filesystem::path& recording, std::span<const R
       Diagnosis own = diagnose_process(trace, process, steps);
       excuse_helper(process, others, own);
       merge_into(whole, std::move(own));
+      laws.add(trace, steps, parts.size() > 1);
       if (parts.size() > 1 && steps.is_everything() && !trace.is_dump()) {
         auto tail = tail_of(trace, process.end());
         if (tail) tails[trace.rank] = std::move(*tail);
@@ -105,6 +108,7 @@ Diagnosis diagnose_run(const std::filesystem::path& recording, std::span<const R
   latest.reserve(tails.size());
   for (auto& [rank, tail] : tails) latest.push_back(std::move(tail));
   conclude(whole, find_missed_collective(latest));
+  laws.conclude(whole);
   if (hidden_hang && whole.first(FindingKind::kMissedCollective) == nullptr) narrow(whole, {*hidden_hang});
   note_absent_ranks(recording, parts, whole);
   return whole;

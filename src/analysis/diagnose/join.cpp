@@ -93,6 +93,10 @@ void merge_into(Diagnosis& whole, Diagnosis part) {
     if (finding.kind() == FindingKind::kNonFinite || std::ranges::none_of(whole.findings, says_the_same))
       whole.findings.push_back(std::move(finding));
   }
+  for (Finding& suspicion : part.suspicions) {
+    if (std::ranges::none_of(whole.suspicions, [&](const Finding& other) { return repeats(other, suspicion); }))
+      whole.suspicions.push_back(std::move(suspicion));
+  }
   std::ranges::move(part.sent, std::back_inserter(whole.sent));
   const auto known_end = static_cast<std::ptrdiff_t>(whole.harmless.size());
   for (Harmless& harmless : part.harmless) {

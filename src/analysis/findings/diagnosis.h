@@ -52,6 +52,7 @@ enum class Idleness : std::uint8_t {
   kUnused,      // no loss depends on it
   kTarget,      // it only makes targets, or the program updates it in another way
   kNotReached,
+  kFrozen,  // its module runs in eval mode and without gradients
 };
 
 // Parameters that got no gradient, which is no fault.
@@ -63,7 +64,11 @@ struct IdleParameters {
 };
 
 struct Diagnosis {
-  std::vector<Finding> findings;  // in order of kind, and the root cause first
+  std::vector<Finding> findings;    // in order of kind, and the root cause first
+  std::vector<Finding> suspicions;  // which may be meant
+  std::vector<Law> checked;
+  std::vector<Law> unchecked;        // for want of steps or ops; neither has any if the program does not train
+  std::vector<std::string> ignored;  // the kinds that were found, and that the user means
   std::vector<Harmless> harmless;
   std::vector<IdleParameters> idle;
   std::optional<Finding> crash;     // the first, of any process; among the findings unless another explains it

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "analysis/findings/broken_law.h"
 #include "analysis/findings/divergence.h"
 #include "analysis/findings/gradient_flow.h"
 #include "analysis/findings/memory.h"
@@ -14,7 +15,8 @@ namespace opscope {
 
 struct Finding {
   OpSummary op;  // to blame; without a name where only the step or the stack is known
-  std::variant<HarmfulNonFinite, MissedCollective, Crash, BackwardError, NoGradient, Divergence, Leak, OutOfMemory>
+  std::variant<HarmfulNonFinite, MissedCollective, Crash, BackwardError, NoGradient, BrokenLaw, Divergence, Leak,
+               OutOfMemory>
       evidence;
 
   FindingKind kind() const {

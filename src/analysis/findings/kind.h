@@ -11,6 +11,7 @@ enum class FindingKind : std::uint8_t {
   kCrash,
   kBackwardError,
   kNoGradient,
+  kBrokenLaw,
   kDivergence,
   kLeak,
   kOutOfMemory,

@@ -55,6 +55,11 @@ Cut Cuts::of(const Label& parameter) const {
   return found == parameters_.end() ? Cut{} : found->second.cut;
 }
 
+ModuleMode Cuts::mode_of(const Label& parameter) const {
+  const auto found = readers_.find(&parameter);
+  return found == readers_.end() ? ModuleMode::kUnknown : trace_.mode_of(*found->second);
+}
+
 void Cuts::visit(const Op& op) {
   State after = state_after(op);
   if (after.cut.kind == CutKind::kUnused && is_carried_by_number(op)) after = {{CutKind::kNone}};
@@ -67,7 +72,9 @@ void Cuts::visit(const Op& op) {
   after.feeds_layer |= has_run(op) && std::ranges::any_of(op.inputs, is_weight);
   for (const Port& port : op.inputs) {
     const Value* const input = is_used(trace_, op, port) ? trace_.find_value(port.value) : nullptr;
-    if (input != nullptr) reach(*input, state_before(op, *input, after));
+    if (input == nullptr) continue;
+    reach(*input, state_before(op, *input, after));
+    readers_.try_emplace(trace_.label(*input), &op);
   }
 }
 

@@ -35,6 +35,7 @@ class Cuts {
   Cuts(const Trace& trace, std::uint64_t step);
 
   Cut of(const Label& parameter) const;
+  ModuleMode mode_of(const Label& parameter) const;  // of a module that read it
 
   // A cut that is a no_grad block stands at the line that opens it.
   OpPlace locate(const Cut& cut) const;
@@ -60,6 +61,7 @@ class Cuts {
   std::unordered_set<OpId> ran_;  // the ops whose nodes ran
   std::unordered_map<ValueId, State> states_;
   std::unordered_map<const Label*, State> parameters_;
+  std::unordered_map<const Label*, const Op*> readers_;
 
   // Of the ops that a loss depends on, later than the one being visited.
   std::unordered_set<FrameId> lines_;

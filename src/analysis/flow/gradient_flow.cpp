@@ -66,10 +66,10 @@ void add_idle(GradientFlow& flow, IdleParameters one) {
   }
 }
 
-void add_finding(GradientFlow& flow, Finding one) {
-  const auto alike = std::ranges::find_if(flow.findings, [&](const Finding& other) { return repeats(other, one); });
-  if (alike == flow.findings.end()) {
-    flow.findings.push_back(std::move(one));
+void add_starved(std::vector<Finding>& all, Finding one) {
+  const auto alike = std::ranges::find_if(all, [&](const Finding& other) { return repeats(other, one); });
+  if (alike == all.end()) {
+    all.push_back(std::move(one));
   } else {
     alike->as<NoGradient>().parameters.push_back(one.as<NoGradient>().parameters.front());
   }
@@ -95,7 +95,15 @@ void find_starved(const Trace& trace, StepRange steps, GradientFlow& flow) {
     } else if (cut.is_target || parameter.is_updated) {
       add_idle(flow, {Idleness::kTarget, trace.rank, {name}, cuts.locate(cut)});
     } else if (step < steps.end) {
-      add_finding(flow, {{cuts.locate(cut)}, NoGradient{cuts.explain(cut), {name}}});
+      // A backbone is often frozen by no_grad alone, and seldom left in training mode then.
+      const FlowCause cause = cuts.explain(cut);
+      const bool is_evaluated = cuts.mode_of(*parameter.label) == ModuleMode::kEvaluation;
+      if (cause == FlowCause::kNoGrad && is_evaluated) {
+        add_idle(flow, {Idleness::kFrozen, trace.rank, {name}, cuts.locate(cut)});
+        continue;
+      }
+      const bool may_be_meant = cause == FlowCause::kNoGrad || (cause == FlowCause::kDetach && is_evaluated);
+      add_starved(may_be_meant ? flow.suspicions : flow.findings, {{cuts.locate(cut)}, NoGradient{cause, {name}}});
     }
   }
 }

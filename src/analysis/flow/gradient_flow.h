@@ -9,6 +9,7 @@ namespace opscope {
 
 struct GradientFlow {
   std::vector<Finding> findings;
+  std::vector<Finding> suspicions;
   std::vector<IdleParameters> idle;
 };
 

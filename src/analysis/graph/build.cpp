@@ -110,7 +110,8 @@ Graph build_graph(const Trace& trace, const GraphRequest& request) {
   const Lineage lineage(trace);
   const bool is_unfinished = request.stretch && request.view == GraphView::kForward;
   const auto damage = find_damage(lineage, {.progress = is_unfinished ? Progress::kRunning : Progress::kOver}).damage;
-  auto flow = check_gradient_flow(trace, {}).findings;
+  auto [flow, suspicions, idle] = check_gradient_flow(trace, {});
+  std::ranges::move(suspicions, std::back_inserter(flow));
   const std::uint64_t step = choose_step(trace, request, damage, flow);
   GraphFindings findings = findings_of(lineage, damage, step);
   findings.flow = std::move(flow);

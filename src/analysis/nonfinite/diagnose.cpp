@@ -168,6 +168,7 @@ Diagnosis diagnose_trace(const Trace& trace, const DiagnosisScope& scope) {
   if (scope.progress == Progress::kRunning) return diagnosis;
   GradientFlow flow = check_gradient_flow(trace, scope.steps);
   std::ranges::move(flow.findings, std::back_inserter(diagnosis.findings));
+  diagnosis.suspicions = std::move(flow.suspicions);
   diagnosis.idle = std::move(flow.idle);
   return diagnosis;
 }

@@ -27,6 +27,10 @@ Wording wording(const OpSummary& op, const NoGradient& starved);
 std::string headline(const OpSummary& op, const NoGradient& starved, bool with_rank);
 std::string story(const OpSummary& op, const NoGradient& starved, StoryStyle style);
 
+Wording wording(const OpSummary& op, const BrokenLaw& law);
+std::string headline(const OpSummary& op, const BrokenLaw& law, bool with_rank);
+std::string story(const OpSummary& op, const BrokenLaw& law, StoryStyle style);
+
 Wording wording(const OpSummary& op, const Divergence& divergence);
 std::string headline(const OpSummary& op, const Divergence& divergence, bool with_rank);
 std::string story(const OpSummary& op, const Divergence& divergence, StoryStyle style);

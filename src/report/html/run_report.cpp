@@ -26,8 +26,9 @@ CommandResult result_of(const Comparison& comparison) {
 }
 
 CommandResult result_of(const Diagnosis& diagnosis) {
-  return {"diagnose",         diagnosis_headline(diagnosis), diagnosis_text(diagnosis, Detail::kEverything),
-          diagnosis.findings, warning_texts(diagnosis),      !diagnosis.has_verdict() || diagnosis.is_narrowed()};
+  return {"diagnose",          diagnosis_headline(diagnosis), diagnosis_text(diagnosis, Detail::kEverything),
+          diagnosis.findings,  warning_texts(diagnosis),      !diagnosis.has_verdict() || diagnosis.is_narrowed(),
+          diagnosis.suspicions};
 }
 
 CommandResult result_of(const MemoryUse& use) {
@@ -101,7 +102,10 @@ RunReport run_report(RunReportSources sources) {
   std::vector<Finding> findings;
   for (const CommandResult& result : results) std::ranges::copy(result.findings, std::back_inserter(findings));
 
-  const std::vector<const RunPart*> parts = choose_parts(sources, findings);
+  std::vector<Finding> blamed = findings;
+  std::ranges::copy(results.front().suspicions, std::back_inserter(blamed));
+
+  const std::vector<const RunPart*> parts = choose_parts(sources, blamed);
   std::vector<std::string>& notes = sources.heading.notes;
   if (parts.size() < sources.run.size()) {
     notes.push_back(
@@ -116,7 +120,7 @@ RunReport run_report(RunReportSources sources) {
   bool has_step = false;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const SizeBudget budget = budget_for(i, parts.size());
-    ViewRequest request{.part = parts[i], .findings = findings, .step = sources.step, .most_nodes = budget.graph_nodes};
+    ViewRequest request{.part = parts[i], .findings = blamed, .step = sources.step, .most_nodes = budget.graph_nodes};
     add_counterpart(request, sources);
     try {
       ProcessView view = view_process(request);

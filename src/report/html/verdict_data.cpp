@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
+#include "report/findings/broken_law.h"
 #include "report/findings/wording.h"
 #include "report/html/packing.h"
+#include "report/op_text.h"
 #include "report/text.h"
 #include "trace/trace.h"
 
@@ -51,6 +53,13 @@ void add_facts(Json& data, const MissedCollective& missed) { add_related(data, "
 
 void add_facts(Json& data, const BackwardError& error) {
   if (error.writer) add_related(data, "modified_by", *error.writer);
+}
+
+void add_facts(Json& data, const BrokenLaw& law) {
+  if (!law.parameters.empty()) data["parameters"] = sentence(parameter_list(law.parameters));
+  if (!law.related) return;
+  add_related(data, "other", *law.related);
+  data["related_label"] = related_label(law.breach);
 }
 
 void add_facts(Json& data, const Divergence& divergence) {
@@ -121,16 +130,21 @@ std::string bounded_text(const CommandResult& result) {
 
 std::string verdict_data(const CommandResult& result, const RecordedLines& lines) {
   Json data{{"command", result.command},
-            {"status", !result.findings.empty() ? "found"
-                       : result.is_unsure       ? "unsure"
-                                                : "clear"},
+            {"status", !result.findings.empty()                         ? "found"
+                       : result.is_unsure || !result.suspicions.empty() ? "unsure"
+                                                                        : "clear"},
             {"headline", shortened(result.headline, kLongestSentence)},
             {"text", bounded_text(result)},
             {"finding_count", result.findings.size()},
             {"findings", Json::array()},
+            {"suspicions", Json::array()},
             {"warnings", Json::array()}};
   for (const Finding& finding : result.findings | std::views::take(kMostFindings))
     data["findings"].push_back(finding_data(finding, lines));
+  for (const Finding& suspicion : result.suspicions | std::views::take(kMostFindings)) {
+    Json& own = data["suspicions"].emplace_back(finding_data(suspicion, lines));
+    own["headline"] = shortened(headline(suspicion, false), kLongestSentence);
+  }
   for (const std::string& warning : result.warnings | std::views::take(kMostWarnings))
     data["warnings"].push_back(sentence(warning));
   return serialize(data, -1);

@@ -16,6 +16,7 @@ struct CommandResult {
   std::vector<Finding> findings;
   std::vector<std::string> warnings;
   bool is_unsure = false;  // it has no verdict, or one on only a part of the run
+  std::vector<Finding> suspicions;
 };
 
 // Each line that ran an op, as it read then. Files on disk may have changed since, or be on another machine.

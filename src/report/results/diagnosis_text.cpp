@@ -1,9 +1,10 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>
 
 #include "base/selection.h"
+#include "report/findings/broken_law.h"
 #include "report/op_text.h"
 #include "report/results/diagnosis_report.h"
 #include "report/text.h"
@@ -45,13 +46,15 @@ constexpr std::string_view kIdleReasons[] = {
     "no loss depends on them",
     "they only make targets, or are updated in another way",
     "backward did not reach them",
+    "their module runs in eval mode and without gradients",
 };
 
 std::string idle_text(const Diagnosis& diagnosis, Detail detail) {
   std::size_t count = 0;
   for (const IdleParameters& idle : diagnosis.idle) count += idle.names.size();
   if (count == 0) return "";
-  std::string text = fmt::format("\n{} got no gradient, which seems to be meant", counted(count, "parameter"));
+  std::string text =
+      fmt::format("\n{} got no gradient, and no fault was found that explains it", counted(count, "parameter"));
   if (detail == Detail::kScreenful) return text + " (--all lists them).\n";
   text += ":\n";
   for (const IdleParameters& idle : diagnosis.idle) {
@@ -96,6 +99,37 @@ std::string all_clear(const Diagnosis& diagnosis) {
                      diagnosis.processes > 1 ? ", " + counted(diagnosis.processes, "process") : "");
 }
 
+std::string topics_of(const std::vector<Law>& laws) {
+  std::vector<std::string_view> topics(laws.size());
+  std::ranges::transform(laws, topics.begin(), [](Law law) { return name_of(law).topic; });
+  return fmt::to_string(fmt::join(topics, ", "));
+}
+
+// An all-clear says how far it goes.
+std::string checks_text(const Diagnosis& diagnosis) {
+  std::string text;
+  if (!diagnosis.checked.empty()) text += paragraph("Also checked: ", topics_of(diagnosis.checked) + ".");
+  if (!diagnosis.unchecked.empty())
+    text += paragraph("Not checked: ", topics_of(diagnosis.unchecked) + " (too few steps or ops were seen).");
+  if (!diagnosis.ignored.empty())
+    text += paragraph("Found, and ignored as asked: ", fmt::format("{}.", fmt::join(diagnosis.ignored, ", ")));
+  return text;
+}
+
+std::string suspicions_text(const Diagnosis& diagnosis, StoryStyle style) {
+  if (diagnosis.suspicions.empty()) return "";
+  const bool tells_all = style.detail == Detail::kEverything;
+  std::string text =
+      tells_all ? "" : "\nSuspicious, though it may be meant (--all explains, --ignore KIND silences):\n";
+  for (const Finding& suspicion : diagnosis.suspicions) {
+    const std::string_view kind = wording_of(suspicion).kind;
+    text += tells_all ? fmt::format("\nSuspicious ({}): {}", kind, story(suspicion, style))
+                      : fmt::format("  {}: {} [{}]\n", location_text(suspicion.op),
+                                    headline(suspicion, style.with_rank), kind);
+  }
+  return text;
+}
+
 std::string warnings_text(const Diagnosis& diagnosis) {
   std::string text;
   for (const std::string& warning : warning_texts(diagnosis)) text += paragraph("Note: ", warning + ".");
@@ -120,12 +154,15 @@ std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
   if (diagnosis.has_findings()) text = story(diagnosis.findings.front(), style) + later_findings(diagnosis, style);
   if (diagnosis.first(FindingKind::kNonFinite) == nullptr)
     text += fmt::format("{}{}\n", text.empty() ? "" : "\n", all_clear(diagnosis));
-  text += harmless_text(diagnosis, detail) + idle_text(diagnosis, detail);
+  if (!diagnosis.has_findings()) text += checks_text(diagnosis);
+  text += suspicions_text(diagnosis, style) + harmless_text(diagnosis, detail) + idle_text(diagnosis, detail);
   return diagnosis.warnings.empty() ? text : text + "\n" + warnings_text(diagnosis);
 }
 
 std::string verdict_text(const Diagnosis& diagnosis) {
-  if (!diagnosis.has_findings()) return all_clear(diagnosis) + "\n" + warnings_text(diagnosis);
+  const std::string suspicions = suspicions_text(diagnosis, {diagnosis.processes > 1});
+  if (!diagnosis.has_findings())
+    return all_clear(diagnosis) + "\n" + checks_text(diagnosis) + warnings_text(diagnosis) + suspicions;
   const Finding& finding = diagnosis.findings.front();
   if (finding.kind() == FindingKind::kCrash) return crash_line(finding, diagnosis.processes > 1);
   std::string text = diagnosis_headline(diagnosis) + "\n";
@@ -134,7 +171,7 @@ std::string verdict_text(const Diagnosis& diagnosis) {
   text += paragraph("  ", wording_of(finding).explanation);
   const auto* const error = std::get_if<BackwardError>(&finding.evidence);
   if (error != nullptr && error->writer) text += fmt::format("  The write is at {}.\n", location_text(*error->writer));
-  return text;
+  return text + suspicions;
 }
 
 }  // namespace opscope

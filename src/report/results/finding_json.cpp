@@ -61,6 +61,19 @@ void add_evidence(Json& json, const OpSummary& /*op*/, const NoGradient& starved
   json["parameters"] = parameters_json(starved.parameters);
 }
 
+void add_evidence(Json& json, const OpSummary& op, const BrokenLaw& law) {
+  json["parameters"] = parameters_json(law.parameters);
+  json["related"] = law.related ? json_of(*law.related) : Json();
+  json["ranks"] = law.ranks.empty() ? Json::array({op.rank}) : Json(law.ranks);
+  Json& tensors = json["tensors"] = Json::array();
+  for (const TensorSummary& tensor : law.tensors) tensors.push_back(json_of(tensor));
+  if (!law.spike) return;
+  json["spike"] = {{"of", law.spike->is_loss ? "loss" : "gradient_norm"},
+                   {"step", law.spike->step},
+                   {"usual", json_number(law.spike->usual)},
+                   {"value", json_number(law.spike->value)}};
+}
+
 void add_evidence(Json& json, const OpSummary& /*op*/, const Divergence& divergence) {
   json["run"] = divergence.is_in_reference ? "reference" : "candidate";
   json["error"] = json_number(divergence.error);

@@ -46,5 +46,5 @@ def test_a_healthy_job_has_no_finding(job, diagnosis_of):
 
 
 def test_all_jobs_together_raise_at_most_two_suspicions(diagnosis_of):
-    raised = [(job.stem, suspicion) for job in JOBS for suspicion in diagnosis_of(job).get("suspicions", [])]
+    raised = [(job.stem, suspicion) for job in JOBS for suspicion in diagnosis_of(job)["suspicions"]]
     assert len(raised) <= 2, json.dumps(raised, indent=2)

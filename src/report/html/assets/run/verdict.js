@@ -23,7 +23,7 @@ function relatedFacts(finding) {
     .filter(([, row]) => row && String(row) !== String(finding.line))
     .map(([key, row]) => {
       const line = frameOf(row);
-      return [RELATED_PLACES[key], [line.location, html("div", { class: "mono" }, line.source)]];
+      return [RELATED_PLACES[key] ?? finding.related_label, [line.location, html("div", { class: "mono" }, line.source)]];
     });
 }
 
@@ -43,6 +43,7 @@ function findingView(finding, revealInGraph) {
       excerptView(finding), disclosure("Call stack", stackView(finding.stack.map(frameOf)))),
     html("div", null, factList([
       ["Cause", finding.explanation],
+      ["Parameters", finding.parameters ?? ""],
       ...differences,
       ["Error", finding.error ? errorText(finding) : ""],
       ["Growth", finding.bytes_per_step ? `${formatBytes(finding.bytes_per_step)} a step` : ""],
@@ -59,7 +60,8 @@ function verdictView(verdict, isFirst, revealInGraph) {
   const unlisted = verdict.finding_count - verdict.findings.length;
   const rest = verdict.text.slice(verdict.text.indexOf("\n") + 1).replace(/^\n+/, "").trimEnd();
   const label = ["All that ", html("code", null, `opscope ${verdict.command}`), " says"];
-  const wholeText = first ? disclosure(label, html("pre", null, verdict.text)) : rest && html("pre", null, rest);
+  const isTold = first || verdict.suspicions.length > 0;
+  const wholeText = isTold ? disclosure(label, html("pre", null, verdict.text)) : rest && html("pre", null, rest);
   return html("div", { class: `verdict ${verdict.status}` },
     html(isFirst ? "h1" : "h2", null, verdict.headline),
     first && findingView(first, revealInGraph),
@@ -67,6 +69,9 @@ function verdictView(verdict, isFirst, revealInGraph) {
       `Also: ${finding.kind.replaceAll("_", " ")} at ${frameOf(finding.line)?.location ?? whereText(finding)}`,
       findingView(finding, revealInGraph))),
     unlisted > 0 && note(`\`opscope ${verdict.command}\` has ${counted(unlisted, "more finding")}.`),
-    first && verdict.warnings.map((warning) => note(`Note: ${warning}.`)),
+    verdict.suspicions.map((suspicion) => html("div", { class: "suspicion" },
+      html("h3", null, `Suspicious, though it may be meant: ${suspicion.headline}`),
+      findingView(suspicion, revealInGraph))),
+    isTold && verdict.warnings.map((warning) => note(`Note: ${warning}.`)),
     wholeText);
 }

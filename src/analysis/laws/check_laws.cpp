@@ -1,0 +1,130 @@
+#include "analysis/laws/check_laws.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace opscope {
+namespace {
+
+using laws::Verdicts;
+
+Breach breach_of(const Finding& finding) { return finding.as<BrokenLaw>().breach; }
+
+// Each graph costs time in proportion to its step, which may be the whole run.
+std::vector<laws::LossGraph> graphs_of_samples(const laws::Training& training) {
+  constexpr std::size_t kMostOps = 100'000;
+  constexpr std::size_t kFewestGraphs = 4;
+  std::vector<laws::LossGraph> graphs;
+  std::size_t ops = 0;
+  const auto sample = training.sampled_passes();
+  for (const laws::Pass* pass : sample) {
+    if (ops > kMostOps && graphs.size() + 1 >= kFewestGraphs && pass != sample.back()) continue;
+    ops += graphs.emplace_back(training, *pass).ops().size();
+  }
+  return graphs;
+}
+
+// One rank's leap reaches the others through the gradients, in that step or the next.
+void keep_first_spikes(Verdicts& verdicts, std::size_t ranks) {
+  constexpr std::uint64_t kStepsToSpread = 8;
+  std::vector<std::pair<Finding, bool>> spikes;
+  for (auto* list : {&verdicts.findings, &verdicts.suspicions}) {
+    const auto own = std::ranges::stable_partition(*list, [](const Finding& one) { return !is_spike(breach_of(one)); });
+    for (Finding& spike : own) spikes.emplace_back(std::move(spike), list == &verdicts.findings);
+    list->erase(own.begin(), own.end());
+  }
+  std::ranges::stable_sort(spikes, {}, [](const auto& one) {
+    return std::tuple(one.first.op.step, breach_of(one.first) >= Breach::kSpikeFromOtherRank, !one.second);
+  });
+  std::optional<std::uint64_t> last;
+  for (auto& [finding, is_sure] : spikes) {
+    if (last && finding.op.step < *last + kStepsToSpread) continue;
+    last = finding.op.step;
+    BrokenLaw& evidence = finding.as<BrokenLaw>();
+    if (evidence.spike) evidence.spike->is_of_one_rank = ranks > 1 && evidence.ranks.size() == 1;
+    (is_sure ? verdicts.findings : verdicts.suspicions).push_back(std::move(finding));
+  }
+}
+
+}  // namespace
+
+void LawCheck::note(Law law, bool is_checked) { (is_checked ? checked_ : unchecked_).insert(law); }
+
+void LawCheck::add(const Trace& trace, StepRange steps, bool has_other_ranks) {
+  if (trace.is_dump() || trace.is_dry_run()) return;
+  const laws::Training training(trace, steps);
+  if (training.passes.empty() && training.updates.empty() && trace.step_ends.empty()) return;
+  training_ranks_.insert(trace.rank);
+  Verdicts own;
+  const bool has_flow = !trace.skips_ops() && !training.passes.empty();
+  const std::vector<laws::LossGraph> graphs = has_flow ? graphs_of_samples(training) : std::vector<laws::LossGraph>();
+  if (!trace.skips_ops()) laws::check_missing_update(training, own);
+  laws::check_learning_rate(training, own);
+  if (has_flow) {
+    for (const auto check :
+         {laws::check_lost_gradients, laws::check_stale_gradients, laws::check_clipping, laws::check_untrained,
+          laws::check_rounding, laws::check_dead_layers, laws::check_recomputation, laws::check_training_mode})
+      check(training, own);
+    for (const laws::LossGraph& graph : graphs) {
+      laws::check_broadcasting(graph, own);
+      laws::check_double_softmax(graph, own);
+    }
+    laws::check_labels(graphs, own);
+    laws::check_batches(graphs, own);
+    if (has_other_ranks) replicas_.add(training, graphs);
+  }
+  note(Law::kNoLeap, laws::check_spikes(training, own));
+
+  const std::size_t updates = has_flow ? training.updates.size() : 0;
+  const std::size_t passes = has_flow ? training.passes.size() : 0;
+  const bool sees_ops = !graphs.empty() && std::ranges::none_of(graphs, &laws::LossGraph::hides_ops);
+  note(Law::kGradientsAreUsed, updates > laws::kFewestRepeats && trace.selection.every == 1);
+  note(Law::kParametersAreTrained, passes > laws::kFewestRepeats && trace.step_ends.size() > laws::kFewestRepeats);
+  note(Law::kUpdatesMove, updates >= laws::kFewestUnchanged);
+  note(Law::kRecomputationRepeats, sees_ops);
+  note(Law::kBatchesChange, passes >= laws::kFewestUnchanged);
+  note(Law::kTrainingMode, updates > laws::kFewestRepeats && sees_ops);
+  note(Law::kLossComparesAlike, sees_ops);
+  merge(std::move(own), trace.rank);
+}
+
+void LawCheck::merge(Verdicts own, std::uint32_t rank) {
+  for (const auto list : {&Verdicts::findings, &Verdicts::suspicions}) {
+    for (Finding& finding : own.*list) {
+      const auto alike = std::ranges::find_if(verdicts_.*list, [&](const Finding& other) {
+        return breach_of(other) == breach_of(finding) && is_same_line(other.op, finding.op) &&
+               (!is_spike(breach_of(other)) || other.op.step == finding.op.step);
+      });
+      Finding& kept = alike != (verdicts_.*list).end() ? *alike : (verdicts_.*list).emplace_back(std::move(finding));
+      std::vector<std::uint64_t>& ranks = kept.as<BrokenLaw>().ranks;
+      if (ranks.empty() || ranks.back() != rank) ranks.push_back(rank);
+    }
+  }
+}
+
+void LawCheck::conclude(Diagnosis& diagnosis) {
+  constexpr std::size_t kMostOfOneKind = 5;
+  if (training_ranks_.size() > 1) note(Law::kReplicasAgree, replicas_.conclude(verdicts_));
+  keep_first_spikes(verdicts_, training_ranks_.size());
+  // A leap on the way to a NaN is part of that story, and what follows one is its consequence.
+  if (const Finding* damage = diagnosis.first(FindingKind::kNonFinite)) {
+    std::ranges::move(std::exchange(verdicts_.findings, {}), std::back_inserter(verdicts_.suspicions));
+    std::erase_if(verdicts_.suspicions, [&](const Finding& one) { return one.op.step >= damage->op.step; });
+  }
+  for (auto [from, to] :
+       {std::pair(&verdicts_.findings, &diagnosis.findings), std::pair(&verdicts_.suspicions, &diagnosis.suspicions)}) {
+    // Spikes stay in the order of their steps.
+    std::ranges::stable_sort(*from, {}, [](const Finding& one) {
+      return is_spike(breach_of(one)) ? Breach::kSpikeFromBatch : breach_of(one);
+    });
+    std::map<Breach, std::size_t> told;
+    for (Finding& finding : *from) {
+      if (++told[breach_of(finding)] <= kMostOfOneKind) to->push_back(std::move(finding));
+    }
+  }
+  diagnosis.checked.assign(checked_.begin(), checked_.end());
+  std::ranges::set_difference(unchecked_, checked_, std::back_inserter(diagnosis.unchecked));
+}
+
+}  // namespace opscope

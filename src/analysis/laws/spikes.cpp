@@ -1,0 +1,248 @@
+// The loss and the gradient norm have no sudden leap. docs/spikes.md gives the rules.
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "analysis/laws/batch.h"
+#include "analysis/laws/laws.h"
+#include "analysis/laws/outliers.h"
+#include "trace/leaps.h"
+
+namespace opscope::laws {
+namespace {
+
+constexpr std::size_t kMostSpikesExplained = 3;
+constexpr std::uint64_t kStepsOfAftermath = 8;
+constexpr std::uint64_t kStepsToCompare = 8;
+constexpr double kOutstanding = 3;
+// No schedule and no hard batch does this.
+constexpr double kAbsurdFactor = 1e4;
+
+struct Explanation {
+  OpPlace place;
+  BrokenLaw evidence;
+};
+
+class SpikeExplainer {
+ public:
+  SpikeExplainer(const Training& training, std::uint64_t step)
+      : training_(training), trace_(training.trace), step_(step), history_(training, step) {}
+
+  bool is_recorded() const { return !passes_in(step_).empty() && !history_.is_empty() && !trace_.skips_ops(); }
+
+  // Another model or another task starts from a loss of its own.
+  bool begins_other_training() const {
+    const auto passes = passes_in(step_);
+    const std::span earlier(training_.passes.data(), passes.data());
+    const auto is_new_line = [&](const Pass& pass) {
+      return std::ranges::none_of(earlier, [&](const Pass& other) { return other.event->stack == pass.event->stack; });
+    };
+    return std::ranges::any_of(passes, is_new_line) ||
+           std::ranges::any_of(training_.parameters, [&](const Parameter& parameter) {
+             return parameter.holder != nullptr && parameter.gradients.size() > 1 &&
+                    parameter.gradients.front().pass->event->step == step_;
+           });
+  }
+
+  Explanation explain(bool is_loss) const {
+    if (auto found = overwritten_weights()) return *std::move(found);
+    for (std::uint64_t back = std::min<std::uint64_t>(3, step_); back > 0; --back) {
+      if (auto found = outstanding_update(step_ - back)) return *std::move(found);
+    }
+    return is_loss ? from_loss() : from_gradient();
+  }
+
+ private:
+  std::span<const Pass> passes_in(std::uint64_t step) const {
+    return std::ranges::equal_range(training_.passes, step, {}, [](const Pass& pass) { return pass.event->step; });
+  }
+
+  bool is_history(std::uint64_t step, std::uint64_t of) const { return step < of && step + kStepsToCompare >= of; }
+
+  // Such as a checkpoint that is loaded, or a layer that is initialised again.
+  std::optional<Explanation> overwritten_weights() const {
+    const auto before = passes_in(step_ - 1);
+    if (before.empty() || step_ < 2) return std::nullopt;
+    const LineHistory older(training_, step_ - 1);
+    for (const Op& op : training_.ops_between(before.back().last_op, passes_in(step_).back().event->after_op)) {
+      const Value* const output = op.in_optimizer || older.has_run_before(op) ? nullptr : first_output(trace_, op);
+      if (output == nullptr || output->origin != Origin::kComputed || !has_role(trace_, *output, Role::kParameter) ||
+          is_unchanged(trace_, first_input(trace_, op), output))
+        continue;
+      BrokenLaw evidence{Breach::kSpikeFromOverwrite};
+      evidence.parameters = {std::string(trace_.text(trace_.label(*output)->name))};
+      return Explanation{locate(trace_, op), std::move(evidence)};
+    }
+    return std::nullopt;
+  }
+
+  struct UpdateFigures {
+    double squares = 0;
+    double gradient_squares = 0;
+    double rate = 0;
+    const Update* update = nullptr;
+  };
+
+  std::map<std::uint64_t, UpdateFigures> figures_up_to(std::uint64_t step) const {
+    std::map<std::uint64_t, UpdateFigures> figures;
+    for (const Parameter& parameter : training_.parameters) {
+      for (const Use& use : parameter.uses) {
+        if (use.state->step != step && !is_history(use.state->step, step)) continue;
+        const auto before = use.before == nullptr ? std::nullopt : trace_.digest(*use.before);
+        const auto after = trace_.digest(*use.after);
+        const auto gradient = use.gradient == nullptr ? std::nullopt : trace_.digest(*use.gradient);
+        if (!before || !after) continue;
+        UpdateFigures& own = figures[use.state->step];
+        own.squares += std::pow(static_cast<double>(sketch_distance(*before, *after)), 2);
+        own.gradient_squares += gradient ? std::pow(static_cast<double>(gradient->l2()), 2) : 0;
+        own.rate = std::max(own.rate, trace_.setting(trace_.settings_of(*use.state), "lr").value_or(0));
+        own.update = use.update;
+      }
+    }
+    return figures;
+  }
+
+  std::optional<Explanation> outstanding_update(std::uint64_t step) const {
+    auto figures = figures_up_to(step);
+    const auto node = figures.extract(step);
+    if (node.empty() || figures.size() < kFewestRepeats) return std::nullopt;
+    const UpdateFigures& own = node.mapped();
+    UpdateFigures usual;
+    for (const auto& [earlier, other] : figures) {
+      usual.squares = std::max(usual.squares, other.squares);
+      usual.gradient_squares = std::max(usual.gradient_squares, other.gradient_squares);
+    }
+    usual.rate = figures.rbegin()->second.rate;
+    constexpr double kSquared = kOutstanding * kOutstanding;
+    if (usual.squares == 0 || own.squares < kSquared * usual.squares) return std::nullopt;
+    const OpPlace place = training_.locate(*own.update->event);
+    if (own.rate > kOutstanding * usual.rate && usual.rate > 0)
+      return Explanation{place, {.breach = Breach::kSpikeFromRate, .usual = usual.rate, .seen = own.rate}};
+    if (own.gradient_squares > kSquared * usual.gradient_squares) {
+      const SpikeExplainer earlier(training_, step);
+      Explanation found = earlier.is_recorded() ? earlier.from_gradient() : Explanation{};
+      if (earlier.is_recorded() && found.evidence.breach != Breach::kSpikeUnexplained) return found;
+    }
+    return Explanation{
+        place, {.breach = Breach::kSpikeFromUpdate, .usual = std::sqrt(usual.squares), .seen = std::sqrt(own.squares)}};
+  }
+
+  Explanation from_loss() const {
+    const Pass* best = nullptr;
+    double usual = 0;
+    double most = -1;
+    for (const Pass& pass : passes_in(step_)) {
+      double own_usual = 0;
+      for (const Pass& other : training_.passes) {
+        if (other.event->stack == pass.event->stack && is_history(other.event->step, step_))
+          own_usual = std::max(own_usual, peak_of(trace_, other.loss));
+      }
+      const double rise = peak_of(trace_, pass.loss) - own_usual;
+      if (pass.loss != nullptr && (best == nullptr || rise > most))
+        std::tie(best, usual, most) = std::tuple(&pass, own_usual, rise);
+    }
+    if (best == nullptr) return unexplained(passes_in(step_).front());
+    return explain_outlier(*best, history_.first_outlier(*best->loss, usual));
+  }
+
+  Explanation from_gradient() const {
+    const Gradient* best = nullptr;
+    double usual = 0;
+    double most = 0;
+    for (const Parameter& parameter : training_.parameters) {
+      double own_usual = 0;
+      for (const Gradient& gradient : parameter.gradients) {
+        const std::uint64_t step = gradient.pass->event->step;
+        if (step != step_ && !is_history(step, step_)) continue;
+        const double peak = peak_of(trace_, gradient.value);
+        if (step != step_) own_usual = std::max(own_usual, peak);
+        if (step == step_ && own_usual > 0 && peak > kOutstanding * own_usual && peak > most)
+          std::tie(best, usual, most) = std::tuple(&gradient, own_usual, peak);
+      }
+    }
+    if (best == nullptr) return unexplained(passes_in(step_).front());
+    return explain_outlier(*best->pass, history_.first_outlier(*best->value, usual));
+  }
+
+  Explanation unexplained(const Pass& pass) const {
+    const Op* const op = pass.loss == nullptr ? nullptr : trace_.find_op(pass.loss->op);
+    return {op != nullptr ? locate(trace_, *op) : training_.locate(*pass.event), {Breach::kSpikeUnexplained}};
+  }
+
+  Explanation explain_outlier(const Pass& pass, const Outlier& outlier) const {
+    BrokenLaw evidence{.usual = outlier.usual, .seen = outlier.seen, .tensors = {summarize(trace_, *outlier.value)}};
+    if (outlier.is_data) {
+      evidence.breach = Breach::kSpikeFromBatch;
+      const bool is_loaded = outlier.op != nullptr && training_.code.loads_data(*outlier.op);
+      OpPlace place =
+          pass.loss == nullptr
+              ? training_.locate(*pass.event)
+              : locate_batch(LossGraph(training_, pass),
+                             {0, is_loaded ? BatchSource::kLoader : BatchSource::kKept, outlier.value, outlier.op});
+      place.step = step_;
+      return {std::move(place), std::move(evidence)};
+    }
+    if (outlier.op == nullptr) return unexplained(pass);
+    const Op& op = *outlier.op;
+    if (trace_.kind(op) == OpKind::kCollective) {
+      evidence.breach = Breach::kSpikeFromOtherRank;
+    } else if (op.phase == Phase::kOptimizer) {
+      evidence.breach = Breach::kSpikeFromUpdate;
+    } else {
+      evidence.breach = op.phase == Phase::kBackward ? Breach::kSpikeFromBackward : Breach::kSpikeFromForward;
+      // The loss function is the first to notice that predictions and labels of the usual size do not fit.
+      const bool only_compares =
+          trace_.meaning(op).role == OpRole::kNllLoss || trace_.meaning(op).role == OpRole::kLogitLoss;
+      if (only_compares || outlier.seen < kOutstanding * outlier.usual) evidence.breach = Breach::kSpikeUnexplained;
+    }
+    return {locate(trace_, op), std::move(evidence)};
+  }
+
+  const Training& training_;
+  const Trace& trace_;
+  std::uint64_t step_;
+  LineHistory history_;
+};
+
+// Returns whether the leap is one.
+bool explain_leap(const Training& training, const Leap& leap, Spike spike, Verdicts& verdicts) {
+  const SpikeExplainer explainer(training, spike.step);
+  Explanation found{{.rank = training.trace.rank, .step = spike.step}, {Breach::kSpikeUnrecorded}};
+  if (explainer.is_recorded()) {
+    if (explainer.begins_other_training()) return false;
+    found = explainer.explain(leap.is_loss);
+  } else if (std::abs(leap.value) < 2 * leap.highest) {
+    return false;  // it may be the start of another model
+  }
+  found.evidence.spike = spike;
+  verdicts.add(finding_if(std::abs(leap.value) > kAbsurdFactor * leap.highest), std::move(found.place),
+               std::move(found.evidence));
+  return true;
+}
+
+}  // namespace
+
+bool check_spikes(const Training& training, Verdicts& verdicts) {
+  const std::vector<StepSummary> steps = read_summaries(training.trace.folder).steps;
+  LeapDetector detector;
+  std::size_t explained = 0;
+  std::uint64_t calm_from = 0;
+  std::size_t losses = 0;
+  for (std::size_t i = 0; i < steps.size() && explained < kMostSpikesExplained; ++i) {
+    losses += steps[i].loss ? 1 : 0;
+    const auto leap = detector.add(steps[i]);
+    if (!leap || steps[i].step < calm_from || !training.steps.contains(steps[i].step)) continue;
+    const auto next = i + 1 == steps.size() ? std::nullopt
+                      : leap->is_loss       ? steps[i + 1].loss
+                                            : steps[i + 1].gradient_norm;
+    const bool has_recovered = next && std::abs(*next - leap->usual) * 4 < std::abs(leap->value - leap->usual);
+    if (!explain_leap(training, *leap, {leap->is_loss, steps[i].step, leap->usual, leap->value, has_recovered},
+                      verdicts))
+      continue;
+    ++explained;
+    calm_from = steps[i].step + kStepsOfAftermath;
+  }
+  return losses > LeapDetector::kFewestSteps;
+}
+
+}  // namespace opscope::laws

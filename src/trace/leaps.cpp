@@ -1,0 +1,71 @@
+#include "trace/leaps.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+namespace opscope {
+namespace {
+
+constexpr std::size_t kRecentSteps = 8;
+constexpr std::size_t kWindowSteps = 32;
+constexpr std::size_t kSettledSteps = 200;
+constexpr double kLeastFactor = 2.2;  // a loss scale that the program keeps itself may double
+constexpr double kClearFactor = 10;
+constexpr double kRunawayFactor = 100;
+constexpr double kNoiseFactor = 8;
+// Below this, a loss of either sign is a sum that cancels, such as that of centred advantages.
+constexpr double kCancelledLoss = 1e-4;
+
+double median_of(std::vector<double> values) {
+  const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+}  // namespace
+
+std::optional<Leap> LeapDetector::add(const StepSummary& step) {
+  const auto loss = loss_.add(step.loss);
+  const auto gradient = gradient_.add(step.gradient_norm);
+  return loss ? loss : gradient;
+}
+
+std::optional<Leap> LeapDetector::Series::add(std::optional<double> value) {
+  if (!value || !std::isfinite(*value)) return std::nullopt;
+  const auto leap = count_ >= kFewestSteps ? judge(*value) : std::nullopt;
+  window_.push_back(*value);
+  if (window_.size() > kWindowSteps) window_.pop_front();
+  if (++count_ == 3) start_ = std::abs(median_of({window_.begin(), window_.end()}));
+  highest_ = std::max(highest_, std::abs(*value));
+  return leap;
+}
+
+std::optional<Leap> LeapDetector::Series::judge(double value) const {
+  double recent = 0;
+  for (const double one : window_ | std::views::reverse | std::views::take(kRecentSteps))
+    recent = std::max(recent, std::abs(one));
+  if (recent == 0 || std::abs(value) < kLeastFactor * recent) return std::nullopt;
+  // Once a model fits its data, one hard sample is many times the usual, and does no harm.
+  if (std::abs(value) < start_ * (is_loss_ ? 0.5 : count_ < kSettledSteps ? 2 : 0.5)) return std::nullopt;
+  const double usual = median_of({window_.begin(), window_.end()});
+  const double largest = std::abs(std::ranges::max(window_, {}, [](double one) { return std::abs(one); }));
+  const bool runs_away = usual > kCancelledLoss && value > kRunawayFactor * usual && value > 2 * highest_;
+  const bool leaps = is_loss_ ? stands_out_of_losses(value, usual, largest) : value > kClearFactor * largest;
+  return leaps || runs_away ? std::optional(Leap{is_loss_, usual, value, highest_}) : std::nullopt;
+}
+
+bool LeapDetector::Series::stands_out_of_losses(double value, double usual, double largest) const {
+  if (value < 0 || std::ranges::min(window_) < 0 || usual == 0)
+    return largest > kCancelledLoss && std::abs(value) > kClearFactor * largest;
+  // A falling loss has a wide range and little noise, so the noise is taken from one step to the next.
+  std::vector<double> moves(window_.size() - 1);
+  double rise = 0;
+  for (std::size_t i = 0; i < moves.size(); ++i) {
+    rise = std::max(rise, window_[i + 1] - window_[i]);
+    moves[i] = std::abs(window_[i + 1] - window_[i]);
+  }
+  return value - window_.back() > kNoiseFactor * std::max(rise, median_of(std::move(moves)));
+}
+
+}  // namespace opscope
