@@ -54,6 +54,7 @@ enum class Breach : std::uint8_t {
   kZeroRate,
   kRateFellToZero,  // usual: the highest rate
   kRoundedAway,     // usual: the rate; seen: the gap between the numbers near the parameter
+  kMostlyRounded,   // usual: the size of a step; seen: the share of it that arrived
   kDrawsAgain,      // for these two, seen: the relative distance from the forward pass
   kRecomputedDifferently,
   kStateWrittenTwice,

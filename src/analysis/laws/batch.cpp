@@ -34,10 +34,10 @@ std::optional<BatchSource> source_of(const LossGraph& graph, const Value& value,
   if (op->module != 0) return std::nullopt;
   if (trace.kind(*op) == OpKind::kImport) return BatchSource::kImported;
   if (trace.kind(*op) == OpKind::kRandom) return BatchSource::kDrawn;
-  const Value* const input = first_input(trace, *op);
-  const bool cuts_old_tensor =
-      takes_few_rows(trace, *op, value) && graph.maker_of(*graph.through_copies(input)) == nullptr;
-  return cuts_old_tensor ? std::optional(BatchSource::kSliced) : std::nullopt;
+  if (!takes_few_rows(trace, *op, value)) return std::nullopt;
+  const Op* const maker = trace.find_op(graph.through_copies(first_input(trace, *op))->op);
+  return maker != nullptr && graph.training().code.loads_data(*maker) ? std::nullopt
+                                                                      : std::optional(BatchSource::kSliced);
 }
 
 std::vector<Root> roots_of(const LossGraph& graph) {

@@ -16,6 +16,7 @@ constexpr double kNoLimit = 1e4;
 struct ClipLine {
   const Op* first = nullptr;
   std::set<const Pass*> calls;  // by the pass before
+  bool reads_tensors = false;
   bool changes_tensors = false;
   bool has_no_limit = false;
   std::set<const Pass*> late_calls;
@@ -36,13 +37,14 @@ ClipLines find_clip_lines(const Training& training) {
     const Pass* const pass = training.pass_at(op.id);
     line.calls.insert(pass);
     const Value* const input = first_input(trace, op);
+    line.reads_tensors |= input != nullptr && trace.kind(op) == OpKind::kCompute;
     const bool is_single = input != nullptr && trace.layout(*input).shape.empty();
     line.has_no_limit |=
         is_single && trace.meaning(op).role == OpRole::kMultiply &&
         std::ranges::any_of(op.scalars, [](const Scalar& limit) { return limit.number() >= kNoLimit; });
     if (!trace.meaning(op).has(kInPlace)) continue;
     line.changes_tensors = true;
-    if (is_all_zero(trace, input) && op.inputs.front().value == input->id) {
+    if (input != nullptr && is_all_zero(trace, input)) {
       const Op* const writer = trace.find_op(input->op);
       if (writer != nullptr && writer->phase != Phase::kBackward) line.late_calls.insert(pass);
     }
@@ -130,7 +132,7 @@ void check_clipping(const Training& training, Verdicts& verdicts) {
     const OpPlace place = locate(training.trace, *line.first);
     if (!line.updates.empty()) {
       judge_useful_line(training, line, verdicts);
-    } else if (!line.changes_tensors && is_all_zero(training.trace, first_output(training.trace, *line.first))) {
+    } else if (!line.reads_tensors) {
       verdicts.add(finding_if(lines.size() == 1), place, {Breach::kClipsNothing, line.calls.size(), line.calls.size()});
     } else if (line.changes_tensors && line.late_calls.size() * 2 >= line.calls.size()) {
       verdicts.add(finding_if(!is_measuring(training, call, line)), place,

@@ -20,7 +20,7 @@ const LoopEvent* clearing_between(const LoopEvent* from, const LoopEvent* to, Op
 bool had_no_gradient(const Trace& trace, const Use& use) {
   if (use.gradient == nullptr) return is_unchanged(trace, use.before, use.after);
   return is_all_zero(trace, use.gradient) &&
-         (is_unchanged(trace, use.before, use.after) || use.gradient->id < use.after->id);
+         (is_unchanged(trace, use.before, use.after) || use.gradient->op <= use.after->op);
 }
 
 struct OptimizerRecord {
@@ -118,13 +118,14 @@ std::vector<Fate> fates_of_passes(const Training& training) {
   return fates;
 }
 
-// As an adversarial attack does, or a method that looks ahead.
+// As an adversarial attack does, a line search, or a method that looks ahead.
 bool program_reads(const Training& training, const Pass& pass, const Fate& fate) {
   std::unordered_set<StorageId> storages;
   for (const Value* gradient : fate.unused) storages.insert(gradient->storage);
   const OpId end = &pass == &training.passes.back() ? fate.update->event->after_op : (&pass + 1)->event->after_op;
   return std::ranges::any_of(training.ops_between(pass.last_op, end), [&](const Op& op) {
-    const bool is_routine = op.phase == Phase::kBackward || op.in_optimizer || training.code.clips(op);
+    const bool is_routine = op.phase == Phase::kBackward || training.code.clips(op) ||
+                            training.trace.meaning(op).role == OpRole::kLossScaling;
     return !is_routine && std::ranges::any_of(op.inputs, [&](const Port& port) {
       const Value* const value = reads(port.access) ? training.trace.find_value(port.value) : nullptr;
       return value != nullptr && storages.contains(value->storage);

@@ -20,7 +20,7 @@ struct ReplicatedParameter {
   std::uint64_t elements = 0;
   bool is_declared = false;  // as replicated, by its placement
   std::optional<Digest> initial;
-  StackId initialiser = 0;
+  std::pair<StackId, OpId> initialiser;
   std::vector<ReplicaState> states;
   std::optional<Digest> last;
 };
@@ -62,8 +62,11 @@ void add_parameter(Replica& replica, const Training& training, const Parameter& 
   // Two models may have a parameter of one name.
   ReplicatedParameter& own =
       is_new ? entry->second : replica.parameters[entry->first + '\0' + std::to_string(replica.parameters.size())];
-  own = {trace.element_count(*parameter.value), !placement.empty(), trace.digest(*parameter.initial),
-         remember(replica, trace, trace.find_op(written_values(trace, *parameter.initial).front()->op))};
+  const OpId writer = written_values(trace, *parameter.initial).front()->op;
+  own = {trace.element_count(*parameter.value),
+         !placement.empty(),
+         trace.digest(*parameter.initial),
+         {remember(replica, trace, trace.find_op(writer)), writer}};
   own.last = trace.digest(*parameter.uses.back().after);
   own.states.reserve(parameter.uses.size());
   for (const Use& use : parameter.uses) {
@@ -109,8 +112,9 @@ Replica describe_replica(const Training& training, std::span<const LossGraph> gr
   for (const LossGraph& graph : graphs) {
     const auto batch = batch_of(graph);
     replica.batches.push_back(batch ? Checksum(batch->checksum) : std::nullopt);
-    if (!batch || &graph != graphs.data()) continue;
+    if (!batch || &graph != &graphs.back()) continue;
     replica.batch = locate_batch(graph, *batch);
+    replica.batch.step = replica.backward.step;
     replica.has_loader = batch->source == BatchSource::kLoader;
   }
   return replica;
@@ -142,13 +146,10 @@ std::optional<Parting> parting_of(const Replica& first, const ReplicatedParamete
     if (!agree(a.states[count - 1].gradient, b.states[count - 1].gradient) || !parting.has_equal_gradients)
       return std::nullopt;
     parting.breach = Breach::kStartedApart;
-    const bool is_firsts =
-        a.initialiser != 0 &&
-        (b.initialiser == 0 || !is_same_line(first.places.at(a.initialiser), second.places.at(b.initialiser))) &&
-        first.places.at(a.initialiser).id > (b.initialiser == 0 ? 0 : second.places.at(b.initialiser).id);
-    parting.place = is_firsts            ? first.places.at(a.initialiser)
-                    : b.initialiser != 0 ? second.places.at(b.initialiser)
-                                         : second.update;
+    // The rank that wrote to it last, as by loading a checkpoint that the others did not.
+    const bool is_firsts = a.initialiser.second > b.initialiser.second;
+    const StackId stack = (is_firsts ? a : b).initialiser.first;
+    parting.place = stack != 0 ? (is_firsts ? first : second).places.at(stack) : second.update;
   } else if (parting.has_equal_gradients) {
     parting.breach = Breach::kUpdatedDifferently;
     parting.place = own.edit != 0     ? first.places.at(own.edit)
@@ -178,7 +179,6 @@ void ReplicaCheck::add(const Training& training, std::span<const LossGraph> grap
     return;
   }
   ++others_;
-  has_compared_ = true;
   const bool has_same_data =
       replica.batches.size() > kFewestRepeats && std::ranges::equal(replica.batches, first_->batches, agree);
   with_same_data_ += has_same_data ? 1 : 0;
@@ -192,6 +192,7 @@ void ReplicaCheck::compare_parameters(const Replica& other) {
     const auto twin = other.parameters.find(name);
     if (twin == other.parameters.end()) continue;
     compared += own.states.back().gradient ? 1 : 0;
+    has_own_parameters_ |= differ(own.states.back().parameter, twin->second.states.back().parameter);
     const auto parting = parting_of(*first_, own, other, twin->second);
     if (!parting) continue;
     BrokenLaw& evidence =
@@ -218,14 +219,15 @@ bool ReplicaCheck::conclude(Verdicts& verdicts) {
   std::ranges::move(found_.findings, std::back_inserter(verdicts.findings));
   std::ranges::move(found_.suspicions, std::back_inserter(verdicts.suspicions));
   // The ranks of one tensor-parallel group rightly read the same.
-  if (others_ != 0 && with_same_data_ == others_ && first_->exchanges && !first_->exchanges_activations) {
+  if (others_ != 0 && with_same_data_ == others_ && first_->exchanges && !first_->exchanges_activations &&
+      !has_own_parameters_) {
     verdicts.add(finding_if(first_->has_loader && first_->wrapped_for == others_ + 1), first_->batch,
                  {.breach = Breach::kSameData,
                   .count = first_->batches.size(),
                   .total = first_->passes,
                   .seen = static_cast<double>(others_ + 1)});
   }
-  return has_compared_;
+  return others_ != 0;
 }
 
 }  // namespace opscope::laws

@@ -30,7 +30,7 @@ class ReplicaCheck {
   std::unique_ptr<Replica> first_;
   std::size_t others_ = 0;
   std::size_t with_same_data_ = 0;
-  bool has_compared_ = false;
+  bool has_own_parameters_ = false;
   Verdicts found_;
 };
 

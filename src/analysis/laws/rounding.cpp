@@ -64,6 +64,60 @@ void judge_stuck(const Training& training, const OptimizerTally& tally, const Pa
                std::move(evidence));
 }
 
+// The root mean square of what the op was told to add to this parameter; nothing for an op that does not say.
+std::optional<double> intended_step(const Trace& trace, const Op& op, const Value& parameter) {
+  const auto own = std::ranges::find(op.outputs, parameter.id, &Port::value);
+  const OpRole role = trace.meaning(op).role;
+  if (own == op.outputs.end() || (!trace.meaning(op).is_sum() && role != OpRole::kAddQuotient)) return std::nullopt;
+  std::vector<Digest> terms;
+  for (const Port& port : op.inputs) {
+    const Value* const value = port.item == own->item ? trace.find_value(port.value) : nullptr;
+    if (const auto digest = value == nullptr ? std::nullopt : trace.digest(*value)) terms.push_back(*digest);
+  }
+  if (terms.size() != (role == OpRole::kAddQuotient ? 3 : 2) || terms.back().rms == 0) return std::nullopt;
+  double size = terms[1].rms;
+  for (const Scalar& factor : op.scalars)
+    size *= factor.item == 0 || factor.item == own->item ? std::abs(factor.number()) : 1;
+  // The rows of a table that were not read have neither moment.
+  const double moving = 1 - static_cast<double>(terms[1].zero) / static_cast<double>(terms[1].count);
+  return role == OpRole::kAddQuotient ? size / terms[2].rms * std::sqrt(moving) : size;
+}
+
+// Elements near 0 have fine steps between them, and keep a tensor changing while all the others stand still.
+void check_partial_rounding(const Training& training, const Parameter& parameter, Verdicts& verdicts) {
+  constexpr double kLeastArriving = 0.35;
+  const Trace& trace = training.trace;
+  if (traits(trace.layout(*parameter.value).dtype).bytes != 2 || parameter.label == nullptr) return;
+  // Another optimizer may keep the remainder.
+  if (!parameter.uses.empty() && trace.optimizers[parameter.uses.back().state->optimizer].torch_type == 0) return;
+  std::vector<const Value*> states;
+  for (const Use& use : parameter.uses) states.push_back(use.after);
+  for (const Gradient& gradient : parameter.uses.empty() ? parameter.gradients : std::span<const Gradient>()) {
+    if (states.empty() || states.back() != gradient.parameter) states.push_back(gradient.parameter);
+  }
+  if (states.size() <= kFewestUnchanged) return;
+  // Spread over the run, since a rate is small at the start of its warm-up and at the end of its decay.
+  BrokenLaw evidence{Breach::kMostlyRounded, kFewestUnchanged, states.size()};
+  const Op* first = nullptr;
+  for (std::size_t sample = 0; sample < kFewestUnchanged; ++sample) {
+    const std::size_t at = 1 + (states.size() - 2) * sample / (kFewestUnchanged - 1);
+    const Value& after = *written_values(trace, *states[at]).front();
+    const Op* const op = trace.find_op(after.op);
+    const double step = op == nullptr ? -1 : intended_step(trace, *op, after).value_or(-1);
+    const auto from = trace.digest(*states[at - 1]);
+    const auto to = trace.digest(*states[at]);
+    if (step < 0 || !from || !to || to->is_brief || step * 8 > gap_near(to->rms, trace.layout(after).dtype)) return;
+    if (first == nullptr) first = op;
+    evidence.usual += step / kFewestUnchanged;
+    evidence.seen += static_cast<double>(sketch_distance(*from, *to)) / std::sqrt(to->count) / kFewestUnchanged;
+  }
+  if (evidence.usual == 0 || evidence.seen > kLeastArriving * evidence.usual) return;
+  evidence.seen /= evidence.usual;
+  evidence.parameters = {training.name_of(parameter)};
+  evidence.tensors = {summarize(trace, *parameter.value)};
+  verdicts.add(Level::kSuspicion, locate(trace, *first), std::move(evidence));
+}
+
 }  // namespace
 
 void check_rounding(const Training& training, Verdicts& verdicts) {
@@ -80,6 +134,16 @@ void check_rounding(const Training& training, Verdicts& verdicts) {
   }
   for (const auto& [optimizer, tally] : tallies) {
     for (const auto& [parameter, futile] : tally.stuck) judge_stuck(training, tally, *parameter, futile, verdicts);
+  }
+  if (verdicts.has(Breach::kRoundedAway)) return;
+  // The larger weights of a healthy model lose some of their updates too.
+  Verdicts partial;
+  for (const Parameter& parameter : training.parameters) check_partial_rounding(training, parameter, partial);
+  const auto trained =
+      std::ranges::count_if(training.parameters, [](const Parameter& one) { return one.gradients.size() > 1; });
+  for (Finding& suspicion : partial.suspicions) {
+    if (std::ssize(suspicion.as<BrokenLaw>().parameters) * 2 >= trained)
+      verdicts.suspicions.push_back(std::move(suspicion));
   }
 }
 

@@ -40,7 +40,7 @@ void judge_line(std::span<const LossGraph* const> graphs, Verdicts& verdicts) {
       training.passes, last.pass().event->stack, [](const Pass& pass) { return pass.event->stack; }));
   const auto batch = batch_of(last);
   // A line search evaluates one batch many times.
-  if (!batch || graphs.front()->pass().event->step + kFewestUnchanged > last.pass().event->step + 1) return;
+  if (!batch || graphs.front()->pass().event->step + kFewestUnchanged > last.pass().event->step + 2) return;
   bool is_one_tensor = true;
   for (const LossGraph* graph : graphs) {
     const auto other = batch_of(*graph);
@@ -65,7 +65,8 @@ void judge_line(std::span<const LossGraph* const> graphs, Verdicts& verdicts) {
 void check_batches(std::span<const LossGraph> graphs, Verdicts& verdicts) {
   std::map<StackId, std::vector<const LossGraph*>> lines;
   for (const LossGraph& graph : graphs) lines[graph.pass().event->stack].push_back(&graph);
-  for (const auto& [stack, own] : lines) judge_line(own, verdicts);
+  // The first may differ, if each step seeds the generator for the next.
+  for (const auto& [stack, own] : lines) judge_line(std::span(own).subspan(own.size() > 1 ? 1 : 0), verdicts);
 }
 
 }  // namespace opscope::laws

@@ -87,7 +87,8 @@ class UntrainedJudge {
     const OpPlace birth = life.birth != nullptr ? locate(trace, *life.birth) : backward;
     const bool is_late = optimizer != nullptr && life.birth != nullptr && life.birth->id > optimizer->after_op;
     const bool is_lost = orphans_ != 0 || !trains_some_;
-    if (is_late && is_lost) return add(Breach::kReplaced, Level::kFinding, birth);
+    // FSDP makes the tensor that is used within the forward pass, from a shard that has replaced the parameter.
+    if (is_late && is_lost && life.birth->module == 0) return add(Breach::kReplaced, Level::kFinding, birth);
     if (!trains_some_ && orphans_ != 0 && optimizer != nullptr)
       return add(Breach::kOtherModel, Level::kFinding, training_.locate(*optimizer));
     // A teacher or a critic that only judges.

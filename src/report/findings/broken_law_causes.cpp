@@ -150,6 +150,9 @@ LawText text_of_replicas(const BrokenLaw& law) {
 
 LawText text_of_updates(const OpSummary& op, const BrokenLaw& law) {
   const std::string updates = share_of(law, "update");
+  const std::string keep_precision =
+      "Keep the parameters in float32 and use autocast, or use an optimizer with master "
+      "weights, stochastic rounding or Kahan summation.";
   const std::string zeros = format("The gradient was all zeros in the last {} of {}. ", with_commas(law.count),
                                    counted(law.total, "backward pass"));
   switch (law.breach) {
@@ -164,14 +167,21 @@ LawText text_of_updates(const OpSummary& op, const BrokenLaw& law) {
               "Give the schedule the true number of updates, and step it once for each."};
     case kRoundedAway: {
       const DTypeTraits& type = traits(law.tensors.front().dtype);
-      return {"rounded_away", "", format("The updates of {} are lost to rounding in {}", parameters_of(law), type.name),
+      return {"rounded_away", "all",
+              format("The updates of {} are lost to rounding in {}", parameters_of(law), type.name),
               format("They had gradients and kept their exact values through {}. The learning rate is at most {:.3g}, "
                      "and {} numbers near the first one's values are {:.3g} apart.",
                      updates, law.usual, type.name, law.seen),
-              type.bytes < 4 ? "Keep the parameters in float32 and use autocast, or use an optimizer with master "
-                               "weights, stochastic rounding or Kahan summation."
-                             : "Raise the learning rate, or find what makes the gradients so small."};
+              type.bytes < 4 ? keep_precision : "Raise the learning rate, or find what makes the gradients so small."};
     }
+    case kMostlyRounded:
+      return {"rounded_away", "most",
+              format("Most of each update of {} is lost to rounding in {}", parameters_of(law),
+                     traits(law.tensors.front().dtype).name),
+              format("In {} across the run, the first one was to move by about {:.2g} for each element, and moved by "
+                     "{:.0f}% of that.",
+                     counted(law.count, "update"), law.usual, law.seen * 100),
+              keep_precision};
     case kZeroWeights:
       return {"dead_layer", "zero_weights",
               format("The gradient of {} stays 0, because of weights that start at 0", parameters_of(law)),
@@ -248,7 +258,7 @@ LawText text_of_loss(const BrokenLaw& law) {
       return {
           "label_leak", "", "Attention sees the tokens that the model has to predict",
           format("The labels are the next tokens of the input. A causal mask would hide {:.0f} of these scores, and "
-                 "{:.0f} are hidden.",
+                 "{:.0f} of them are hidden.",
                  law.usual, law.seen),
           "Pass is_causal=True, or a mask that puts -inf on every later position before the softmax."};
   }
@@ -291,7 +301,7 @@ LawText text_of_breach(const OpSummary& op, const BrokenLaw& law) {
   if (law.breach <= kClipsPartialSum) return text_of_clipping(law);
   if (law.breach <= kLeftOut) return text_of_untrained(law);
   if (law.breach <= kSameData) return text_of_replicas(law);
-  if (law.breach <= kRoundedAway || law.breach >= kDeadLayer) return text_of_updates(op, law);
+  if (law.breach <= kMostlyRounded || law.breach >= kDeadLayer) return text_of_updates(op, law);
   if (law.breach <= kStateWrittenTwice) return text_of_recomputation(law);
   return law.breach <= kSeesLabels ? text_of_loss(law) : text_of_batches(op, law);
 }

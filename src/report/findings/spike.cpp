@@ -35,7 +35,7 @@ SpikeCause cause_of_spike(const OpSummary& op, const BrokenLaw& law, const Spike
           fmt::format("The gradient through {} {}. Nothing that went into it was as far out.", name, sizes),
           "Keep this op's input away from where its derivative is steep, as with an epsilon, or clip the gradients."};
     case Breach::kSpikeFromUpdate:
-      return {"update", "an update", fmt::format("The update {}, at about the same learning rate.", sizes),
+      return {"update", "an update", fmt::format("The update's norm {}, at about the same learning rate.", sizes),
               "If the optimizer's state was reset, warm up again. Otherwise lower the rate, or Adam's second beta, or "
               "raise its epsilon."};
     case Breach::kSpikeFromRate:

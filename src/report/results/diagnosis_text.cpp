@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "base/selection.h"
 #include "report/findings/broken_law.h"
@@ -53,10 +54,14 @@ std::string idle_text(const Diagnosis& diagnosis, Detail detail) {
   std::size_t count = 0;
   for (const IdleParameters& idle : diagnosis.idle) count += idle.names.size();
   if (count == 0) return "";
-  std::string text =
-      fmt::format("\n{} got no gradient, and no fault was found that explains it", counted(count, "parameter"));
-  if (detail == Detail::kScreenful) return text + " (--all lists them).\n";
-  text += ":\n";
+  std::string text = counted(count, "parameter") + " got no gradient";
+  if (detail == Detail::kScreenful) {
+    std::set<std::string_view> reasons;
+    for (const IdleParameters& idle : diagnosis.idle)
+      reasons.insert(kIdleReasons[static_cast<std::size_t>(idle.reason)]);
+    return "\n" + paragraph("", fmt::format("{}: {} (--all lists them).", text, fmt::join(reasons, "; ")));
+  }
+  text = "\n" + text + ":\n";
   for (const IdleParameters& idle : diagnosis.idle) {
     text += paragraph(
         "  ", fmt::format("{}: {}{}", parameter_list(idle.names), kIdleReasons[static_cast<std::size_t>(idle.reason)],
