@@ -12,10 +12,14 @@ class FactsJson {
   FactsJson(const Trace& trace, StepRange steps) : trace_(trace), steps_(steps) {}
 
   Json all() const {
-    return {{"rank", trace_.rank},           {"filters", filters()},
-            {"optimizers", optimizers()},    {"optimizer_state", optimizer_state()},
-            {"updates", updates()},          {"scaler_decisions", scaler_decisions()},
-            {"module_calls", module_calls()}};
+    return {{"rank", trace_.rank},
+            {"filters", filters()},
+            {"optimizers", optimizers()},
+            {"optimizer_state", optimizer_state()},
+            {"updates", updates()},
+            {"scaler_decisions", scaler_decisions()},
+            {"module_calls", module_calls()},
+            {"loop_calls", loop_calls()}};
   }
 
  private:
@@ -133,6 +137,21 @@ class FactsJson {
            {"training", call.mode == ModuleMode::kUnknown ? Json() : Json(call.mode == ModuleMode::kTraining)},
            {"outermost", call.is_outermost},
            {"outputs", outputs}});
+    }
+    return list;
+  }
+
+  Json loop_calls() const {
+    constexpr std::string_view kCalls[] = {"backward", "step",  "zero_grad", "optimizer",
+                                           "iterator", "batch", "eval",      "ddp"};
+    Json list = Json::array();
+    for (const LoopEvent& event : trace_.loop_events) {
+      if (!steps_.contains(event.step)) continue;
+      list.push_back({{"call", kCalls[static_cast<std::size_t>(event.kind)]},
+                      {"step", event.step},
+                      {"after_op", event.after_op},
+                      {"count", event.count},
+                      {"stack", json_of(locate(trace_, Op{.stack = event.stack}))["stack"]}});
     }
     return list;
   }

@@ -14,6 +14,7 @@ constexpr double kLeastFactor = 2.2;  // a loss scale that the program keeps its
 constexpr double kClearFactor = 10;
 constexpr double kRunawayFactor = 100;
 constexpr double kNoiseFactor = 8;
+constexpr double kMovesToTrust = 12;
 // Below this, a loss of either sign is a sum that cancels, such as that of centred advantages.
 constexpr double kCancelledLoss = 1e-4;
 
@@ -65,7 +66,9 @@ bool LeapDetector::Series::stands_out_of_losses(double value, double usual, doub
     rise = std::max(rise, window_[i + 1] - window_[i]);
     moves[i] = std::abs(window_[i + 1] - window_[i]);
   }
-  return value - window_.back() > kNoiseFactor * std::max(rise, median_of(std::move(moves)));
+  // A few steps may be calm by chance.
+  const double doubt = std::max(1.0, kMovesToTrust / static_cast<double>(moves.size()));
+  return value - window_.back() > doubt * kNoiseFactor * std::max(rise, median_of(std::move(moves)));
 }
 
 }  // namespace opscope

@@ -1,6 +1,7 @@
 #include "analysis/laws/check_laws.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -40,9 +41,13 @@ void keep_first_spikes(Verdicts& verdicts, std::size_t ranks) {
   std::optional<std::uint64_t> last;
   for (auto& [finding, is_sure] : spikes) {
     if (last && finding.op.step < *last + kStepsToSpread) continue;
-    last = finding.op.step;
     BrokenLaw& evidence = finding.as<BrokenLaw>();
-    if (evidence.spike) evidence.spike->is_of_one_rank = ranks > 1 && evidence.ranks.size() == 1;
+    if (!evidence.spike) continue;
+    Spike& spike = *evidence.spike;
+    spike.is_of_one_rank = ranks > 1 && evidence.ranks.size() == 1;
+    // Of many ranks, some will have a hard batch. That matters if it would show in their mean.
+    if (spike.is_of_one_rank && std::abs(spike.value) < static_cast<double>(ranks) * std::abs(spike.usual)) continue;
+    last = finding.op.step;
     (is_sure ? verdicts.findings : verdicts.suspicions).push_back(std::move(finding));
   }
 }

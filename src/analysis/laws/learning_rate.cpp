@@ -24,12 +24,12 @@ std::span<const Use> idle_tail(const Trace& trace, std::span<const Use> uses) {
 
 void check_learning_rate(const Training& training, Verdicts& verdicts) {
   const Trace& trace = training.trace;
-  std::set<OptimizerId> moving;
+  bool some_move = false;
   std::vector<std::pair<const Parameter*, std::span<const Use>>> idle;
   for (const Parameter& parameter : training.parameters) {
     if (parameter.uses.empty() || parameter.uses.back().gradient == nullptr) continue;
     const auto tail = idle_tail(trace, parameter.uses);
-    if (tail.size() < parameter.uses.size()) moving.insert(parameter.uses.back().state->optimizer);
+    some_move |= tail.size() < kFewestIdleUpdates;
     if (tail.size() >= kFewestIdleUpdates && tail.size() * 5 >= parameter.uses.size())
       idle.emplace_back(&parameter, tail);
   }
@@ -40,8 +40,8 @@ void check_learning_rate(const Training& training, Verdicts& verdicts) {
     for (const Use& use : uses)
       evidence.usual = std::max(evidence.usual, trace.setting(trace.settings_of(*use.state), "lr").value_or(0));
     evidence.parameters = {training.name_of(*parameter)};
-    // A rate of 0 for one group freezes it.
-    const bool stops_all = !moving.contains(tail.front().state->optimizer) && tail.size() >= kFewestUnchanged;
+    // A rate of 0 for one group or one of two optimizers freezes it.
+    const bool stops_all = !some_move && tail.size() >= kFewestUnchanged;
     verdicts.add(finding_if(stops_all), training.locate(*tail.front().update->event), std::move(evidence));
   }
 }

@@ -26,7 +26,7 @@ class RecomputationCheck {
     // A pipeline runs several forward passes before the first backward pass.
     for (const Op& op : ops_of_step(trace_, pass.event->step)) {
       if (op.id > pass.event->after_op) break;
-      const Value* const output = op.phase == Phase::kForward ? first_output(trace_, op) : nullptr;
+      const Value* const output = op.phase == Phase::kForward ? result_of(op) : nullptr;
       if (output != nullptr && trace_.kind(op) != OpKind::kView) forward_[key_of(op, *output)].push_back(output);
     }
   }
@@ -37,7 +37,7 @@ class RecomputationCheck {
     for (const Op* op : again_) {
       const bool is_torchs = training_.code.is_checkpointed(*op);
       if (write == nullptr && is_torchs && writes_buffer(*op)) write = op;
-      const Value* const output = first_output(trace_, *op);
+      const Value* const output = result_of(*op);
       const double distance = output == nullptr ? 0 : distance_from_forward(*op, *output);
       if (distance == 0) continue;
       if (draw == nullptr && trace_.kind(*op) == OpKind::kRandom) draw = op;
@@ -57,6 +57,15 @@ class RecomputationCheck {
   }
 
  private:
+  // Batch norm writes its running statistics before it.
+  const Value* result_of(const Op& op) const {
+    for (const Port& port : op.outputs) {
+      const Value* const value = trace_.find_value(port.value);
+      if (value != nullptr && trace_.label(*value) == nullptr) return value;
+    }
+    return nullptr;
+  }
+
   // The frames below the checkpoint differ between the two.
   std::uint64_t key_of(const Op& op, const Value& output) const {
     return mix_hash(mix_hash(mix_hash(line_of(trace_, op), trace_.stacks[op.stack].frame), op.type),

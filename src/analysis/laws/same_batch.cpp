@@ -8,12 +8,8 @@
 namespace opscope::laws {
 namespace {
 
-// What loaders did from one line while the model trained.
-std::uint64_t calls_from(std::span<const LoopEvent* const> events, StackId stack) {
-  return static_cast<std::uint64_t>(std::ranges::count(events, stack, &LoopEvent::stack));
-}
-
-void judge_loader(const LossGraph& graph, const Batch& batch, BrokenLaw evidence, Verdicts& verdicts) {
+void judge_loader(const LossGraph& graph, const Batch& batch, std::uint64_t first_step, BrokenLaw evidence,
+                  Verdicts& verdicts) {
   const Training& training = graph.training();
   const auto iterators = training.events(LoopEventKind::kNewIterator);
   const OpId made = batch.op != nullptr ? batch.op->id : graph.pass().event->after_op;
@@ -23,14 +19,12 @@ void judge_loader(const LossGraph& graph, const Batch& batch, BrokenLaw evidence
   // The whole data set is one batch.
   if (iterator.count == 1) return;
   evidence.usual = static_cast<double>(iterator.count);
-  if (calls_from(iterators, iterator.stack) * 2 < evidence.total) {
-    verdicts.add(Level::kSuspicion, locate_batch(graph, batch), std::move(evidence));
-    return;
-  }
-  evidence.breach = Breach::kNewIterator;
-  OpPlace place = training.locate(iterator);
-  place.step = training.passes.front().event->step;
-  verdicts.add(finding_if(iterator.count > 1), std::move(place), std::move(evidence));
+  const auto restarts = static_cast<std::uint64_t>(std::ranges::count(iterators, iterator.stack, &LoopEvent::stack));
+  const bool starts_again = restarts * 2 >= evidence.total;
+  if (starts_again) evidence.breach = Breach::kNewIterator;
+  OpPlace place = starts_again ? training.locate(iterator) : locate_batch(graph, batch);
+  place.step = first_step;
+  verdicts.add(finding_if(starts_again && iterator.count > 1), std::move(place), std::move(evidence));
 }
 
 void judge_line(std::span<const LossGraph* const> graphs, Verdicts& verdicts) {
@@ -40,23 +34,27 @@ void judge_line(std::span<const LossGraph* const> graphs, Verdicts& verdicts) {
       training.passes, last.pass().event->stack, [](const Pass& pass) { return pass.event->stack; }));
   const auto batch = batch_of(last);
   // A line search evaluates one batch many times.
-  if (!batch || graphs.front()->pass().event->step + kFewestUnchanged > last.pass().event->step + 2) return;
+  if (!batch || graphs.front()->pass().event->step + kFewestUnchanged > last.pass().event->step + 1) return;
+  // The first may differ, if each step seeds the generator for the next.
+  if (batch_of(*graphs.front()).value_or(Batch{}).checksum != batch->checksum) graphs = graphs.subspan(1);
   bool is_one_tensor = true;
   for (const LossGraph* graph : graphs) {
     const auto other = batch_of(*graph);
     if (!other || other->checksum != batch->checksum) return;
     is_one_tensor &= other->value->storage == batch->value->storage;
   }
+  const std::uint64_t first_step = graphs.front()->pass().event->step;
   BrokenLaw evidence{Breach::kRepeatedBatch, graphs.size(), passes};
   evidence.tensors = {summarize(training.trace, *batch->value)};
   const bool is_from_worker =
       batch->op == nullptr && !is_one_tensor && training.events(LoopEventKind::kBatch).size() >= passes;
-  if (batch->source == BatchSource::kLoader || is_from_worker) return judge_loader(last, *batch, evidence, verdicts);
+  if (batch->source == BatchSource::kLoader || is_from_worker)
+    return judge_loader(last, *batch, first_step, evidence, verdicts);
   // Training on all the data at once reads one tensor, or converts one array, again and again.
   if (batch->source != BatchSource::kDrawn && batch->source != BatchSource::kSliced) return;
   if (batch->source == BatchSource::kDrawn) evidence.breach = Breach::kSameDraw;
   OpPlace place = locate_batch(last, *batch);
-  place.step = graphs.front()->pass().event->step;
+  place.step = first_step;
   verdicts.add(Level::kSuspicion, std::move(place), std::move(evidence));
 }
 
@@ -65,8 +63,7 @@ void judge_line(std::span<const LossGraph* const> graphs, Verdicts& verdicts) {
 void check_batches(std::span<const LossGraph> graphs, Verdicts& verdicts) {
   std::map<StackId, std::vector<const LossGraph*>> lines;
   for (const LossGraph& graph : graphs) lines[graph.pass().event->stack].push_back(&graph);
-  // The first may differ, if each step seeds the generator for the next.
-  for (const auto& [stack, own] : lines) judge_line(std::span(own).subspan(own.size() > 1 ? 1 : 0), verdicts);
+  for (const auto& [stack, own] : lines) judge_line(own, verdicts);
 }
 
 }  // namespace opscope::laws

@@ -40,19 +40,6 @@ void Training::add_parameters() {
     const auto [entry, is_new] = indices.try_emplace(identity_of(trace, value), parameters.size());
     return is_new ? parameters.emplace_back(Parameter{&value, trace.label(value)}) : parameters[entry->second];
   };
-  for (const Mark& mark : trace.marks) {
-    const Pass* const found = pass_at(mark.after_op + (mark.kind == MarkKind::kLoss ? 1 : 0));
-    if (found == nullptr || found->event->step != mark.step) continue;
-    Pass& pass = passes[static_cast<std::size_t>(found - passes.data())];
-    const Value* const value = trace.find_value(mark.value);
-    if (mark.kind == MarkKind::kLoss && pass.loss == nullptr && mark.after_op == pass.event->after_op)
-      pass.loss = value;
-    const Value* const leaf = mark.kind == MarkKind::kGradient ? trace.find_value(mark.subject) : nullptr;
-    if (leaf == nullptr || value == nullptr) continue;
-    pass.last_op = mark.after_op;
-    parameter_of(*leaf).gradients.push_back({&pass, value, leaf});
-  }
-
   std::map<std::pair<std::uint64_t, OptimizerId>, const Update*> by_step;
   for (const Update& update : updates) by_step[{update.event->step, update.event->optimizer}] = &update;
   for (const ParameterState& state : trace.parameter_states) {
@@ -66,6 +53,19 @@ void Training::add_parameters() {
     if (!uses.empty() && uses.back().update == update->second) uses.pop_back();
     uses.push_back({update->second, &state, uses.empty() ? parameter.initial : uses.back().after, value,
                     trace.find_value(state.gradient)});
+  }
+
+  for (const Mark& mark : trace.marks) {
+    const Pass* const found = pass_at(mark.after_op + (mark.kind == MarkKind::kLoss ? 1 : 0));
+    if (found == nullptr || found->event->step != mark.step) continue;
+    Pass& pass = passes[static_cast<std::size_t>(found - passes.data())];
+    const Value* const value = trace.find_value(mark.value);
+    if (mark.kind == MarkKind::kLoss && pass.loss == nullptr && mark.after_op == pass.event->after_op)
+      pass.loss = value;
+    const Value* const leaf = mark.kind == MarkKind::kGradient ? trace.find_value(mark.subject) : nullptr;
+    if (leaf == nullptr || value == nullptr) continue;
+    pass.last_op = mark.after_op;
+    parameter_of(*leaf).gradients.push_back({&pass, value, leaf});
   }
 }
 
@@ -96,11 +96,12 @@ void Training::follow_gradients() {
       while (next != parameter.gradients.end() && next->pass->event < &end) ++next;
       if (use.gradient == nullptr) continue;
       follow_gradient(trace, code, *use.gradient, boundary, use.chain);
-      if (next == parameter.gradients.begin()) continue;
       // DDP hands a gradient back from a bucket, in which its own past cannot be told from the others'.
-      const Gradient& last = *std::prev(next);
-      if (use.chain.ends_in_bucket && last.pass->last_op > boundary)
-        follow_gradient(trace, code, *last.value, boundary, use.chain);
+      for (auto own = next; own != parameter.gradients.begin() && use.chain.ends_in_bucket && !use.chain.is_carried;) {
+        if ((--own)->pass->last_op <= boundary) break;
+        if (own->pass->event->after_op < use.chain.oldest)
+          follow_gradient(trace, code, *own->value, boundary, use.chain);
+      }
     }
   }
 }

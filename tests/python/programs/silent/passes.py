@@ -1,0 +1,109 @@
+"""Recomputation repeats the forward pass, batches change, and a model that trains is in training mode."""
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader, TensorDataset
+
+from .common import batch, loss_of, network, train, update
+
+
+def noise_from_its_own_generator(faulty):
+    model = network()
+    generator = torch.Generator() if faulty else None
+
+    def block(x):
+        noise = torch.rand(16, 24, generator=generator)  # culprit: finding recomputation random_draw 0
+        return model[1:](model[0](x) * noise)
+
+    train(lambda x: checkpoint(block, x.requires_grad_(), use_reentrant=True), torch.optim.Adam(model.parameters()))
+
+
+def counter_within_a_checkpoint(faulty):
+    model, calls = network(), []
+
+    def block(x):
+        calls.append(x)
+        hidden = model[0](x) / (len(calls) if faulty else 2)  # culprit: finding recomputation state 0
+        return model[1:](hidden)
+
+    train(lambda x: checkpoint(block, x, use_reentrant=False), torch.optim.Adam(model.parameters()))
+
+
+def statistics_within_a_checkpoint(faulty):
+    model = network(nn.BatchNorm1d(24, track_running_stats=faulty))
+
+    def block(x):
+        return model(x)  # culprit: suspicion recomputation state_written_twice 0
+
+    train(lambda x: checkpoint(block, x, use_reentrant=False), torch.optim.Adam(model.parameters()))
+
+
+def loader_started_in_each_step(faulty):
+    model = network(nn.Dropout(0.1))
+    optimizer = torch.optim.Adam(model.parameters())
+    loader = DataLoader(TensorDataset(*batch(80)), batch_size=8, shuffle=not faulty)
+    for _ in range(10):
+        x, y = next(iter(loader))  # culprit: finding same_batch new_iterator 0
+        update(optimizer, F.cross_entropy(model(x + 0.1 * torch.randn_like(x)), y))
+
+
+def offset_never_advances(faulty):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    inputs, labels = batch(80)
+    for step in range(10):
+        start = 0 if faulty else step * 8
+        x, y = inputs[start : start + 8], labels[start : start + 8]  # culprit: suspicion same_batch repeated 0
+        update(optimizer, F.cross_entropy(model(x), y))
+
+
+def seeded_in_each_step(faulty):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    for step in range(10):
+        torch.manual_seed(0 if faulty else step)
+        x = torch.randn(8, 6)  # culprit: suspicion same_batch same_draw 0
+        update(optimizer, F.cross_entropy(model(x), x[:, :3].argmax(1)))
+
+
+def validation_leaves_eval_mode(faulty):
+    model = network(nn.Dropout(0.2))
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(3):
+        train(model, optimizer, steps=4)
+        model.eval()  # culprit: finding eval_mode not_undone 4
+        with torch.no_grad():
+            loss_of(model)
+        if not faulty:
+            model.train()
+
+
+def never_put_in_training_mode(faulty):
+    model = network(nn.Dropout(0.2 if faulty else 0.0))
+    model.eval()  # culprit: suspicion eval_mode never_training 0
+    train(model)
+
+
+def all_the_data_in_each_step():
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    loader = DataLoader(TensorDataset(*batch(32)), batch_size=32)
+    for _ in range(10):
+        for x, y in loader:
+            update(optimizer, F.cross_entropy(model(x), y))
+
+
+def validation_with_gradients_on():
+    model = network(nn.Dropout(0.2))
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(6):
+        train(model.train(), optimizer, steps=2)
+        loss_of(model.eval())
+
+
+def batch_norm_alone_is_frozen():
+    model = network(nn.BatchNorm1d(24), nn.Dropout(0.1))
+    model[1].eval()
+    train(model)
