@@ -1,8 +1,10 @@
 // A NaN or Inf that did harm. docs/nan.md gives the rules.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "analysis/findings/kind.h"
@@ -15,8 +17,8 @@ struct NonFiniteCause {
     kUnknown,
 
     // No recorded op computed it.
-    kUninitialized,
-    kBadWeights,  // subject: their name, if they have one
+    kUninitialized,  // subject: the parameter or buffer, if it is one; count: of its non-finite elements
+    kBadWeights,     // subject: their name, if they have one
     kBadInput,
     kOtherRank,
     kCompiledRegion,
@@ -34,8 +36,7 @@ struct NonFiniteCause {
     kInfOfConstants,  // it depends on no parameter, and may still be an accident
 
     // Singularities.
-    kSingularGradient,      // subject: the forward op
-    kZeroOverZeroGradient,  // likewise
+    kSingularGradient,  // subject: the forward op, range: of its input, source: a selection that left it out in vain
     kOptimizerEpsilon,
     kDivisionByZero,  // dtype
     kLogOfZero,
@@ -44,6 +45,22 @@ struct NonFiniteCause {
     kImpossibleAlignment,
     kEmptyReduction,
     kSingleSample,
+
+    // What led to a singularity. The subject is the singular op, with the range of its input; the source led to it.
+    kCancellation,   // number: the lowest difference, limit: the size of the terms
+    kRoundedByCast,  // number: what became `limit`
+    kRoundedResult,  // number: the result, limit: the spacing of the dtype's numbers above 1
+    kLostEpsilon,    // number: the constant, limit: what it was rounded to, or was lost beside
+    kUnderflow,      // count: of zeros, limit: the dtype's least number
+
+    // The subject is a decomposition, and the range that of its values.
+    kRepeatedSingularValues,  // count: of equal pairs, if it is known
+    kRepeatedEigenvalues,     // likewise
+    kZeroSingularValue,       // count: of those
+
+    // The subject is a parameter, if its name is known.
+    kZeroGradient,         // count: of zeros; source: an op that was given an epsilon of 0
+    kUninitializedFinite,  // range: of what the memory held, source: its allocation
 
     // Overflows, each with its dtype.
     kOverflow,
@@ -71,6 +88,13 @@ struct NonFiniteCause {
   std::string subject;
   DType dtype = DType::kOther;
   std::pair<double, double> range;
+  bool has_range = false;  // for the kinds that may lack it
+  bool in_derivative = false;
+  std::optional<OpPlace> source;  // an op other than the finding's
+  double number = 0;
+  double limit = 0;
+  std::uint64_t count = 0;
+  std::uint64_t total = 0;  // of the elements that were counted
 
   bool is_unrecorded() const { return kind >= kSpoiltEarlier; }
 };

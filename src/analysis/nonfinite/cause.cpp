@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/nonfinite/birth_evidence.h"
+#include "analysis/nonfinite/deeper_causes.h"
+#include "analysis/nonfinite/operands.h"
 #include "base/selection.h"
 
 namespace opscope {
@@ -10,99 +13,23 @@ namespace {
 
 using Cause = NonFiniteCause;
 
-enum class Fault : std::uint8_t { kNone, kZeroDivisor, kLogOfZero, kOutOfDomain };
-
-// The op behind a birth, with the statistics of what went in.
-struct Evidence {
-  Evidence(const Lineage& lineage, const Birth& born)
-      : trace(lineage.trace()),
-        birth(born),
-        op(*born.op),
-        meaning(trace.meaning(op)),
-        dtype(trace.layout(*born.value).dtype),
-        output(trace.digest(*born.value).value_or(Digest{})) {
-    for (const Value* input : lineage.inputs_of(op, born.item)) {
-      if (const auto digest = trace.digest(*input)) inputs.push_back(*digest);
-    }
-    if (const Node* found = trace.find_node(op.node)) {
-      node = trace.text(found->name);
-      forward = trace.find_op(found->forward_op);
-      is_derivative_formula = found->forward_stack == op.stack;
-    }
-  }
-
-  std::optional<double> scalar(std::string_view slot) const {
-    for (const Scalar& candidate : op.scalars) {
-      const bool is_mine = candidate.item == 0 || birth.item == 0 || candidate.item == birth.item;
-      if (is_mine && candidate.kind != ScalarKind::kText && trace.slot_name(op, candidate.slot) == slot) {
-        return candidate.number();
-      }
-    }
-    return std::nullopt;
-  }
-
-  template <class Test>
-  const Scalar* find_real(const Test& test) const {
-    const auto found = std::ranges::find_if(op.scalars, [&](const Scalar& candidate) {
-      return candidate.kind == ScalarKind::kReal && test(candidate.number());
-    });
-    return found == op.scalars.end() ? nullptr : &*found;
-  }
-
-  double largest_input() const {
-    double largest = 0;
-    for (const Digest& input : inputs) largest = std::max({largest, -input.min, input.max});
-    return largest;
-  }
-
-  const Trace& trace;
-  const Birth& birth;
-  const Op& op;
-  const OpMeaning& meaning;
-  DType dtype;
-  Digest output;
-  std::vector<Digest> inputs;
-  std::string_view node;
-  const Op* forward = nullptr;         // that made the node
-  bool is_derivative_formula = false;  // torch's own, rather than the user's backward, hook or recomputation
-};
-
-Fault power_fault(const Evidence& evidence) {
-  if (evidence.scalar("self")) return Fault::kNone;
-  const Digest& base = evidence.inputs.front();
-  if (evidence.birth.nonfinite_kind == NonFiniteKind::kNan && base.min < 0) return Fault::kOutOfDomain;
-  return base.zero != 0 && evidence.scalar("exponent").value_or(evidence.inputs.back().min) < 0 ? Fault::kZeroDivisor
-                                                                                                : Fault::kNone;
+bool has_large_input(const BirthEvidence& evidence) {
+  return evidence.largest_input() > std::sqrt(traits(evidence.dtype).largest) / 64;
 }
 
-Fault fault_of(const Evidence& evidence) {
-  if (evidence.inputs.empty()) return Fault::kNone;
-  const Digest& last = evidence.inputs.back();
-  const bool is_nan = evidence.birth.nonfinite_kind == NonFiniteKind::kNan;
-  switch (evidence.meaning.singularity) {
-    case Singularity::kDivision: {
-      auto number = evidence.scalar("other");
-      if (!number) number = evidence.scalar("scalar");
-      if (!number) number = evidence.scalar("scalars");
-      const bool divides_by_number = number && evidence.meaning.role != OpRole::kAddQuotient;
-      return (divides_by_number ? *number == 0 : last.zero != 0) ? Fault::kZeroDivisor : Fault::kNone;
-    }
-    case Singularity::kLogarithm:
-    case Singularity::kLogOnePlus: return is_nan ? Fault::kOutOfDomain : Fault::kLogOfZero;
-    case Singularity::kInverseRoot: return is_nan ? Fault::kOutOfDomain : Fault::kZeroDivisor;
-    case Singularity::kRoot:
-    case Singularity::kUnitInterval: return Fault::kOutOfDomain;
-    case Singularity::kPower: return power_fault(evidence);
-    default: return Fault::kNone;
-  }
+// A derivative may overflow beside its singular point, without a zero and without a large gradient.
+bool is_near_pole(const BirthEvidence& evidence) {
+  const bool divides =
+      evidence.meaning.singularity == Singularity::kDivision || evidence.scalar("exponent").value_or(0) < 0;
+  return evidence.is_derivative_formula && divides && !evidence.divisor_number() &&
+         (!evidence.lineage.is_scaled(*evidence.birth.value) || !has_large_input(evidence));
 }
 
-bool overflowed(const Evidence& evidence) {
-  if (fault_of(evidence) != Fault::kNone || evidence.find_real([](double x) { return !std::isfinite(x); }))
+bool overflowed(const BirthEvidence& evidence) {
+  if (evidence.fault() != DomainFault::kNone || evidence.find_real([](double x) { return !std::isfinite(x); }))
     return false;
   // Two overflows within one op may cancel to NaN, but only if its inputs were large enough.
-  const bool could_overflow = evidence.largest_input() > std::sqrt(traits(evidence.dtype).largest) / 64;
-  return evidence.output.pos_inf + evidence.output.neg_inf != 0 || could_overflow;
+  return evidence.output.pos_inf + evidence.output.neg_inf != 0 || has_large_input(evidence);
 }
 
 // Of a graph that was captured before the recording, nothing is known: it may have written any tensor on its device.
@@ -113,7 +40,7 @@ bool follows_unknown_replay(const Trace& trace, const Birth& birth) {
 }
 
 Cause explain_outside(const Trace& trace, const Birth& birth) {
-  if (birth.provenance == Provenance::kUninitialized) return {Cause::kUninitialized};
+  if (birth.provenance == Provenance::kUninitialized) return explain_uninitialized(trace, birth);
   if (follows_unknown_replay(trace, birth)) return {Cause::kUnknownGraphReplay};
   if (trace.skips_steps() && birth.step != 0 && trace.label(*birth.value) != nullptr) return {Cause::kSpoiltEarlier};
   if (trace.skips_steps() && !trace.skips_ops() && (birth.op == nullptr || birth.op->phase != Phase::kForward))
@@ -126,12 +53,38 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
   return {trace.skips_steps() || trace.skips_ops() ? Cause::kFilteredOut : Cause::kBadInput};
 }
 
-Cause explain_deliberate_inf(const Evidence& evidence) {
+// How the input of a singular function came to lie on its singular point, or beyond it.
+std::optional<Cause> explain_singular_input(const BirthEvidence& evidence) {
+  const auto input = singular_operand(evidence);
+  if (!input) return std::nullopt;
+  const OpMeaning& function = evidence.trace.meaning(*evidence.function());
+  const bool is_at_one =
+      function.singularity == Singularity::kUnitInterval || function.singularity == Singularity::kLogOnePlus;
+  if (function.singularity == Singularity::kDivision && input->digest.zero == 0) return std::nullopt;
+  if (auto cause = is_at_one ? std::nullopt : find_uninitialized_zeros(evidence.lineage, *input)) return cause;
+  auto cause = find_rounding(evidence.lineage, *input, function.singularity);
+  if (!cause && !is_at_one) cause = find_cancellation(evidence.lineage, *input);
+  if (!cause) return std::nullopt;
+  cause->subject = function.singularity == Singularity::kDivision ? "" : function.name;
+  cause->range = {input->digest.min, input->digest.max};
+  cause->in_derivative = evidence.is_derivative_formula;
+  return cause;
+}
+
+bool is_born_in_its_op(const Birth& birth) {
+  return birth.op != nullptr && birth.value->origin == Origin::kComputed && birth.op->id == birth.value->op;
+}
+
+Cause explain_deliberate_inf(const BirthEvidence& evidence) {
   const bool node_is_softmax =
       evidence.forward != nullptr && evidence.trace.meaning(*evidence.forward).has(kHasSoftmax);
   const Birth* const inf = evidence.birth.deliberate_inf;
   const Birth& written = inf != nullptr ? *inf : evidence.birth;
   if (written.op == &evidence.op && !evidence.meaning.has(kWritesConstant)) return {Cause::kInfiniteArgument};
+  // It depends on no parameter, as a noise schedule does, and yet nobody meant it.
+  if (inf != nullptr && !inf->is_constant && is_born_in_its_op(*inf)) {
+    if (const auto cause = explain_singular_input({evidence.lineage, *inf})) return *cause;
+  }
   if (evidence.birth.nonfinite_kind != NonFiniteKind::kNan && evidence.op.phase == Phase::kForward)
     return {Cause::kMaskedTarget};
   if (evidence.meaning.has(kHasSoftmax) || (evidence.is_derivative_formula && node_is_softmax))
@@ -139,29 +92,42 @@ Cause explain_deliberate_inf(const Evidence& evidence) {
   return {written.is_constant ? Cause::kInfiniteConstant : Cause::kInfOfConstants};
 }
 
-Cause explain_singular_gradient(const Evidence& evidence) {
+Cause explain_singular_gradient(const BirthEvidence& evidence) {
+  if (const auto cause = find_degenerate_spectrum(evidence)) return *cause;
+  if (const auto cause = explain_singular_input(evidence)) return *cause;
   const std::string_view function = evidence.forward != nullptr
                                         ? short_op_name(evidence.trace.name(*evidence.forward))
                                         : evidence.node.substr(0, evidence.node.find("Backward"));
-  const bool is_zero_by_zero =
-      evidence.birth.nonfinite_kind == NonFiniteKind::kNan && evidence.meaning.singularity == Singularity::kDivision;
-  return {is_zero_by_zero ? Cause::kZeroOverZeroGradient : Cause::kSingularGradient, std::string(function)};
+  Cause cause{Cause::kSingularGradient, std::string(function)};
+  if (const auto input = singular_operand(evidence)) {
+    cause.range = {input->digest.min, input->digest.max};
+    cause.has_range = true;
+  }
+  if (const Op* selection = find_late_selection(evidence)) cause.source = locate(evidence.trace, *selection);
+  return cause;
 }
 
-Cause explain_fault(const Evidence& evidence, Fault fault) {
+Cause explain_fault(const BirthEvidence& evidence, DomainFault fault) {
   if (evidence.is_derivative_formula) return explain_singular_gradient(evidence);
-  if (fault == Fault::kZeroDivisor) {
-    const bool is_epsilon = evidence.op.phase == Phase::kOptimizer && evidence.dtype == DType::kFloat16;
-    return {.kind = is_epsilon ? Cause::kOptimizerEpsilon : Cause::kDivisionByZero, .dtype = evidence.dtype};
+  const auto of_input = explain_singular_input(evidence);
+  if (fault == DomainFault::kZeroDivisor) {
+    // With an epsilon that float16 can hold, a gradient of zeros would have done no harm.
+    const bool is_half_update = evidence.op.phase == Phase::kOptimizer && evidence.dtype == DType::kFloat16;
+    const bool lost_epsilon = of_input && of_input->kind == Cause::kLostEpsilon;
+    if (const auto cause = lost_epsilon ? std::nullopt : find_zero_gradient(evidence)) return *cause;
+    if (is_half_update && (lost_epsilon || !of_input))
+      return {.kind = Cause::kOptimizerEpsilon, .dtype = evidence.dtype};
+    return of_input.value_or(Cause{.kind = Cause::kDivisionByZero, .dtype = evidence.dtype});
   }
-  if (fault == Fault::kLogOfZero) return {Cause::kLogOfZero};
+  if (of_input) return *of_input;
+  if (fault == DomainFault::kLogOfZero) return {Cause::kLogOfZero};
   const Digest& input =
       evidence.meaning.singularity == Singularity::kPower ? evidence.inputs.front() : evidence.inputs.back();
   return {.kind = Cause::kOutOfDomain, .subject = std::string(evidence.meaning.name), .range = {input.min, input.max}};
 }
 
 // The first and the last finite loss up to this op, if the loss has grown for more than one step.
-std::optional<std::pair<double, double>> runaway_loss(const Evidence& evidence) {
+std::optional<std::pair<double, double>> runaway_loss(const BirthEvidence& evidence) {
   std::vector<double> losses;
   for (const Mark& mark : evidence.trace.marks) {
     if (mark.after_op >= evidence.op.id || mark.kind == MarkKind::kLossScale) break;
@@ -175,8 +141,9 @@ std::optional<std::pair<double, double>> runaway_loss(const Evidence& evidence) 
   return has_grown ? std::optional(std::pair(losses.front(), losses.back())) : std::nullopt;
 }
 
-Cause explain_overflow(const Evidence& evidence) {
+Cause explain_overflow(const BirthEvidence& evidence) {
   const DTypeTraits& type = traits(evidence.dtype);
+  if (const auto cause = find_uninitialized_size(evidence)) return *cause;
   if (const auto trend = runaway_loss(evidence))
     return {.kind = Cause::kRunawayLoss, .dtype = evidence.dtype, .range = *trend};
   const auto is_mask_value = [&](double x) { return x < -std::min(1e8, type.largest * 0.99); };
@@ -190,13 +157,13 @@ Cause explain_overflow(const Evidence& evidence) {
   return {.kind = is_exponential ? Cause::kExponentialOverflow : Cause::kOverflow, .dtype = evidence.dtype};
 }
 
-Cause explain_kernel(const Evidence& evidence) {
+Cause explain_kernel(const BirthEvidence& evidence) {
   if (const auto trend = runaway_loss(evidence); trend && overflowed(evidence))
     return {.kind = Cause::kRunawayLoss, .dtype = evidence.dtype, .range = *trend};
   return {evidence.trace.kind(evidence.op) == OpKind::kHiddenKernel ? Cause::kHiddenKernel : Cause::kKernel};
 }
 
-std::optional<Cause> explain_loss_function(const Evidence& evidence) {
+std::optional<Cause> explain_loss_function(const BirthEvidence& evidence) {
   const OpRole role = evidence.meaning.role;
   const bool is_nan = evidence.birth.nonfinite_kind == NonFiniteKind::kNan;
   if (role == OpRole::kNllLoss && is_nan) return Cause{Cause::kNoLabels};
@@ -218,10 +185,8 @@ bool is_overflow(const Lineage& lineage, const Birth& birth) {
 }
 
 NonFiniteCause explain(const Lineage& lineage, const Birth& birth) {
-  if (birth.op == nullptr || birth.value->origin != Origin::kComputed || birth.op->id != birth.value->op) {
-    return explain_outside(lineage.trace(), birth);
-  }
-  const Evidence evidence(lineage, birth);
+  if (!is_born_in_its_op(birth)) return explain_outside(lineage.trace(), birth);
+  const BirthEvidence evidence(lineage, birth);
   if (std::ranges::any_of(birth.op->inputs,
                           [&](const Port& port) { return evidence.trace.find_value(port.value) == nullptr; })) {
     return {Cause::kDroppedInput};
@@ -236,12 +201,12 @@ NonFiniteCause explain(const Lineage& lineage, const Birth& birth) {
     return explain_deliberate_inf(evidence);
   }
   if (const auto cause = explain_loss_function(evidence)) return *cause;
-  if (const Fault fault = fault_of(evidence); fault != Fault::kNone) return explain_fault(evidence, fault);
+  if (const DomainFault fault = evidence.fault(); fault != DomainFault::kNone) return explain_fault(evidence, fault);
   if (evidence.meaning.role == OpRole::kOptimizerUpdate && evidence.scalar("eps") &&
       birth.nonfinite_kind == NonFiniteKind::kNan) {
-    return explain_fault(evidence, Fault::kZeroDivisor);
+    return explain_fault(evidence, DomainFault::kZeroDivisor);
   }
-  if (overflowed(evidence)) return explain_overflow(evidence);
+  if (overflowed(evidence) && !is_near_pole(evidence)) return explain_overflow(evidence);
   if (evidence.is_derivative_formula) return explain_singular_gradient(evidence);
   return {Cause::kUnknown};
 }

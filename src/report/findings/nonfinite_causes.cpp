@@ -3,18 +3,13 @@
 #include <cmath>
 
 #include "report/findings/kinds.h"
+#include "report/findings/nonfinite_sources.h"
 #include "report/op_text.h"
 
 namespace opscope::words {
 namespace {
 
 using Cause = NonFiniteCause;
-
-struct CauseWords {
-  std::string_view name;
-  std::string explanation;
-  std::string remedy;
-};
 
 CauseWords overflow_words(const Cause& cause) {
   const DTypeTraits& type = traits(cause.dtype);
@@ -31,28 +26,18 @@ CauseWords overflow_words(const Cause& cause) {
                   : "Find out why its inputs are so large: check the learning rate and the data's scale."};
 }
 
-CauseWords singular_gradient_words(const Cause& cause) {
-  return {"singular_gradient",
-          fmt::format("The derivative of {} is infinite or undefined at some of its inputs.{}", cause.subject,
-                      cause.kind == Cause::kZeroOverZeroGradient
-                          ? " A zero gradient, as from a branch of torch.where not taken, does not save it: 0/0."
-                          : ""),
-          fmt::format("Keep the input of {} off the singular point: add an epsilon, clamp it, or mask it before the op "
-                      "rather than after.",
-                      cause.subject)};
-}
-
 CauseWords cause_words(const Cause& cause, std::uint64_t step, bool is_nan) {
   switch (cause.kind) {
     case Cause::kUnknown: break;
     case Cause::kUninitialized:
-      return {"uninitialized", "Memory from this allocation was read before any recorded op had written it.",
-              "Initialise it (torch.zeros, nn.init). If an extension fills it, look there."};
+    case Cause::kUninitializedFinite: return uninitialized_words(cause);
     case Cause::kBadWeights:
-      return {"bad_weights",
-              fmt::format("{} was already non-finite when it was first read.",
-                          cause.subject.empty() ? "A parameter" : cause.subject),
-              "Check the checkpoint that it was loaded from, or record the steps before this one."};
+      return {
+          "bad_weights",
+          fmt::format("{} was already non-finite when it was first read.",
+                      cause.subject.empty() ? "A parameter" : cause.subject),
+          "Check the checkpoint that it was loaded from, and that it was initialised if it came from torch.empty or "
+          "to_empty. Or record the steps before this one."};
     case Cause::kBadInput:
       return {"bad_input",
               "No recorded op made it: it was in the data already, or was written through NumPy, a DataLoader worker "
@@ -99,14 +84,22 @@ CauseWords cause_words(const Cause& cause, std::uint64_t step, bool is_nan) {
     case Cause::kInfiniteConstant:
       return {"infinite_constant",
               "A deliberate Inf met arithmetic that is undefined for it, such as 0 * Inf or Inf - Inf.",
-              "Replace the Inf with masked_fill or torch.where before this op, or use a large finite number."};
+              "Replace the Inf with masked_fill before this op, or use a large finite number."};
     case Cause::kInfOfConstants:
       return {"infinite_constant",
               "An Inf that depends on no parameter met arithmetic that is undefined for it, such as 0 * Inf.",
               "If that Inf is an accident, such as a division by zero or an overflow, fix it there. Otherwise replace "
               "it before this op."};
-    case Cause::kSingularGradient:
-    case Cause::kZeroOverZeroGradient: return singular_gradient_words(cause);
+    case Cause::kSingularGradient: return singular_gradient_words(cause);
+    case Cause::kCancellation: return cancellation_words(cause);
+    case Cause::kRoundedByCast:
+    case Cause::kRoundedResult:
+    case Cause::kLostEpsilon:
+    case Cause::kUnderflow: return rounding_words(cause);
+    case Cause::kRepeatedSingularValues:
+    case Cause::kRepeatedEigenvalues:
+    case Cause::kZeroSingularValue: return spectrum_words(cause);
+    case Cause::kZeroGradient: return zero_gradient_words(cause);
     case Cause::kOptimizerEpsilon:
       return {"optimizer_epsilon",
               "The update divides by zero: in float16, small squares and an eps below 6e-8 round to 0.",

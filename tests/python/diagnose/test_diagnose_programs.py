@@ -5,16 +5,13 @@ import re
 import runpy
 
 import pytest
-from support import PROGRAMS, known_miss, line_in
+from support import PROGRAMS, line_in
 
 import opscope
 
 MARK = re.compile(r"# culprit: (\w+), step (\d+), (\w+)")
 FAULTS = sorted((PROGRAMS / "faults").glob("*.py"))
 HEALTHY = sorted((PROGRAMS / "healthy").glob("*.py"))
-WRONG_CAUSES = {
-    "atan2_near_origin": "it is called an overflow from large inputs, though they are tiny and near the singular point"
-}
 
 
 def record(program, run, **options):
@@ -39,7 +36,7 @@ def place_of(finding, program):
 
 @pytest.mark.filterwarnings("ignore:var")
 @pytest.mark.parametrize("program", FAULTS, ids=lambda path: path.stem)
-def test_the_culprit_comes_first(program, run, request):
+def test_the_culprit_comes_first(program, run):
     record(program, run)
     diagnosis = opscope.diagnose(run)
     assert diagnosis.findings, diagnosis
@@ -47,8 +44,6 @@ def test_the_culprit_comes_first(program, run, request):
     assert place_of(diagnosis.findings[0], program) == place, diagnosis
     assert len(diagnosis.findings) == 1, diagnosis
     assert len(str(diagnosis).splitlines()) <= 40
-    if program.stem in WRONG_CAUSES:
-        known_miss(request, WRONG_CAUSES[program.stem])
     assert diagnosis.findings[0].cause == cause, diagnosis
 
 

@@ -14,6 +14,6 @@ for tokens in ([0, 1, 2], [2, 1, 0], [1, 7, 2]):
     loss = F.cross_entropy(model(torch.tensor(tokens)), torch.randint(2, (3,)))
     opt.zero_grad()
     loss.backward()
-    opt.step()  # culprit: optimizer, step 0, division_by_zero
+    opt.step()  # culprit: optimizer, step 0, zero_gradient
     losses.append(loss.item())
 assert [math.isnan(v) for v in losses] == [False, False, True]

@@ -14,7 +14,7 @@ for _ in range(3):
     loss.backward()
     with torch.no_grad():
         for weight in (down, up):
-            direction = weight.grad / weight.grad.norm()  # culprit: optimizer, step 0, division_by_zero
+            direction = weight.grad / weight.grad.norm()  # culprit: optimizer, step 0, zero_gradient
             weight -= 0.1 * direction
             weight.grad = None
     losses.append(loss.item())
