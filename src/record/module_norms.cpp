@@ -1,6 +1,5 @@
 #include "record/module_norms.h"
 
-#include <cmath>
 #include <utility>
 
 namespace opscope {
@@ -20,19 +19,29 @@ std::string_view module_path(std::string_view parameter) {
 std::size_t ModuleTally::module_of(TextId parameter, std::string_view name) {
   const auto [known, is_new] = by_parameter_.try_emplace(parameter);
   if (!is_new) return known->second;
-  const auto [module, is_first] = by_path_.try_emplace(std::string(module_path(name)), modules_.size());
-  if (is_first) modules_.push_back({module->first});
+  const auto [module, is_first] = by_path_.try_emplace(std::string(module_path(name)), paths_.size());
+  if (is_first) paths_.push_back(module->first);
   return known->second = module->second;
 }
 
+void ModuleTally::note(Parameter parameter, Norm which, std::optional<double> norm) {
+  const auto [place, is_new] = places_.try_emplace(parameter.handle, noted_.size());
+  if (is_new) noted_.emplace_back(parameter.module, ModuleNorms{});
+  noted_[place->second].second.*which = norm;
+}
+
 std::vector<ModuleNorms> ModuleTally::take() {
-  const auto take_root = [](std::optional<double>& squares) {
-    const std::optional<double> taken = std::exchange(squares, std::nullopt);
-    return taken ? std::optional(std::sqrt(*taken)) : std::nullopt;
-  };
+  std::map<std::size_t, ModuleNorms> by_module;
+  for (const auto& [module, own] : noted_) {
+    const auto [whole, is_first] = by_module.try_emplace(module, own);
+    if (!is_first) whole->second.add(own);
+  }
+  noted_.clear();
+  places_.clear();
   std::vector<ModuleNorms> norms;
-  for (auto& [module, gradient, parameters] : modules_) {
-    if (gradient || parameters) norms.push_back({module, take_root(gradient), take_root(parameters)});
+  for (auto& [module, whole] : by_module) {
+    whole.module = paths_[module];
+    if (whole.gradient || whole.parameters) norms.push_back(std::move(whole));
   }
   return norms;
 }

@@ -1,8 +1,20 @@
 #include "record/optimizer_log.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace opscope {
+namespace {
+
+std::optional<double> learning_rate_of(const GivenGroup& group) {
+  const auto rate = std::ranges::find(group, "lr", &GivenSetting::name);
+  if (rate == group.end() || rate->tensor != nullptr) return std::nullopt;
+  if (const auto* whole = std::get_if<std::int64_t>(&rate->value)) return static_cast<double>(*whole);
+  const auto* const real = std::get_if<double>(&rate->value);
+  return real != nullptr ? std::optional(*real) : std::nullopt;
+}
+
+}  // namespace
 
 OptimizerId OptimizerLog::add_optimizer(std::string_view type, std::string_view torch_type,
                                         const GivenGroup& defaults) {
@@ -18,10 +30,15 @@ void OptimizerLog::add_update(OptimizerUpdate update, std::span<const GivenGroup
   if (std::exchange(file_, writer_.closed_files()) != writer_.closed_files()) stored_.clear();
   std::vector<SettingsId> ids;
   ids.reserve(groups.size());
-  for (const GivenGroup& group : groups) ids.push_back(store(encode(group)));
+  for (const GivenGroup& group : groups) {
+    ids.push_back(store(encode(group)));
+    learning_rates_.push_back(learning_rate_of(group));
+  }
   update.groups = ids;
   writer_.add(update);
 }
+
+std::vector<std::optional<double>> OptimizerLog::take_learning_rates() { return std::exchange(learning_rates_, {}); }
 
 std::vector<OptimizerSetting> OptimizerLog::encode(const GivenGroup& group) {
   std::vector<OptimizerSetting> settings;

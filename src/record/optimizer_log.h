@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -29,6 +30,9 @@ class OptimizerLog {
   OptimizerId add_optimizer(std::string_view type, std::string_view torch_type, const GivenGroup& defaults);
   void add_update(OptimizerUpdate update, std::span<const GivenGroup> groups);
 
+  // Of each group of the updates since the last call.
+  std::vector<std::optional<double>> take_learning_rates();
+
  private:
   std::vector<OptimizerSetting> encode(const GivenGroup& group);
   SettingsId store(std::vector<OptimizerSetting> settings);
@@ -38,6 +42,7 @@ class OptimizerLog {
   std::map<std::vector<OptimizerSetting>, SettingsId> stored_;  // in the present step file, since others may be deleted
   std::uint64_t file_ = 0;
   std::map<OptimizerId, std::uint64_t> last_steps_;
+  std::vector<std::optional<double>> learning_rates_;
   OptimizerId last_optimizer_ = 0;
   SettingsId last_settings_ = 0;
 };

@@ -194,8 +194,8 @@ class Recorder {
   void mark_main_gradient(OpenNode& node);
   void note_loss(double loss, std::uint64_t step);
   void note_late_nonfinite(const Digest& digest, const StorageHistory& history);
-  ValueId note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module,
-                     bool is_gradient);
+  ValueId note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<ModuleTally::Parameter> tallied,
+                     ModuleTally::Norm which);
 
   // These call back in the devices' turn: not at all, or with nothing, if the tensor has no statistics.
   void with_number(void* handle, const std::function<void(double)>& take);

@@ -93,6 +93,7 @@ void Recorder::begin_update(ThreadState& thread, std::uint64_t signaller, bool h
   if (thread.update_depth++ > 0) return;
   transact([&] {
     clock_.begin_update(signaller);
+    values_.begin_update();
     follow_clock();
   });
 }
@@ -161,15 +162,21 @@ void Recorder::note_parameters(OptimizerId optimizer, bool is_initial, std::span
       adapter::Tensor tensor;
       if (!framework_.describe(parameter.tensor, &tensor)) continue;
       const auto [name, shard] = values_.naming(tensor);
-      const auto module =
-          is_initial ? std::nullopt : std::optional(module_tally_.module_of(name, symbols_.text_of(name)));
+      values_.watch_parameter(tensor, is_initial);
+      std::optional<ModuleTally::Parameter> tallied;
+      if (!is_initial) {
+        tallied = {parameter.tensor, module_tally_.module_of(name, symbols_.text_of(name))};
+        values_.with_update_norm(tensor, [this, at = *tallied](std::optional<double> norm) {
+          module_tally_.note(at, &ModuleNorms::update, norm);
+        });
+      }
       ParameterState state{.step = clock_.step(),
                            .is_initial = is_initial,
-                           .parameter = note_state(tensor, shard, module, false),
+                           .parameter = note_state(tensor, shard, tallied, &ModuleNorms::parameters),
                            .optimizer = optimizer,
                            .group = parameter.group};
       if (parameter.gradient != nullptr && framework_.describe(parameter.gradient, &tensor)) {
-        state.gradient = note_state(tensor, shard, module, true);
+        state.gradient = note_state(tensor, shard, tallied, &ModuleNorms::gradient);
       }
       writer_.add(state);
     }
@@ -246,17 +253,12 @@ void Recorder::mark_main_gradient(OpenNode& node) {
     mark_gradient(node.leaf, gradient);
 }
 
-ValueId Recorder::note_state(const adapter::Tensor& tensor, const Shard* shard, std::optional<std::size_t> module,
-                             bool is_gradient) {
+ValueId Recorder::note_state(const adapter::Tensor& tensor, const Shard* shard,
+                             std::optional<ModuleTally::Parameter> tallied, ModuleTally::Norm which) {
   const LiveValue value = values_.read(tensor, DigestNeed::kOwnOrder);
-  if (module && is_gradient) {
-    with_norm(tensor, value, [this, at = *module](std::optional<double> norm) {
-      if (norm) module_tally_.add_gradient(at, *norm);
-    });
-  } else if (module) {
-    with_norm(tensor, value, [this, at = *module](std::optional<double> norm) {
-      if (norm) module_tally_.add_parameter(at, *norm);
-    });
+  if (tallied) {
+    with_norm(tensor, value,
+              [this, which, at = *tallied](std::optional<double> norm) { module_tally_.note(at, which, norm); });
   }
   return shard == nullptr ? value.id : values_.add_shard(tensor, value.id, *shard);
 }
@@ -300,6 +302,7 @@ void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal
   devices_.in_turn([this, step = clock_.step(), signal, time_ns = now_ns()] {
     StepSummary summary = vitals_.end_step(step, signal, time_ns);
     summary.modules = module_tally_.take();
+    summary.learning_rates = optimizers_.take_learning_rates();
     writer_.add_summary(std::move(summary));
   });
   devices_.flush();

@@ -41,6 +41,7 @@ void StorageTable::forget_contents() {
   for (const auto& [handle, storage] : storages_) {
     storage->live.clear();
     storage->writes.clear();
+    for (WatchedParameter& parameter : storage->parameters) parameter = {parameter.footprint};
     storage->history.awaits_collective = false;
   }
 }
@@ -56,6 +57,7 @@ void StorageTable::drop_freed(std::vector<void*>& handles) {
     storage.live.clear();
     storage.writes.clear();
     storage.labels.clear();
+    storage.parameters.clear();
     storages_.erase(entry);
     dropped_.push_back(handle);
     return true;

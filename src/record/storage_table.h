@@ -4,10 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "base/hashing.h"
+#include "digest/digest.h"
 #include "opscope/adapter.h"
 #include "record/geometry.h"
 
@@ -49,6 +52,17 @@ struct StorageHistory {
   Contents contents = Contents::kOther;
 };
 
+// Null if the digest was never taken, and empty until a device has delivered it.
+using SharedDigest = std::shared_ptr<std::optional<Digest>>;
+
+// A parameter's whole digests are kept, since two of them give the size of an update.
+struct WatchedParameter {
+  Footprint footprint;
+  SharedDigest latest;
+  SharedDigest before;       // the latest as that update began
+  std::uint64_t update = 0;  // the number of updates that had begun when the latest was taken
+};
+
 struct Storage {
   struct Write {
     Footprint footprint;
@@ -67,6 +81,7 @@ struct Storage {
   std::vector<LiveValue> live;
   std::vector<Write> writes;  // those that still show, oldest first
   std::vector<Label> labels;
+  std::vector<WatchedParameter> parameters;
 };
 
 // A storage that is new to the recorder, or whose memory is.

@@ -129,6 +129,7 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
   std::optional<EncodedDigest> encoded;
   if (digest) {
     take_digest(value, *digest);
+    if (!storage.parameters.empty()) keep_digest(storage, footprint, digest);
     record.digest.encoded = encoded.emplace(*digest).bytes();
   }
   writer_.add(record);
@@ -344,23 +345,26 @@ void ValueTracker::digest_late(Storage& storage, LiveValue& value, DigestNeed ne
   writer_.add(LateDigest{value.id, borrowed(value)});
 }
 
-void ValueTracker::compute_late(const Storage& storage, LiveValue& value) {
+void ValueTracker::compute_late(Storage& storage, LiveValue& value) {
   const StridedTensor elements = elements_in(storage, value.footprint);
   if (storage.is_on_device && !value.footprint.geometry->is_empty) {
     // Others can borrow it before it has arrived.
-    if (!start_on_device(elements, value.footprint.geometry->device, value.id, storage)) return;
+    const SharedDigest kept = keep_digest(storage, value.footprint, std::nullopt);
+    if (!start_on_device(elements, value.footprint.geometry->device, value.id, storage, kept)) return;
     take_digest(value, {});
     value.is_awaited = true;
     return;
   }
   const Digest digest = compute_digest(elements, framework_.parallel_for);
   take_digest(value, digest);
+  if (!storage.parameters.empty()) keep_digest(storage, value.footprint, digest);
   writer_.add(LateDigest{value.id, {.encoded = EncodedDigest(digest).bytes()}});
 }
 
 bool ValueTracker::start_on_device(const StridedTensor& elements, const char* device, ValueId value,
-                                   const Storage& storage) {
-  const auto receive = [this, value, handle = storage.handle, history = storage.history](const Digest& digest) {
+                                   const Storage& storage, const SharedDigest& kept) {
+  const auto receive = [this, value, kept, handle = storage.handle, history = storage.history](const Digest& digest) {
+    if (kept) *kept = digest;
     writer_.add(LateDigest{value, {.encoded = EncodedDigest(digest).bytes()}});
     take_late_digest(handle, value, digest);
     if (digest.nonfinite() != 0) on_late_nonfinite_(digest, history);

@@ -76,6 +76,14 @@ class ValueTracker {
   // Calls back in the devices' turn, with the value as it is once its digest has arrived, or has been lost.
   void when_digested(const LiveValue& value, std::function<void(const LiveValue&)> take);
 
+  // From here on, the parameter's digests are kept. With `is_initial`, its present values precede the update.
+  void watch_parameter(const adapter::Tensor& tensor, bool is_initial);
+  void begin_update() { ++updates_; }
+
+  // Calls back in the devices' turn with an estimate of the L2 norm of what the latest update has added to a watched
+  // parameter, or with nothing if its values before or after are unknown.
+  void with_update_norm(const adapter::Tensor& tensor, std::function<void(std::optional<double>)> take);
+
   // For a write that is not recorded.
   void forget(const adapter::Tensor& tensor);
 
@@ -116,8 +124,11 @@ class ValueTracker {
   static void overwrite(Storage& storage, const Footprint& footprint);
   static bool borrow_digest(Storage& storage, LiveValue& value, DigestNeed need);
   void digest_late(Storage& storage, LiveValue& value, DigestNeed need);
-  void compute_late(const Storage& storage, LiveValue& value);
-  bool start_on_device(const StridedTensor& elements, const char* device, ValueId value, const Storage& storage);
+  void compute_late(Storage& storage, LiveValue& value);
+  static WatchedParameter* find_parameter(Storage& storage, const Footprint& footprint);
+  SharedDigest keep_digest(Storage& storage, const Footprint& footprint, const std::optional<Digest>& digest) const;
+  bool start_on_device(const StridedTensor& elements, const char* device, ValueId value, const Storage& storage,
+                       const SharedDigest& kept = nullptr);
   void take_late_digest(void* storage, ValueId value, const Digest& digest);
   static StridedTensor elements_in(const Storage& storage, const Footprint& footprint);
 
@@ -129,8 +140,9 @@ class ValueTracker {
   NonfiniteListener on_late_nonfinite_;
   std::map<std::pair<StorageId, std::uint64_t>, Shard> shards_;  // by where their label starts
   Storage nowhere_;                                              // stands in for the storage of a tensor that has none
-  std::unordered_map<ValueId, std::shared_ptr<std::optional<Digest>>> wanted_digests_;  // until they arrive
+  std::unordered_map<ValueId, SharedDigest> wanted_digests_;     // until they arrive
   ValueId last_value_ = 0;
+  std::uint64_t updates_ = 0;
   std::vector<ValueId> sources_;
 };
 

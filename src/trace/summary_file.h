@@ -17,6 +17,10 @@ struct ModuleNorms {
   std::string module;
   std::optional<double> gradient;
   std::optional<double> parameters;
+  std::optional<double> update;  // estimated from sketches
+
+  // Takes in the norms of more parameters. The update is known only if it is of all.
+  void add(const ModuleNorms& more);
 };
 
 struct StepSummary {
@@ -26,6 +30,7 @@ struct StepSummary {
   std::optional<double> gradient_norm;
   std::optional<double> loss_scale;
   std::vector<ModuleNorms> modules;
+  std::vector<std::optional<double>> learning_rates;  // of the groups of the optimizers that stepped
 };
 
 // As the file fills, it leaves out the modules of ever more steps, and in the end whole steps. Throws Error.
@@ -43,7 +48,7 @@ class SummaryWriter {
   class Thinning {
    public:
     explicit Thinning(std::uint64_t bytes) : share_(bytes / 2) {}
-    bool takes_next() { return share_ != 0 && offers_++ % stride_ == 0; }
+    bool takes(std::uint64_t step);
     void spend(std::uint64_t bytes);
 
    private:
@@ -51,6 +56,8 @@ class SummaryWriter {
     std::uint64_t spent_ = 0;
     std::uint64_t stride_ = 1;
     std::uint64_t offers_ = 0;
+    std::optional<std::uint64_t> last_step_;
+    bool takes_last_ = false;
   };
 
   BlockWriter file_;

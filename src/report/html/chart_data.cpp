@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "base/selection.h"
 #include "report/html/sections.h"
@@ -15,20 +14,6 @@ namespace {
 
 constexpr std::size_t kMostDevices = 4;
 constexpr std::size_t kMostPeakRows = 8;
-
-Json step_rows(const std::vector<StepSummary>& steps, std::size_t most) {
-  std::set<std::size_t> kept;
-  for (const auto figure : {&StepSummary::loss, &StepSummary::gradient_norm}) {
-    const auto size = [&](std::size_t i) { return std::abs((steps[i].*figure).value_or(0)); };
-    for (const std::size_t i : highest_of_stretches(steps.size(), most, size)) kept.insert(i);
-  }
-  Json rows = Json::array();
-  for (const std::size_t i : kept) {
-    const StepSummary& step = steps[i];
-    if (step.loss || step.gradient_norm) rows.push_back({step.step, brief(step.loss), brief(step.gradient_norm)});
-  }
-  return packed({"step", "loss", "gradient_norm"}, std::move(rows));
-}
 
 // How far an error exceeds what was expected.
 double surprise(const TensorError& row) {
@@ -67,16 +52,6 @@ Json device_data(const DeviceMemory& device, std::size_t points, Pools& pools) {
 }
 
 }  // namespace
-
-Json step_data(const ProcessView& view, const SizeBudget& budget) {
-  const std::size_t most = budget.points / 2;
-  Json data{{"own", step_rows(view.steps, most)}, {"reference", step_rows(view.reference_steps, most)}};
-  if (const std::size_t steps = std::max(view.steps.size(), view.reference_steps.size()); steps > most) {
-    data["note"] = fmt::format("Of {}, the highest values in each of {} stretches are drawn.", counted(steps, "step"),
-                               with_commas(most));
-  }
-  return data;
-}
 
 Json error_data(const ProcessView& view, const SizeBudget& budget, Pools& pools) {
   std::vector<const TensorError*> measured;

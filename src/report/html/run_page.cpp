@@ -36,7 +36,7 @@ std::string process_data(const ProcessView& view, const SizeBudget& budget) {
   Pools pools;
   Json data{{"name", printable(view.name)}, {"rank", view.trace->rank}, {"step", view.step}};
   data["graph"] = graph_data(view, budget, pools);
-  data["steps"] = step_data(view, budget);
+  data["steps"] = step_data(view, budget, pools);
   data["errors"] = error_data(view, budget, pools);
   data["memory"] = memory_data(view, budget, pools);
   data["vitals"] = vitals_data(view, budget);

@@ -11,7 +11,7 @@ namespace opscope::html {
 Json graph_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 
 // chart_data.cpp
-Json step_data(const ProcessView& view, const SizeBudget& budget);
+Json step_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 Json error_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 Json memory_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 

@@ -50,6 +50,8 @@ def test_ops_statistics_and_summaries_are_those_on_the_cpu(loss_of, device, tmp_
     assert comparison.verdict in ("identical", "within_rounding") and not comparison.warnings, comparison
     for key in ("loss", "gradient_norm"):
         assert [step[key] for step in summaries(there)] == pytest.approx([step[key] for step in summaries(host)], 1e-4)
+    updates = [[step["update_norm"] for step in summaries(run)] for run in (host, there)]
+    assert all(updates[0]) and updates[1] == pytest.approx(updates[0], 1e-3)
 
 
 def test_recording_changes_no_result(device, run):

@@ -24,5 +24,7 @@ def test_format_1_is_read_whole():
         True,
         False,
     ]
+    first = strict_json(cli("show", FIXTURE, "--summary", "--json").stdout)["steps"][0]
+    assert (first["learning_rates"], first["update_norm"]) == ([], None)
     assert "SqrtBackward0" in cli("graph", FIXTURE, "--backward").stdout
     assert opscope.compare(FIXTURE, FIXTURE).verdict == "identical"
