@@ -112,6 +112,7 @@ benchmark: setup build/paddle/requirements-paddle.txt build/msprobe ## Measure t
 	$(BIN)/python benchmarks/many_models.py
 	$(BIN)/python benchmarks/msprobe_overhead.py build/msprobe
 	$(BIN)/python benchmarks/compare_speed.py
+	$(BIN)/python benchmarks/diagnose_speed.py
 	$(BIN)/python benchmarks/graph_speed.py
 	scripts/install-packages chromium && $(BIN)/python benchmarks/report_speed.py
 	$(BIN)/python benchmarks/long_run.py

@@ -92,7 +92,8 @@ void SummaryWriter::note_moved_to(const std::filesystem::path& process_folder) {
 void SummaryWriter::add(const StepSummary& summary) {
   constexpr std::uint64_t kBytesOfStep = 52;
   constexpr std::size_t kFewRates = 4;
-  if (!steps_.takes(summary.step)) return;
+  constexpr std::uint64_t kMostLeapsSpared = 8;
+  if (!steps_.takes(summary.step) && (!summary.is_leap || spared_leaps_++ >= kMostLeapsSpared)) return;
   encoder_.clear();
   std::vector<ModuleFigures> modules;
   std::vector<Figure> updates;

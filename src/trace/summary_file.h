@@ -31,6 +31,7 @@ struct StepSummary {
   std::optional<double> loss_scale;
   std::vector<ModuleNorms> modules;
   std::vector<std::optional<double>> learning_rates;  // of the groups of the optimizers that stepped
+  bool is_leap = false;                               // for the writer, which then does not leave it out
 };
 
 // As the file fills, it leaves out the modules of ever more steps, and in the end whole steps. Throws Error.
@@ -65,6 +66,7 @@ class SummaryWriter {
   std::map<std::string, std::uint32_t> names_;
   Thinning steps_;
   Thinning modules_;
+  std::uint64_t spared_leaps_ = 0;
 };
 
 struct StoredSummaries {

@@ -62,7 +62,8 @@ class TraceWriter {
 
   // Stored with the next commit.
   void add_summary(StepSummary summary) {
-    if (leaps_.add(summary)) retention_.note_spike();
+    summary.is_leap = leaps_.add(summary).has_value();
+    if (summary.is_leap) retention_.note_spike();
     summaries_.push_back(std::move(summary));
   }
 

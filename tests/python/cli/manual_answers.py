@@ -36,6 +36,7 @@ COMMANDS = {
     ],
     "recording-2": [(0, r'\{"rank":0,.*"updates":\[\{"step":3,"optimizer":1,')],
     "report-0": [(0, "opscope: wrote report.html")] * 2,
+    "silent-0": [(0, "Also checked: "), (0, "Also checked: ")],
     "vitals-0": [(0, "rank 0 finished after 8 steps"), (0, ' *"Run.state": "finished"')],
 }
 

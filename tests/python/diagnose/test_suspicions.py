@@ -110,21 +110,22 @@ def test_the_evidence_has_the_true_numbers(run):
 def long_run_with_a_spike(losses):
     model = torch.nn.Linear(6, 3)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
-    for step in range(900):
+    for step in range(1600):
         x = common.batch()[0]
-        loss = (model(x * (1e3 if step == 300 else 1)) - x[:, :3]).square().mean()
+        loss = (model(x * (1e3 if step == 1301 else 1)) - x[:, :3]).square().mean()
         common.update(optimizer, loss)
         losses.append(loss.item())
 
 
 def test_the_steps_around_a_spike_outlast_the_size_limit(run):
+    """By then the summary too leaves most steps out."""
     losses = []
     record(run, long_run_with_a_spike, losses, max_size="1MB")
     diagnosis = opscope.diagnose(run)
     assert diagnosis.to_dict()["steps"] < 300
     (spike,) = diagnosis.findings
-    assert (spike.cause, spike.step, spike.op) == ("forward", 300, "aten::mul.Tensor")
-    assert spike.details["spike"]["value"] == pytest.approx(losses[300])
+    assert (spike.cause, spike.step, spike.op) == ("forward", 1301, "aten::mul.Tensor")
+    assert spike.details["spike"]["value"] == pytest.approx(losses[1301])
 
 
 def test_a_spike_in_a_step_without_ops_says_what_to_record(run):
