@@ -61,9 +61,8 @@ def depends_on_mode(module: nn.Module) -> bool:
 
 @hook
 def note_evaluation(model: nn.Module) -> None:
-    if vars(model).get("training") is False and _core.step_is_recorded():
-        layers = sum(depends_on_mode(module) for _, module in nn.Module.named_modules(model))
-        _core.note_loop_event(LoopEvent.EVALUATION, type=encodable(type(model).__name__), count=layers)
+    layers = sum(depends_on_mode(module) for _, module in nn.Module.named_modules(model))
+    _core.note_loop_event(LoopEvent.EVALUATION, type=encodable(type(model).__name__), count=layers)
 
 
 def around_train(train: AnyFunction) -> AnyFunction:
@@ -76,7 +75,8 @@ def around_train(train: AnyFunction) -> AnyFunction:
             result = train(module, *args, **kwargs)
         finally:
             in_thread.is_switching = False
-        note_evaluation(module)
+        if next(iter([*args, *kwargs.values()]), True) is False:
+            note_evaluation(module)
         return result
 
     return wrapper

@@ -49,11 +49,19 @@ nb::object own_attributes(nb::handle object) {
   return attributes;
 }
 
-ModuleMode mode_of(nb::handle module) {
+ModuleMode mode_of(nb::handle module, bool looks_within = true) {
   const nb::object attributes = own_attributes(module);
   PyObject* const flag = attributes.is_valid() ? PyDict_GetItem(attributes.ptr(), module_watch.training_key) : nullptr;
   if (flag == Py_True) return ModuleMode::kTraining;
-  return flag == Py_False ? ModuleMode::kEvaluation : ModuleMode::kUnknown;
+  if (flag == Py_False) return ModuleMode::kEvaluation;
+  // The wrapper of torch.compile has the mode of its only child.
+  PyObject* const children = attributes.is_valid() ? PyDict_GetItemString(attributes.ptr(), "_modules") : nullptr;
+  PyObject* child = nullptr;
+  Py_ssize_t position = 0;
+  const bool is_wrapper =
+      flag == nullptr && looks_within && children != nullptr && PyDict_Check(children) && PyDict_Size(children) == 1;
+  return is_wrapper && PyDict_Next(children, &position, nullptr, &child) != 0 ? mode_of(child, false)
+                                                                              : ModuleMode::kUnknown;
 }
 
 // The tensors within what a module has returned, in order.

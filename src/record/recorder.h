@@ -243,6 +243,7 @@ class Recorder {
   std::uint64_t calls_with_devices_busy_ = 0;
   NanFlag nan_flag_;
   std::vector<ValueId> returned_values_;
+  std::vector<LoopEvent> waiting_events_;
   std::set<std::string> notices_;
   StackId exception_stack_ = 0;
   std::uint64_t written_step_ = 0;

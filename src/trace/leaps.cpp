@@ -53,7 +53,9 @@ std::optional<Leap> LeapDetector::Series::judge(double value) const {
   const double largest = std::abs(std::ranges::max(window_, {}, [](double one) { return std::abs(one); }));
   const bool runs_away = usual > kCancelledLoss && value > kRunawayFactor * usual && value > 2 * highest_;
   const bool leaps = is_loss_ ? stands_out_of_losses(value, usual, largest) : value > kClearFactor * largest;
-  return leaps || runs_away ? std::optional(Leap{is_loss_, usual, value, highest_}) : std::nullopt;
+  if (!leaps && !runs_away) return std::nullopt;
+  const auto last = static_cast<std::ptrdiff_t>(std::min(window_.size(), kRecentSteps));
+  return Leap{is_loss_, median_of({window_.end() - last, window_.end()}), value, highest_};
 }
 
 bool LeapDetector::Series::stands_out_of_losses(double value, double usual, double largest) const {

@@ -11,7 +11,7 @@ namespace opscope {
 
 struct Leap {
   bool is_loss = true;
-  double usual = 0;  // the median of the steps before
+  double usual = 0;  // the median of the last few steps
   double value = 0;
   double highest = 0;  // of all steps before
 };

@@ -33,6 +33,7 @@ enum class Breach : std::uint8_t {
   kStepBeforeBackward,
   kClearedBetweenPasses,
   kNeverCleared,  // the gradient's norm in the first update, and in the last
+  kStillScaled,   // seen: the loss scale
   kOtherLoss,
 
   kClipsAfterStep,
@@ -41,6 +42,7 @@ enum class Breach : std::uint8_t {
   kClipsPartialSum,
 
   kReplaced,
+  kMadeInForward,
   kUnregistered,
   kOtherModel,
   kIdleOptimizer,
@@ -52,7 +54,7 @@ enum class Breach : std::uint8_t {
   kSameData,
 
   kZeroRate,
-  kRateFellToZero,  // usual: the highest rate
+  kRateFellToZero,  // the highest rate, and the last
   kRoundedAway,     // usual: the rate; seen: the gap between the numbers near the parameter
   kMostlyRounded,   // usual: the size of a step; seen: the share of it that arrived
   kDrawsAgain,      // for these two, seen: the relative distance from the forward pass
@@ -70,6 +72,7 @@ enum class Breach : std::uint8_t {
   kNewIterator,  // usual: the loader's number of batches
   kRepeatedBatch,
   kSameDraw,
+  kDuplicatedBatches,
   kLeftInEvaluation,
   kNeverInTraining,
 

@@ -34,12 +34,14 @@ std::optional<std::uint32_t> hiding_bits(DType dtype, const Digest& mask) {
 
 // A mask that is the wrong way round hides as many scores as a causal one, and only its checksum tells them apart.
 bool hides_the_past(const Trace& trace, const Value& mask, bool true_hides) {
-  constexpr std::uint64_t kLargestMask = 1 << 24;
+  constexpr double kLargestMask = 1 << 24;
   const Layout& layout = trace.layout(mask);
   const auto checksum = checksum_of(trace, &mask);
   const auto digest = trace.digest(mask);
   const auto bits = digest && checksum ? hiding_bits(layout.dtype, *digest) : std::nullopt;
-  if (!bits || trace.element_count(mask) > kLargestMask) return false;
+  double count = 1;
+  for (const std::int64_t size : layout.shape) count *= size > 0 ? static_cast<double>(size) : INFINITY;
+  if (!bits || count > kLargestMask) return false;
   const auto side = static_cast<std::size_t>(layout.shape.back());
   const std::size_t bytes = traits(layout.dtype).bytes;
   std::vector<std::int64_t> strides(layout.shape.size());
@@ -114,7 +116,6 @@ std::optional<Sight> sight_of_softmax(const LossGraph& graph, const Op& softmax,
 
 std::vector<Sight> sights_of(const LossGraph& graph, const TokenShift& shift) {
   const Trace& trace = graph.trace();
-  const auto shape = trace.layout(*trace.find_value(shift.lookup->inputs[1].value)).shape;
   std::vector<Sight> sights;
   std::set<ValueId> from_tokens;
   const auto is_from_tokens = [&](const Value* value) { return from_tokens.contains(value->id); };
@@ -128,9 +129,9 @@ std::vector<Sight> sights_of(const LossGraph& graph, const TokenShift& shift) {
     if (role == OpRole::kFusedAttention && op->inputs.size() >= 3 && from_tokens.contains(op->inputs[1].value)) {
       const Value* const keys = trace.find_value(op->inputs[1].value);
       const auto axes = keys == nullptr ? std::span<const std::int64_t>() : trace.layout(*keys).shape;
-      if (axes.size() >= 2 && axes[axes.size() - 2] == shape.back()) sight = sight_of_fused(trace, *op, shape.back());
+      if (axes.size() >= 2 && axes[axes.size() - 2] == shift.length) sight = sight_of_fused(trace, *op, shift.length);
     } else if (role == OpRole::kSoftmax) {
-      sight = sight_of_softmax(graph, *op, shape.back(), from_tokens);
+      sight = sight_of_softmax(graph, *op, shift.length, from_tokens);
     }
     if (sight) sights.push_back(*sight);
   }

@@ -69,12 +69,13 @@ void LawCheck::add(const Trace& trace, StepRange steps, bool has_other_ranks) {
   if (has_flow) {
     for (const auto check :
          {laws::check_lost_gradients, laws::check_stale_gradients, laws::check_clipping, laws::check_untrained,
-          laws::check_rounding, laws::check_dead_layers, laws::check_recomputation, laws::check_training_mode})
+          laws::check_rounding, laws::check_dead_layers, laws::check_unscaling, laws::check_training_mode})
       check(training, own);
     for (const laws::LossGraph& graph : graphs) {
       laws::check_broadcasting(graph, own);
       laws::check_double_softmax(graph, own);
     }
+    if (laws::check_recomputation(training, own)) note(Law::kRecomputationRepeats, true);
     laws::check_labels(graphs, own);
     laws::check_batches(graphs, own);
     if (has_other_ranks) replicas_.add(training, graphs);
@@ -87,9 +88,9 @@ void LawCheck::add(const Trace& trace, StepRange steps, bool has_other_ranks) {
   note(Law::kGradientsAreUsed, updates > laws::kFewestRepeats && trace.selection.every == 1);
   note(Law::kParametersAreTrained, passes > laws::kFewestRepeats && trace.step_ends.size() > laws::kFewestRepeats);
   note(Law::kUpdatesMove, updates >= laws::kFewestUnchanged);
-  note(Law::kRecomputationRepeats, sees_ops);
+  if (!sees_ops) note(Law::kRecomputationRepeats, false);
   note(Law::kBatchesChange, passes >= laws::kFewestUnchanged);
-  note(Law::kTrainingMode, updates > laws::kFewestRepeats && sees_ops);
+  note(Law::kTrainingMode, updates > laws::kFewestRepeats && !trace.module_calls.empty());
   note(Law::kLossComparesAlike, sees_ops);
   merge(std::move(own), trace.rank);
 }

@@ -84,14 +84,6 @@ void add_late_calls(const Training& training, ClipLines& lines) {
   }
 }
 
-double loss_scale_in(const Trace& trace, std::uint64_t step) {
-  for (const Mark& mark : std::ranges::equal_range(trace.marks, step, {}, &Mark::step)) {
-    const Value* const scale = mark.kind == MarkKind::kLossScale ? trace.find_value(mark.value) : nullptr;
-    if (const auto digest = scale == nullptr ? std::nullopt : trace.digest(*scale)) return digest->max;
-  }
-  return 1;
-}
-
 void judge_useful_line(const Training& training, const ClipLine& line, Verdicts& verdicts) {
   const OpPlace place = locate(training.trace, *line.first);
   BrokenLaw scaled{.breach = Breach::kClipsScaled, .total = line.updates.size()};

@@ -32,7 +32,7 @@ std::int64_t classes_of(const Trace& trace, const Op& op) {
   const auto axis = number_in(trace, op, "dim");
   if (input == nullptr || !axis) return 0;
   const auto shape = trace.layout(*input).shape;
-  const auto index = static_cast<std::int64_t>(*axis) + (*axis < 0 ? std::ssize(shape) : 0);
+  const auto index = *axis + (*axis < 0 ? std::ssize(shape) : 0);
   return index >= 0 && index < std::ssize(shape) ? shape[static_cast<std::size_t>(index)] : 0;
 }
 

@@ -44,13 +44,11 @@ const Value* carried_input(const Trace& trace, const Op& op, const Value& output
   if (meaning.role == OpRole::kCopy) return second_input(trace, op, own->item);
   const Port* port = port_of_item(op.inputs, own->item);
   const Value* input = port == nullptr ? nullptr : trace.find_value(port->value);
-  // A fused optimizer writes several lists, of which the gradients are one.
+  // A fused optimizer writes several lists, of which the gradients are the second.
   if (input != nullptr && input->storage != output.storage && meaning.role == OpRole::kOptimizerUpdate) {
-    for (std::size_t i = own->item - 1; i < op.inputs.size(); ++i) {
-      input = op.inputs[i].item == own->item ? trace.find_value(op.inputs[i].value) : nullptr;
-      if (input != nullptr && input->storage == output.storage) return input;
-    }
-    return nullptr;
+    const auto second = std::ranges::upper_bound(op.inputs, port->slot, {}, &Port::slot);
+    port = port_of_item({second, op.inputs.end()}, own->item);
+    input = port == nullptr ? nullptr : trace.find_value(port->value);
   }
   if (input == nullptr || !reads(port->access) || trace.element_count(*input) != trace.element_count(output))
     return nullptr;
@@ -87,7 +85,7 @@ void follow_gradient(const Trace& trace, const TorchCode& code, const Value& gra
     chain.oldest = op->id;
     if (chain.from_pass == nullptr && (op->phase == Phase::kBackward || chain.ends_in_bucket)) chain.from_pass = shown;
     const Value* input = chain.ends_in_bucket ? nullptr : carried_input(trace, *op, *value);
-    if (input == nullptr) return;
+    if (input == nullptr || input->id >= value->id) return;
     if (chain.from_pass == nullptr && chain.edit == nullptr && !op->in_optimizer) chain.edit = op;
 
     const OpRole role = trace.meaning(*op).role;
@@ -108,7 +106,7 @@ void follow_gradient(const Trace& trace, const TorchCode& code, const Value& gra
     } else if (role == OpRole::kMultiply && chain.sum != nullptr && op->phase != Phase::kBackward) {
       return;  // the program lets the old gradient decay, as a momentum
     }
-    value = input;
+    value = input != nullptr && input->id < value->id ? input : nullptr;
   }
 }
 

@@ -32,12 +32,15 @@ void check_missing_update(const Training& training, Verdicts& verdicts);
 void check_lost_gradients(const Training& training, Verdicts& verdicts);
 void check_stale_gradients(const Training& training, Verdicts& verdicts);
 void check_clipping(const Training& training, Verdicts& verdicts);
+void check_unscaling(const Training& training, Verdicts& verdicts);
 void check_untrained(const Training& training, Verdicts& verdicts);
 void check_learning_rate(const Training& training, Verdicts& verdicts);
 void check_rounding(const Training& training, Verdicts& verdicts);
 void check_dead_layers(const Training& training, Verdicts& verdicts);
-void check_recomputation(const Training& training, Verdicts& verdicts);
 void check_training_mode(const Training& training, Verdicts& verdicts);
+
+// Returns whether there was any.
+bool check_recomputation(const Training& training, Verdicts& verdicts);
 
 // Of the sampled passes.
 void check_batches(std::span<const LossGraph> graphs, Verdicts& verdicts);

@@ -10,12 +10,27 @@ namespace {
 // A warm-up may begin with a few.
 constexpr std::size_t kFewestIdleUpdates = 5;
 
-// The updates at the end that had a gradient and a rate of 0, and changed nothing.
+constexpr double kNegligibleRate = 1e-6;  // of the highest
+
+std::optional<double> rate_of(const Trace& trace, const Use& use) {
+  return trace.setting(trace.settings_of(*use.state), "lr");
+}
+
+double highest_rate(const Trace& trace, std::span<const Use> uses) {
+  double highest = 0;
+  for (const Use& use : uses) highest = std::max(highest, rate_of(trace, use).value_or(0));
+  return highest;
+}
+
+// The updates at the end whose rate was 0, or as good as that. Some optimizers find a rate of their own.
 std::span<const Use> idle_tail(const Trace& trace, std::span<const Use> uses) {
+  const double last = rate_of(trace, uses.back()).value_or(1);
+  const double limit = last < kNegligibleRate ? highest_rate(trace, uses) * kNegligibleRate : 0;
   auto first = uses.end();
   for (; first != uses.begin(); --first) {
     const Use& use = *std::prev(first);
-    if (trace.setting(trace.settings_of(*use.state), "lr") != 0.0 || !is_unchanged(trace, use.before, use.after)) break;
+    const double rate = rate_of(trace, use).value_or(1);
+    if (rate > limit || (rate == 0 && !is_unchanged(trace, use.before, use.after))) break;
   }
   return {first, uses.end()};
 }
@@ -37,11 +52,11 @@ void check_learning_rate(const Training& training, Verdicts& verdicts) {
     const std::vector<Use>& uses = parameter->uses;
     BrokenLaw evidence{tail.size() == uses.size() ? Breach::kZeroRate : Breach::kRateFellToZero, tail.size(),
                        uses.size()};
-    for (const Use& use : uses)
-      evidence.usual = std::max(evidence.usual, trace.setting(trace.settings_of(*use.state), "lr").value_or(0));
+    evidence.usual = highest_rate(trace, uses);
+    evidence.seen = rate_of(trace, uses.back()).value_or(0);
     evidence.parameters = {training.name_of(*parameter)};
     // A rate of 0 for one group or one of two optimizers freezes it.
-    const bool stops_all = !some_move && tail.size() >= kFewestUnchanged;
+    const bool stops_all = !some_move && tail.size() >= kFewestUnchanged && evidence.seen == 0;
     verdicts.add(finding_if(stops_all), training.locate(*tail.front().update->event), std::move(evidence));
   }
 }

@@ -11,14 +11,13 @@ LossGraph::LossGraph(const Training& training, const Pass& pass) : training_(&tr
   floor_ = step_ops.empty() ? 0 : step_ops.front().id - 1;
   if (&pass - training.passes.data() >= kMostPassesBack) floor_ = std::max(floor_, (&pass - kMostPassesBack)->last_op);
   // One optimizer's step may have ended the step in which the forward pass ran.
-  const Op* const last = trace().find_op(pass.loss->op);
   if (&pass != training.passes.data() && (&pass - 1)->event->stack != pass.event->stack) {
     const auto before = training.ops_before(*(&pass - 1));
     if (!before.empty()) floor_ = std::min(floor_, before.front().id - 1);
   }
 
   std::unordered_set<OpId> seen;
-  for (std::vector pending{pass.loss}; last != nullptr && !pending.empty();) {
+  for (std::vector pending{pass.loss}; !pending.empty();) {
     const Op* const op = maker_of(*pending.back());
     pending.pop_back();
     if (op == nullptr || !seen.insert(op->id).second) continue;
@@ -38,7 +37,14 @@ LossGraph::LossGraph(const Training& training, const Pass& pass) : training_(&tr
 const Op* LossGraph::maker_of(const Value& value) const {
   const Op* const op = value.op > floor_ ? trace().find_op(value.op) : nullptr;
   const bool is_weight = op != nullptr && trace().kind(*op) != OpKind::kView && trace().label(value) != nullptr;
-  return op == nullptr || is_weight || op->phase == Phase::kBackward ? nullptr : op;
+  if (op == nullptr || is_weight || op->phase == Phase::kBackward) return nullptr;
+  // A damaged recording must not send a walk in circles.
+  const bool is_in_order =
+      std::ranges::all_of(op->inputs.first(std::min<std::size_t>(op->inputs.size(), 2)), [&](const Port& port) {
+        const Value* const input = trace().find_value(port.value);
+        return input == nullptr || input->op < op->id;
+      });
+  return is_in_order ? op : nullptr;
 }
 
 std::span<const Op* const> LossGraph::readers_of(const Value& value) const {

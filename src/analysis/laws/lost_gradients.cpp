@@ -155,7 +155,7 @@ void check_dropped_passes(const Training& training, Verdicts& verdicts) {
     const auto [pass, update] = line.dropped.front();
     const LoopEvent* const clear = clearing_between(pass->event, update->event, update->event->optimizer);
     BrokenLaw evidence{Breach::kClearedBetweenPasses, line.dropped.size(), line.passes};
-    evidence.related = training.locate(*pass->event);
+    evidence.related = training.locate(*update->event);
     verdicts.add(finding_if(line.used != 0), training.locate(clear != nullptr ? *clear : *pass->event),
                  std::move(evidence));
   }

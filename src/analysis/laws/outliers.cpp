@@ -29,7 +29,8 @@ LineHistory::LineHistory(const Training& training, std::uint64_t step)
 }
 
 std::uint64_t LineHistory::line_key(const Op& op) {
-  return mix_hash(mix_hash(op.stack, std::uint64_t{op.module} << 32 | op.type), static_cast<std::uint64_t>(op.phase));
+  return mix_hash(mix_hash(mix_hash(0, op.stack), std::uint64_t{op.module} << 32 | op.type),
+                  static_cast<std::uint64_t>(op.phase));
 }
 
 LineHistory::Excess LineHistory::excess_of(const Op& op, std::size_t port, const Value& input) const {
@@ -54,6 +55,15 @@ LineHistory::Excess LineHistory::excess_of(const Op& op, std::size_t port, const
   }
   constexpr double kTiny = 1e-30;
   return {std::max(peak_in(*own) / std::max(peak, kTiny), own->rms / std::max(rms, kTiny)), peak};
+}
+
+double LineHistory::growth_of(const Op& op) const {
+  const auto size_of = [&](const Op* one) {
+    const Value* const input = first_input(trace_, *one);
+    return input == nullptr ? 1 : static_cast<double>(std::max<std::uint64_t>(trace_.element_count(*input), 1));
+  };
+  const auto twins = earlier_.find(line_key(op));
+  return twins == earlier_.end() ? 1 : size_of(&op) / size_of(std::ranges::max(twins->second, {}, size_of));
 }
 
 bool LineHistory::only_moves_data(const Op& op) const {

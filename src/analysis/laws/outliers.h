@@ -25,6 +25,9 @@ class LineHistory {
   bool is_empty() const { return earlier_.empty(); }
   bool has_run_before(const Op& op) const { return earlier_.contains(line_key(op)); }
 
+  // How many times as many elements the op read as it ever did in those steps.
+  double growth_of(const Op& op) const;
+
   // `usual` is the magnitude that `start` had in earlier steps.
   Outlier first_outlier(const Value& start, double usual) const;
 

@@ -18,7 +18,8 @@ class RecomputationCheck {
       const Node* const node = trace_.find_node(op.node);
       // A derivative has the stack of its forward op, and runs no line of its own.
       if (node == nullptr || node->forward_stack == op.stack || trace_.kind(op) == OpKind::kView) continue;
-      if (op.created_node != 0) rebuilding_.insert(op.node);
+      if (op.created_node != 0 || (training.code.is_checkpointed(op) && trace_.kind(op) == OpKind::kRandom))
+        rebuilding_.insert(op.node);
       again_.push_back(&op);
     }
     std::erase_if(again_, [&](const Op* op) { return !rebuilding_.contains(op->node); });
@@ -30,6 +31,8 @@ class RecomputationCheck {
       if (output != nullptr && trace_.kind(op) != OpKind::kView) forward_[key_of(op, *output)].push_back(output);
     }
   }
+
+  bool has_recomputed() const { return !again_.empty(); }
 
   void judge(Verdicts& verdicts) const {
     const Op* draw = nullptr;
@@ -50,6 +53,14 @@ class RecomputationCheck {
       verdicts.add(finding_if(is_torchs), locate(trace_, draw != nullptr ? *draw : *op), std::move(evidence));
       return;
     }
+    // Recomputation stops once it has what backward needs, such as the mask of a last dropout.
+    if (draw != nullptr && training_.code.is_checkpointed(*draw)) {
+      const bool is_last = std::ranges::none_of(again_, [&](const Op* op) {
+        return op > draw && op->node == draw->node && op->created_node != 0 && !op->threw;
+      });
+      verdicts.add(finding_if(is_last), locate(trace_, *draw),
+                   {.breach = Breach::kDrawsAgain, .seen = distance_from_forward(*draw, *result_of(*draw))});
+    }
     if (write == nullptr) return;
     BrokenLaw evidence{Breach::kStateWrittenTwice};
     evidence.tensors = {summarize(trace_, *written_buffer(*write))};
@@ -68,7 +79,7 @@ class RecomputationCheck {
 
   // The frames below the checkpoint differ between the two.
   std::uint64_t key_of(const Op& op, const Value& output) const {
-    return mix_hash(mix_hash(mix_hash(line_of(trace_, op), trace_.stacks[op.stack].frame), op.type),
+    return mix_hash(mix_hash(mix_hash(mix_hash(0, line_of(trace_, op)), trace_.stacks[op.stack].frame), op.type),
                     trace_.element_count(output));
   }
 
@@ -117,8 +128,14 @@ class RecomputationCheck {
 
 }  // namespace
 
-void check_recomputation(const Training& training, Verdicts& verdicts) {
-  for (const Pass* pass : training.sampled_passes()) RecomputationCheck(training, *pass).judge(verdicts);
+bool check_recomputation(const Training& training, Verdicts& verdicts) {
+  bool has_recomputed = false;
+  for (const Pass* pass : training.sampled_passes()) {
+    const RecomputationCheck check(training, *pass);
+    check.judge(verdicts);
+    has_recomputed |= check.has_recomputed();
+  }
+  return has_recomputed;
 }
 
 }  // namespace opscope::laws

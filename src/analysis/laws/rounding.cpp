@@ -121,6 +121,7 @@ void check_partial_rounding(const Training& training, const Parameter& parameter
 }  // namespace
 
 void check_rounding(const Training& training, Verdicts& verdicts) {
+  if (verdicts.has(Breach::kRateFellToZero)) return;
   std::map<OptimizerId, OptimizerTally> tallies;
   for (const Parameter& parameter : training.parameters) {
     if (parameter.uses.size() < kFewestUnchanged || parameter.uses.back().gradient == nullptr) continue;

@@ -58,12 +58,33 @@ void judge_line(std::span<const LossGraph* const> graphs, Verdicts& verdicts) {
   verdicts.add(Level::kSuspicion, std::move(place), std::move(evidence));
 }
 
+// Unlike an update that takes two passes over one batch, each of these was fetched anew.
+void check_duplicates(std::span<const LossGraph* const> graphs, Verdicts& verdicts) {
+  if (graphs.size() <= 4) return;
+  const auto is_twice = [&](std::size_t at) {
+    const auto first = batch_of(*graphs[at]);
+    const auto second = batch_of(*graphs[at + 1]);
+    const auto between = std::span(graphs[at]->pass().event, graphs[at + 1]->pass().event);
+    return first && second && first->checksum == second->checksum && first->value->storage != second->value->storage &&
+           std::ranges::count(between, LoopEventKind::kBatch, &LoopEvent::kind) == 1 &&
+           std::ranges::count(between, LoopEventKind::kNewIterator, &LoopEvent::kind) == 0;
+  };
+  if (!is_twice(0) || !is_twice(2)) return;
+  const auto first = batch_of(*graphs.front());
+  const auto last = batch_of(*graphs.back());
+  if (!first || !last || first->checksum == last->checksum) return;
+  verdicts.add(Level::kSuspicion, locate_batch(*graphs.front(), *first), {Breach::kDuplicatedBatches});
+}
+
 }  // namespace
 
 void check_batches(std::span<const LossGraph> graphs, Verdicts& verdicts) {
   std::map<StackId, std::vector<const LossGraph*>> lines;
   for (const LossGraph& graph : graphs) lines[graph.pass().event->stack].push_back(&graph);
-  for (const auto& [stack, own] : lines) judge_line(own, verdicts);
+  for (const auto& [stack, own] : lines) {
+    judge_line(own, verdicts);
+    check_duplicates(own, verdicts);
+  }
 }
 
 }  // namespace opscope::laws

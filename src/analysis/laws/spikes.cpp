@@ -16,11 +16,13 @@ constexpr std::uint64_t kStepsOfAftermath = 8;
 constexpr std::uint64_t kStepsToCompare = 8;
 constexpr double kOutstanding = 3;
 // No schedule and no hard batch does this.
-constexpr double kAbsurdFactor = 1e4;
+constexpr double kAbsurdLoss = 100;
+constexpr double kAbsurdGradient = 1e4;
 
 struct Explanation {
   OpPlace place;
   BrokenLaw evidence;
+  bool is_larger_sum = false;  // of as many more terms, which is no spike
 };
 
 class SpikeExplainer {
@@ -29,6 +31,11 @@ class SpikeExplainer {
       : training_(training), trace_(training.trace), step_(step), history_(training, step) {}
 
   bool is_recorded() const { return !passes_in(step_).empty() && !history_.is_empty() && !trace_.skips_ops(); }
+
+  bool has_steps_before() const {
+    return step_ < kStepsToCompare / 2 ||
+           (!passes_in(step_ - 1).empty() && !passes_in(step_ - kStepsToCompare / 2).empty());
+  }
 
   // Another model or another task starts from a loss of its own.
   bool begins_other_training() const {
@@ -193,9 +200,17 @@ class SpikeExplainer {
       // The loss function is the first to notice that predictions and labels of the usual size do not fit.
       const bool only_compares =
           trace_.meaning(op).role == OpRole::kNllLoss || trace_.meaning(op).role == OpRole::kLogitLoss;
-      if (only_compares || outlier.seen < kOutstanding * outlier.usual) evidence.breach = Breach::kSpikeUnexplained;
+      const bool is_count = !is_floating(trace_.layout(*outlier.value).dtype);
+      if (only_compares || is_count || outlier.seen < kOutstanding * outlier.usual)
+        evidence.breach = Breach::kSpikeUnexplained;
+      const bool divides = trace_.meaning(op).singularity == Singularity::kDivision ||
+                           trace_.meaning(op).singularity == Singularity::kInverseRoot;
+      if (const Value* divisor = divides && !op.inputs.empty() ? trace_.find_value(op.inputs.back().value) : nullptr)
+        evidence.tensors.push_back(summarize(trace_, *divisor));
     }
-    return {locate(trace_, op), std::move(evidence)};
+    const bool is_larger_sum = trace_.meaning(op).has(kCancels) && history_.growth_of(op) >= 2 &&
+                               outlier.seen < 2 * history_.growth_of(op) * outlier.usual;
+    return {locate(trace_, op), std::move(evidence), is_larger_sum};
   }
 
   const Training& training_;
@@ -204,19 +219,40 @@ class SpikeExplainer {
   LineHistory history_;
 };
 
-// Returns whether the leap is one.
-bool explain_leap(const Training& training, const Leap& leap, Spike spike, Verdicts& verdicts) {
-  const SpikeExplainer explainer(training, spike.step);
-  Explanation found{{.rank = training.trace.rank, .step = spike.step}, {Breach::kSpikeUnrecorded}};
-  if (explainer.is_recorded()) {
-    if (explainer.begins_other_training()) return false;
-    found = explainer.explain(leap.is_loss);
-  } else if (std::abs(leap.value) < 2 * leap.highest) {
-    return false;  // it may be the start of another model
+// The summary has the rates even of steps whose ops were dropped.
+std::optional<Explanation> jump_of_rate(const Training& training, std::span<const StepSummary> steps) {
+  const auto rate_in = [](const StepSummary& step) {
+    return step.learning_rates.empty() ? 0 : std::ranges::max(step.learning_rates).value_or(0);
+  };
+  for (std::size_t i = steps.size() - std::min<std::size_t>(steps.size() - 1, 3); i < steps.size(); ++i) {
+    const double before = rate_in(steps[i - 1]);
+    if (before == 0 || rate_in(steps[i]) <= kOutstanding * before || training.updates.empty()) continue;
+    OpPlace place = training.locate(*training.updates.back().event);
+    place.step = steps[i].step;
+    return Explanation{std::move(place),
+                       {.breach = Breach::kSpikeFromRate, .usual = before, .seen = rate_in(steps[i])}};
   }
+  return std::nullopt;
+}
+
+// Returns whether the leap is one.
+bool explain_leap(const Training& training, std::span<const StepSummary> before, const Leap& leap, Spike spike,
+                  Verdicts& verdicts) {
+  const SpikeExplainer explainer(training, spike.step);
+  const Explanation unrecorded{{.rank = training.trace.rank, .step = spike.step}, {Breach::kSpikeUnrecorded}};
+  if (explainer.is_recorded() && explainer.begins_other_training()) return false;
+  Explanation found = explainer.is_recorded() ? explainer.explain(leap.is_loss) : unrecorded;
+  if (found.is_larger_sum) return false;
+  if (found.evidence.breach >= Breach::kSpikeUnexplained && !explainer.has_steps_before()) found = unrecorded;
+  if (found.evidence.breach >= Breach::kSpikeUnexplained) found = jump_of_rate(training, before).value_or(found);
+  // It may be the start of another model.
+  if (!explainer.is_recorded() && found.evidence.breach == Breach::kSpikeUnrecorded &&
+      std::abs(leap.value) < 2 * leap.highest)
+    return false;
   found.evidence.spike = spike;
-  verdicts.add(finding_if(std::abs(leap.value) > kAbsurdFactor * leap.highest), std::move(found.place),
-               std::move(found.evidence));
+  // The first reward of a game is many times the loss before it, and small.
+  const double least = std::max(leap.highest, 1.0) * (leap.is_loss ? kAbsurdLoss : kAbsurdGradient);
+  verdicts.add(finding_if(std::abs(leap.value) > least), std::move(found.place), std::move(found.evidence));
   return true;
 }
 
@@ -229,20 +265,20 @@ bool check_spikes(const Training& training, Verdicts& verdicts) {
   std::uint64_t calm_from = 0;
   std::size_t losses = 0;
   for (std::size_t i = 0; i < steps.size() && explained < kMostSpikesExplained; ++i) {
-    losses += steps[i].loss ? 1 : 0;
+    losses += steps[i].loss && i >= LeapDetector::kFewestSteps && training.steps.contains(steps[i].step) ? 1 : 0;
     const auto leap = detector.add(steps[i]);
     if (!leap || steps[i].step < calm_from || !training.steps.contains(steps[i].step)) continue;
     const auto next = i + 1 == steps.size() ? std::nullopt
                       : leap->is_loss       ? steps[i + 1].loss
                                             : steps[i + 1].gradient_norm;
     const bool has_recovered = next && std::abs(*next - leap->usual) * 4 < std::abs(leap->value - leap->usual);
-    if (!explain_leap(training, *leap, {leap->is_loss, steps[i].step, leap->usual, leap->value, has_recovered},
-                      verdicts))
+    if (!explain_leap(training, std::span(steps).first(i), *leap,
+                      {leap->is_loss, steps[i].step, leap->usual, leap->value, has_recovered}, verdicts))
       continue;
     ++explained;
     calm_from = steps[i].step + kStepsOfAftermath;
   }
-  return losses > LeapDetector::kFewestSteps;
+  return losses != 0;
 }
 
 }  // namespace opscope::laws

@@ -50,7 +50,9 @@ void report_staleness(const Training& training, OptimizerId optimizer, const Sta
   evidence.parameters.reserve(stale.parameters.size());
   for (const Parameter* parameter : stale.parameters) evidence.parameters.push_back(training.name_of(*parameter));
   evidence.related = training.locate(stale.other != nullptr ? *stale.other->event : *(*stale.updates.begin())->event);
-  const Level level = finding_if(stale.other == nullptr && evidence.count >= kFewestRepeats);
+  // A test of a few steps need not care.
+  const Level level =
+      finding_if(stale.other == nullptr && evidence.count >= kFewestRepeats && evidence.total >= kFewestUnchanged);
   verdicts.add(level, training.locate(*stale.pass->event), std::move(evidence));
 }
 

@@ -5,6 +5,8 @@
 namespace opscope::laws {
 namespace {
 
+constexpr std::int64_t kFarthest = std::int64_t{1} << 40;
+
 // The first element of the tensor that a walk began at is `offset` places after the first of `value`.
 struct Station {
   const Value* value = nullptr;
@@ -14,13 +16,13 @@ struct Station {
 };
 
 std::int64_t first_number(const Trace& trace, const Op& op, std::string_view slot) {
-  return static_cast<std::int64_t>(number_in(trace, op, slot).value_or(0));
+  return number_in(trace, op, slot).value_or(0);
 }
 
 // In elements. Tokens lie next to each other, so a jump to another row shows as a large distance.
 std::int64_t start_within(const Trace& trace, const Value& view, const Value& base) {
   const auto bytes = static_cast<std::int64_t>(std::max<std::size_t>(traits(trace.layout(view).dtype).bytes, 1));
-  return (static_cast<std::int64_t>(view.first_byte) - static_cast<std::int64_t>(base.first_byte)) / bytes;
+  return std::clamp(static_cast<std::int64_t>(view.first_byte - base.first_byte) / bytes, -kFarthest, kFarthest);
 }
 
 const Value* largest_whole_numbers(const Trace& trace, const Op& op, std::size_t first) {
@@ -44,7 +46,7 @@ const Value* main_piece(const Trace& trace, const Op& op, const Value& output, s
   for (const Port& port : op.inputs) {
     const Value* const piece = trace.find_value(port.value);
     if (piece == main || piece == nullptr || trace.layout(*piece).shape.empty()) break;
-    shift -= trace.layout(*piece).shape.back();
+    shift -= std::clamp<std::int64_t>(trace.layout(*piece).shape.back(), 0, kFarthest);
   }
   return main;
 }
@@ -94,7 +96,6 @@ bool step_back(const Trace& trace, Station& station) {
 std::vector<Station> walk_back(const Trace& trace, const Value* value) {
   constexpr std::size_t kMostStations = 64;
   std::vector<Station> stations;
-  if (value == nullptr) return stations;
   Station station{value};
   do {
     stations.push_back(station);
@@ -145,30 +146,40 @@ std::optional<TokenShift> meet(const Trace& trace, std::span<const Station> labe
   return std::nullopt;
 }
 
+// With the walks back from their whole numbers. A recurrent model has one for each token, and they are all alike.
+std::vector<std::pair<const Op*, std::vector<Station>>> first_of_role(const LossGraph& graph, OpRole role) {
+  constexpr std::size_t kMostOps = 16;
+  const Trace& trace = graph.trace();
+  std::vector<std::pair<const Op*, std::vector<Station>>> found;
+  for (const Op* op : graph.ops()) {
+    if (trace.meaning(*op).role != role || op->inputs.size() < 2 || found.size() == kMostOps) continue;
+    if (const Value* numbers = trace.find_value(op->inputs[1].value)) found.emplace_back(op, walk_back(trace, numbers));
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<TokenShift> token_shifts(const LossGraph& graph) {
   const Trace& trace = graph.trace();
-  const auto walk_second_input = [&](const Op& op) {
-    return walk_back(trace, op.inputs.size() < 2 ? nullptr : trace.find_value(op.inputs[1].value));
-  };
+  const auto lookups = first_of_role(graph, OpRole::kLookup);
   std::vector<TokenShift> found;
-  for (const Op* loss : graph.ops()) {
-    if (trace.meaning(*loss).role != OpRole::kNllLoss) continue;
-    const std::vector<Station> labels = walk_second_input(*loss);
-    for (const Op* lookup : graph.ops()) {
-      if (trace.meaning(*lookup).role != OpRole::kLookup || lookup > loss || labels.empty()) continue;
-      const std::vector<Station> tokens = walk_second_input(*lookup);
-      auto shift = meet(trace, labels, tokens);
-      if (!shift) continue;
+  for (const auto& [loss, labels] : first_of_role(graph, OpRole::kNllLoss)) {
+    for (const auto& [lookup, tokens] : lookups) {
       const auto shape = trace.layout(*tokens.front().value).shape;
       const std::uint64_t count = trace.element_count(*tokens.front().value);
       const std::uint64_t label_count = trace.element_count(*labels.front().value);
-      if (shape.empty() || shape.back() < 4 || label_count * 2 <= count || label_count > count) continue;
+      if (lookup > loss || shape.empty() || label_count * 2 <= count || label_count > count) continue;
+      auto shift = meet(trace, labels, tokens);
+      if (!shift) continue;
       shift->loss = loss;
       shift->lookup = lookup;
-      shift->distance -= first_position_of_logits(graph, *loss);
-      found.push_back(*std::move(shift));
+      // Unless nn.Transformer is told otherwise, time is the first axis, and the next token is a row further on.
+      const bool is_time_first =
+          shape.size() == 2 && shape[0] != shape[1] && shape[1] > 2 && shift->distance == shape[1];
+      shift->length = is_time_first ? shape[0] : shape.back();
+      shift->distance = is_time_first ? 1 : shift->distance - first_position_of_logits(graph, *loss);
+      if (shift->length >= 4) found.push_back(*std::move(shift));
     }
   }
   return found;

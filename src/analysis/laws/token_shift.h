@@ -11,6 +11,7 @@ struct TokenShift {
   const Op* loss = nullptr;
   const Op* lookup = nullptr;     // of the tokens
   std::int64_t distance = 0;      // 1 in a model that predicts the next token
+  std::int64_t length = 0;        // of a sequence
   std::vector<const Op*> shifts;  // of the labels, the earliest first
   bool hides_labels = false;      // some are replaced, as those of a prompt are
   bool hides_tokens = false;      // as in a masked language model

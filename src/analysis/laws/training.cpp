@@ -129,7 +129,7 @@ std::span<const Op> Training::ops_before(const Pass& pass) const {
 }
 
 std::vector<const Pass*> Training::sampled_passes() const {
-  constexpr std::size_t kFirst = 3;
+  constexpr std::size_t kFirst = 4;
   constexpr std::size_t kSpread = 6;
   constexpr std::size_t kMostLines = 16;
   std::map<StackId, std::vector<const Pass*>> by_line;
@@ -194,9 +194,18 @@ const Value* first_output(const Trace& trace, const Op& op) {
   return op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
 }
 
-std::optional<double> number_in(const Trace& trace, const Op& op, std::string_view slot) {
+double loss_scale_in(const Trace& trace, std::uint64_t step) {
+  for (const Mark& mark : std::ranges::equal_range(trace.marks, step, {}, &Mark::step)) {
+    const Value* const scale = mark.kind == MarkKind::kLossScale ? trace.find_value(mark.value) : nullptr;
+    if (const auto digest = scale == nullptr ? std::nullopt : trace.digest(*scale)) return digest->max;
+  }
+  return 1;
+}
+
+std::optional<std::int32_t> number_in(const Trace& trace, const Op& op, std::string_view slot) {
   for (const Scalar& scalar : op.scalars) {
-    if (scalar.kind != ScalarKind::kText && trace.slot_name(op, scalar.slot) == slot) return scalar.number();
+    if (scalar.kind != ScalarKind::kText && trace.slot_name(op, scalar.slot) == slot)
+      return static_cast<std::int32_t>(scalar.bits);
   }
   return std::nullopt;
 }

@@ -100,6 +100,10 @@ bool never_changes(const Trace& trace, const Parameter& parameter);
 const Value* first_input(const Trace& trace, const Op& op);
 const Value* first_output(const Trace& trace, const Op& op);
 
-std::optional<double> number_in(const Trace& trace, const Op& op, std::string_view slot);
+// GradScaler's; 1 without one.
+double loss_scale_in(const Trace& trace, std::uint64_t step);
+
+// An argument that is a whole number or a switch, or the first of a list of them.
+std::optional<std::int32_t> number_in(const Trace& trace, const Op& op, std::string_view slot);
 
 }  // namespace opscope::laws

@@ -18,8 +18,13 @@ struct ModelCalls {
 };
 
 bool builds_graph(const Training& training, const ModuleCall& call) {
-  return std::ranges::any_of(training.ops_between(call.first_op - 1, call.last_op) | std::views::reverse,
-                             [](const Op& op) { return op.created_node != 0; });
+  const Trace& trace = training.trace;
+  const auto ops = training.ops_between(call.first_op - 1, call.last_op);
+  if (std::ranges::any_of(ops | std::views::reverse, [](const Op& op) { return op.created_node != 0; })) return true;
+  // Compiled code is a custom function, whose node no op makes.
+  return std::ranges::any_of(std::ranges::equal_range(trace.nodes, call.step, {}, &Node::step), [&](const Node& node) {
+    return node.function_op >= call.first_op && node.function_op <= call.last_op;
+  });
 }
 
 std::map<ModuleId, ModelCalls> calls_of_models(const Training& training) {
@@ -109,9 +114,11 @@ class ModeJudge {
   std::vector<const LoopEvent*> switches_of(const ModuleCall& call) const {
     auto switches = training_.events(LoopEventKind::kEvaluation);
     const Module& module = trace_.modules[call.module];
-    std::erase_if(switches, [&](const LoopEvent* event) {
+    const auto is_of_other = [&](const LoopEvent* event) {
       return event->type != module.type && event->type != module.root_type;
-    });
+    };
+    // The program may switch a model and call its wrapper.
+    if (!std::ranges::all_of(switches, is_of_other)) std::erase_if(switches, is_of_other);
     return switches;
   }
 

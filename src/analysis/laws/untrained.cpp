@@ -119,6 +119,35 @@ class UntrainedJudge {
   bool trains_some_ = false;
 };
 
+void check_made_in_forward(const Training& training, Verdicts& verdicts) {
+  std::unordered_map<TextId, std::vector<const Parameter*>> by_name;
+  for (const Parameter& parameter : training.parameters) {
+    if (parameter.holder == nullptr && parameter.gradients.size() == 1 && parameter.label != nullptr &&
+        parameter.label->name != 0)
+      by_name[parameter.label->name].push_back(&parameter);
+  }
+  std::vector<const Parameter*> firsts;
+  for (const auto& [name, all] : by_name) {
+    if (all.front()->gradients.front().pass->event->step + kFewestGradients <=
+        all.back()->gradients.front().pass->event->step)
+      firsts.push_back(all.front());
+  }
+  if (firsts.empty()) return;
+  std::ranges::sort(firsts);
+  const auto lives = lives_of(training, firsts);
+  for (const Parameter* parameter : firsts) {
+    // A copy of the model for each task is made outside its forward pass, and has no new random values.
+    const Life& life = lives.at(parameter->value->storage);
+    if (life.birth == nullptr || life.birth->module == 0 || !life.is_declared ||
+        training.trace.kind(*life.birth) != OpKind::kAllocate)
+      continue;
+    verdicts.add(Level::kFinding, locate(training.trace, *life.birth),
+                 {.breach = Breach::kMadeInForward,
+                  .count = by_name[parameter->label->name].size(),
+                  .parameters = {training.name_of(*parameter)}});
+  }
+}
+
 }  // namespace
 
 void check_untrained(const Training& training, Verdicts& verdicts) {
@@ -127,6 +156,7 @@ void check_untrained(const Training& training, Verdicts& verdicts) {
            !never_changes(training.trace, parameter);
   };
   if (training.updates.size() < kFewestRepeats && std::ranges::none_of(training.parameters, is_trained_by_hand)) return;
+  check_made_in_forward(training, verdicts);
   // The model's own copy of master weights that do not move is not to blame.
   if (verdicts.has(Breach::kClearedBeforeStep) || verdicts.has(Breach::kZeroRate)) return;
   std::vector<const Parameter*> untrained;

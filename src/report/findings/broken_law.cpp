@@ -16,10 +16,11 @@ words::LawText text_of(const OpSummary& op, const BrokenLaw& law) {
 }  // namespace
 
 std::span<const std::string_view> ignorable_kinds() {
-  static constexpr std::string_view kKinds[] = {
-      "no_gradient", "no_update",  "lost_gradient", "stale_gradient", "clipping",  "untrained",      "replicas_differ",
-      "same_data",   "zero_rate",  "rounded_away",  "recomputation",  "broadcast", "double_softmax", "label_shift",
-      "label_leak",  "same_batch", "eval_mode",     "spike",          "dead_layer"};
+  static constexpr std::string_view kKinds[] = {"no_gradient",  "no_update",      "lost_gradient", "stale_gradient",
+                                                "still_scaled", "clipping",       "untrained",     "replicas_differ",
+                                                "same_data",    "zero_rate",      "rounded_away",  "recomputation",
+                                                "broadcast",    "double_softmax", "label_shift",   "label_leak",
+                                                "same_batch",   "eval_mode",      "spike",         "dead_layer"};
   return kKinds;
 }
 
@@ -40,9 +41,9 @@ std::string_view related_label(Breach breach) {
   using enum Breach;
   switch (breach) {
     case kClearedBeforeStep:
+    case kClearedBetweenPasses:
     case kNeverCleared: return "The update is at";
-    case kStepBeforeBackward:
-    case kClearedBetweenPasses: return "Backward is at";
+    case kStepBeforeBackward: return "Backward is at";
     case kOtherLoss: return "The other backward is at";
     case kRecomputedDifferently: return "State is written at";
     case kSoftmaxTwice:

@@ -56,13 +56,19 @@ LawText text_of_gradients(const BrokenLaw& law) {
     case kClearedBetweenPasses:
       return {"lost_gradient", "cleared_between_passes", "Gradients are cleared while they accumulate",
               format("The gradients of {} were cleared before any update had used them.", passes),
-              "Call zero_grad() once for each update, right after step()."};
+              "Call zero_grad() once for each update, right after step(). If each batch is to have its own update, "
+              "move step() into the loop."};
     case kNeverCleared:
       return {"stale_gradient", "not_cleared", "The gradients are not cleared after an update",
               format("In {}, backward had added to gradients that an earlier update had used. Their norm went from "
                      "{:.3g} to {:.3g}.",
                      updates, law.usual, law.seen),
               "Call zero_grad() after each step(), on whatever holds these parameters."};
+    case kStillScaled:
+      return {
+          "still_scaled", "", "The update uses gradients that still hold the loss scale",
+          format("The loss was multiplied by {:g}, and nothing divided the gradients before this update.", law.seen),
+          "Call scaler.step(optimizer) and scaler.update() in place of optimizer.step()."};
     default:
       return {"stale_gradient", "other_loss", "An update also uses the gradient of another optimizer's loss",
               format("In {}, this pass added to gradients that another pass had left, for another optimizer.", updates),
@@ -74,9 +80,8 @@ LawText text_of_clipping(const BrokenLaw& law) {
   const std::string between = "Clip once, between the last backward() and step().";
   switch (law.breach) {
     case kClipsAfterStep:
-      return {"clipping", "after_step", "The gradients are clipped after the update",
-              format("In {} it had only gradients that were used or cleared already. No update got a clipped gradient.",
-                     share_of(law, "call")),
+      return {"clipping", "after_step", "No update gets the clipped gradients",
+              format("In {}, this line ran after an update and before the next backward pass.", share_of(law, "call")),
               between};
     case kClipsNothing:
       return {"clipping", "no_gradients", "Clipping finds no gradients",
@@ -102,13 +107,17 @@ LawText text_of_untrained(const BrokenLaw& law) {
   const std::string orphans =
       law.total == 0 ? "" : format(" An optimizer holds {} that no model uses.", counted(law.total, "other parameter"));
   const std::string freeze = " If they are meant to stay fixed, call requires_grad_(False) on them.";
-  const std::string never = parameters_of(law) + " with gradients never trained";
+  const std::string never = parameters_of(law) + (law.parameters.size() == 1 ? " is" : " are") + " never trained";
   switch (law.breach) {
     case kReplaced:
-      return {"untrained", "made_after_optimizer", never + ", made after the optimizer was built", fact + orphans,
+      return {"untrained", "made_after_optimizer", never + ", being newer than the optimizer", fact + orphans,
               "Build the optimizer after the last change to the model."};
+    case kMadeInForward:
+      return {"untrained", "made_in_forward", "A layer is made anew in each forward pass",
+              format("Its parameters were made {} times. Each got one gradient, and no optimizer held it.", law.count),
+              "Make the layer in __init__, before the optimizer is built."};
     case kUnregistered:
-      return {"untrained", "unregistered", never + ", outside the model's parameters()",
+      return {"untrained", "unregistered", never + ", being outside the model's parameters()",
               fact + " The model uses them without holding them as attributes, as in a plain list or dict.",
               "Keep layers in an nn.ModuleList or nn.ModuleDict, and tensors in an nn.ParameterList." + freeze};
     case kOtherModel:
@@ -133,7 +142,9 @@ LawText text_of_replicas(const BrokenLaw& law) {
               "all-reduce the gradients."};
     case kUpdatedDifferently:
       return {"replicas_differ", "updated_differently", headline,
-              fact + "They were equal before and got equal gradients, and this line treated them differently.",
+              fact +
+                  "They were equal before and got equal gradients, and this line treated them differently, as with "
+                  "another learning rate.",
               "Clip, schedule and step in the same way on every rank."};
     case kStartedApart:
       return {"replicas_differ", "started_apart", headline,
@@ -161,10 +172,11 @@ LawText text_of_updates(const OpSummary& op, const BrokenLaw& law) {
               format("It was 0 in {}, and they never moved.", updates),
               "If a warm-up starts at 0, call scheduler.step() after each update, and check its arithmetic."};
     case kRateFellToZero:
-      return {"zero_rate", "fell",
-              format("The learning rate of {} has fallen to 0 and stays there", parameters_of(law)),
-              format("It had been up to {:.3g}, and was 0 in the last {}.", law.usual, updates),
-              "Give the schedule the true number of updates, and step it once for each."};
+      return {"zero_rate", "fell", format("The learning rate of {} has fallen to nothing", parameters_of(law)),
+              format("It had been up to {:.3g}, was at most a millionth of that in the last {}, and ended at {:.3g}.",
+                     law.usual, updates, law.seen),
+              "Give the schedule the true number of updates, and step it as often as it expects: once for each update, "
+              "or for each epoch."};
     case kRoundedAway: {
       const DTypeTraits& type = traits(law.tensors.front().dtype);
       return {"rounded_away", "all",
@@ -240,27 +252,26 @@ LawText text_of_loss(const BrokenLaw& law) {
               "These probabilities go to a loss that takes logits, so every prediction lies between 0.5 and 0.73.",
               logits};
     case kProbabilitiesAsLogs:
-      return {
-          "double_softmax", "no_logarithm", "nll_loss is given probabilities",
-          "It takes their logarithms. With these, the loss lies between -1 and 0, and a confident mistake has hardly "
-          "any gradient.",
-          "Use log_softmax here, or cross_entropy on the logits."};
+      return {"double_softmax", "no_logarithm", "nll_loss is given probabilities",
+              "It expects log-probabilities. With these, the loss lies between -1 and 0, and a confident mistake has "
+              "hardly "
+              "any gradient.",
+              "Use log_softmax here, or cross_entropy on the logits."};
     case kShiftedTwice:
       return {"label_shift", "twice", "Each label is the token after the next",
               "The labels come from the same text as the inputs, and are shifted by 2 places in all.",
               "Shift them once. A transformers model shifts them itself: give it labels=input_ids."};
     case kNotShifted:
-      return {
-          "label_shift", "none", "Each label is the token that the model has just read",
-          "The attention is causal, and the labels are the inputs shifted by 0 places, so the model learns to copy.",
-          "Compare logits[:, :-1] with tokens[:, 1:]."};
+      return {"label_shift", "none", "Each label is the token that the model has just read",
+              "The attention is causal, and the labels are the inputs, not shifted, so the model learns to copy.",
+              "Compare logits[:, :-1] with tokens[:, 1:]."};
     default:
-      return {
-          "label_leak", "", "Attention sees the tokens that the model has to predict",
-          format("The labels are the next tokens of the input. A causal mask would hide {:.0f} of these scores, and "
-                 "{:.0f} of them are hidden.",
-                 law.usual, law.seen),
-          "Pass is_causal=True, or a mask that puts -inf on every later position before the softmax."};
+      return {"label_leak", "", "Attention sees the tokens that the model has to predict",
+              format("The labels are the next tokens of the input. A causal mask would hide {:.0f} of this attention's "
+                     "scores, and {:.0f} of those are hidden.",
+                     law.usual, law.seen),
+              "Pass is_causal=True, or a mask that puts -inf on every later position before the softmax. "
+              "nn.Transformer needs its mask argument, and a BERT-like model is_decoder=True."};
   }
 }
 
@@ -271,7 +282,7 @@ LawText text_of_batches(const OpSummary& op, const BrokenLaw& law) {
              tensor_of(law), law.count, law.total);
   const std::string model = op.module.empty() ? "The model" : op.module;
   const std::string mode =
-      format("{} was in eval mode in {} with gradients, so its dropout and batch norm did not work as in training.",
+      format("{} was in eval mode in {} with gradients, so its dropout or batch norm did not work as in training.",
              model, share_of(law, "call"));
   switch (law.breach) {
     case kNewIterator:
@@ -282,6 +293,11 @@ LawText text_of_batches(const OpSummary& op, const BrokenLaw& law) {
     case kRepeatedBatch:
       return {"same_batch", "repeated", headline, fact,
               "Check that the index advances, and that the step uses the batch that it has just fetched."};
+    case kDuplicatedBatches:
+      return {"same_batch", "duplicated", "The loader gives each batch more than once in a row",
+              "Of the first four batches, the second had the same bits as the first, and the fourth as the third.",
+              "Each worker of a DataLoader runs all of an IterableDataset. Share the data out by "
+              "torch.utils.data.get_worker_info()."};
     case kSameDraw:
       return {"same_batch", "same_draw", headline, fact + " This line draws the same numbers each time.",
               "Seed the generator once, before the loop."};

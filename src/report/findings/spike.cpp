@@ -1,9 +1,10 @@
 // The sentences for a leap of the loss or the gradient norm.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/selection.h"
 #include "report/findings/broken_law.h"
-#include "report/findings/kinds.h"
 #include "report/op_text.h"
 
 namespace opscope::words {
@@ -17,22 +18,25 @@ struct SpikeCause {
 };
 
 SpikeCause cause_of_spike(const OpSummary& op, const BrokenLaw& law, const Spike& spike) {
-  const std::string sizes = fmt::format("reached {:.3g} in step {}, against at most {:.3g} in the steps before",
+  const std::string sizes = fmt::format("reached {:.3g} in step {}, against at most {:.3g} in the few steps before",
                                         law.seen, op.step, law.usual);
   const std::string_view name = short_op_name(op.forward_op.empty() ? op.name : op.forward_op);
   const std::string tensor = law.tensors.empty() ? "" : type_text(law.tensors.front());
+  const bool divides = law.tensors.size() > 1;
+  const std::string inputs =
+      divides ? fmt::format("It divided by a {}: {}.", type_text(law.tensors[1]), statistics_text(law.tensors[1]))
+              : "None of its inputs was that much larger than usual.";
   switch (law.breach) {
     case Breach::kSpikeFromBatch:
       return {"batch", "the batch", fmt::format("A {} of the batch {}.", tensor, sizes),
               "Look at that step's samples. Remove or clamp the outliers, or mend what wrote them."};
     case Breach::kSpikeFromForward:
-      return {"forward", "a forward op",
-              fmt::format("The result of {} {}. None of its inputs was as far out.", name, sizes),
-              "Check this op's numbers, and whether it divides by something near 0 or takes an exponential."};
+      return {"forward", "a forward op", fmt::format("The result of {} {}. {}", name, sizes, inputs),
+              divides ? "Keep the divisor away from 0, with a floor that suits the data."
+                      : "Check this op's arguments in that step, and bound its input or its result."};
     case Breach::kSpikeFromBackward:
       return {
-          "backward", "a backward op",
-          fmt::format("The gradient through {} {}. Nothing that went into it was as far out.", name, sizes),
+          "backward", "a backward op", fmt::format("The gradient through {} {}. {}", name, sizes, inputs),
           "Keep this op's input away from where its derivative is steep, as with an epsilon, or clip the gradients."};
     case Breach::kSpikeFromUpdate:
       return {"update", "an update", fmt::format("The update's norm {}, at about the same learning rate.", sizes),
@@ -53,7 +57,8 @@ SpikeCause cause_of_spike(const OpSummary& op, const BrokenLaw& law, const Spike
               "Diagnose the recordings of all ranks together."};
     case Breach::kSpikeUnrecorded:
       return {"not_recorded", "", "The ops of that step, or of the steps before it, are not in the recording.",
-              fmt::format("Record again with {}, and all ops.", steps_up_to(spike.step))};
+              fmt::format("Record again with --steps {}:{}, all ops, and room for them.",
+                          spike.step - std::min<std::uint64_t>(spike.step, 10), spike.step + 1)};
     default:
       return {"unknown", "",
               std::string("No input, activation or update stands out from the steps before; this line is the first to "

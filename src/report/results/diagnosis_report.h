@@ -8,7 +8,7 @@
 
 namespace opscope {
 
-// The first line of the text.
+// One line for the whole answer.
 std::string diagnosis_headline(const Diagnosis& diagnosis);
 
 // The story of the root cause, with the other findings and the harmless values in brief.

@@ -115,7 +115,9 @@ std::string checks_text(const Diagnosis& diagnosis) {
   std::string text;
   if (!diagnosis.checked.empty()) text += paragraph("Also checked: ", topics_of(diagnosis.checked) + ".");
   if (!diagnosis.unchecked.empty())
-    text += paragraph("Not checked: ", topics_of(diagnosis.unchecked) + " (too few steps or ops were seen).");
+    text += paragraph("Not checked: ",
+                      topics_of(diagnosis.unchecked) +
+                          ". These need more steps, with all their ops, and --eager if the model is compiled.");
   if (!diagnosis.ignored.empty())
     text += paragraph("Found, and ignored as asked: ", fmt::format("{}.", fmt::join(diagnosis.ignored, ", ")));
   return text;
@@ -128,11 +130,16 @@ std::string suspicions_text(const Diagnosis& diagnosis, StoryStyle style) {
       tells_all ? "" : "\nSuspicious, though it may be meant (--all explains, --ignore KIND silences):\n";
   for (const Finding& suspicion : diagnosis.suspicions) {
     const std::string_view kind = wording_of(suspicion).kind;
-    text += tells_all ? fmt::format("\nSuspicious ({}): {}", kind, story(suspicion, style))
-                      : fmt::format("  {}: {} [{}]\n", location_text(suspicion.op),
-                                    headline(suspicion, style.with_rank), kind);
+    text += tells_all
+                ? fmt::format("\nSuspicious ({}): {}", kind, story(suspicion, style))
+                : fmt::format("  {}{} [{}]\n", suspicion.op.line() != nullptr ? location_text(suspicion.op) + ": " : "",
+                              headline(suspicion, style.with_rank), kind);
   }
   return text;
+}
+
+std::string without_first_gap(const std::string& part, bool is_first) {
+  return is_first && !part.empty() ? part.substr(1) : part;
 }
 
 std::string warnings_text(const Diagnosis& diagnosis) {
@@ -149,25 +156,30 @@ std::vector<std::string> warning_texts(const Diagnosis& diagnosis) {
 }
 
 std::string diagnosis_headline(const Diagnosis& diagnosis) {
-  return diagnosis.has_findings() ? headline(diagnosis.findings.front(), diagnosis.processes > 1)
-                                  : all_clear(diagnosis);
+  const bool with_rank = diagnosis.processes > 1;
+  if (diagnosis.has_findings()) return headline(diagnosis.findings.front(), with_rank);
+  return diagnosis.suspicions.empty() ? all_clear(diagnosis)
+                                      : "Suspicious: " + headline(diagnosis.suspicions.front(), with_rank);
 }
 
 std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
   const StoryStyle style{diagnosis.processes > 1, detail};
   std::string text;
   if (diagnosis.has_findings()) text = story(diagnosis.findings.front(), style) + later_findings(diagnosis, style);
+  // An all-clear must not be the first word on a run with a suspicion.
+  text += without_first_gap(suspicions_text(diagnosis, style), text.empty());
   if (diagnosis.first(FindingKind::kNonFinite) == nullptr)
     text += fmt::format("{}{}\n", text.empty() ? "" : "\n", all_clear(diagnosis));
   if (!diagnosis.has_findings()) text += checks_text(diagnosis);
-  text += suspicions_text(diagnosis, style) + harmless_text(diagnosis, detail) + idle_text(diagnosis, detail);
+  text += harmless_text(diagnosis, detail) + idle_text(diagnosis, detail);
   return diagnosis.warnings.empty() ? text : text + "\n" + warnings_text(diagnosis);
 }
 
 std::string verdict_text(const Diagnosis& diagnosis) {
   const std::string suspicions = suspicions_text(diagnosis, {diagnosis.processes > 1});
   if (!diagnosis.has_findings())
-    return all_clear(diagnosis) + "\n" + checks_text(diagnosis) + warnings_text(diagnosis) + suspicions;
+    return without_first_gap(suspicions, true) + all_clear(diagnosis) + "\n" + checks_text(diagnosis) +
+           warnings_text(diagnosis);
   const Finding& finding = diagnosis.findings.front();
   if (finding.kind() == FindingKind::kCrash) return crash_line(finding, diagnosis.processes > 1);
   std::string text = diagnosis_headline(diagnosis) + "\n";

@@ -28,6 +28,7 @@ TRAINING = """
     def step():
         model(torch.ones(4)).sum().backward()
         optimizer.step()
+        optimizer.zero_grad()
 """
 
 

@@ -143,11 +143,24 @@ SIDE = {"side.weight", "side.bias"}
 )
 def test_the_line_that_cut_the_gradient_off_is_named(run, compute_loss, cause, starved):
     diagnosis = train(run, compute_loss)
-    (finding,) = diagnosis.findings
+    (finding,) = diagnosis.findings + diagnosis.suspicions
+    assert bool(diagnosis.suspicions) == (cause == "no_grad")
     line = marked_line(encode.__wrapped__ if compute_loss is decorated_without_grad else compute_loss)
     assert (finding.kind, finding.cause, set(finding.details["parameters"])) == ("no_gradient", cause, starved)
     assert line_in(finding.details["stack"], __file__) == line
     assert f"test_gradient_flow.py:{line}" in str(diagnosis)
+
+
+def evaluate_body(net):
+    net.body.eval()
+
+
+def test_a_backbone_in_eval_mode_may_be_cut_off(run, tmp_path):
+    frozen = train(run, features_without_grad, prepare=evaluate_body)
+    assert (frozen.findings, frozen.suspicions) == ([], [])
+    assert [set(entry["parameters"]) for entry in frozen.without_gradient if entry["reason"] == "frozen"] == [BODY]
+    detached = train(tmp_path / "detached", detached_features, prepare=evaluate_body)
+    assert (detached.findings, [one.cause for one in detached.suspicions]) == ([], ["detach"])
 
 
 def test_the_cut_is_marked_in_the_graph_and_found_within_chosen_steps(run):

@@ -68,7 +68,9 @@ def test_a_nan_cannot_be_ignored_and_a_slip_gets_a_suggestion(run):
 
 def test_every_kind_in_the_manual_can_be_ignored(run):
     record(run, passes.all_the_data_in_each_step)
-    kinds = re.findall(r"(?m)^\| `(?!kind)(\w+)` \|", (REPOSITORY / "docs/silent.md").read_text().partition("## JSON")[0])
+    kinds = re.findall(
+        r"(?m)^\| `(?!kind)(\w+)` \|", (REPOSITORY / "docs/silent.md").read_text().partition("## JSON")[0]
+    )
     assert len(set(kinds)) >= 17
     assert opscope.diagnose(run, ignore=kinds).verdict == "clear"
 
@@ -86,7 +88,7 @@ def test_the_all_clear_says_what_was_checked(steps, options, unchecked, run):
     record(run, lambda: common.train(common.network(), steps=steps), **options)
     diagnosis = opscope.diagnose(run)
     assert diagnosis.to_dict()["not_checked"] == unchecked
-    assert len(diagnosis.to_dict()["checked"]) == 8 - len(unchecked)
+    assert len(diagnosis.to_dict()["checked"]) == 7 - len(set(unchecked) - {"recomputation"})
     assert "Also checked: " in str(diagnosis)
     assert ("Not checked: " in str(diagnosis)) == bool(unchecked)
 
@@ -95,12 +97,12 @@ def test_the_evidence_has_the_true_numbers(run):
     model, norms = common.network(), []
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
     with opscope.record(run):
-        for _ in range(7):
+        for _ in range(9):
             common.loss_of(model).backward()
             norms.append(torch.nn.utils.get_total_norm([p.grad for p in model.parameters()]).item())
             optimizer.step()
     diagnosis = opscope.diagnose(run)
-    assert "In 6 of 7 updates" in words_of(diagnosis)
+    assert "In 8 of 9 updates" in words_of(diagnosis)
     assert f"from {norms[0]:.3g} to {norms[-1]:.3g}." in words_of(diagnosis)
     details = diagnosis.findings[0].details
     assert details["parameters"] == [name for name, _ in model.named_parameters()]
@@ -132,9 +134,23 @@ def test_a_spike_in_a_step_without_ops_says_what_to_record(run):
     record(run, spikes.division_by_a_small_spread, True, every=4)
     (spike,) = opscope.diagnose(run).findings
     assert (spike.cause, spike.step) == ("not_recorded", 9)
-    assert "--steps 7:10" in spike.details["remedy"]
+    assert "--steps 0:10" in spike.details["remedy"]
 
 
-def test_the_steps_that_it_asks_for_explain_the_spike(run):
+def test_a_few_recorded_steps_explain_a_spike(run):
     record(run, spikes.division_by_a_small_spread, True, steps="7:10")
     assert [(one.cause, one.step) for one in opscope.diagnose(run).findings] == [("forward", 9)]
+
+
+def test_eval_mode_from_before_the_recorded_steps_is_found(run):
+    record(run, passes.validation_leaves_eval_mode, True, steps="5:8")
+    (suspicion,) = opscope.diagnose(run).suspicions
+    assert suspicion.kind == "eval_mode"
+    assert any(frame.source.startswith("model.eval()") for frame in suspicion.stack)
+
+
+def test_the_calls_of_the_loop_are_listed_as_facts(run):
+    record(run, passes.all_the_data_in_each_step)
+    (process,) = strict_json(cli("show", run, "--facts", "--steps", 3).stdout)["processes"]
+    calls = [(call["call"], call["count"]) for call in process["loop_calls"]]
+    assert calls == [("iterator", 1), ("batch", 0), ("zero_grad", 1), ("backward", 0), ("step", 0)]

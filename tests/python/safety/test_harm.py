@@ -28,6 +28,7 @@ STEP = """
         for _ in range(steps):
             model(torch.ones(4)).sum().backward()
             optimizer.step()
+            optimizer.zero_grad()
 """
 
 

@@ -10,7 +10,7 @@ from .common import batch, loss_of, network, update
 def never_cleared(faulty):
     model = network()
     optimizer = torch.optim.Adam(model.parameters(), foreach=True)
-    for _ in range(6):
+    for _ in range(8):
         loss_of(model).backward()  # culprit: finding stale_gradient not_cleared 1
         nn.utils.clip_grad_norm_(model.parameters(), 0.1)
         optimizer.step()
@@ -140,6 +140,16 @@ def clipped_before_backward(faulty):
         if faulty:
             loss.backward()
         optimizer.step()
+
+
+def scaler_is_passed_by(faulty):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    scaler = torch.amp.GradScaler("cpu", enabled=faulty)
+    for _ in range(6):
+        optimizer.zero_grad()
+        scaler.scale(loss_of(model)).backward()
+        optimizer.step()  # culprit: suspicion still_scaled - 0
 
 
 def clipped_while_scaled(faulty):

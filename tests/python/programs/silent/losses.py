@@ -146,6 +146,18 @@ def mask_hides_the_past(faulty):
     fit(model, lambda: next_token_loss(model))
 
 
+def time_first_without_a_mask(faulty):
+    model = nn.ModuleList([nn.Embedding(11, 8), nn.TransformerEncoderLayer(8, 2, 16), nn.Linear(8, 11)])
+    mask = None if faulty else nn.Transformer.generate_square_subsequent_mask(6)
+
+    def loss():
+        text = torch.randint(11, (7, 4))
+        hidden = model[1](model[0](text[:-1]), mask)  # culprit: finding label_leak - 0
+        return token_loss(model[2](hidden), text[1:])
+
+    fit(model, loss)
+
+
 def two_tokens_ahead_beside_the_next():
     model = Decoder()
 

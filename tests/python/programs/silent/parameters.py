@@ -32,6 +32,19 @@ def layers_in_a_plain_list(faulty):
     train(Stack())
 
 
+def layer_made_in_forward(faulty):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = network()
+
+        def forward(self, x):
+            head = nn.Linear(3, 3) if faulty else nn.Identity()  # culprit: finding untrained made_in_forward 0
+            return head(self.body(x))
+
+    train(Model())
+
+
 def optimizer_of_another_model(faulty):
     model = network()
     spare = copy.deepcopy(model)
@@ -78,6 +91,17 @@ def schedule_ends_early(faulty):
         optimizer.zero_grad()
         loss_of(model).backward()
         optimizer.step()  # culprit: finding zero_rate fell 4
+        schedule.step()
+
+
+def schedule_for_epochs_steps_each_batch(faulty):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1 if faulty else 10, gamma=0.05)
+    for _ in range(20):
+        optimizer.zero_grad()
+        loss_of(model).backward()
+        optimizer.step()  # culprit: suspicion zero_rate fell 5
         schedule.step()
 
 

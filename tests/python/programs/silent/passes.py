@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info
 
 from .common import batch, loss_of, network, train, update
 
@@ -18,6 +18,18 @@ def noise_from_its_own_generator(faulty):
         return model[1:](model[0](x) * noise)
 
     train(lambda x: checkpoint(block, x.requires_grad_(), use_reentrant=True), torch.optim.Adam(model.parameters()))
+
+
+def dropout_ends_the_checkpoint(faulty):
+    model = network()
+
+    def block(x):
+        return F.dropout(model[0](x), 0.2)  # culprit: finding recomputation random_draw 0
+
+    def forward(x):
+        return model[1:](checkpoint(block, x, use_reentrant=False, preserve_rng_state=not faulty))
+
+    train(forward, torch.optim.Adam(model.parameters()))
 
 
 def counter_within_a_checkpoint(faulty):
@@ -49,6 +61,29 @@ def loader_started_in_each_step(faulty):
         update(optimizer, F.cross_entropy(model(x + 0.1 * torch.randn_like(x)), y))
 
 
+def each_worker_gives_all_the_data(faulty):
+    inputs, labels = batch(96)
+
+    class Stream(IterableDataset):
+        def __iter__(self):
+            first, stride = (0, 1) if faulty else (get_worker_info().id, 2)
+            return zip(inputs[first::stride], labels[first::stride], strict=True)
+
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    for x, y in DataLoader(Stream(), batch_size=8, num_workers=2):  # culprit: suspicion same_batch duplicated 0
+        update(optimizer, F.cross_entropy(model(x), y))
+
+
+def worker_ignores_the_index(faulty):
+    inputs, labels = batch(96)
+    samples = [(inputs[0 if faulty else i], labels[0 if faulty else i]) for i in range(96)]
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    for x, y in DataLoader(samples, batch_size=8, num_workers=1):  # culprit: suspicion same_batch repeated 0
+        update(optimizer, F.cross_entropy(model(x), y))
+
+
 def offset_never_advances(faulty):
     model = network()
     optimizer = torch.optim.Adam(model.parameters())
@@ -78,6 +113,15 @@ def validation_leaves_eval_mode(faulty):
             loss_of(model)
         if not faulty:
             model.train()
+
+
+def compiled_and_left_in_eval_mode(faulty):
+    model = network(nn.Dropout(0.2))
+    compiled = torch.compile(model, backend="aot_eager")
+    optimizer = torch.optim.Adam(model.parameters())
+    train(compiled, optimizer, steps=3)
+    model.train(not faulty)  # culprit: suspicion eval_mode not_undone 3
+    train(compiled, optimizer, steps=5)
 
 
 def never_put_in_training_mode(faulty):

@@ -55,7 +55,7 @@ def second_moments_are_lost(faulty):
         (loss_of(model) * (1e-4 if step == 30 else 1)).backward()
         for state in optimizer.state.values() if faulty and step == 30 else ():
             state["exp_avg_sq"].zero_()
-        optimizer.step()  # culprit: suspicion spike update 30
+        optimizer.step()  # culprit: finding spike update 30
 
 
 def weights_are_drawn_again(faulty):
@@ -74,6 +74,14 @@ def wrong_labels(faulty):
         x, y = batch(128)
         labels = (y + 1) % 3 if faulty and step == 45 else y
         update(optimizer, F.cross_entropy(model(x), labels))  # culprit: suspicion spike unknown 45
+
+
+def sum_over_a_larger_batch():
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    for step in range(20):
+        x, y = batch(640 if step == 16 else 16)
+        update(optimizer, F.cross_entropy(model(x), y, reduction="sum"))
 
 
 def one_sample_at_a_time():

@@ -20,7 +20,7 @@ function showPage({ about, verdicts, processes }) {
     graph = data.graph.nodes ? new GraphView(process) : null;
     refill(sections.graph, html("h2", null, `Graph of step ${data.step}`),
       graph && [graph.element, graphLegend(graph.tree)], note(data.graph.note));
-    refill(sections.steps, stepsSection(process, verdicts[0].findings[0]?.step));
+    refill(sections.steps, stepsSection(process, (verdicts[0].findings[0] ?? verdicts[0].suspicions[0])?.step));
     if (sections.errors) refill(sections.errors, errorsSection(process));
     refill(sections.memory, memorySection(process));
     refill(sections.vitals, vitalsSection(process));

@@ -69,8 +69,8 @@ function verdictView(verdict, isFirst, revealInGraph) {
       `Also: ${finding.kind.replaceAll("_", " ")} at ${frameOf(finding.line)?.location ?? whereText(finding)}`,
       findingView(finding, revealInGraph))),
     unlisted > 0 && note(`\`opscope ${verdict.command}\` has ${counted(unlisted, "more finding")}.`),
-    verdict.suspicions.map((suspicion) => html("div", { class: "suspicion" },
-      html("h3", null, `Suspicious, though it may be meant: ${suspicion.headline}`),
+    verdict.suspicions.map((suspicion, index) => html("div", { class: "suspicion" },
+      (first || index > 0) && html("h3", null, `Suspicious: ${suspicion.headline}`),
       findingView(suspicion, revealInGraph))),
     isTold && verdict.warnings.map((warning) => note(`Note: ${warning}.`)),
     wholeText);
