@@ -28,6 +28,7 @@ enum class Law : std::uint8_t {
 enum class Breach : std::uint8_t {
   kNoStep,
   kUpdateNotStored,
+  kNotWritten,
   kNoBackward,
   kClearedBeforeStep,
   kStepBeforeBackward,
@@ -38,6 +39,7 @@ enum class Breach : std::uint8_t {
 
   kClipsAfterStep,
   kClipsNothing,
+  kClipsUnused,
   kClipsScaled,  // the loss scale, and the factor by which the gradient shrank
   kClipsPartialSum,
 
@@ -69,7 +71,8 @@ enum class Breach : std::uint8_t {
   kNotShifted,
   kSeesLabels,  // the scores that must be hidden, and those that are
 
-  kNewIterator,  // usual: the loader's number of batches
+  kNewIterator,      // usual: the loader's number of batches
+  kRestartedLoader,  // likewise
   kRepeatedBatch,
   kSameDraw,
   kDuplicatedBatches,

@@ -10,7 +10,7 @@ struct Root {
   BatchSource source;
   const Value* value;
   const Op* op;
-  const Value* shown;  // the view of it that an op has read
+  const Value* shown;  // the view or part of it that an op has read
 };
 
 // `data[i:i + 32]` and `data[indices]`, unlike `tokens[:, :-1]`.
@@ -63,13 +63,14 @@ std::vector<Root> roots_of(const LossGraph& graph) {
       continue;
     }
     for (const Value* input : graph.inputs_of(*op))
-      pending.emplace_back(input, trace.kind(*op) == OpKind::kView ? shown : input);
+      pending.emplace_back(input,
+                           trace.kind(*op) == OpKind::kView || takes_few_rows(trace, *op, *value) ? shown : input);
   }
   return roots;
 }
 
 std::optional<std::uint64_t> checksum_of_root(const Trace& trace, const Root& root) {
-  for (const Value* value : {root.value, root.shown}) {
+  for (const Value* value : {root.shown, root.value}) {
     if (const auto own = checksum_of(trace, value)) return own;
     if (const auto lent = checksum_of(trace, trace.find_value(value->digest.lender))) return lent;
   }
@@ -96,6 +97,15 @@ std::optional<Batch> batch_of(const LossGraph& graph) {
     batch.checksum += mix_hash(*checksum, trace.element_count(*root.value));
   }
   return batch;
+}
+
+std::vector<Batch> loaded_tensors(const LossGraph& graph) {
+  std::vector<Batch> loaded;
+  for (const Root& root : roots_of(graph)) {
+    const auto checksum = root.source == BatchSource::kLoader ? checksum_of_root(graph.trace(), root) : std::nullopt;
+    if (checksum) loaded.push_back({*checksum, root.source, root.value, root.op});
+  }
+  return loaded;
 }
 
 OpPlace locate_batch(const LossGraph& graph, const Batch& batch) {

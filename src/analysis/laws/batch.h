@@ -27,6 +27,9 @@ struct Batch {
 // Nothing if the loss has no data, or some has no checksum.
 std::optional<Batch> batch_of(const LossGraph& graph);
 
+// Each tensor that a loader gave it, on its own.
+std::vector<Batch> loaded_tensors(const LossGraph& graph);
+
 // The line that fetched it.
 OpPlace locate_batch(const LossGraph& graph, const Batch& batch);
 

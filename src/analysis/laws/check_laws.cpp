@@ -36,7 +36,9 @@ void keep_first_spikes(Verdicts& verdicts, std::size_t ranks) {
     list->erase(own.begin(), own.end());
   }
   std::ranges::stable_sort(spikes, {}, [](const auto& one) {
-    return std::tuple(one.first.op.step, breach_of(one.first) >= Breach::kSpikeFromOtherRank, !one.second);
+    const Finding& finding = one.first;
+    const std::uint64_t leap_step = finding.as<BrokenLaw>().spike.value_or(Spike{}).step;
+    return std::tuple(finding.op.step, breach_of(finding) >= Breach::kSpikeFromOtherRank, leap_step, !one.second);
   });
   std::optional<std::uint64_t> last;
   for (auto& [finding, is_sure] : spikes) {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <unordered_map>
 
 #include "analysis/laws/laws.h"
 
@@ -17,7 +16,7 @@ struct ClipLine {
   const Op* first = nullptr;
   std::set<const Pass*> calls;  // by the pass before
   bool reads_tensors = false;
-  bool changes_tensors = false;
+  const Op* change = nullptr;  // the last
   bool has_no_limit = false;
   std::set<const Pass*> late_calls;
   std::set<const Update*> updates;  // that had its results
@@ -43,7 +42,7 @@ ClipLines find_clip_lines(const Training& training) {
         is_single && trace.meaning(op).role == OpRole::kMultiply &&
         std::ranges::any_of(op.scalars, [](const Scalar& limit) { return limit.number() >= kNoLimit; });
     if (!trace.meaning(op).has(kInPlace)) continue;
-    line.changes_tensors = true;
+    line.change = &op;
     if (input != nullptr && is_all_zero(trace, input)) {
       const Op* const writer = trace.find_op(input->op);
       if (writer != nullptr && writer->phase != Phase::kBackward) line.late_calls.insert(pass);
@@ -67,7 +66,7 @@ void add_uses(const Training& training, ClipLines& lines) {
 
 // Whether the line changes a gradient that an update has used, before backward has run again.
 void add_late_calls(const Training& training, ClipLines& lines) {
-  std::unordered_map<const Update*, std::set<StorageId>> used;
+  std::map<const Update*, std::set<StorageId>> used;
   for (const Parameter& parameter : training.parameters) {
     for (const Use& use : parameter.uses) {
       if (use.gradient != nullptr) used[use.update].insert(use.gradient->storage);
@@ -100,6 +99,27 @@ void judge_useful_line(const Training& training, const ClipLine& line, Verdicts&
   }
 }
 
+// Whether it changed a gradient, and an update followed without any op reading that.
+bool is_never_read(const Training& training, const Op& change) {
+  const Trace& trace = training.trace;
+  const auto step_ops = ops_of_step(trace, change.step);
+  if (step_ops.empty()) return false;
+  const Value* const clipped = first_output(trace, change);
+  const auto is_it = [&](const Value* value) {
+    return value != nullptr && clipped != nullptr && value->storage == clipped->storage;
+  };
+  const auto update =
+      std::ranges::lower_bound(training.updates, change.id, {}, [](const Update& one) { return one.event->after_op; });
+  const bool is_gradient = std::ranges::any_of(training.parameters, [&](const Parameter& parameter) {
+    return std::ranges::any_of(parameter.gradients, is_it, &Gradient::value);
+  });
+  return is_gradient && update != training.updates.end() && update->event->step == change.step &&
+         std::ranges::none_of(training.ops_between(change.id, step_ops.back().id), [&](const Op& op) {
+           return std::ranges::any_of(
+               op.inputs, [&](const Port& port) { return reads(port.access) && is_it(trace.find_value(port.value)); });
+         });
+}
+
 // The norm that it returns may be all that the program wants.
 bool is_measuring(const Training& training, StackId call, const ClipLine& line) {
   const Trace& trace = training.trace;
@@ -126,9 +146,11 @@ void check_clipping(const Training& training, Verdicts& verdicts) {
       judge_useful_line(training, line, verdicts);
     } else if (!line.reads_tensors) {
       verdicts.add(finding_if(lines.size() == 1), place, {Breach::kClipsNothing, line.calls.size(), line.calls.size()});
-    } else if (line.changes_tensors && line.late_calls.size() * 2 >= line.calls.size()) {
+    } else if (line.change != nullptr && line.late_calls.size() * 2 >= line.calls.size()) {
       verdicts.add(finding_if(!is_measuring(training, call, line)), place,
                    {Breach::kClipsAfterStep, line.late_calls.size(), line.calls.size()});
+    } else if (line.change != nullptr && is_never_read(training, *line.change)) {
+      verdicts.add(Level::kSuspicion, place, {Breach::kClipsUnused, line.calls.size(), line.calls.size()});
     }
   }
 }

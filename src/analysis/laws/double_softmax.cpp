@@ -8,18 +8,23 @@ namespace {
 
 struct Squashing {
   const Op* op = nullptr;
-  bool is_scaled = false;  // on its way here, as by a temperature
+  bool is_scaled = false;  // on its way here, as by a temperature or in an average
 };
 
 Squashing squashing_behind(const LossGraph& graph, const Op& op, OpRole role) {
   const Trace& trace = graph.trace();
+  const Value* const given = first_input(trace, op);
+  const auto digest = given == nullptr ? std::nullopt : trace.digest(*given);
+  const bool is_probability = digest && digest->min >= 0 && digest->max <= 1;
   bool is_scaled = false;
-  for (const Value* value = first_input(trace, op); value != nullptr && value->requires_grad;) {
+  for (const Value* value = given; value != nullptr && value->requires_grad;) {
     const Op* const maker = graph.maker_of(*graph.through_copies(value));
     if (maker == nullptr) break;
     const OpRole own = trace.meaning(*maker).role;
     if (own == role) return {maker, is_scaled};
-    if ((own != OpRole::kMultiply && own != OpRole::kDivide) || maker->scalars.empty()) break;
+    const bool scales = (own == OpRole::kMultiply || own == OpRole::kDivide) && !maker->scalars.empty();
+    const bool averages = own == OpRole::kAdd || own == OpRole::kTotal || own == OpRole::kJoin;
+    if (!scales && !(averages && is_probability)) break;
     is_scaled = true;
     value = first_input(trace, *maker);
   }

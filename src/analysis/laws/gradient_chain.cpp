@@ -66,6 +66,38 @@ double shrinking(const Trace& trace, const Value& before, const Value& after) {
   return from && to && from->rms > 0 && from->nonfinite() == 0 ? to->rms / from->rms : 1;
 }
 
+// One op that has carried the gradient on.
+struct ChainLink {
+  const Trace& trace;
+  const TorchCode& code;
+  const Op& op;
+  const Value& input;
+  const Value& output;
+};
+
+// Returns where the chain goes on, or null.
+const Value* note_link(const ChainLink& link, bool& is_unscaled_later, GradientChain& chain) {
+  const auto& [trace, code, op, input, output] = link;
+  const OpRole role = trace.meaning(op).role;
+  const bool is_backward = op.phase == Phase::kBackward;
+  if (role == OpRole::kAdd && !op.in_optimizer) {
+    // Master weights may add the model's gradient to a cleared one of their own.
+    if (!is_finite_nonzero(trace, &input))
+      return is_backward ? nullptr : second_input(trace, op, output_port(op, output)->item);
+    if (is_backward) chain.sum = &op;
+  } else if (code.clips(op)) {
+    chain.clip = &op;
+    chain.clip_factor = shrinking(trace, input, output);
+    chain.is_unscaled_after_clip = is_unscaled_later;
+    chain.is_added_to_after_clip = chain.sum != nullptr;
+  } else if (role == OpRole::kLossScaling || role == OpRole::kOptimizerUpdate) {
+    is_unscaled_later = true;
+  } else if (role == OpRole::kMultiply && chain.sum != nullptr && !is_backward) {
+    return nullptr;  // the program lets the old gradient decay, as a momentum
+  }
+  return &input;
+}
+
 }  // namespace
 
 void follow_gradient(const Trace& trace, const TorchCode& code, const Value& gradient, OpId boundary,
@@ -88,24 +120,7 @@ void follow_gradient(const Trace& trace, const TorchCode& code, const Value& gra
     if (input == nullptr || input->id >= value->id) return;
     if (chain.from_pass == nullptr && chain.edit == nullptr && !op->in_optimizer) chain.edit = op;
 
-    const OpRole role = trace.meaning(*op).role;
-    if (role == OpRole::kAdd && !op->in_optimizer) {
-      if (is_finite_nonzero(trace, input)) {
-        if (op->phase == Phase::kBackward) chain.sum = op;
-      } else {
-        // Master weights may add the model's gradient to a cleared one of their own.
-        input = op->phase == Phase::kBackward ? nullptr : second_input(trace, *op, output_port(*op, *value)->item);
-      }
-    } else if (code.clips(*op)) {
-      chain.clip = op;
-      chain.clip_factor = shrinking(trace, *input, *value);
-      chain.is_unscaled_after_clip = is_unscaled_later;
-      chain.is_added_to_after_clip = chain.sum != nullptr;
-    } else if (role == OpRole::kLossScaling || role == OpRole::kOptimizerUpdate) {
-      is_unscaled_later = true;
-    } else if (role == OpRole::kMultiply && chain.sum != nullptr && op->phase != Phase::kBackward) {
-      return;  // the program lets the old gradient decay, as a momentum
-    }
+    input = note_link({trace, code, *op, *input, *value}, is_unscaled_later, chain);
     value = input != nullptr && input->id < value->id ? input : nullptr;
   }
 }

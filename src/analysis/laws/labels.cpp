@@ -15,8 +15,7 @@ void check_sight(const LossGraph& graph, const TokenShift& shift, Verdicts& verd
                        .usual = static_cast<double>(sight.future),
                        .seen = static_cast<double>(sight.hidden),
                        .related = locate(graph.trace(), *shift.loss)};
-    verdicts.add(finding_if(sight.hidden == 0 && !shift.hides_tokens), locate(graph.trace(), *sight.op),
-                 std::move(evidence));
+    verdicts.add(finding_if(sight.hidden == 0), locate(graph.trace(), *sight.op), std::move(evidence));
   }
 }
 
@@ -50,7 +49,8 @@ void check_labels(std::span<const LossGraph> graphs, Verdicts& verdicts) {
   // Beside the next token, a model may predict later ones too.
   const bool predicts_next = std::ranges::any_of(all, [](const auto& one) { return one.second.distance == 1; });
   for (const auto& [graph, shift] : all) {
-    if (shift.distance == 1) check_sight(*graph, shift, verdicts);
+    // The encoder of a denoising model is meant to see the text, with its gaps.
+    if (shift.distance == 1 && !shift.hides_tokens) check_sight(*graph, shift, verdicts);
     if (!predicts_next) check_distance(*graph, shift, verdicts);
   }
 }

@@ -49,8 +49,9 @@ class RecomputationCheck {
       if (!is_torchs && draw == nullptr) return;
       BrokenLaw evidence{.breach = draw != nullptr ? Breach::kDrawsAgain : Breach::kRecomputedDifferently,
                          .seen = distance};
-      if (draw == nullptr && write != nullptr) evidence.related = locate(trace_, *write);
-      verdicts.add(finding_if(is_torchs), locate(trace_, draw != nullptr ? *draw : *op), std::move(evidence));
+      const Op* const cause = draw != nullptr ? draw : is_read_again(write, *op) ? write : op;
+      if (cause != op) evidence.related = locate(trace_, *op);
+      verdicts.add(finding_if(is_torchs), locate(trace_, *cause), std::move(evidence));
       return;
     }
     // Recomputation stops once it has what backward needs, such as the mask of a last dropout.
@@ -80,7 +81,7 @@ class RecomputationCheck {
   // The frames below the checkpoint differ between the two.
   std::uint64_t key_of(const Op& op, const Value& output) const {
     return mix_hash(mix_hash(mix_hash(mix_hash(0, line_of(trace_, op)), trace_.stacks[op.stack].frame), op.type),
-                    trace_.element_count(output));
+                    trace_.element_count(output) * 2 + (training_.code.is_checkpointed(op) ? 1 : 0));
   }
 
   // To the nearest result of the same line, relative to its size; 0 if that is unknown.
@@ -107,6 +108,18 @@ class RecomputationCheck {
       if (value != nullptr && has_role(trace_, *value, Role::kBuffer)) return value;
     }
     return nullptr;
+  }
+
+  // Whether an op up to this one has read the buffer that was written.
+  bool is_read_again(const Op* write, const Op& last) const {
+    if (write == nullptr) return false;
+    const StorageId buffer = written_buffer(*write)->storage;
+    return std::ranges::any_of(training_.ops_between(write->id, last.id), [&](const Op& op) {
+      return std::ranges::any_of(op.inputs, [&](const Port& port) {
+        const Value* const input = trace_.find_value(port.value);
+        return input != nullptr && input->storage == buffer;
+      });
+    });
   }
 
   // Writing the same values again does no harm.

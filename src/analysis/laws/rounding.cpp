@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "analysis/laws/laws.h"
 
@@ -23,9 +24,9 @@ double gradient_size(const Trace& trace, const Use& use) {
 // How many of the last updates should have moved it and did not.
 std::size_t futile_updates(const Trace& trace, const Parameter& parameter) {
   std::size_t count = 0;
-  for (auto use = parameter.uses.rbegin(); use != parameter.uses.rend(); ++use) {
-    if (!is_unchanged(trace, use->before, use->after)) break;
-    count += is_finite_nonzero(trace, use->gradient) && rate_in(trace, *use) > 0 ? 1 : 0;
+  for (const Use& use : parameter.uses | std::views::reverse) {
+    if (!is_unchanged(trace, use.before, use.after)) break;
+    count += is_finite_nonzero(trace, use.gradient) && rate_in(trace, use) > 0 ? 1 : 0;
   }
   return count;
 }
@@ -50,6 +51,15 @@ void judge_stuck(const Training& training, const OptimizerTally& tally, const Pa
   const auto digest = trace.digest(*last.after);
   if (!digest || digest->nonfinite() != 0 || (!is_narrow && tally.stuck.size() < tally.parameters)) return;
   if (gradient_size(trace, last) < kNegligibleShare * tally.largest_gradient) return;
+  const Use& first = parameter.uses[parameter.uses.size() - futile];
+  if (first.before == last.after) {
+    verdicts.add(finding_if(tally.stuck.size() == tally.parameters), training.locate(*first.update->event),
+                 {.breach = Breach::kNotWritten,
+                  .count = futile,
+                  .total = parameter.uses.size(),
+                  .parameters = {training.name_of(parameter)}});
+    return;
+  }
   BrokenLaw evidence{Breach::kRoundedAway, futile, parameter.uses.size()};
   for (const Use& use : parameter.uses) evidence.usual = std::max(evidence.usual, rate_in(trace, use));
   evidence.seen = gap_near(digest->rms, dtype);
@@ -60,8 +70,7 @@ void judge_stuck(const Training& training, const OptimizerTally& tally, const Pa
                        trace.setting(trace.settings_of(*last.state), "betas", 1).has_value();
   const bool is_warming_up = rate_in(trace, last) > rate_in(trace, parameter.uses[parameter.uses.size() - 2]);
   const bool cannot_move = is_adam && !is_warming_up && evidence.usual * 2 < evidence.seen;
-  verdicts.add(finding_if(cannot_move), training.locate(*parameter.uses[parameter.uses.size() - futile].update->event),
-               std::move(evidence));
+  verdicts.add(finding_if(cannot_move), training.locate(*first.update->event), std::move(evidence));
 }
 
 // The root mean square of what the op was told to add to this parameter; nothing for an op that does not say.
@@ -91,6 +100,7 @@ void check_partial_rounding(const Training& training, const Parameter& parameter
   // Another optimizer may keep the remainder.
   if (!parameter.uses.empty() && trace.optimizers[parameter.uses.back().state->optimizer].torch_type == 0) return;
   std::vector<const Value*> states;
+  states.reserve(parameter.uses.size());
   for (const Use& use : parameter.uses) states.push_back(use.after);
   for (const Gradient& gradient : parameter.uses.empty() ? parameter.gradients : std::span<const Gradient>()) {
     if (states.empty() || states.back() != gradient.parameter) states.push_back(gradient.parameter);

@@ -1,6 +1,9 @@
 // Batches change from one pass to the next.
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <tuple>
+#include <utility>
 
 #include "analysis/laws/batch.h"
 #include "analysis/laws/laws.h"
@@ -76,6 +79,49 @@ void check_duplicates(std::span<const LossGraph* const> graphs, Verdicts& verdic
   verdicts.add(Level::kSuspicion, locate_batch(*graphs.front(), *first), {Breach::kDuplicatedBatches});
 }
 
+// What one line's iterators gave at one place in their order.
+struct Fetches {
+  std::map<const LoopEvent*, std::uint64_t> checksums;  // by iterator
+  const Value* example = nullptr;
+};
+
+// One loader of several may start again and again, or each update may take the same few batches.
+void check_restarts(std::span<const LossGraph> graphs, Verdicts& verdicts) {
+  const Training& training = graphs.front().training();
+  const auto iterators = training.events(LoopEventKind::kNewIterator);
+  const auto batches = training.events(LoopEventKind::kBatch);
+  std::map<std::tuple<StackId, StackId, std::ptrdiff_t>, Fetches> places;
+  for (const LossGraph& graph : graphs) {
+    for (const Batch& tensor : loaded_tensors(graph)) {
+      const auto fetch = std::ranges::lower_bound(batches, tensor.op->id, {}, &LoopEvent::after_op);
+      const auto next = fetch == batches.end() ? iterators.begin() : std::ranges::upper_bound(iterators, *fetch);
+      if (next == iterators.begin() || next == iterators.end()) continue;
+      const LoopEvent* const iterator = *std::prev(next);
+      const auto fetches_before = [&](const LoopEvent* end) {
+        return std::count_if(iterator, end, [&](const LoopEvent& event) {
+          return event.kind == LoopEventKind::kBatch && event.stack == (*fetch)->stack;
+        });
+      };
+      // An epoch takes most of the batches.
+      if (std::cmp_greater_equal(fetches_before(*next) * 2, iterator->count)) continue;
+      Fetches& own = places[{iterator->stack, (*fetch)->stack, fetches_before(*fetch)}];
+      own.checksums[iterator] += tensor.checksum;
+      own.example = tensor.value;
+    }
+  }
+  for (const auto& [place, own] : places) {
+    const auto [first, checksum] = *own.checksums.begin();
+    const auto restarts = static_cast<std::uint64_t>(std::ranges::count(iterators, first->stack, &LoopEvent::stack));
+    const auto equal = static_cast<std::size_t>(std::ranges::count(own.checksums | std::views::values, checksum));
+    if (restarts < kFewestUnchanged || equal < kFewestRepeats || equal != own.checksums.size()) continue;
+    verdicts.add(Level::kSuspicion, training.locate(**std::ranges::find(iterators, first->stack, &LoopEvent::stack)),
+                 {.breach = Breach::kRestartedLoader,
+                  .count = restarts,
+                  .usual = static_cast<double>(first->count),
+                  .tensors = {summarize(training.trace, *own.example)}});
+  }
+}
+
 }  // namespace
 
 void check_batches(std::span<const LossGraph> graphs, Verdicts& verdicts) {
@@ -85,6 +131,7 @@ void check_batches(std::span<const LossGraph> graphs, Verdicts& verdicts) {
     judge_line(own, verdicts);
     check_duplicates(own, verdicts);
   }
+  if (!graphs.empty() && !verdicts.has(Breach::kNewIterator)) check_restarts(graphs, verdicts);
 }
 
 }  // namespace opscope::laws

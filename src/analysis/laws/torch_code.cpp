@@ -19,6 +19,14 @@ TorchCode::TorchCode(const Trace& trace) : trace_(trace), by_stack_(trace.stacks
   for (const Stack& stack : trace.stacks) by_stack_[stack.id] = by_stack_[stack.caller] | by_frame[stack.frame];
 }
 
+// Unlike a clamp of the weights themselves.
+bool TorchCode::clamps_by_hand(const Op& op) const {
+  const OpMeaning& meaning = trace_.meaning(op);
+  if (op.in_optimizer || meaning.role != OpRole::kClamp || !meaning.has(kInPlace) || op.inputs.empty()) return false;
+  const Value* const input = trace_.find_value(op.inputs.front().value);
+  return input != nullptr && trace_.label(*input) == nullptr;
+}
+
 StackId TorchCode::clipping_call(const Op& op) const {
   StackId stack = op.stack;
   while ((by_stack_[stack] & kClipping) != 0) stack = trace_.stacks[stack].caller;

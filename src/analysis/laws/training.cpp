@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <utility>
 
 namespace opscope::laws {
 
 Training::Training(const Trace& recorded, StepRange range) : trace(recorded), steps(range), code(recorded) {
   add_events();
-  add_parameters();
+  Indices indices;
+  add_uses(indices);
+  add_gradients(indices);
   link_shards();
   follow_gradients();
 }
@@ -34,19 +37,19 @@ void Training::add_events() {
   std::ranges::sort(updates, {}, &Update::event);
 }
 
-void Training::add_parameters() {
-  std::unordered_map<Identity, std::size_t, IdentityHash> indices;
-  const auto parameter_of = [&](const Value& value) -> Parameter& {
-    const auto [entry, is_new] = indices.try_emplace(identity_of(trace, value), parameters.size());
-    return is_new ? parameters.emplace_back(Parameter{&value, trace.label(value)}) : parameters[entry->second];
-  };
+Parameter& Training::parameter_of(const Value& value, Indices& indices) {
+  const auto [entry, is_new] = indices.try_emplace(identity_of(trace, value), parameters.size());
+  return is_new ? parameters.emplace_back(Parameter{&value, trace.label(value)}) : parameters[entry->second];
+}
+
+void Training::add_uses(Indices& indices) {
   std::map<std::pair<std::uint64_t, OptimizerId>, const Update*> by_step;
   for (const Update& update : updates) by_step[{update.event->step, update.event->optimizer}] = &update;
   for (const ParameterState& state : trace.parameter_states) {
     const Value* const value = trace.find_value(state.parameter);
     const auto update = by_step.find({state.step, state.optimizer});
     if (value == nullptr || update == by_step.end()) continue;
-    Parameter& parameter = parameter_of(*value);
+    Parameter& parameter = parameter_of(*value, indices);
     if (state.is_initial && parameter.uses.empty()) parameter.initial = value;
     if (state.is_initial || update->second->was_skipped) continue;
     std::vector<Use>& uses = parameter.uses;
@@ -54,7 +57,9 @@ void Training::add_parameters() {
     uses.push_back({update->second, &state, uses.empty() ? parameter.initial : uses.back().after, value,
                     trace.find_value(state.gradient)});
   }
+}
 
+void Training::add_gradients(Indices& indices) {
   for (const Mark& mark : trace.marks) {
     const Pass* const found = pass_at(mark.after_op + (mark.kind == MarkKind::kLoss ? 1 : 0));
     if (found == nullptr || found->event->step != mark.step) continue;
@@ -65,7 +70,7 @@ void Training::add_parameters() {
     const Value* const leaf = mark.kind == MarkKind::kGradient ? trace.find_value(mark.subject) : nullptr;
     if (leaf == nullptr || value == nullptr) continue;
     pass.last_op = mark.after_op;
-    parameter_of(*leaf).gradients.push_back({&pass, value, leaf});
+    parameter_of(*leaf, indices).gradients.push_back({&pass, value, leaf});
   }
 }
 

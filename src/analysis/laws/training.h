@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "analysis/laws/gradient_chain.h"
@@ -52,7 +53,7 @@ struct Parameter {
 
 class Training {
  public:
-  Training(const Trace& trace, StepRange steps);
+  Training(const Trace& recorded, StepRange range);
   Training(const Training&) = delete;
   Training& operator=(const Training&) = delete;
 
@@ -79,8 +80,12 @@ class Training {
   OpPlace locate(const LoopEvent& event) const;
 
  private:
+  using Indices = std::unordered_map<Identity, std::size_t, IdentityHash>;
+
+  Parameter& parameter_of(const Value& value, Indices& indices);
   void add_events();
-  void add_parameters();
+  void add_uses(Indices& indices);
+  void add_gradients(Indices& indices);
   void link_shards();
   void follow_gradients();
 };

@@ -27,7 +27,7 @@ std::unordered_map<StorageId, Life> lives_of(const Training& training, std::span
   for (const Op& op : training.ops_between(0, end)) {
     const Value* const input = first_input(trace, op);
     const Value* const output = first_output(trace, op);
-    if (output != nullptr && op.phase == Phase::kForward) {
+    if (output != nullptr && op.phase != Phase::kBackward) {
       Life& life = lives[output->storage];
       // Moving a model to a device or a type makes no new parameter.
       if (life.birth == nullptr && input != nullptr && trace.meaning(op).role == OpRole::kCast)
@@ -60,9 +60,9 @@ class UntrainedJudge {
     for (const Parameter& parameter : training.parameters) {
       if (parameter.uses.empty()) {
         trains_some_ |= parameter.gradients.size() > 1 && !never_changes(training.trace, parameter);
-      } else if (std::ranges::any_of(parameter.uses, [](const Use& use) { return use.gradient != nullptr; })) {
+      } else if (parameter.uses.back().gradient != nullptr) {
         trains_some_ = true;
-      } else if (parameter.gradients.empty()) {
+      } else if (parameter.gradients.empty() || (parameter.label != nullptr && parameter.label->name != 0)) {
         // It is no part of a model that runs, or its place in the model has gone to another.
         orphans_ += names.contains(parameter.label == nullptr ? 0 : parameter.label->name) ? 1 : 0;
       }

@@ -45,7 +45,8 @@ std::string_view related_label(Breach breach) {
     case kNeverCleared: return "The update is at";
     case kStepBeforeBackward: return "Backward is at";
     case kOtherLoss: return "The other backward is at";
-    case kRecomputedDifferently: return "State is written at";
+    case kDrawsAgain:
+    case kRecomputedDifferently: return "The first activation to differ is at";
     case kSoftmaxTwice:
     case kSigmoidTwice:
     case kProbabilitiesAsLogs:
@@ -65,7 +66,7 @@ Wording wording(const OpSummary& op, const BrokenLaw& law) {
 }
 
 std::string headline(const OpSummary& op, const BrokenLaw& law, bool with_rank) {
-  const std::string text = printable(text_of(op, law).headline);
+  std::string text = printable(text_of(op, law).headline);
   if (law.spike) return text;
   const std::string ranks = with_rank && !law.ranks.empty() ? " on " + list_ranks(law.ranks) : "";
   return fmt::format("{}{}, from step {}", text, ranks, op.step);

@@ -42,6 +42,10 @@ LawText text_of_gradients(const BrokenLaw& law) {
               format("This line computes new weights into a new tensor. The parameters kept their values through {}.",
                      passes),
               "Update in place, as in p -= rate * p.grad under torch.no_grad()."};
+    case kNotWritten:
+      return {"no_update", "not_stored", "The optimizer's step does not write the parameters",
+              format("They had gradients in {}, and no op wrote to them.", updates),
+              "Update them in place, as with p.add_ in place of p.add."};
     case kNoBackward:
       return {"no_update", "no_backward", "The optimizer steps without gradients",
               format("Backward never ran, so {} changed nothing.", updates), "Call loss.backward() before this line."};
@@ -87,6 +91,10 @@ LawText text_of_clipping(const BrokenLaw& law) {
       return {"clipping", "no_gradients", "Clipping finds no gradients",
               format("In {} no parameter that it was given had a gradient.", share_of(law, "call")),
               between + " Pass a list: a generator such as model.parameters() is empty after one use."};
+    case kClipsUnused:
+      return {"clipping", "unused", "No update gets the clipped gradients",
+              format("This line ran {} times, and no update used the gradients that it had clipped.", law.count),
+              "Clip the parameters that the optimizer holds, or clip before the gradients are copied to them."};
     case kClipsScaled:
       return {"clipping", "before_unscale", "The gradients are clipped before they are unscaled",
               format("They still hold the loss scale of {:g}, so clipping shrank them to {:.2g} of their size. That "
@@ -132,7 +140,7 @@ LawText text_of_untrained(const BrokenLaw& law) {
 
 LawText text_of_replicas(const BrokenLaw& law) {
   const std::string headline = format("The replicas of {} differ", parameters_of(law));
-  const std::string fact = format("They differed after {}, in the end by up to {:.2g}% of their norm. ",
+  const std::string fact = format("They differed after {}, in the end by up to {:.3g}% of their norm. ",
                                   share_of(law, "update"), law.seen * 100);
   switch (law.breach) {
     case kGradientsNotAveraged:
@@ -211,7 +219,7 @@ LawText text_of_updates(const OpSummary& op, const BrokenLaw& law) {
 
 LawText text_of_recomputation(const BrokenLaw& law) {
   const std::string fact = format(
-      "A recomputed activation differs from the forward pass's by {:.2g}% of its norm, so the gradients are "
+      "A recomputed activation differs from the forward pass's by {:.3g}% of its norm, so the gradients are "
       "those of another network.",
       law.seen * 100);
   switch (law.breach) {
@@ -220,8 +228,9 @@ LawText text_of_recomputation(const BrokenLaw& law) {
               "Leave preserve_rng_state on. A generator of your own is not restored: draw outside the checkpoint."};
     case kRecomputedDifferently:
       return {"recomputation", "state", "A checkpoint computes other values when it is recomputed",
-              fact + " This is the first op to differ.",
-              "Pass what changes, such as a counter, a cache or a loop variable, to the checkpoint as an argument, and "
+              fact + (law.related ? " It reads state that this line writes." : " This is the first op to differ."),
+              "Pass what changes, such as a counter, a cache, a loop variable or a draw from Python or NumPy, to the "
+              "checkpoint as an argument, and "
               "change it outside."};
     default:
       return {"recomputation", "state_written_twice", "A checkpoint updates its state a second time",
@@ -290,6 +299,12 @@ LawText text_of_batches(const OpSummary& op, const BrokenLaw& law) {
               fact + " This line starts the loader again each time" +
                   (law.usual > 1 ? format(", and takes the first of its {:.0f} batches.", law.usual) : "."),
               "Make the iterator once, or loop over the loader."};
+    case kRestartedLoader:
+      return {"same_batch", "restarted_loader", "A loader gives the same first batches again and again",
+              format("This line started it {} times, and under half of its {:.0f} batches were taken. Those that were "
+                     "compared, such as a {}, had the same bits.",
+                     law.count, law.usual, tensor_of(law)),
+              "Make the iterator once, and again only when it has run out."};
     case kRepeatedBatch:
       return {"same_batch", "repeated", headline, fact,
               "Check that the index advances, and that the step uses the batch that it has just fetched."};

@@ -19,9 +19,11 @@ def marked_line(fault):
     return line
 
 
-@pytest.mark.parametrize("wrapper", ["ddp", "buckets", "fsdp"])
-def test_healthy_replicas_raise_no_suspicion(wrapper, run):
-    diagnosis = diagnosis_of(run, "none", wrapper)
+@pytest.mark.parametrize(
+    ("way", "wrapper"), [("plain", "ddp"), ("plain", "buckets"), ("plain", "fsdp"), ("sliced", "ddp")]
+)
+def test_healthy_replicas_raise_no_suspicion(way, wrapper, run):
+    diagnosis = diagnosis_of(run, way, wrapper)
     assert (diagnosis.findings, diagnosis.suspicions) == ([], []), diagnosis
     assert "replicas" in diagnosis.to_dict()["checked"]
 

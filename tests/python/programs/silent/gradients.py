@@ -165,6 +165,52 @@ def clipped_while_scaled(faulty):
         scaler.update()
 
 
+def clamped_by_hand_while_scaled(faulty):
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    scaler = torch.amp.GradScaler("cpu")
+    for _ in range(6):
+        optimizer.zero_grad()
+        scaler.scale(loss_of(model)).backward()
+        if not faulty:
+            scaler.unscale_(optimizer)
+        for p in model.parameters():
+            p.grad.data.clamp_(-0.1, 0.1)  # culprit: finding clipping before_unscale 0
+        scaler.step(optimizer)
+        scaler.update()
+
+
+def clipped_after_the_copy(faulty):
+    model = network()
+    masters = [p.detach().double().requires_grad_() for p in model.parameters()]
+    optimizer = torch.optim.SGD(masters, lr=0.1)
+    for _ in range(6):
+        model.zero_grad()
+        loss_of(model).backward()
+        for master, p in zip(masters, model.parameters(), strict=True):
+            master.grad = p.grad.double()
+        clipped = model.parameters() if faulty else masters
+        nn.utils.clip_grad_norm_(clipped, 0.1)  # culprit: suspicion clipping unused 0
+        optimizer.step()
+        for master, p in zip(masters, model.parameters(), strict=True):
+            p.data.copy_(master.detach())
+
+
+def own_optimizer_forgets_the_underscore(faulty):
+    class Descent(torch.optim.Optimizer):
+        @torch.no_grad()
+        def step(self):
+            for p in self.param_groups[0]["params"]:
+                (p.add if faulty else p.add_)(p.grad, alpha=-0.1)
+
+    model = network()
+    optimizer = Descent(model.parameters(), {"lr": 0.1})
+    for _ in range(10):
+        optimizer.zero_grad()
+        loss_of(model).backward()
+        optimizer.step()  # culprit: finding no_update not_stored 0
+
+
 def clipped_while_accumulating(faulty):
     model = network()
     optimizer = torch.optim.Adam(model.parameters())

@@ -46,6 +46,17 @@ def softmax_before_cross_entropy(faulty):
     fit(model, loss)
 
 
+def mean_of_probabilities(faulty):
+    model = nn.ModuleList([network(), network()])
+
+    def loss():
+        x, y = batch()
+        mean = (model[0](x).softmax(1) + model[1](x).softmax(1)) / 2  # culprit: suspicion double_softmax softmax 0
+        return F.cross_entropy(mean if faulty else mean.log(), y)
+
+    fit(model, loss)
+
+
 def sigmoid_before_a_logit_loss(faulty):
     model = network()
 

@@ -52,6 +52,14 @@ def optimizer_of_another_model(faulty):
     train(model, optimizer)
 
 
+def best_model_restored_as_a_copy(faulty):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    train(model, optimizer, steps=4)
+    best = copy.deepcopy(model)  # culprit: finding untrained made_after_optimizer 4
+    train(best, optimizer if faulty else None, steps=6)
+
+
 def head_left_out(faulty):
     model = network()
     trained = model[0] if faulty else model

@@ -43,6 +43,33 @@ def counter_within_a_checkpoint(faulty):
     train(lambda x: checkpoint(block, x, use_reentrant=False), torch.optim.Adam(model.parameters()))
 
 
+def buffer_written_and_read(faulty):
+    model = network()
+    model.register_buffer("centre", torch.zeros(24))
+
+    def block(x):
+        hidden = model[0](x)
+        model.centre.add_(0.5 if faulty else 0)  # culprit: finding recomputation state 0
+        return model[1:](hidden - model.centre)
+
+    train(lambda x: checkpoint(block, x, use_reentrant=False), torch.optim.Adam(model.parameters()))
+
+
+def switch_is_turned_before_backward(faulty):
+    model, scale = network(), [1.0]
+
+    def block(x):
+        return model[1:](model[0](x) * scale[0])  # culprit: finding recomputation state 0
+
+    def forward(x):
+        scale[0] = 1.0
+        output = checkpoint(block, x, use_reentrant=False)
+        scale[0] = 0.5 if faulty else 1.0
+        return output - torch.no_grad()(block)(x) / 2
+
+    train(forward, torch.optim.Adam(model.parameters()))
+
+
 def statistics_within_a_checkpoint(faulty):
     model = network(nn.BatchNorm1d(24, track_running_stats=faulty))
 
@@ -82,6 +109,15 @@ def worker_ignores_the_index(faulty):
     optimizer = torch.optim.Adam(model.parameters())
     for x, y in DataLoader(samples, batch_size=8, num_workers=1):  # culprit: suspicion same_batch repeated 0
         update(optimizer, F.cross_entropy(model(x), y))
+
+
+def second_loader_started_in_each_step(faulty):
+    model = network()
+    optimizer = torch.optim.Adam(model.parameters())
+    unlabelled = DataLoader(batch(80)[0], batch_size=8, shuffle=not faulty)
+    for x, y in DataLoader(TensorDataset(*batch(80)), batch_size=8):
+        extra = next(iter(unlabelled))  # culprit: suspicion same_batch restarted_loader 0
+        update(optimizer, F.cross_entropy(model(x), y) + model(extra).square().mean())
 
 
 def offset_never_advances(faulty):
