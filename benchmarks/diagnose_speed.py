@@ -7,16 +7,21 @@ import tempfile
 from pathlib import Path
 
 from compare_speed import record_ops
-from usage import OPSCOPE, Usage, usage_of
+from usage import Usage, usage_of
+
+import opscope
+
+# Without the script that starts it, which takes a tenth of a second.
+BINARY = Path(opscope.__file__).parent / "bin" / "opscope"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ops", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=11)
-    parser.add_argument("--against", type=Path, help="the `opscope` of another build")
+    parser.add_argument("--against", type=Path, help="bin/opscope in the package of another build")
     options = parser.parse_args()
-    programs = [OPSCOPE, *filter(None, [options.against])]
+    programs = [BINARY, *filter(None, [options.against])]
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch) / "run"
         with multiprocessing.Pool(1) as pool:
