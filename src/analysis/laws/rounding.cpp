@@ -52,8 +52,9 @@ void judge_stuck(const Training& training, const OptimizerTally& tally, const Pa
   if (!digest || digest->nonfinite() != 0 || (!is_narrow && tally.stuck.size() < tally.parameters)) return;
   if (gradient_size(trace, last) < kNegligibleShare * tally.largest_gradient) return;
   const Use& first = parameter.uses[parameter.uses.size() - futile];
-  if (first.before == last.after) {
-    verdicts.add(finding_if(tally.stuck.size() == tally.parameters), training.locate(*first.update->event),
+  // A kernel that leaves one tensor as it was shows no write to it either.
+  if (first.before == last.after && tally.stuck.size() == tally.parameters) {
+    verdicts.add(Level::kFinding, training.locate(*first.update->event),
                  {.breach = Breach::kNotWritten,
                   .count = futile,
                   .total = parameter.uses.size(),
