@@ -154,7 +154,7 @@ def test_torchrun_gives_a_folder_for_each_rank(run, tmp_path):
     cli("run", "-o", run, "--", *torchrun(2, script))
     assert sorted(folder.name for folder in run.iterdir()) == ["rank-0", "rank-1"]
     (finding,) = strict_json(cli("diagnose", run, "--json", expect=1).stdout)["findings"]
-    assert (finding["rank"], finding["step"], line_in(finding["stack"], script)) == (1, 1, 14)
+    assert (finding["rank"], finding["step"], line_in(finding["stack"], script)) == (1, 1, 15)
 
 
 def test_spawned_ranks_are_recorded_and_spawned_loader_workers_are_not(run, tmp_path):

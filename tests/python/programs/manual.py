@@ -24,14 +24,15 @@ batch = torch.randn(8, 16)
 
 
 def train(epochs=3, bf16=False):
-    trained = model
+    trained, own = model, batch
     if "RANK" in os.environ:
         torch.distributed.init_process_group("gloo")
         trained = nn.parallel.DistributedDataParallel(model)
+        own = batch.chunk(torch.distributed.get_world_size())[torch.distributed.get_rank()]
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     for _ in range(epochs):
         with torch.autocast("cpu", enabled=bf16):
-            loss = trained(batch).square().mean()
+            loss = trained(own).square().mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

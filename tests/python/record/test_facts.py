@@ -147,7 +147,10 @@ def test_a_third_partys_optimizer_is_the_same_in_any_folder(tmp_path: Path) -> N
         same, faster = (record_descent(tmp_path / f"{index}-{rate}", tmp_path / folder, rate) for rate in (0.01, 0.03))
         assert opscope.compare(tmp_path / "0-0.01", same).verdict == "identical"
         finding = opscope.compare(same, faster).findings[0]
-        seen.append((facts_of(same), finding.kind, finding.step, finding.op))
+        facts = facts_of(same)
+        for call in facts["loop_calls"]:
+            call["stack"] = [Path(frame["file"]).name for frame in call["stack"][:1]]
+        seen.append((facts, finding.kind, finding.step, finding.op))
     assert seen[0] == seen[1] == seen[2]
     assert seen[0][0]["optimizers"] == [
         {"id": 1, "type": "Descent", "torch_type": None, "defaults": {"lr": 0.01, "decay": 0.9}}
