@@ -123,8 +123,7 @@ class Optimizers:
     def note_clearing(self, optimizer: Optimizer) -> None:
         known = self._ids.get(id(optimizer))
         number = known[1] if known is not None and known[0]() is optimizer else 0
-        groups = getattr(optimizer, "param_groups", ())
-        has_gradient = any(one.is_leaf and one.grad is not None for group in groups for one in group["params"])
+        has_gradient = any(one.is_leaf and one.grad is not None for one in parameters_of(optimizer))
         _core.note_loop_event(_core.LoopEvent.CLEAR, number, count=int(has_gradient))
 
     def _id_of(self, optimizer: Optimizer) -> int:

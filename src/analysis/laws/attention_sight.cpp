@@ -62,11 +62,10 @@ std::optional<Sight> sight_of_fused(const Trace& trace, const Op& op, std::int64
   if (query == nullptr || !causal || std::ranges::count(trace.layout(*query).shape, length) == 0) return std::nullopt;
   const auto side = static_cast<std::uint64_t>(length);
   Sight sight{&op, side * (side - 1) / 2};
-  if (*causal != 0) sight.hidden = sight.future;
+  if (*causal != 0) return Sight{&op, sight.future, sight.future};
   for (const Port& port : op.inputs.subspan(std::min<std::size_t>(3, op.inputs.size()))) {
     const Value* const mask = trace.find_value(port.value);
     const auto digest = mask == nullptr ? std::nullopt : trace.digest(*mask);
-    if (*causal != 0) break;
     if (!digest) return std::nullopt;
     // A mask of padding alone has one row for all queries.
     if (!is_square(trace, *mask, length)) continue;

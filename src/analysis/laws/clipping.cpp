@@ -123,11 +123,11 @@ bool is_never_read(const Training& training, const Op& change) {
 // The norm that it returns may be all that the program wants.
 bool is_measuring(const Training& training, StackId call, const ClipLine& line) {
   const Trace& trace = training.trace;
-  return line.has_no_limit || std::ranges::any_of(ops_of_step(trace, line.first->step), [&](const Op& op) {
-           const Value* const input = trace.meaning(op).reads_number() ? first_input(trace, op) : nullptr;
-           const Op* const maker = input == nullptr || training.code.clips(op) ? nullptr : trace.find_op(input->op);
-           return maker != nullptr && training.code.clips(*maker) && training.code.clipping_call(*maker) == call;
-         });
+  return std::ranges::any_of(ops_of_step(trace, line.first->step), [&](const Op& op) {
+    const Value* const input = trace.meaning(op).reads_number() ? first_input(trace, op) : nullptr;
+    const Op* const maker = input == nullptr || training.code.clips(op) ? nullptr : trace.find_op(input->op);
+    return maker != nullptr && training.code.clips(*maker) && training.code.clipping_call(*maker) == call;
+  });
 }
 
 }  // namespace

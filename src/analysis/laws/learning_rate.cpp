@@ -12,10 +12,6 @@ constexpr std::size_t kFewestIdleUpdates = 5;
 
 constexpr double kNegligibleRate = 1e-6;  // of the highest
 
-std::optional<double> rate_of(const Trace& trace, const Use& use) {
-  return trace.setting(trace.settings_of(*use.state), "lr");
-}
-
 double highest_rate(const Trace& trace, std::span<const Use> uses) {
   double highest = 0;
   for (const Use& use : uses) highest = std::max(highest, rate_of(trace, use).value_or(0));

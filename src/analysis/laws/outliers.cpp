@@ -89,7 +89,7 @@ bool LineHistory::step_back(Outlier& outlier, double& factor) const {
     if (input == nullptr || input->id >= outlier.value->id) continue;
     Excess excess = is_view ? Excess{} : excess_of(op, port, *input);
     const Op* const maker = trace_.find_op(written_values(trace_, *input).front()->op);
-    const bool is_of_step = maker != nullptr && maker->step + 1 >= step_ && maker->step == op.step;
+    const bool is_of_step = maker != nullptr && maker->step == step_;
     // A line without a history is to blame unless it was given the large values.
     if (is_view ? is_of_step || has_role(trace_, *input, Role::kParameter)
                 : is_new && peak_of(trace_, input) * kLeastExcess >= outlier.seen)
@@ -102,14 +102,14 @@ bool LineHistory::step_back(Outlier& outlier, double& factor) const {
   const auto parts = written_values(trace_, *best);
   const Value* const part =
       *std::ranges::max_element(parts, {}, [&](const Value* one) { return peak_of(trace_, one); });
-  outlier = {part, trace_.find_op(part->op), &op, most.usual, is_view ? outlier.seen : peak_of(trace_, best)};
+  outlier = {part, trace_.find_op(part->op), most.usual, is_view ? outlier.seen : peak_of(trace_, best)};
   factor = most.factor;
   return true;
 }
 
 Outlier LineHistory::first_outlier(const Value& start, double usual) const {
   const Value* const written = written_values(trace_, start).front();
-  Outlier outlier{written, trace_.find_op(written->op), nullptr, usual, peak_of(trace_, &start)};
+  Outlier outlier{written, trace_.find_op(written->op), usual, peak_of(trace_, &start)};
   double factor = outlier.seen / std::max(usual, 1e-30);
   while (outlier.op != nullptr && outlier.op->step == step_ && !training_.code.loads_data(*outlier.op) &&
          (trace_.label(*outlier.value) == nullptr || trace_.kind(*outlier.op) == OpKind::kView) &&

@@ -10,9 +10,8 @@ namespace opscope::laws {
 
 struct Outlier {
   const Value* value = nullptr;
-  const Op* op = nullptr;      // that made it; null if none was recorded
-  const Op* reader = nullptr;  // on the way to the leap
-  double usual = 0;            // its largest magnitude in the steps before
+  const Op* op = nullptr;  // that made it; null if none was recorded
+  double usual = 0;        // its largest magnitude in the steps before
   double seen = 0;
   bool is_data = false;  // it was fetched, drawn or cut out of older data, and computed from nothing
 };

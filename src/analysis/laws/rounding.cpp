@@ -12,9 +12,7 @@ namespace {
 // The gradient of a bias before a normalisation is rounding error alone, and rightly moves nothing.
 constexpr double kNegligibleShare = 1e-4;
 
-double rate_in(const Trace& trace, const Use& use) {
-  return trace.setting(trace.settings_of(*use.state), "lr").value_or(1);
-}
+double rate_in(const Trace& trace, const Use& use) { return rate_of(trace, use).value_or(1); }
 
 double gradient_size(const Trace& trace, const Use& use) {
   const auto digest = use.gradient == nullptr ? std::nullopt : trace.digest(*use.gradient);

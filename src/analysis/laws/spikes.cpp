@@ -102,7 +102,7 @@ class SpikeExplainer {
         UpdateFigures& own = figures[use.state->step];
         own.squares += std::pow(static_cast<double>(sketch_distance(*before, *after)), 2);
         own.gradient_squares += gradient ? std::pow(static_cast<double>(gradient->l2()), 2) : 0;
-        own.rate = std::max(own.rate, trace_.setting(trace_.settings_of(*use.state), "lr").value_or(0));
+        own.rate = std::max(own.rate, rate_of(trace_, use).value_or(0));
         own.update = use.update;
       }
     }

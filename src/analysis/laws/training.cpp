@@ -199,6 +199,10 @@ const Value* first_output(const Trace& trace, const Op& op) {
   return op.outputs.empty() ? nullptr : trace.find_value(op.outputs.front().value);
 }
 
+std::optional<double> rate_of(const Trace& trace, const Use& use) {
+  return trace.setting(trace.settings_of(*use.state), "lr");
+}
+
 double loss_scale_in(const Trace& trace, std::uint64_t step) {
   for (const Mark& mark : std::ranges::equal_range(trace.marks, step, {}, &Mark::step)) {
     const Value* const scale = mark.kind == MarkKind::kLossScale ? trace.find_value(mark.value) : nullptr;

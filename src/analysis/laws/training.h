@@ -105,6 +105,9 @@ bool never_changes(const Trace& trace, const Parameter& parameter);
 const Value* first_input(const Trace& trace, const Op& op);
 const Value* first_output(const Trace& trace, const Op& op);
 
+// The learning rate; nothing if the parameter's group has none.
+std::optional<double> rate_of(const Trace& trace, const Use& use);
+
 // GradScaler's; 1 without one.
 double loss_scale_in(const Trace& trace, std::uint64_t step);
 
