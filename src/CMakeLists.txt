@@ -30,6 +30,8 @@ opscope_folder(analysis/memory)
 opscope_folder(analysis/nonfinite)
 opscope_folder(analysis/precision)
 opscope_folder(analysis/process_view)
+opscope_folder(analysis/reproduce)
+opscope_folder(analysis/samples)
 
 opscope_folder(plan)
 opscope_folder(plan/balance HOT)

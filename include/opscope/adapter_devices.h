@@ -53,6 +53,9 @@ struct Devices {
   // Row sketches take a ticket among the digests, and are sent with them. Both are null if the adapter makes none.
   std::uint64_t (*start_row_sketches)(void* lane, const device::RowJob* job) noexcept;
   Arrival (*take_row_sketches)(void* lane, std::uint64_t ticket, float* sums) noexcept;
+
+  // Waits for the device's current stream. Only a replay does this.
+  bool (*copy_to_host)(const char* device, const void* data, std::size_t bytes, void* host) noexcept;
 };
 
 }  // namespace opscope::adapter

@@ -27,6 +27,7 @@ def record(
     save_steps: Steps = None,
     eager: bool = False,
     dry_run: bool = False,
+    watch: bool = False,
     overwrite: bool = False,
 ) -> Iterator[Path]:
     """Record the PyTorch ops of all threads into `directory` while the block runs, and yield its absolute path.
@@ -50,14 +51,23 @@ def record(
     if not isinstance(row_steps, int) or not 0 <= row_steps < 2**63:
         raise _core.Error(f"row_steps takes a number of steps from 0 up, not {row_steps!r}")
     settings.every, settings.row_steps, settings.eager, settings.dry_run = every, row_steps, eager, dry_run
+    settings.watch = watch
+    settings.check_watching()
     # Under `opscope run` this import starts a recording, which needs the modules below to itself.
     importlib.import_module("torch")
-    from opscope import _adapter, _ranks, _recording
+    from opscope import _adapter, _ranks, _recording, _watched_blocks
 
     # To take over from a dry run would be to run the real job.
     if (dry_folder := _recording.folder_of_dry_run()) is not None:
         yield dry_folder
         return
+    block = _watched_blocks.count() if watch else 0
+    if (replay := _watched_blocks.replay_settings()) is not None:
+        with _watched_blocks.replaying(replay, block):
+            yield Path(directory).absolute()
+        return
+    if watch:
+        settings.invocation = _watched_blocks.invocation(block)
     # An earlier recording is not deleted for one that cannot start.
     _adapter.library()
     index = _ranks.spawn_index()

@@ -19,8 +19,8 @@ def settings_handed_down() -> _core.RecordSettings:
 
 def give_up(error: Exception) -> None:
     reason = str(error) if isinstance(error, _core.Error) else ascii(error)
-    if os.environ[_core.RUN_VARIABLE].startswith("dry"):
-        _core.warn(f"the dry run cannot start: {reason}")
+    if (variable := os.environ[_core.RUN_VARIABLE]).startswith(("dry", "replay")):
+        _core.warn(f"the {'dry run' if variable.startswith('dry') else 'replay'} cannot start: {reason}")
         # The program could catch an exception, and go on to run the real job.
         os._exit(2)
     _core.warn(f"the program runs unrecorded: {reason}")

@@ -1,4 +1,4 @@
-"""The built-in vitals that only Python can see: versions, settings, optimizers and data loading."""
+"""The built-in vitals that only Python can see: versions, settings and optimizers."""
 
 import contextlib
 import functools
@@ -6,13 +6,11 @@ import importlib
 import platform
 import random
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.optim import Optimizer
-from torch.utils.data import dataloader
 
 from opscope import _core
 from opscope._guards import encodable, hook
@@ -52,50 +50,12 @@ def note_seed(key: str, seed: object) -> None:
         publish(key, seed)
 
 
-@hook
-def note_loader(loader: Any) -> None:
-    publish("Dataloader.batch_size", loader.batch_size)
-    publish("Dataloader.workers", loader.num_workers)
-    publish("Dataloader.sampler", type(loader.sampler).__name__)
-
-
-@hook
-def note_wait(start: float, batches: int) -> None:
-    _core.note_data_wait(time.perf_counter() - start, batches)
-
-
-def around_iter(start_epoch: AnyFunction) -> AnyFunction:
-    def wrapper(loader: Any) -> Any:
-        note_loader(loader)
-        start = time.perf_counter()
-        batches = start_epoch(loader)
-        note_wait(start, 0)
-        return batches
-
-    return wrapper
-
-
-def around_next(fetch: AnyFunction) -> AnyFunction:
-    def wrapper(batches: Any) -> Any:
-        start, fetched = time.perf_counter(), 0
-        try:
-            batch = fetch(batches)
-            fetched = 1
-            return batch
-        finally:
-            note_wait(start, fetched)
-
-    return wrapper
-
-
 class BuiltInVitals:
     def __init__(self) -> None:
         self._autocasts: set[str] = set()
         self._optimizers = 0
 
     def install(self, undo: contextlib.ExitStack) -> None:
-        wrap(undo, dataloader.DataLoader, "__iter__", around_iter)
-        wrap(undo, dataloader._BaseDataLoaderIter, "__next__", around_next)
         wrap(undo, torch.autocast, "__enter__", self._around_autocast)
         # Unlike torch, these two cannot be asked for their seed.
         watch_calls(undo, random, "seed", functools.partial(note_seed, "Settings.python_seed"))

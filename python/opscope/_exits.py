@@ -69,6 +69,8 @@ class Exits:
 
     def _note_giving_up(self, status: object) -> None:
         """As Hydra does, which prints the exception and exits."""
+        if threading.current_thread() is threading.main_thread():
+            self._training.before_exit()
         if status not in (None, 0) and threading.current_thread() is threading.main_thread():
             self._note(sys.exception())
 

@@ -23,7 +23,9 @@ def install(training: Training) -> contextlib.ExitStack:
         _module_calls.install(undo)
         hook_optimizers(undo, training)
         hook_scalers(undo, training)
-        _loop.install(undo)
+        _loop.install(undo, training.follower)
+        training.batches.install(undo)
+        training.follower.install(undo)
         expose_custom_ops(undo)
         _functions.install(undo)
         _triton.install(undo)
@@ -55,9 +57,19 @@ def around_backward(training: Training, run_backward: AnyFunction) -> AnyFunctio
 
 def hook_optimizers(undo: contextlib.ExitStack, training: Training) -> None:
     @never_compiled
-    def before(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+    def before(optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
-        training.before_update(optimizer, closure is not None)
+        training.before_update(optimizer, callable(closure))
+        if not callable(closure) or not training.follower.needs_closures:
+            return None
+
+        @never_compiled
+        def followed(*given: Any, **named: Any) -> Any:
+            loss = closure(*given, **named)
+            training.after_closure(optimizer)
+            return loss
+
+        return ((args[0], followed, *args[2:]), kwargs) if len(args) > 1 else (args, kwargs | {"closure": followed})
 
     @never_compiled
     def after(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
@@ -88,7 +100,7 @@ def hook_scalers(undo: contextlib.ExitStack, training: Training) -> None:
     def around_scale(scale: AnyFunction) -> AnyFunction:
         def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
             scaled = scale(scaler, *args, **kwargs)
-            training.note_loss_scale(getattr(scaler, "_scale", None))
+            training.note_loss_scale(scaler)
             return scaled
 
         return wrapper

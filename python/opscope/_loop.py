@@ -11,37 +11,25 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
-from torch.utils import data
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from opscope import _core
 from opscope._core import LoopEvent
+from opscope._follower import Follower
 from opscope._guards import encodable, hook
 from opscope._wrapping import AnyFunction, wrap
-
-# Asking any other for its length may run the program's code, and draw its random numbers.
-PLAIN_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler)
 
 in_thread = threading.local()
 
 
 @hook
-def note(kind: LoopEvent, _: object) -> None:
-    _core.note_loop_event(kind)
+def note_optimizer(follower: Follower, optimizer: Optimizer) -> None:
+    _core.note_loop_event(LoopEvent.NEW_OPTIMIZER)
+    follower.new_optimizer(optimizer)
 
 
 @hook
 def note_cleared_model(_: nn.Module) -> None:
     _core.note_loop_event(LoopEvent.CLEAR, count=1)
-
-
-@hook
-def note_iterator(loader: Any) -> None:
-    batches = 0
-    if type(loader.sampler) in PLAIN_SAMPLERS and type(loader.batch_sampler) is data.BatchSampler:
-        with contextlib.suppress(Exception):
-            batches = len(loader.batch_sampler)
-    _core.note_loop_event(LoopEvent.NEW_ITERATOR, count=batches)
 
 
 @hook
@@ -96,10 +84,8 @@ def then(tell: AnyFunction) -> AnyFunction:
     return around
 
 
-def install(undo: contextlib.ExitStack) -> None:
+def install(undo: contextlib.ExitStack, follower: Follower) -> None:
     wrap(undo, nn.Module, "train", around_train)
     wrap(undo, nn.Module, "zero_grad", then(note_cleared_model))
-    wrap(undo, Optimizer, "__init__", then(functools.partial(note, LoopEvent.NEW_OPTIMIZER)))
-    wrap(undo, data.DataLoader, "__iter__", then(note_iterator))
-    wrap(undo, _BaseDataLoaderIter, "__next__", then(functools.partial(note, LoopEvent.BATCH)))
+    wrap(undo, Optimizer, "__init__", then(functools.partial(note_optimizer, follower)))
     wrap(undo, DistributedDataParallel, "__init__", then(note_replication))

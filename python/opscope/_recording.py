@@ -11,14 +11,18 @@ from typing import Any, NoReturn
 import torch
 
 from opscope import _adapter, _compiled, _core, _hooks, _ranks
+from opscope._batches import Batches
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import Outcome, RecordSettings, StepSignal
 from opscope._exits import Exits, Failure
+from opscope._follower import Follower
 from opscope._guards import never_compiled
 from opscope._labels import Labels
 from opscope._places import Places
+from opscope._replay import Replayer
 from opscope._results import Diagnosis, NonFiniteError
 from opscope._training import Stopper, Training
+from opscope._watch import Watcher
 from opscope._wrapping import AnyFunction, wrap_backward
 
 
@@ -45,6 +49,13 @@ def refuse_real_training() -> None:
             "a dry run has stopped this thread or process from training on real tensors; train in the thread "
             "that imports torch, or in ranks from torchrun or torch.multiprocessing.spawn"
         )
+
+
+@never_compiled
+def exit_unless_recording() -> None:
+    """For a replay that is over or has failed, whose program would otherwise train to its end."""
+    if not _core.is_recording():
+        os._exit(2)
 
 
 def leave_unrecorded(settings: RecordSettings) -> None:
@@ -78,7 +89,9 @@ class Recording:
         labels = Labels()
         vitals = BuiltInVitals()
         places = self._places = Places(labels, vitals)
-        self.training = Training(labels, vitals, self._stop)
+        follower = self._follower()
+        stop = None if self.settings.watch else self._stop
+        self.training = Training(labels, vitals, stop, follower, Batches(follower, not self.settings.watch))
         properties = {"torch": str(torch.__version__), "python": platform.python_version()}
         with _hooks.install(self.training) as undo:
             undo.callback(places.release)
@@ -86,6 +99,8 @@ class Recording:
             self._exits = Exits(undo, self.training)
             _ranks.follow_default_group(undo)
             _compiled.install(undo, self.settings.eager)
+            if self.settings.replay is not None:
+                before_backward(undo, exit_unless_recording)
             if self.settings.dry_run:
                 # Imported late, since it takes seconds.
                 from opscope import _dry_run
@@ -96,6 +111,23 @@ class Recording:
             self._undo = undo.pop_all()
         vitals.start()
         _ranks.note_rank()
+
+    def _follower(self) -> Follower:
+        if self.settings.watch:
+            return Watcher(self.settings.invocation, self._stop_watched_job)
+        if self.settings.replay is not None:
+            return Replayer(self.settings, self._default_rank, self._end_replay)
+        return Follower()
+
+    def _stop_watched_job(self) -> None:
+        if self._stop is not None:
+            _core.stop(Outcome.STOPPED_ON_DAMAGE, "")
+            self._stop(Diagnosis(_core.diagnose(self.settings.folder, "", [])))
+
+    def _end_replay(self) -> NoReturn:
+        self.training.wind_up()
+        _core.stop(Outcome.FINISHED, "")
+        raise SystemExit(0)
 
     def end(self, exception: BaseException | None = None) -> None:
         _core.uninterrupted(self._end, exception)

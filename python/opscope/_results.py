@@ -30,12 +30,14 @@ class Finding:
     cause: str
     stack: tuple[Frame, ...] = field(repr=False)
     details: dict[str, Any] = field(repr=False)
+    samples: tuple[int, ...] = field(default=(), repr=False)
 
     @classmethod
     def _from_json(cls, details: dict[str, Any]) -> Self:
         plain = {key: details[key] for key in ("kind", "phase", "step", "rank", "op", "module")}
         cause = details.get("cause", details["kind"])
-        return cls(**plain, cause=cause, stack=tuple(Frame(**frame) for frame in details["stack"]), details=details)
+        stack = tuple(Frame(**frame) for frame in details["stack"])
+        return cls(**plain, cause=cause, samples=tuple(details.get("samples", ())), stack=stack, details=details)
 
 
 class Diagnosis(ShownAsText):

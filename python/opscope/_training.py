@@ -10,8 +10,10 @@ import torch
 from torch.optim import Optimizer
 
 from opscope import _core
+from opscope._batches import Batches
 from opscope._built_in_vitals import BuiltInVitals
 from opscope._core import LoopEvent, Outcome, StepSignal
+from opscope._follower import Follower
 from opscope._guards import exception_text, hook
 from opscope._labels import Labels, parameters_of
 from opscope._optimizers import Optimizers
@@ -43,13 +45,18 @@ def is_freed(root: object, seed: object) -> bool:
 
 
 class Training:
-    def __init__(self, labels: Labels, vitals: BuiltInVitals, stop: Stopper | None) -> None:
+    def __init__(
+        self, labels: Labels, vitals: BuiltInVitals, stop: Stopper | None, follower: Follower, batches: Batches
+    ) -> None:
+        self.follower = follower
+        self.batches = batches
         self.labels = labels
         self._vitals = vitals
         self._optimizers = Optimizers()
         self.after_step: Callable[[], None] = lambda: None
         self._stop = stop
         self._backward_ends_steps: bool | None = None
+        self._has_no_optimizer = False
         self._has_accumulated = False
         self._older_optimizers = WeakOptimizers(_core.instances_of(Optimizer))
         self._inspected_optimizers = WeakOptimizers()
@@ -63,6 +70,8 @@ class Training:
     @hook
     def before_backward(self, outputs: Sequence[Any], seeds: Sequence[Any] | None, accumulates: bool) -> None:
         roots = only_tensors(outputs)
+        if accumulates and torch._C._current_graph_task_id() == -1:
+            self.follower.before_backward()
         _core.begin_backward(handles(losses_among(outputs, seeds)), handles(seeds or ()))
         if accumulates:
             _core.note_loop_event(LoopEvent.BACKWARD)
@@ -75,7 +84,7 @@ class Training:
         if is_due or _core.nan_flag_is_raised():
             _, leaves = _core.walk_graph([root._cdata for root in roots])
             if self._backward_ends_steps is None:
-                self._backward_ends_steps = not self._has_optimizer(leaves)
+                self._backward_ends_steps = self._has_no_optimizer = not self._has_optimizer(leaves)
             if is_due:
                 self.labels.refresh(leaves if accumulates else ())
                 self._with_main_grad = [
@@ -95,20 +104,27 @@ class Training:
     def after_backward(self, accumulates: bool, builds_graph: bool) -> None:
         # autograd.grad serves a later backward pass, unless the program trains with it alone.
         is_last = accumulates or not (builds_graph or self._has_accumulated)
+        is_outermost = torch._C._current_graph_task_id() == -1
+        if is_last and is_outermost:
+            self.follower.after_backward(self._has_no_optimizer)
         _core.end_backward(bool(self._backward_ends_steps) and is_last)
-        if torch._C._current_graph_task_id() == -1:
+        if is_outermost:
             self._main_grads.clear()
         if self._backward_ends_steps and is_last:
-            self.after_step()
+            self._end_step()
 
     @hook
-    def note_loss_scale(self, scale: torch.Tensor | None) -> None:
-        if scale is not None:
+    def note_loss_scale(self, scaler: object) -> None:
+        if (scale := getattr(scaler, "_scale", None)) is not None:
             _core.mark_loss_scale(handles([scale])[0])
+            self.follower.use_scaler(scaler)
 
     @hook
     def before_update(self, updater: object, has_closure: bool = False) -> None:
         self._backward_ends_steps = False
+        self._has_no_optimizer &= not isinstance(updater, Optimizer)
+        if not has_closure:
+            self.follower.before_update(updater)
         _core.begin_update(id(updater), has_closure)
         # Known from here on, since its first step is a likely place to run out of memory.
         if isinstance(updater, Optimizer) and self.labels.add_optimizer(updater):
@@ -120,6 +136,10 @@ class Training:
                 self.labels.refresh_in_use()
                 self._optimizers.note_initial_parameters(updater)
             self._optimizers.enter_step(updater)
+
+    @hook
+    def after_closure(self, optimizer: Optimizer) -> None:
+        self.follower.before_update(optimizer)
 
     @hook
     def before_clearing(self, optimizer: Optimizer) -> None:
@@ -146,7 +166,7 @@ class Training:
             (self.labels.refresh if is_due else self.labels.refresh_in_use)()
             self._look_for_damage()
         self.labels.end_step()
-        self.after_step()
+        self._end_step()
 
     @hook
     def check(self) -> None:
@@ -154,9 +174,20 @@ class Training:
         self._look_for_damage()
 
     @hook
+    def before_exit(self) -> None:
+        self.follower.wind_up()
+
+    @hook
     def wind_up(self) -> None:
+        self.follower.wind_up()
         self.labels.refresh()
         self._vitals.refresh()
+
+    def _end_step(self) -> None:
+        if _core.step_has_ended():
+            self.follower.after_step()
+            self.batches.catch_up()
+        self.after_step()
 
     def _note_main_grads(self) -> None:
         for reference in self._with_main_grad:

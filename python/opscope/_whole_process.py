@@ -72,6 +72,9 @@ def end_at_exit(started: _recording.Recording) -> None:
 
 
 def start(settings: _core.RecordSettings) -> None:
+    # The program's own call to record starts such a replay.
+    if settings.replay is not None and settings.replay.block != 0:
+        return
     follow_spawned_ranks(settings)
     if is_helper_process():
         _recording.leave_unrecorded(settings)

@@ -39,6 +39,11 @@ enum class WarningKind : std::uint8_t {
   kHangInSends,
   kHangInCompiledCode,
   kInferredFromOrder,
+  kWatched,
+  kWatchedNothing,
+  kSkippedByScaler,  // counts: steps
+  kNotReplayed,      // step, end
+  kDidNotRecur,      // step, counts: 1 if it was a spike
 
   // Of a comparison.
   kReferenceFiltered,  // text: the filters

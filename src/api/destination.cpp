@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/file_descriptor.h"
 #include "base/rank.h"
+#include "trace/kept_step.h"
 #include "trace/own_files.h"
 
 namespace opscope {
@@ -78,7 +79,10 @@ void clear_for(const Launch& own, const std::vector<Claimant>& peers, std::vecto
                             recording.string(), overwrite_option));
   }
   for (const Occupant& occupant : occupants) delete_trace(occupant.folder.path);
-  if (peers.empty()) ::unlink(unrecorded_training_path(recording).c_str());
+  if (peers.empty()) {
+    for (const fs::path& file : {unrecorded_training_path(recording), bad_step_board_path(recording)})
+      ::unlink(file.c_str());
+  }
   // An empty folder would pass for a rank that has lost its files, but a peer's may be just that new.
   for (const ProcessFolder& folder : peers.empty() ? list_process_folders(recording) : std::vector<ProcessFolder>{})
     ::rmdir(folder.path.c_str());

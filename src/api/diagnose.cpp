@@ -31,7 +31,7 @@ Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps, std:
   std::ranges::for_each(ignored, check_ignorable);
   Diagnosis whole = diagnose_run(recording, open_run(recording), steps);
   for (const std::string& kind : ignored) leave_out(whole, kind);
-  if (whole.ops != 0 || whole.has_findings()) return whole;
+  if (whole.ops != 0 || whole.has_findings() || whole.observation != Observation::kOps) return whole;
   if (whole.processes == 0) throw Error(warning_text(whole.warnings.front()));
   if (!steps.is_everything()) throw Error(fmt::format("{} holds no op of steps {}", recording.string(), steps.text()));
   throw Error(fmt::format("{} holds no op that can be read{}", recording.string(), first_reason(whole.warnings)));

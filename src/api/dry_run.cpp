@@ -51,7 +51,7 @@ void protect_files(const fs::path& recording, bool guards_torch) {
   try {
     enter_sandbox(rules);
   } catch (const Error& error) {
-    throw Error(std::string("a dry run does not start, since it could not keep your files from changing: ") +
+    throw Error(std::string("the program is not started, since it could not keep your files from changing: ") +
                 error.what());
   }
 }

@@ -1,6 +1,6 @@
 #include "api/record_settings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 #include <nlohmann/json.hpp>
@@ -9,6 +9,7 @@
 #include "base/op_pattern.h"
 #include "base/run_variable.h"
 #include "base/sizes.h"
+#include "base/utf8.h"
 #include "live/live.h"
 
 namespace opscope {
@@ -28,6 +29,13 @@ void for_each_field(auto& settings, const auto& visit) {
   visit("row_steps", settings.row_steps);
   visit("eager", settings.eager);
   visit("dry_run", settings.dry_run);
+  visit("watch", settings.watch);
+  visit("invocation", settings.invocation);
+  visit("twin", settings.replay.twin);
+  visit("block", settings.replay.block);
+  visit("attempt", settings.replay.attempt);
+  std::apply([&, place = 0](auto&... field) mutable { (visit(fmt::format("bad{}", place++).c_str(), field), ...); },
+             BadStep::fields(settings.replay.bad));
   visit("max_bytes", settings.max_bytes);
   visit("save_tensors", settings.save_tensors);
   visit("first_saved_step", settings.save_steps.first);
@@ -74,19 +82,43 @@ void check_saving(const RecordSettings& settings) {
 
 void check_vlog_levels(std::string_view text) { live::parse_vlog_levels(text); }
 
+void check_watching(const RecordSettings& settings) {
+  if (!settings.watch) return;
+  if (settings.dry_run) throw Error("a dry run has no values to watch; choose one of the two");
+  if (!describe_filters(settings).empty() || !settings.save_tensors.empty())
+    throw Error("watching observes no op, so it takes no choice of steps, ops, modules or tensors");
+}
+
+std::string describe_filters(const RecordSettings& settings) {
+  const Selection& selection = settings.selection;
+  std::vector<std::string> parts;
+  if (settings.every > 1) {
+    parts.push_back(fmt::format("steps {}:{}", selection.steps.text(), settings.every));
+  } else if (!selection.steps.is_everything()) {
+    parts.push_back("steps " + selection.steps.text());
+  }
+  for (const auto& [name, patterns] : {std::pair{"ops", &selection.ops.only},
+                                       {"not ops", &selection.ops.skip},
+                                       {"modules", &selection.modules.only},
+                                       {"not modules", &selection.modules.skip}}) {
+    if (!patterns->empty()) parts.push_back(fmt::format("{} {}", name, fmt::join(*patterns, ", ")));
+  }
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
 std::string to_variable(const RecordSettings& settings) {
-  // A path need not be UTF-8, so it goes as a list of bytes.
-  const std::string& folder = settings.folder.native();
-  json object{{"folder", std::vector<unsigned char>(folder.begin(), folder.end())}};
+  json object{{"folder", bytes_of_text(settings.folder.native())},
+              {"source", bytes_of_text(settings.replay.source.native())}};
   for_each_field(settings, [&](const char* key, const auto& field) { object[key] = field; });
-  return (settings.dry_run ? "dry" : "") + escaped(object.dump(-1, ' ', true, json::error_handler_t::replace));
+  const char* const mode = settings.dry_run ? "dry" : settings.replay.source.empty() ? "" : "replay";
+  return mode + escaped(object.dump(-1, ' ', true, json::error_handler_t::replace));
 }
 
 RecordSettings record_settings_from_variable(std::string_view text) {
   try {
-    const json object = json::parse(unescaped(text.substr(text.starts_with("dry") ? 3 : 0)));
-    const auto folder = object.at("folder").get<std::vector<unsigned char>>();
-    RecordSettings settings{.folder = std::string(folder.begin(), folder.end())};
+    const json object = json::parse(unescaped(text.substr(text.find(kEscape))));
+    RecordSettings settings{.folder = text_of_bytes(object.at("folder")),
+                            .replay{.source = text_of_bytes(object.at("source"))}};
     for_each_field(settings, [&](const char* key, auto& field) { object.at(key).get_to(field); });
     return settings;
   } catch (const std::exception& error) {

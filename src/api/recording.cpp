@@ -21,20 +21,23 @@
 namespace opscope {
 namespace {
 
-std::string describe_filters(const Selection& selection, std::uint64_t every) {
-  std::vector<std::string> parts;
-  if (every > 1) {
-    parts.push_back(fmt::format("steps {}:{}", selection.steps.text(), every));
-  } else if (!selection.steps.is_everything()) {
-    parts.push_back("steps " + selection.steps.text());
+void choose_steps(const RecordSettings& settings, RecorderOptions& options) {
+  std::string filters = describe_filters(settings);
+  if (settings.watch) {
+    options.watches = true;
+    options.selection.steps = {0, 0};
+    options.properties["watched"] = "yes";
+    filters = "watched, without ops";
+  } else if (const ReplaySettings& replay = settings.replay; !replay.source.empty()) {
+    // A spike shows only beside a usual step.
+    const bool is_of_spike = is_spike(replay.bad.trouble) && replay.twin > 0;
+    options.replay = {replay.bad, replay.twin};
+    options.selection.steps = {replay.bad.step - (is_of_spike ? 1 : 0), replay.bad.step + 1};
+    options.save.births = !is_of_spike;
+    options.properties["replay"] = "yes";
+    filters = fmt::format("a replay of step {}", replay.bad.step);
   }
-  for (const auto& [name, patterns] : {std::pair{"ops", &selection.ops.only},
-                                       {"not ops", &selection.ops.skip},
-                                       {"modules", &selection.modules.only},
-                                       {"not modules", &selection.modules.skip}}) {
-    if (!patterns->empty()) parts.push_back(fmt::format("{} {}", name, fmt::join(*patterns, ", ")));
-  }
-  return fmt::to_string(fmt::join(parts, "; "));
+  if (!filters.empty()) options.properties["filtered"] = filters;
 }
 
 }  // namespace
@@ -60,8 +63,7 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
   if (settings.dry_run) options.properties["dry_run"] = "yes";
   options.writer.max_bytes = settings.max_bytes;
   options.properties["opscope"] = version();
-  if (const auto filters = describe_filters(options.selection, settings.every); !filters.empty())
-    options.properties["filtered"] = filters;
+  choose_steps(settings, options);
   const auto make_folder = [recording = settings.folder, launch = settings.launch, default_rank] {
     auto folder = create_process_folder(recording, known_rank().value_or(default_rank)).path;
     note_launch_in(folder, launch);

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace opscope {
 
@@ -16,5 +17,10 @@ std::string valid_utf8(std::string_view text);
 // A saved file's bytes as UTF-8 without a byte order mark, from UTF-8, UTF-16 or UTF-32. UTF-8 is not checked or
 // copied; in the others, what is no character becomes U+FFFD.
 std::string decoded_text(std::string bytes);
+
+// A path or an argument need not be UTF-8, so JSON holds it as a list of numbers.
+using Bytes = std::vector<unsigned char>;
+inline Bytes bytes_of_text(std::string_view text) { return {text.begin(), text.end()}; }
+inline std::string text_of_bytes(const Bytes& bytes) { return {bytes.begin(), bytes.end()}; }
 
 }  // namespace opscope

@@ -3,6 +3,11 @@
 
 #include "cli/parser.h"
 
+namespace opscope {
+struct Diagnosis;
+enum class Detail : std::uint8_t;
+}  // namespace opscope
+
 namespace opscope::cli {
 
 // As for diff.
@@ -12,6 +17,8 @@ inline constexpr int kTrouble = 2;
 
 int run_command(const Arguments& arguments);
 int diagnose_command(const Arguments& arguments);
+int replay_command(const Arguments& arguments);
+int reproduce_command(const Arguments& arguments);
 int compare_command(const Arguments& arguments);
 int precision_command(const Arguments& arguments);
 int graph_command(const Arguments& arguments);
@@ -25,5 +32,8 @@ int setup_command(const Arguments& arguments);
 int estimate_command(const Arguments& arguments);
 int plan_command(const Arguments& arguments);
 int balance_command(const Arguments& arguments);
+
+// Returns the exit status that goes with it.
+int print_diagnosis(const Diagnosis& diagnosis, bool as_json, Detail detail);
 
 }  // namespace opscope::cli

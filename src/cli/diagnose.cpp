@@ -8,6 +8,14 @@
 
 namespace opscope::cli {
 
+int print_diagnosis(const Diagnosis& diagnosis, bool as_json, Detail detail) {
+  std::cout << (as_json ? diagnosis_json(diagnosis)
+                        : with_coloured_verdict(diagnosis_text(diagnosis, detail),
+                                                diagnosis.has_findings() || !diagnosis.has_verdict()));
+  if (!diagnosis.has_verdict()) return kTrouble;
+  return diagnosis.has_findings() ? kFindings : kNothingFound;
+}
+
 int diagnose_command(const Arguments& arguments) {
   std::string recording;
   StepRange steps;
@@ -27,13 +35,8 @@ int diagnose_command(const Arguments& arguments) {
   parser.flag("--json", as_json, "Write JSON");
   parser.parse(arguments);
 
-  const Diagnosis diagnosis = diagnose(recording, steps, ignored);
-  std::cout << (as_json ? diagnosis_json(diagnosis)
-                        : with_coloured_verdict(
-                              diagnosis_text(diagnosis, everything ? Detail::kEverything : Detail::kScreenful),
-                              diagnosis.has_findings() || !diagnosis.has_verdict()));
-  if (!diagnosis.has_verdict()) return kTrouble;
-  return diagnosis.has_findings() ? kFindings : kNothingFound;
+  return print_diagnosis(diagnose(recording, steps, ignored), as_json,
+                         everything ? Detail::kEverything : Detail::kScreenful);
 }
 
 }  // namespace opscope::cli

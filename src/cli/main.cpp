@@ -6,6 +6,7 @@
 
 #include "api/version.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -23,6 +24,8 @@ constexpr Command kCommands[] = {
     {"run", "Record a PyTorch program, unmodified", run_command},
     {"compare", "Find where two runs first really differ", compare_command},
     {"diagnose", "Name the line where a recorded run's NaN or Inf was born", diagnose_command},
+    {"replay", "Run a watched job's bad step again, to find the line and the sample", replay_command},
+    {"reproduce", "Write a short script that shows the blamed op going wrong", reproduce_command},
     {"precision", "Tell from a float32 run what float16 would lose, and the safe loss scales", precision_command},
     {"vitals", "Show how a job is going or how it ended, and its settings", vitals_command},
     {"memory", "Split the peak of tensor memory, and find leaks", memory_command},
@@ -58,8 +61,8 @@ int dispatch(const Arguments& arguments) {
     names.push_back(command.name);
     if (command.name != name) continue;
     if (asks_for_help) return command.run({"--help"});
-    // These two leave the terminal to another program.
-    if (name != "run" && name != "setup") {
+    // These leave the terminal to another program.
+    if (!is_one_of(name, {"run", "replay", "reproduce", "setup"})) {
       show_progress_until_output("working");
       std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on files' size is an error like a full disk
     }

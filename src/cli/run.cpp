@@ -5,21 +5,20 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "api/destination.h"
 #include "api/diagnose.h"
-#include "api/dry_run.h"
 #include "api/memory.h"
 #include "api/record_settings.h"
+#include "api/replay.h"
 #include "api/runs.h"
 #include "api/vitals.h"
 #include "base/error.h"
 #include "base/rank.h"
 #include "base/run_variable.h"
-#include "base/secrets.h"
 #include "base/sizes.h"
 #include "cli/child_process.h"
 #include "cli/commands.h"
 #include "cli/python.h"
+#include "cli/recorded_job.h"
 #include "report/results/diagnosis_report.h"
 #include "report/results/memory_report.h"
 #include "report/text.h"
@@ -67,22 +66,6 @@ std::string default_folder(const Program& program) {
   return folder;
 }
 
-void hand_down(RecordSettings settings) {
-  for (const char* name :
-       {"OPSCOPE_CACHE", "OPSCOPE_DEVICE_DIGEST", "OPSCOPE_NODE_STACKS", "OPSCOPE_TAKE_GIL", "OPSCOPE_VLOG"}) {
-    if (const char* value = std::getenv(name)) settings.variables[name] = value;
-  }
-  if (settings.dry_run) {
-    // Their native clients would wait long for connections that a dry run refuses.
-    ::setenv("HF_HUB_DISABLE_XET", "1", 0);
-    ::setenv("WANDB_MODE", "offline", 0);
-  }
-  std::string path = boot_folder();
-  if (const char* rest = std::getenv("PYTHONPATH"); rest != nullptr && *rest != '\0') path.append(":").append(rest);
-  ::setenv("PYTHONPATH", path.c_str(), 1);
-  ::setenv(kRunVariable, to_variable(settings).c_str(), 1);
-}
-
 std::string closing_words(const std::string& recording, const RecordSettings& settings,
                           const std::vector<std::string>& ignored) {
   // Reading more than this would keep the user waiting for something that they did not ask for.
@@ -90,10 +73,10 @@ std::string closing_words(const std::string& recording, const RecordSettings& se
   const std::uint64_t bytes = run_bytes(settings.folder);
   if (list_process_folders(settings.folder).empty()) {
     return fmt::format(
-        "nothing was recorded. Either the program ran no PyTorch op, or it deleted the recording, or its Python did "
+        "nothing was recorded. Either the program ran no {}, or it deleted the recording, or its Python did "
         "not load opscope: that takes "
         "the variable {}, and either PYTHONPATH or opscope installed in that Python.\n",
-        kRunVariable);
+        settings.watch ? "training step" : "PyTorch op", kRunVariable);
   }
   if (settings.dry_run) {
     return fmt::format("{}\nTo see this again:\n  opscope memory {}\n", memory_text(measure_memory(settings.folder)),
@@ -105,6 +88,7 @@ std::string closing_words(const std::string& recording, const RecordSettings& se
     return fmt::format("recorded {}. To check it for NaN and Inf:\n  {}", size_text(bytes), next);
   }
   const Diagnosis diagnosis = diagnose(settings.folder, {}, ignored);
+  if (diagnosis.kept_step() != nullptr) return verdict_text(diagnosis);
   if (!diagnosis.has_findings()) return verdict_text(diagnosis) + "For details:\n  " + next;
   if (settings.stop_on_nan) return fmt::format("{}\nTo see this again:\n  {}", diagnosis_text(diagnosis), next);
   return verdict_text(diagnosis) + "For the whole story:\n  " + next;
@@ -124,6 +108,7 @@ int run_command(const Arguments& arguments) {
                 "  SCRIPT [ARG...]   -m MODULE [ARG...]   -c CODE [ARG...]   -- COMMAND [ARG...]\n"
                 "Exits as the program did, and leaves its standard output alone.",
                 "  opscope run train.py --epochs 3\n"
+                "  opscope run --watch -o runs/long train.py\n"
                 "  opscope run -o runs/today --stop-on-nan -m package.train\n"
                 "  opscope run --steps 100:110 -- torchrun --nproc-per-node 4 train.py");
   parser.option(
@@ -131,6 +116,8 @@ int run_command(const Arguments& arguments) {
       "Where to record; by default opscope-PROGRAM-PID");
   parser.flag("--force", force, "Replace a recording that is in DIR already");
   parser.flag("--stop-on-nan", settings.stop_on_nan, "End the program at the first harmful NaN or Inf");
+  parser.flag("--watch", settings.watch,
+              "Observe no op, and keep the first bad step's weights and data for `opscope replay`");
   parser.ignore_option(ignored);
   parser.flag("--dry-run", settings.dry_run,
               "Run three steps on fake tensors, changing no file, and show the memory that they would take");
@@ -162,29 +149,13 @@ int run_command(const Arguments& arguments) {
   settings.every = every.value_or(1);
   settings.row_steps = row_steps.value_or(kDefaultRowSteps);
   check_saving(settings);
-  for (const std::string& word : mask_command(words))
-    settings.program += (settings.program.empty() ? "" : " ") + shell_quoted(word);
+  check_watching(settings);
+  settings.program = command_text(words);
+  if (settings.watch) settings.invocation = invocation_here(program.command).encode();
 
-  // Before --force deletes anything.
-  require_program(program.command.front());
   const std::string recording = output.value_or(default_folder(program));
-  const bool folder_is_new = !fs::exists(recording);
-  auto claim = claim_destination(recording, force, "--force", {.command = program.command}, settings);
-  hand_down(settings);
-  const auto remove_if_unused = [&] {
-    claim.reset();
-    std::error_code error;
-    if (folder_is_new) fs::remove(settings.folder, error);
-  };
-  int status = 0;
-  try {
-    status = run_child(program.command, [&] {
-      if (settings.dry_run) protect_files(settings.folder, true);
-    });
-  } catch (const Error&) {
-    remove_if_unused();
-    throw;
-  }
+  RecordedJob job(program.command, recording, force, settings);
+  const int status = job.run();
 
   // From here on, nothing may replace the program's exit status.
   std::signal(SIGPIPE, SIG_IGN);
@@ -195,7 +166,7 @@ int run_command(const Arguments& arguments) {
   } catch (const std::exception& error) {
     std::cerr << "opscope: " << error.what() << "\n";
   }
-  remove_if_unused();
+  job.release();
   return exit_like(status);
 }
 

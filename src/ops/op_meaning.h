@@ -142,6 +142,9 @@ OpMeaning meaning_of_kernel(std::string_view qualified_name);
 // Of an op in another tool's dump: "matmul_grad", "Tensor::__add__".
 OpMeaning meaning_of_foreign(std::string_view name);
 
+// Unlike an extension's, a kernel or a collective.
+inline bool is_built_into_torch(std::string_view qualified_name) { return qualified_name.starts_with("aten::"); }
+
 // "add" for "aten::add.Tensor", and "mylib::add" for "mylib::add.out".
 std::string_view listed_op_name(std::string_view qualified_name);
 

@@ -13,5 +13,6 @@ void bind_live(nanobind::module_& module);
 void bind_memory(nanobind::module_& module);
 void bind_report(nanobind::module_& module);
 void bind_vitals(nanobind::module_& module);
+void bind_watch(nanobind::module_& module);
 
 }  // namespace opscope::python

@@ -21,8 +21,9 @@ struct ModuleWatch {
   PyTypeObject* tensor_class = nullptr;
   PyObject* add_handles = nullptr;  // (tensor, list): appends the handles of its plain tensors
   PyObject* training_key = nullptr;
-  ternaryfunc python_call = nullptr;  // CPython's, which serves every class that has `__call__`
-  std::size_t handle_offset = 0;      // within a plain tensor's object; 0 until it has been seen there
+  PyObject* before_outermost = nullptr;  // (module, args, kwargs): returns the args and kwargs to use
+  ternaryfunc python_call = nullptr;     // CPython's, which serves every class that has `__call__`
+  std::size_t handle_offset = 0;         // within a plain tensor's object; 0 until it has been seen there
 };
 
 ModuleWatch module_watch;
@@ -131,10 +132,29 @@ class ReturnedTensors {
   bool enters_objects_ = false;
 };
 
+PyObject* call_after_telling(PyObject* module, PyObject* args, PyObject* kwargs) {
+  thread_local int depth = 0;
+  nb::object others = nb::none();
+  if (depth == 0 && module_watch.before_outermost != nullptr) {
+    const nb::object tell = nb::borrow(module_watch.before_outermost);
+    others = nb::steal(
+        PyObject_CallFunctionObjArgs(tell.ptr(), module, args, kwargs == nullptr ? Py_None : kwargs, nullptr));
+    if (!others.is_valid()) return nullptr;
+  }
+  if (!others.is_none()) {
+    args = PyTuple_GetItem(others.ptr(), 0);
+    kwargs = PyTuple_GetItem(others.ptr(), 1);
+  }
+  ++depth;
+  PyObject* const result = module_watch.python_call(module, args, kwargs);
+  --depth;
+  return result;
+}
+
 PyObject* call_module(PyObject* module, PyObject* args, PyObject* kwargs) {
   with_recorder(
       [&](Recorder& /*recorder*/, ThreadState& thread) { thread.module_calls.enter(module, mode_of(module)); });
-  PyObject* result = module_watch.python_call(module, args, kwargs);
+  PyObject* result = call_after_telling(module, args, kwargs);
   bool has_ops = false;
   with_recorder(
       [&](Recorder& /*recorder*/, ThreadState& thread) { has_ops = thread.module_calls.innermost_has_ops(); });
@@ -173,6 +193,12 @@ void watch_module_calls(const nb::type_object& module_class, const nb::type_obje
 
 void bind_module_calls(nb::module_& module) {
   module.def("watch_module_calls", watch_module_calls);
+  module.def(
+      "tell_outermost_calls",
+      [](const nb::object& tell) {
+        Py_XDECREF(std::exchange(module_watch.before_outermost, tell.is_none() ? nullptr : tell.inc_ref().ptr()));
+      },
+      nb::arg("tell").none());
   module.def("watch_module_class", [](const nb::type_object& type) { watch_class(type); });
   module.def("unwatch_module_calls", [] {
     if (std::exchange(module_watch.is_on, false))

@@ -132,6 +132,13 @@ void bind_settings(nb::module_& module) {
       .def_rw("row_steps", &RecordSettings::row_steps)
       .def_rw("eager", &RecordSettings::eager)
       .def_rw("dry_run", &RecordSettings::dry_run)
+      .def_rw("watch", &RecordSettings::watch)
+      .def_rw("invocation", &RecordSettings::invocation)
+      .def_prop_ro("replay",
+                   [](const RecordSettings& settings) {
+                     return settings.replay.source.empty() ? std::nullopt : std::optional(settings.replay);
+                   })
+      .def("check_watching", check_watching)
       .def_ro("stop_on_nan", &RecordSettings::stop_on_nan);
 }
 
@@ -234,6 +241,7 @@ void bind_hooks(nb::module_& module) {
 
 void bind_recording(nb::module_& module) {
   bind_enums(module);
+  bind_watch(module);
   bind_settings(module);
   bind_destination(module);
   bind_ending(module);

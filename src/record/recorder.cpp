@@ -19,14 +19,16 @@ Recorder::Recorder(FolderMaker make_folder, RecorderOptions options, const adapt
       values_(writer_, symbols_, framework, storages_, devices_, std::bind_front(&Recorder::note_late_nonfinite, this)),
       graphs_(framework, symbols_, storages_),
       memory_(writer_, symbols_, framework, storages_, vitals_),
-      saver_(options_.save, options_.writer.max_bytes, writer_, symbols_),
+      saver_(options_.save, options_.writer.max_bytes, writer_, symbols_, framework.devices),
       rows_(options_.row_steps, options_.writer.max_bytes, writer_, values_, devices_, framework.parallel_for),
       optimizers_(writer_, symbols_),
-      steps_(options_.selection.steps, options_.every) {
+      steps_(options_.selection.steps, options_.every),
+      clock_(options_.replay ? options_.replay->bad.step - options_.replay->twin : 0) {
   for (const auto& [key, value] : options_.properties) writer_.add(Property{key, value});
   const std::chrono::nanoseconds started = std::chrono::system_clock::now().time_since_epoch();
   writer_.add(Property{"started_unix_ns", std::to_string(started.count())});
   add_filters();
+  if (options_.replay) writer_.add(options_.replay->bad);
   follow_clock();
 }
 
@@ -79,6 +81,11 @@ void Recorder::note_exception_at(std::span<const FrameDescription> frames) {
 std::uint64_t Recorder::step() {
   const std::lock_guard lock(mutex_);
   return clock_.step();
+}
+
+bool Recorder::step_has_ended() {
+  const std::lock_guard lock(mutex_);
+  return clock_.has_ended();
 }
 
 bool Recorder::step_is_recorded() {

@@ -23,6 +23,7 @@
 #include "record/stall_watch.h"
 #include "record/step_choice.h"
 #include "record/step_clock.h"
+#include "record/step_watch.h"
 #include "record/symbols.h"
 #include "record/tensor_saver.h"
 #include "record/thread_state.h"
@@ -31,11 +32,18 @@
 
 namespace opscope {
 
+struct ReplayedStep {
+  BadStep bad;
+  std::uint64_t twin = 0;  // the step of this run that takes its place and its number
+};
+
 struct RecorderOptions {
   Selection selection;
   std::uint64_t every = 1;                     // of the selected steps, one in this many is recorded
   std::uint64_t row_steps = kDefaultRowSteps;  // how many of the first steps get row sketches
   SaveRequest save;
+  bool watches = false;
+  std::optional<ReplayedStep> replay;
   WriterOptions writer;
   std::map<std::string, std::string> properties;
   // Called from inside an op, where nothing can be thrown, when a check for damage is due outside training.
@@ -58,6 +66,9 @@ struct TrainedParameter {
   void* gradient = nullptr;
   std::uint32_t group = 0;
 };
+
+// The handles of a leaf and of its gradient.
+using LeafGradients = std::vector<std::pair<void*, void*>>;
 
 const adapter::OpType& hidden_kernel_type(const std::string& name);
 
@@ -111,6 +122,19 @@ class Recorder {
   void label(void* tensor, const TensorName& name, std::optional<Shard> shard = {});
   void forget_module(const void* module) { sites_.forget_module(module); }
 
+  // From the program's hooks (recorder_samples.cpp). Fills in the batch's step, dataset and tensors.
+  void note_batch(LoadedBatch batch, std::string_view dataset, std::span<void* const> tensors);
+
+  // From the program's hooks, under --watch and in a replay (recorder_watch.cpp).
+  void note_gradients(const LeafGradients& gradients);
+  // Waits for the devices, if there has been a loss since it last did. `gradients` is called without the lock.
+  std::optional<Alarm> judge_step(Sequel sequel, const std::function<LeafGradients()>& gradients);
+  void note_unused_loss(void* loss);  // that the program has ended on, without a backward pass
+  void note_bad_step(const BadStep& bad);
+  void begin_training();
+  bool watch_is_over();
+  void forget_values(std::span<void* const> tensors);  // which were overwritten unseen
+
   // Something that cannot be seen, which every verdict must mention.
   void add_notice(std::string_view message);
 
@@ -121,6 +145,7 @@ class Recorder {
   // `move` renames the folder, if there is one yet, and returns its new path.
   void move_folder(const std::function<std::filesystem::path(const std::filesystem::path&)>& move);
   std::uint64_t step();
+  bool step_has_ended();
   bool step_is_recorded();
   bool is_observing();
   TracePosition commit_all();
@@ -175,6 +200,12 @@ class Recorder {
   void digest_source_in_flight(const OpenOp& op, const adapter::Tensor& copy, const LiveValue& value);
   void recheck_inputs(OpenOp& op, const adapter::OpEnd& end);
   NodeKey key_of(const adapter::NodeRef& node);
+  Mishap note_mishap(const OpenOp& op, const adapter::OpEnd& end);
+  void add_spots(ValueId value, const adapter::Tensor& tensor, SpotKind kind);
+  const adapter::Devices* devices_to_wait_for() const { return options_.replay ? &framework_.devices : nullptr; }
+  void await_devices();
+  bool are_finite(const LeafGradients& gradients);
+  void measure_gradients(const LeafGradients& gradients, const std::function<void(const void*, double)>& take);
 
   static Container* container_around(ThreadState& thread, const Site& site, bool grad_enabled);
   void check_before_op(ThreadState& thread, const Container& container, const adapter::OpStart& start);
@@ -234,6 +265,11 @@ class Recorder {
   NodeOrigins node_origins_;
   StepChoice steps_;
   StepClock clock_;
+  StepWatch watch_;
+  bool awaits_judgement_ = false;
+  bool has_measured_gradients_ = false;
+  bool has_batches_ = false;
+  std::map<std::pair<StackId, SpotKind>, int> spotted_;
   ModuleTally module_tally_;
   std::unordered_map<TextId, std::uint64_t> collectives_by_group_;
   std::unordered_map<const void*, void*> main_gradients_;  // by leaf, during a backward pass

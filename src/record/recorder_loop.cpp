@@ -17,6 +17,7 @@ bool has_lasting_effect(LoopEventKind kind) {
 void Recorder::note_loop_event(ThreadState& thread, LoopEvent event, std::string_view type) {
   // A pass within a pass is part of a recomputation.
   if (event.kind == LoopEventKind::kBackward && !thread.nodes.empty()) return;
+  if (options_.watches || (!has_lasting_effect(event.kind) && !step_is_recorded())) return;
   const Site site = capture_site(thread);
   if (site.suppressed) return;
   transact([&] {

@@ -242,7 +242,8 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
   op.record.scalars = op.scalars;
   writer_.add(op.record);
   if (keeps_rows_of(op)) rows_.end_op(op, {end.outputs, end.output_count});
-  if (saver_.is_on()) saver_.end_op(op, end);
+  const Mishap mishap = options_.replay || (is_unexplained && has_batches_) ? note_mishap(op, end) : Mishap::kNone;
+  if (saver_.is_on()) saver_.end_op(op, end, mishap);
 }
 
 LiveValue Recorder::record_output(const OpenOp& op, std::size_t index, const adapter::Tensor& tensor,

@@ -216,6 +216,7 @@ std::optional<LiveValue> Recorder::mark(MarkKind kind, const adapter::Tensor& te
 }
 
 void Recorder::note_losses(std::span<const adapter::Tensor> losses) {
+  awaits_judgement_ = true;
   for (const adapter::Tensor& loss : losses)
     with_number(loss, [this, step = clock_.step()](double number) { note_loss(number, step); });
   follow_clock();
@@ -228,7 +229,10 @@ void Recorder::note_losses(std::span<const adapter::Tensor> losses) {
 }
 
 void Recorder::note_loss(double loss, std::uint64_t step) {
+  // The steps before a replayed one only bring the program to it.
+  if (options_.replay && !steps_.contains(step)) return;
   vitals_.note_loss(step, loss);
+  if (options_.watches) watch_.note_loss(step, loss);
   if (std::isfinite(loss)) return;
   steps_.note_nonfinite_loss(clock_.step());
   nan_flag_.raise();
@@ -301,6 +305,7 @@ void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal
   if (Listener* const listening = listener()) listening->end_step(clock_.step(), signal);
   devices_.in_turn([this, step = clock_.step(), signal, time_ns = now_ns()] {
     StepSummary summary = vitals_.end_step(step, signal, time_ns);
+    if (options_.watches) watch_.note_step(summary);
     summary.modules = module_tally_.take();
     summary.learning_rates = optimizers_.take_learning_rates();
     writer_.add_summary(std::move(summary));

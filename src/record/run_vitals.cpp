@@ -98,8 +98,16 @@ void RunVitals::note_tensor_peak(std::string_view device, std::uint64_t bytes) {
   set_count(fmt::format("Memory.peak_tensor_bytes.{}", device), bytes);
 }
 
+StepSummary RunVitals::so_far(std::uint64_t step) const {
+  return {step, 0, loss_step_ == step ? std::optional(loss_) : std::nullopt, gradient_norm(), loss_scale_};
+}
+
 StepSummary RunVitals::end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns) {
-  StepSummary summary{step, time_ns, loss_step_ == step ? std::optional(loss_) : std::nullopt, take_gradient_norm()};
+  StepSummary summary = so_far(step);
+  summary.time_ns = time_ns;
+  summary.loss_scale.reset();
+  gradient_norms_.clear();
+  has_unread_gradient_ = false;
   if (summary.gradient_norm) set_number("Training.gradient_norm", *summary.gradient_norm);
   if (signal == StepSignal::kScaler) {
     // The program may leave out the scaler's step itself.
@@ -135,13 +143,12 @@ void RunVitals::seal() {
   if (file_) std::exchange(file_, nullptr)->seal();
 }
 
-std::optional<double> RunVitals::take_gradient_norm() {
+std::optional<double> RunVitals::gradient_norm() const {
   if (gradient_norms_.empty()) return std::nullopt;
   double squares = 0;
   for (const auto& [leaf, norm] : gradient_norms_) squares += norm * norm;
-  gradient_norms_.clear();
   // A norm that left out the gradients without a digest would mislead.
-  if (std::exchange(has_unread_gradient_, false) && std::isfinite(squares)) return std::nullopt;
+  if (has_unread_gradient_ && std::isfinite(squares)) return std::nullopt;
   return std::sqrt(squares) / loss_scale_;
 }
 

@@ -33,6 +33,7 @@ class RunVitals {
   void note_skipped_update() { scaler_has_skipped_ = true; }
   void note_data_wait(double seconds, std::uint64_t batches);
   void note_tensor_peak(std::string_view device, std::uint64_t bytes);
+  StepSummary so_far(std::uint64_t step) const;
   StepSummary end_step(std::uint64_t step, StepSignal signal, std::uint64_t time_ns);
 
   // Returns the length of the file, or 0 if there is none yet.
@@ -43,7 +44,7 @@ class RunVitals {
 
  private:
   void listen();
-  std::optional<double> take_gradient_norm();
+  std::optional<double> gradient_norm() const;
   void time_step(double seconds);
 
   std::shared_ptr<VitalsWriter> file_;  // written by whichever thread sets a vital, until finish()

@@ -25,6 +25,8 @@ class StepClock {
     bool touches_training_state = false;  // a parameter, a gradient, or something computed from one since backward
   };
 
+  explicit StepClock(std::uint64_t first_step = 0) : step_(first_step) {}
+
   std::uint64_t step() const { return step_; }
   bool has_ended() const { return !enders_.empty(); }
   bool is_winding_up() const { return after_backward_ || has_ended(); }
@@ -42,7 +44,7 @@ class StepClock {
  private:
   void begin_new_work();
 
-  std::uint64_t step_ = 0;
+  std::uint64_t step_;
   std::vector<std::uint64_t> enders_;
   bool after_backward_ = false;
   bool updates_by_hand_ = false;

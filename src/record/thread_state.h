@@ -36,6 +36,7 @@ struct OpenOp {
   std::vector<Scalar> scalars;
   std::vector<Rewrite> rewrites;                // of a kernel, one for each output
   const adapter::OpType* saved_type = nullptr;  // null unless its tensors are saved
+  bool is_saved_if_bad = false;                 // only if it makes a NaN or Inf
   std::vector<WholeTensor> saved;
 };
 

@@ -78,6 +78,22 @@ std::string warning_text(const Warning& warning) {
     case Kind::kHangInCompiledCode: return hidden_hang_text("compiled code and CUDA graphs are not seen");
     case Kind::kInferredFromOrder: return "the origin and the path are inferred from the order of the ops";
 
+    case Kind::kWatched: return "the job was only watched, so nothing but its losses and gradient norms was checked";
+    case Kind::kWatchedNothing: return "no loss was seen, and watching needs a program that calls backward on one";
+    case Kind::kSkippedByScaler:
+      return fmt::format("GradScaler skipped {}, and watching cannot tell an overflow there from another NaN or Inf",
+                         counted(counts.at(0), "step"));
+    case Kind::kNotReplayed:
+      return fmt::format("the program {} before it had finished that step",
+                         end ? fate_text(end) : "ended, or was stopped,");
+    case Kind::kDidNotRecur:
+      return "it may depend on what is not kept, such as the program's own variables, its count of steps or labels "
+             "that "
+             "come from no DataLoader; on compiled code, which the replay has run op by op; or on a race or the "
+             "hardware. " +
+             fmt::format("To see the job itself, record it with --steps {}:{}", step - std::min<std::uint64_t>(step, 2),
+                         step + 1);
+
     case Kind::kReferenceFiltered: return fmt::format("only part of the reference was recorded ({})", text);
     case Kind::kCandidateFiltered: return fmt::format("only part of the candidate was recorded ({})", text);
     case Kind::kStepsDiffer:

@@ -1,10 +1,13 @@
 #include "devices.h"
 
+#include <ATen/ops/from_blob.h>
+
 #include "allocator.h"
 #include "device_allocators.h"
 #include "device_digests.h"
 #include "digest_lane.h"
 #include "digest_way.h"
+#include "hidden.h"
 
 namespace opscope::torch_adapter {
 namespace {
@@ -19,6 +22,22 @@ std::uint64_t start_row_sketches(void* lane, const device::RowJob* job) noexcept
 
 adapter::Arrival take_row_sketches(void* lane, std::uint64_t ticket, float* sums) noexcept {
   return as_lane(lane).take_sketches(ticket, sums);
+}
+
+bool copy_to_host(const char* device, const void* data, std::size_t bytes, void* host) noexcept {
+  try {
+    const Hidden hidden;
+    const auto bytes_at = [&](const void* address, c10::Device place) {
+      return at::for_blob(const_cast<void*>(address), {static_cast<std::int64_t>(bytes)})
+          .options(at::device(place).dtype(at::kByte))
+          .target_device(place)
+          .make_tensor();
+    };
+    bytes_at(host, c10::kCPU).copy_(bytes_at(data, c10::Device(device)));
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -39,6 +58,7 @@ adapter::Devices connect_devices(const adapter::Core& core) {
                         device::Sums* sums) noexcept { return as_lane(lane).take(ticket, *sums); },
       .start_row_sketches = has_rows ? start_row_sketches : nullptr,
       .take_row_sketches = has_rows ? take_row_sketches : nullptr,
+      .copy_to_host = copy_to_host,
   };
 }
 

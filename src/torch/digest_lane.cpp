@@ -11,21 +11,12 @@
 #include "aten_digest.h"
 #include "device_streams.h"
 #include "digest_way.h"
+#include "hidden.h"
 
 namespace opscope::torch_adapter {
 namespace {
 
 constexpr std::int64_t kParcelRows = 256;
-
-// Keeps opscope's own ops from the observer, the profiler, autograd, autocast and every Python mode. Without version
-// counters, a buffer that was made in inference mode can be written outside it.
-struct Hidden {
-  at::DisableRecordFunctionGuard unobserved;
-  c10::impl::ForceDispatchKeyGuard plain{
-      c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
-      c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset | c10::python_ks};
-  UnreportedAllocations unreported;
-};
 
 at::Tensor empty_results(std::int64_t rows, c10::Device place) {
   return at::zeros({rows, kSumsWords}, at::device(place).dtype(at::kLong));

@@ -26,20 +26,40 @@ double median_of(std::vector<double> values) {
 
 }  // namespace
 
-std::optional<Leap> LeapDetector::add(const StepSummary& step) {
-  const auto loss = loss_.add(step.loss);
-  const auto gradient = gradient_.add(step.gradient_norm);
-  return loss ? loss : gradient;
+std::optional<double> replayed_figure(const BadStep& bad, std::span<const StepSummary> steps, std::uint64_t step) {
+  const auto found = std::ranges::find(steps, step, &StepSummary::step);
+  if (found == steps.end() || !is_spike(bad.trouble)) return std::nullopt;
+  return bad.trouble == Trouble::kLossSpike ? found->loss : found->gradient_norm;
 }
 
-std::optional<Leap> LeapDetector::Series::add(std::optional<double> value) {
-  if (!value || !std::isfinite(*value)) return std::nullopt;
-  const auto leap = count_ >= kFewestSteps ? judge(*value) : std::nullopt;
+bool leaps_again(const BadStep& bad, std::span<const StepSummary> steps, std::uint64_t step) {
+  const auto figure = replayed_figure(bad, steps, step);
+  return figure &&
+         std::abs(*figure) > std::max(std::sqrt(std::abs(bad.value() * bad.usual())), 1.5 * std::abs(bad.usual()));
+}
+
+std::optional<Leap> LeapDetector::add(const StepSummary& step) {
+  const auto leap = peek(step);
+  loss_.add(step.loss);
+  gradient_.add(step.gradient_norm);
+  return leap;
+}
+
+std::optional<Leap> LeapDetector::peek(const StepSummary& step) const {
+  const auto loss = loss_.peek(step.loss);
+  return loss ? loss : gradient_.peek(step.gradient_norm);
+}
+
+std::optional<Leap> LeapDetector::Series::peek(std::optional<double> value) const {
+  return value && std::isfinite(*value) && count_ >= kFewestSteps ? judge(*value) : std::nullopt;
+}
+
+void LeapDetector::Series::add(std::optional<double> value) {
+  if (!value || !std::isfinite(*value)) return;
   window_.push_back(*value);
   if (window_.size() > kWindowSteps) window_.pop_front();
   if (++count_ == 3) start_ = std::abs(median_of({window_.begin(), window_.end()}));
   highest_ = std::max(highest_, std::abs(*value));
-  return leap;
 }
 
 std::optional<Leap> LeapDetector::Series::judge(double value) const {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "trace/kept_step.h"
 #include "trace/saved_tensors.h"
 #include "trace/summary_file.h"
 #include "trace/vitals_file.h"
@@ -21,7 +22,8 @@ bool is_trace_file(const fs::path& file) {
 }
 
 bool is_own_file(const fs::path& file) {
-  return is_trace_file(file) || file == exit_file_path(file.parent_path()) || file == launch_path(file.parent_path());
+  return is_trace_file(file) || file == exit_file_path(file.parent_path()) || file == launch_path(file.parent_path()) ||
+         is_kept_step_name(file);
 }
 
 std::vector<fs::path> files_in(const fs::path& folder) {

@@ -51,6 +51,7 @@ enum class RecordType : std::uint8_t {
   kEnding = 11,
   kFilters = 12,
   kOptimizer = 13,
+  kBadStep = 14,
   kVitalChange = 16,
   kStepSummary = 17,
   kValue = 32,
@@ -71,6 +72,8 @@ enum class RecordType : std::uint8_t {
   kDeviceStall = 47,
   kRows = 48,
   kLoopEvent = 49,
+  kLoadedBatch = 50,
+  kSpots = 51,
 };
 
 constexpr bool belongs_to_steps(RecordType type) { return type >= RecordType::kValue; }
@@ -230,6 +233,44 @@ struct Ending {
   StackId stack = 0;  // at which the exception was raised
   static auto fields(auto& r) { return std::tie(r.outcome, r.time_ns, r.message, r.stack); }
 };
+
+enum class Trouble : std::uint8_t {
+  kLossSpike,
+  kGradientSpike,
+  kInfiniteLoss,  // with finite gradients, or none that reach an update
+  kNanLoss,
+  kGradient,   // not finite
+  kOtherRank,  // in this step or the one before
+};
+
+constexpr bool is_spike(Trouble trouble) { return trouble <= Trouble::kGradientSpike; }
+
+// What watching has found wrong with a step. A replay has the one that it is to meet again.
+struct BadStep {
+  static constexpr auto kType = RecordType::kBadStep;
+  std::uint64_t step = 0;
+  Trouble trouble = Trouble::kNanLoss;
+  std::uint64_t value_bits = 0;  // of doubles: the loss or the gradient norm, and for a spike what it had been
+  std::uint64_t usual_bits = 0;
+  std::uint64_t highest_bits = 0;
+  bool is_kept = false;
+
+  double value() const { return std::bit_cast<double>(value_bits); }
+  double usual() const { return std::bit_cast<double>(usual_bits); }
+  double highest() const { return std::bit_cast<double>(highest_bits); }
+  static auto fields(auto& r) {
+    return std::tie(r.step, r.trouble, r.value_bits, r.usual_bits, r.highest_bits, r.is_kept);
+  }
+};
+
+// The first NaN comes before an Inf loss, and that before a spike.
+inline bool is_more_urgent(const BadStep& a, const BadStep& b) {
+  constexpr int kOrder[] = {2, 2, 1, 0, 0, 3};
+  const auto key = [&](const BadStep& bad) {
+    return std::tuple(kOrder[static_cast<int>(bad.trouble)], bad.step, bad.trouble);
+  };
+  return key(a) < key(b);
+}
 
 // ---- The vitals file.
 
@@ -531,6 +572,36 @@ struct LoopEvent {
   static auto fields(auto& r) { return std::tie(r.kind, r.step, r.after_op, r.stack, r.optimizer, r.type, r.count); }
 };
 
+// What a DataLoader has given.
+struct LoadedBatch {
+  static constexpr auto kType = RecordType::kLoadedBatch;
+  std::uint64_t step = 0;
+  TextId dataset = 0;                     // its class
+  std::span<const std::int64_t> samples;  // their indices in the dataset; empty if it has none
+  std::uint64_t size = 0;
+  bool keeps_order = false;  // torch has collated it; another function may sort the samples
+  std::span<const ValueId> tensors;
+  static auto fields(auto& r) { return std::tie(r.step, r.dataset, r.samples, r.size, r.keeps_order, r.tensors); }
+};
+
+struct AxisRange {
+  std::uint32_t axis = 0;
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+  static auto fields(auto& r) { return std::tie(r.axis, r.first, r.end); }
+};
+
+enum class SpotKind : std::uint8_t { kNan, kInf, kOutlier };
+
+// Where along its axes a value has such elements. An axis that is absent has too many ranges.
+struct Spots {
+  static constexpr auto kType = RecordType::kSpots;
+  ValueId value = 0;
+  SpotKind kind = SpotKind::kNan;
+  std::span<const AxisRange> ranges;
+  static auto fields(auto& r) { return std::tie(r.value, r.kind, r.ranges); }
+};
+
 // A backward pass ended with an exception.
 struct BackwardFailure {
   static constexpr auto kType = RecordType::kBackwardFailure;
@@ -605,5 +676,7 @@ constexpr auto highest(MarkKind) { return MarkKind::kLossScale; }
 constexpr auto highest(LoopEventKind) { return LoopEventKind::kReplication; }
 constexpr auto highest(StepSignal) { return StepSignal::kManual; }
 constexpr auto highest(AllocationKind) { return AllocationKind::kRefused; }
+constexpr auto highest(Trouble) { return Trouble::kOtherRank; }
+constexpr auto highest(SpotKind) { return SpotKind::kOutlier; }
 
 }  // namespace opscope

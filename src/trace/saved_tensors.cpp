@@ -1,26 +1,21 @@
 #include "trace/saved_tensors.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
-#include <fstream>
-#include <nlohmann/json.hpp>
-#include <stdexcept>
 
 #include "base/error.h"
+#include "base/file_descriptor.h"
+#include "base/files.h"
 #include "base/numbers.h"
 #include "base/selection.h"
 
 namespace opscope {
 namespace {
 namespace fs = std::filesystem;
-using nlohmann::json;
-
-// In the order of DType.
-constexpr std::string_view kTypeNames[] = {"",    "F64", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2", "I64",
-                                           "I32", "I16", "I8",  "U64", "U32",  "U16",     "U8",      "BOOL"};
 
 std::vector<fs::path> list_files(const fs::path& process_folder) {
   std::vector<fs::path> files;
@@ -31,63 +26,22 @@ std::vector<fs::path> list_files(const fs::path& process_folder) {
   return files;
 }
 
-std::string header_of(std::span<const WholeTensor> tensors) {
-  json header;
-  std::uint64_t offset = 0;
-  for (const WholeTensor& tensor : tensors) {
-    DType dtype = tensor.dtype;
-    std::vector<std::int64_t> shape = tensor.shape;
-    if (is_complex(dtype)) {
-      dtype = dtype == DType::kComplex128  ? DType::kFloat64
-              : dtype == DType::kComplex64 ? DType::kFloat32
-                                           : DType::kFloat16;
-      shape.push_back(2);
-    }
-    header[tensor.name] = {{"dtype", kTypeNames[static_cast<std::size_t>(dtype)]},
-                           {"shape", shape},
-                           {"data_offsets", {offset, offset + tensor.bytes.size()}}};
-    header["__metadata__"][tensor.name] = std::to_string(tensor.value);
-    offset += tensor.bytes.size();
-  }
-  std::string text = header.dump(-1, ' ', true, json::error_handler_t::replace);
-  return text.append(-text.size() % 8, ' ');
-}
-
-std::string read_bytes(const fs::path& file, std::uint64_t first, std::uint64_t size) {
-  std::error_code error;
-  const std::uint64_t file_size = fs::file_size(file, error);
-  if (error || first > file_size || size > file_size - first) throw Error(file.string() + " is cut short");
-  std::string bytes(size, '\0');
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream.seekg(static_cast<std::streamoff>(first)).read(bytes.data(), static_cast<std::streamsize>(size)))
-    throw system_failure("cannot read " + file.string(), errno);
-  return bytes;
-}
-
-json read_header(const fs::path& file, std::uint64_t& data_start) {
-  std::uint64_t size = 0;
-  read_bytes(file, 0, sizeof size).copy(reinterpret_cast<char*>(&size), sizeof size);
-  data_start = sizeof size + size;
-  return json::parse(read_bytes(file, sizeof size, size));
-}
-
-std::uint64_t leading_id(const std::string& text) {
-  const auto id = leading_number<std::uint64_t>(text);
-  if (!id) throw std::invalid_argument(text);
-  return *id;
+// 0 if there is none.
+ValueId value_of(const safetensors::Header& header, const safetensors::Entry& entry) {
+  const auto id = header.metadata.find(entry.name);
+  return id == header.metadata.end() ? 0 : leading_number<ValueId>(id->second).value_or(0);
 }
 
 // The user's own may have such a name, but no value's id for each tensor.
-bool has_value_ids(const fs::path& file) {
+bool has_value_ids(const safetensors::Header& header) {
+  return !header.entries.empty() && header.entries.size() == header.metadata.size() &&
+         std::ranges::all_of(header.entries, [&](const auto& entry) { return value_of(header, entry) != 0; });
+}
+
+bool is_own_tensor_file(const fs::path& file) {
   try {
-    std::uint64_t data_start = 0;
-    const json header = read_header(file, data_start);
-    const json& ids = header.at("__metadata__");
-    for (const auto& [name, id] : ids.items()) {
-      if (!header.contains(name) || leading_id(id.get<std::string>()) == 0) return false;
-    }
-    return !ids.empty() && ids.size() + 1 == header.size();
-  } catch (const std::exception&) {
+    return is_saved_tensors_name(file) && has_value_ids(safetensors::read_header(file));
+  } catch (const Error&) {
     return false;
   }
 }
@@ -102,6 +56,19 @@ bool is_saved_tensors_name(const fs::path& file) {
   return name.ends_with(".safetensors") && digits >= 8 && name[digits] == '-';
 }
 
+int write_whole_tensors(const fs::path& file, std::span<const WholeTensor> tensors) {
+  safetensors::Header header;
+  for (const WholeTensor& tensor : tensors) {
+    header.entries.push_back({tensor.name, tensor.dtype, tensor.shape, tensor.bytes.size()});
+    header.metadata[tensor.name] = std::to_string(tensor.value);
+  }
+  const FileDescriptor out(::open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, safetensors::kOwnerOnly));
+  int error = out.is_open() ? write_all(out.get(), safetensors::encode(header)) : errno;
+  for (const WholeTensor& tensor : tensors) error = error != 0 ? error : write_all(out.get(), tensor.bytes);
+  if (error != 0) ::unlink(file.c_str());
+  return error;
+}
+
 void save_tensors(const fs::path& process_folder, OpId op, std::string_view op_name,
                   std::span<const WholeTensor> tensors) {
   std::string name(short_op_name(op_name).substr(0, 100));
@@ -109,22 +76,13 @@ void save_tensors(const fs::path& process_folder, OpId op, std::string_view op_n
   const fs::path file = tensor_folder(process_folder) / fmt::format("{:08}-{}.safetensors", op, name);
   std::error_code ignored;
   fs::create_directory(file.parent_path(), ignored);
-
-  const std::string header = header_of(tensors);
-  const std::uint64_t header_size = header.size();
-  std::ofstream stream(file, std::ios::binary);
-  stream << std::string_view(reinterpret_cast<const char*>(&header_size), sizeof header_size) << header;
-  for (const WholeTensor& tensor : tensors) stream << tensor.bytes;
-  stream.close();
-  if (stream) return;
-  const int reason = errno;
-  fs::remove(file, ignored);
-  throw system_failure("cannot write " + file.string(), reason);
+  if (const int error = write_whole_tensors(file, tensors))
+    throw system_failure("cannot write " + file.string(), error);
 }
 
 void delete_saved_tensors(const fs::path& process_folder) {
   for (const fs::path& file : list_files(process_folder)) {
-    if (is_saved_tensors_name(file) && has_value_ids(file)) fs::remove(file);
+    if (is_own_tensor_file(file)) fs::remove(file);
   }
   ::rmdir(tensor_folder(process_folder).c_str());
 }
@@ -135,37 +93,23 @@ SavedTensors::SavedTensors(const fs::path& process_folder, std::vector<std::stri
       add_file(file);
     } catch (const Error& error) {
       warnings.push_back(fmt::format("{}; its tensors were passed over", error.what()));
-    } catch (const std::exception&) {
-      warnings.push_back(fmt::format("{} is damaged, or not opscope's; its tensors were passed over", file.string()));
     }
   }
 }
 
 void SavedTensors::add_file(const fs::path& file) {
-  ops_.insert(leading_id(file.filename()));
-  std::uint64_t data_start = 0;
-  const json header = read_header(file, data_start);
-  const std::uint64_t data_size = fs::file_size(file) - data_start;
-  for (const auto& [name, id] : header.at("__metadata__").items()) {
-    const json& entry = header.at(name);
-    const auto* const type = std::ranges::find(kTypeNames, entry.at("dtype").get<std::string>());
-    if (type == std::end(kTypeNames)) throw Error(file.string() + " has an unknown dtype");
-    const auto [first, end] = entry.at("data_offsets").get<std::pair<std::uint64_t, std::uint64_t>>();
-    if (first > end || end > data_size) throw Error(file.string() + " is cut short");
-    const WholeTensor tensor{name, leading_id(id.get<std::string>()), static_cast<DType>(type - kTypeNames),
-                             entry.at("shape").get<std::vector<std::int64_t>>()};
-    auto size = static_cast<double>(traits(tensor.dtype).bytes);
-    for (const std::int64_t length : tensor.shape) size *= static_cast<double>(std::max<std::int64_t>(length, 0));
-    if (size != static_cast<double>(end - first))
-      throw Error(file.string() + " has a shape that its data does not fill");
-    places_.try_emplace(tensor.value, Place{file, data_start + first, end - first, tensor});
-  }
+  const auto op = leading_number<OpId>(file.filename().string());
+  if (op) ops_.insert(*op);
+  const safetensors::Header header = safetensors::read_header(file);
+  if (!op || !has_value_ids(header)) throw Error(file.string() + " is damaged, or not opscope's");
+  for (const safetensors::Entry& entry : header.entries)
+    places_.try_emplace(value_of(header, entry), Place{file, entry});
 }
 
 WholeTensor SavedTensors::load(ValueId value) const {
-  const Place& place = places_.at(value);
-  WholeTensor tensor = place.tensor;
-  tensor.bytes = read_bytes(place.file, place.first_byte, place.size);
+  const auto& [file, entry] = places_.at(value);
+  WholeTensor tensor{entry.name, value, entry.dtype, entry.shape, std::string(entry.size, '\0')};
+  safetensors::read_tensor(file, entry, tensor.bytes);
   return tensor;
 }
 

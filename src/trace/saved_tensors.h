@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "trace/records.h"
+#include "trace/safetensors.h"
 
 namespace opscope {
 
@@ -20,6 +21,9 @@ struct WholeTensor {
   std::vector<std::int64_t> shape;
   std::string bytes;
 };
+
+// For its owner alone. Returns 0, or the number of the error and then leaves no file.
+[[nodiscard]] int write_whole_tensors(const std::filesystem::path& file, std::span<const WholeTensor> tensors);
 
 // Throws Error if it cannot, and then leaves no file.
 void save_tensors(const std::filesystem::path& process_folder, OpId op, std::string_view op_name,
@@ -46,9 +50,7 @@ class SavedTensors {
  private:
   struct Place {
     std::filesystem::path file;
-    std::uint64_t first_byte = 0;
-    std::uint64_t size = 0;
-    WholeTensor tensor;  // without its bytes
+    safetensors::Entry entry;
   };
 
   void add_file(const std::filesystem::path& file);

@@ -27,6 +27,7 @@ struct Trace {
   std::optional<Ending> ending;      // absent if the process was killed or is still running
   std::optional<DeviceStall> stall;  // that has lasted to the end
   std::vector<std::string> warnings;
+  std::vector<BadStep> bad_steps;
 
   // Indexed by id; the first entry of each stands for "none".
   std::vector<Text> texts{1};
@@ -62,6 +63,8 @@ struct Trace {
   std::vector<BackwardFailure> backward_failures;
   std::vector<StepEnd> step_ends;
   std::vector<LoopEvent> loop_events;
+  std::vector<LoadedBatch> batches;
+  std::vector<Spots> spots;
   std::vector<Allocation> allocations;  // these two only if they were asked for
   std::vector<Release> releases;
 
@@ -76,6 +79,8 @@ struct Trace {
   std::string_view dump_format() const { return property("imported"); }  // the tool that wrote it, if not opscope
   bool is_dump() const { return !dump_format().empty(); }
   bool is_dry_run() const { return properties.contains("dry_run"); }
+  bool is_watched() const { return properties.contains("watched"); }
+  bool is_replay() const { return properties.contains("replay") && !bad_steps.empty(); }
 
   // What the recording was limited to, in words: "steps 3:5; ops mm". Empty if it holds everything.
   std::string_view filters() const { return property("filtered"); }

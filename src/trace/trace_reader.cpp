@@ -131,6 +131,7 @@ class TraceReader {
     } else if (file.is_index) {
       add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending, Filters, Optimizer>(
           type, fields);
+      add_any_of<BadStep>(type, fields);
     } else if (type == Rows::kType) {
       if (scope_.with_rows) add(Decoder(bytes, &scratch_).record<Rows>());
       scratch_.release();
@@ -142,6 +143,7 @@ class TraceReader {
     } else {
       add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Collective, ParameterState>(type, fields);
       add_any_of<ModuleCall, GroupSettings, OptimizerUpdate, ScalerDecision, DeviceStall, LoopEvent>(type, fields);
+      add_any_of<LoadedBatch, Spots>(type, fields);
       if (scope_.with_memory) add_any_of<Allocation, Release>(type, fields);
     }
   }
@@ -362,6 +364,14 @@ class TraceReader {
     trace_.loop_events.push_back(event);
   }
 
+  void add(const LoadedBatch& batch) {
+    require_in_index(trace_.texts, batch.dataset);
+    require(batch.samples.empty() || batch.samples.size() == batch.size, "a batch has other samples than rows");
+    trace_.batches.push_back(batch);
+  }
+
+  void add(const BadStep& bad) { trace_.bad_steps.push_back(bad); }
+  void add(const Spots& spots) { trace_.spots.push_back(spots); }
   void add(const DeviceStall& stall) { trace_.stall = stall.is_stalled ? std::optional(stall) : std::nullopt; }
   void add(const Mark& mark) { trace_.marks.push_back(mark); }
   void add(const BackwardFailure& failure) { trace_.backward_failures.push_back(failure); }

@@ -13,7 +13,8 @@ from typing import Any
 
 HERE = Path(__file__).parent
 SETTINGS = os.environ.get("PYTHON_OPSCOPE_RUN", "")
-IS_DRY_RUN = SETTINGS.startswith("dry")
+IS_SANDBOXED = SETTINGS.startswith(("dry", "replay"))
+MODE = "dry run" if SETTINGS.startswith("dry") else "replay"
 WATCHER = "_opscope_import_watcher"
 
 
@@ -28,11 +29,11 @@ def load_opscope() -> Any:
         spec.loader.exec_module(package)
     except (ImportError, SyntaxError) as error:
         del sys.modules["opscope"]
-        problem = "the dry run cannot start" if IS_DRY_RUN else "warning: the program runs unrecorded"
+        problem = f"the {MODE} cannot start" if IS_SANDBOXED else "warning: the program runs unrecorded"
         print(
             f"opscope: {problem}: {error!r}. Install opscope into the environment of", sys.executable, file=sys.stderr
         )
-        if IS_DRY_RUN:
+        if IS_SANDBOXED:
             os._exit(2)
         return None
     return package
@@ -55,11 +56,11 @@ def load_shadowed_sitecustomize() -> None:
 
 # Two installations may each have put their folder on the path.
 if SETTINGS and WATCHER not in sys.modules:
-    # Looking tells the sandbox that this Python will run on fake tensors. A launcher may have started it elsewhere.
-    if IS_DRY_RUN and not Path("/proc/opscope-sandbox").exists():
+    # Looking tells the sandbox that this Python will not run the real job. A launcher may have started it elsewhere.
+    if IS_SANDBOXED and not Path("/proc/opscope-sandbox").exists():
         load_opscope()
         importlib.import_module("opscope._autostart").protect_files()
-    if IS_DRY_RUN:
+    if IS_SANDBOXED:
         # A Python may be built without ssl.
         with contextlib.suppress(ImportError):
             importlib.import_module("_opscope_checked_tls").install(contextlib.ExitStack())

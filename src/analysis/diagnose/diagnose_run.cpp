@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/diagnose/bad_steps.h"
 #include "analysis/diagnose/crash.h"
 #include "analysis/diagnose/diagnose_statistics.h"
 #include "analysis/diagnose/join.h"
@@ -28,6 +29,7 @@ Diagnosis diagnose_process(const Trace& trace, const ProcessVitals& process, Ste
   const ProcessEnd end = process.end();
   if (!process.vitals.empty()) scope.end = end;
   Diagnosis diagnosis = diagnose_trace(trace, scope);
+  add_bad_steps(trace, process, steps, diagnosis);
   add_unrecorded_loss(trace, process, steps, diagnosis);
   diagnosis.crash = find_crash(trace, end);
   if (diagnosis.crash && !steps.contains(diagnosis.crash->op.step)) diagnosis.crash.reset();
@@ -94,7 +96,7 @@ Diagnosis diagnose_run(const std::filesystem::path& recording, std::span<const R
       excuse_helper(process, others, own);
       merge_into(whole, std::move(own));
       laws.add(trace, steps, parts.size() > 1);
-      if (parts.size() > 1 && steps.is_everything() && !trace.is_dump()) {
+      if (parts.size() > 1 && steps.is_everything() && !trace.is_dump() && !trace.is_replay()) {
         auto tail = tail_of(trace, process.end());
         if (tail) tails[trace.rank] = std::move(*tail);
         if (!hidden_hang) hidden_hang = hang_blind_spot(trace, process.state());
@@ -109,6 +111,7 @@ Diagnosis diagnose_run(const std::filesystem::path& recording, std::span<const R
   for (auto& [rank, tail] : tails) latest.push_back(std::move(tail));
   conclude(whole, find_missed_collective(latest));
   laws.conclude(whole);
+  judge_replay(whole);
   if (hidden_hang && whole.first(FindingKind::kMissedCollective) == nullptr) narrow(whole, {*hidden_hang});
   note_absent_ranks(recording, parts, whole);
   return whole;

@@ -98,6 +98,8 @@ void merge_into(Diagnosis& whole, Diagnosis part) {
       whole.suspicions.push_back(std::move(suspicion));
   }
   std::ranges::move(part.sent, std::back_inserter(whole.sent));
+  std::ranges::move(part.bad_steps, std::back_inserter(whole.bad_steps));
+  whole.observation = std::max(whole.observation, part.observation);
   const auto known_end = static_cast<std::ptrdiff_t>(whole.harmless.size());
   for (Harmless& harmless : part.harmless) {
     const auto says_the_same = [&](const Harmless& other) {

@@ -21,12 +21,13 @@ std::map<std::uint64_t, double> noted_losses(const Trace& trace, const ProcessVi
 }
 
 Finding loss_finding(const Trace& trace, std::uint64_t step, double loss) {
-  return {{{.rank = trace.rank, .step = step}},
-          HarmfulNonFinite{.is_nan = std::isnan(loss),
-                           .cause = {NonFiniteCause::kUnrecordedLoss},
-                           .damage_step = step,
-                           .steps = {step},
-                           .damage_rank = trace.rank}};
+  const auto is_kept = [&](const BadStep& bad) { return bad.step == step && bad.is_kept; };
+  const NonFiniteCause cause{.kind = trace.is_watched() ? NonFiniteCause::kWatched : NonFiniteCause::kUnrecordedLoss,
+                             .count = std::ranges::any_of(trace.bad_steps, is_kept) ? 1U : 0U};
+  return {
+      {{.rank = trace.rank, .step = step}},
+      HarmfulNonFinite{
+          .is_nan = std::isnan(loss), .cause = cause, .damage_step = step, .steps = {step}, .damage_rank = trace.rank}};
 }
 
 bool has_unrecorded_birth(const Finding& finding) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/findings/kind.h"
+#include "analysis/findings/samples.h"
 #include "analysis/summary.h"
 
 namespace opscope {
@@ -86,6 +87,7 @@ enum class Breach : std::uint8_t {
   kSpikeFromUpdate,  // the update's norm
   kSpikeFromRate,    // the learning rate
   kSpikeFromOverwrite,
+  kSpikeFromWeights,  // in a replay, the figure of the batch before on the same weights
   kSpikeFromOtherRank,
   kSpikeUnexplained,
   kSpikeUnrecorded,
@@ -105,6 +107,7 @@ struct Spike {
   double value = 0;
   bool has_recovered = false;  // in the next step
   bool is_of_one_rank = false;
+  bool is_kept = false;  // for a replay
 };
 
 // The finding's op has the first step in which the law was broken, and no id if the line ran no op.
@@ -120,6 +123,7 @@ struct BrokenLaw {
   std::optional<OpPlace> related;  // the other line that has a part in it
   std::optional<Spike> spike;
   std::vector<std::uint64_t> ranks;
+  std::optional<Samples> samples;
 };
 
 }  // namespace opscope

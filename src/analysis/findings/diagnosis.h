@@ -63,6 +63,17 @@ struct IdleParameters {
   std::optional<OpPlace> cut;
 };
 
+// One that watching has found, or that a replay is to meet again.
+struct RankBadStep {
+  std::uint32_t rank = 0;
+  BadStep bad;
+  bool has_run = false;    // in the replay
+  bool has_leapt = false;  // likewise
+  std::string recording;
+};
+
+enum class Observation : std::uint8_t { kOps, kWatch, kReplay };
+
 struct Diagnosis {
   std::vector<Finding> findings;    // in order of kind, and the root cause first
   std::vector<Finding> suspicions;  // which may be meant
@@ -73,6 +84,8 @@ struct Diagnosis {
   std::vector<IdleParameters> idle;
   std::optional<Finding> crash;     // the first, of any process; among the findings unless another explains it
   std::vector<SentNonFinite> sent;  // until all processes are merged
+  std::vector<RankBadStep> bad_steps;
+  Observation observation = Observation::kOps;
   Warnings warnings;
   std::uint64_t processes = 0;
   std::uint64_t steps = 0;  // that finished, in the process that has most
@@ -88,6 +101,17 @@ struct Diagnosis {
   }
 
   bool is_narrowed() const { return is_partial || has_unfollowed_nan(); }
+
+  // The one that `opscope replay` would take; null if none was kept.
+  const RankBadStep* kept_step() const {
+    const RankBadStep* best = nullptr;
+    for (const RankBadStep& one : bad_steps) {
+      if (one.bad.is_kept && observation == Observation::kWatch &&
+          (best == nullptr || is_more_urgent(one.bad, best->bad)))
+        best = &one;
+    }
+    return best;
+  }
 
   // Null if there is none.
   const Finding* first(FindingKind kind) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/findings/kind.h"
+#include "analysis/findings/samples.h"
 #include "analysis/summary.h"
 
 namespace opscope {
@@ -81,6 +82,7 @@ struct NonFiniteCause {
     kFilteredOut,
     kDroppedInput,
     kUnrecordedLoss,
+    kWatched,  // count: 1 if the step was kept
     kInputNotInDump,
   };
 
@@ -125,6 +127,7 @@ struct HarmfulNonFinite {
   NonFiniteCause cause;
   std::optional<OpPlace> deliberate_inf;  // where the Inf came from that this op made harmful
   std::optional<OpPlace> rival;           // another line whose NaN or Inf joined this one's on the way
+  std::optional<Samples> samples;
 
   std::vector<Hop> path;          // after the op, up to the damage
   std::uint64_t omitted_ops = 0;  // from the middle of a very long path

@@ -61,6 +61,14 @@ void LawCheck::note(Law law, bool is_checked) { (is_checked ? checked_ : uncheck
 void LawCheck::add(const Trace& trace, StepRange steps, bool has_other_ranks) {
   if (trace.is_dump() || trace.is_dry_run()) return;
   const laws::Training training(trace, steps);
+  // One step, with another's weights around it, shows no habit of the program.
+  if (trace.is_watched() || trace.is_replay()) {
+    training_ranks_.insert(trace.rank);
+    Verdicts own;
+    laws::tell_watched_spikes(training, own);
+    merge(std::move(own), trace.rank);
+    return;
+  }
   if (training.passes.empty() && training.updates.empty() && trace.step_ends.empty()) return;
   training_ranks_.insert(trace.rank);
   Verdicts own;
@@ -113,7 +121,8 @@ void LawCheck::merge(Verdicts own, std::uint32_t rank) {
 
 void LawCheck::conclude(Diagnosis& diagnosis) {
   constexpr std::size_t kMostOfOneKind = 5;
-  if (training_ranks_.size() > 1) note(Law::kReplicasAgree, replicas_.conclude(verdicts_));
+  if (training_ranks_.size() > 1 && diagnosis.observation == Observation::kOps)
+    note(Law::kReplicasAgree, replicas_.conclude(verdicts_));
   keep_first_spikes(verdicts_, training_ranks_.size());
   // A leap on the way to a NaN is part of that story, and what follows one is its consequence.
   if (const Finding* damage = diagnosis.first(FindingKind::kNonFinite)) {

@@ -51,4 +51,7 @@ void check_labels(std::span<const LossGraph> graphs, Verdicts& verdicts);
 // Returns whether the run has enough steps to show one.
 bool check_spikes(const Training& training, Verdicts& verdicts);
 
+// Those that watching has found, or the one that a replay has met again.
+void tell_watched_spikes(const Training& training, Verdicts& verdicts);
+
 }  // namespace opscope::laws

@@ -6,13 +6,12 @@
 #include "analysis/laws/batch.h"
 #include "analysis/laws/laws.h"
 #include "analysis/laws/outliers.h"
+#include "analysis/samples/find_samples.h"
 #include "trace/leaps.h"
 
 namespace opscope::laws {
 namespace {
 
-constexpr std::size_t kMostSpikesExplained = 3;
-constexpr std::uint64_t kStepsOfAftermath = 8;
 constexpr std::uint64_t kStepsToCompare = 8;
 constexpr double kOutstanding = 3;
 // No schedule and no hard batch does this.
@@ -56,8 +55,10 @@ class SpikeExplainer {
     for (std::uint64_t back = std::min<std::uint64_t>(3, step_); back > 0; --back) {
       if (auto found = outstanding_update(step_ - back)) return *std::move(found);
     }
-    return is_loss ? from_loss() : from_gradient();
+    return explain_pass(is_loss);
   }
+
+  Explanation explain_pass(bool is_loss) const { return is_loss ? from_loss() : from_gradient(); }
 
  private:
   std::span<const Pass> passes_in(std::uint64_t step) const {
@@ -187,6 +188,9 @@ class SpikeExplainer {
               : locate_batch(LossGraph(training_, pass),
                              {0, is_loaded ? BatchSource::kLoader : BatchSource::kKept, outlier.value, outlier.op});
       place.step = step_;
+      evidence.samples = samples_loaded(trace_, SpotKind::kOutlier, [&](const Value& tensor) {
+        return tensor.storage == outlier.value->storage && peak_of(trace_, &tensor) == peak_of(trace_, outlier.value);
+      });
       return {std::move(place), std::move(evidence)};
     }
     if (outlier.op == nullptr) return unexplained(pass);
@@ -235,6 +239,24 @@ std::optional<Explanation> jump_of_rate(const Training& training, std::span<cons
   return std::nullopt;
 }
 
+void add_spike(Explanation found, const Spike& spike, double highest, Verdicts& verdicts) {
+  found.evidence.spike = spike;
+  // The first reward of a game is many times the loss before it, and small.
+  const double least = std::max(highest, 1.0) * (spike.is_loss ? kAbsurdLoss : kAbsurdGradient);
+  verdicts.add(finding_if(std::abs(spike.value) > least), std::move(found.place), std::move(found.evidence));
+}
+
+// The batch before has been run on the same weights, as a measure of what is usual.
+std::optional<Explanation> explain_replayed(const Training& training, const BadStep& bad) {
+  const std::vector<StepSummary> steps = read_summaries(training.trace.folder).steps;
+  const SpikeExplainer explainer(training, bad.step);
+  if (!leaps_again(bad, steps, bad.step) || !explainer.is_recorded()) return std::nullopt;
+  if (!leaps_again(bad, steps, bad.step - 1)) return explainer.explain_pass(bad.trouble == Trouble::kLossSpike);
+  return Explanation{
+      {.rank = training.trace.rank, .step = bad.step},
+      {.breach = Breach::kSpikeFromWeights, .seen = replayed_figure(bad, steps, bad.step - 1).value_or(0)}};
+}
+
 // Returns whether the leap is one.
 bool explain_leap(const Training& training, std::span<const StepSummary> before, const Leap& leap, Spike spike,
                   Verdicts& verdicts) {
@@ -249,10 +271,7 @@ bool explain_leap(const Training& training, std::span<const StepSummary> before,
   if (!explainer.is_recorded() && found.evidence.breach == Breach::kSpikeUnrecorded &&
       std::abs(leap.value) < 2 * leap.highest)
     return false;
-  found.evidence.spike = spike;
-  // The first reward of a game is many times the loss before it, and small.
-  const double least = std::max(leap.highest, 1.0) * (leap.is_loss ? kAbsurdLoss : kAbsurdGradient);
-  verdicts.add(finding_if(std::abs(leap.value) > least), std::move(found.place), std::move(found.evidence));
+  add_spike(std::move(found), spike, leap.highest, verdicts);
   return true;
 }
 
@@ -264,7 +283,7 @@ bool check_spikes(const Training& training, Verdicts& verdicts) {
   std::size_t explained = 0;
   std::uint64_t calm_from = 0;
   std::size_t losses = 0;
-  for (std::size_t i = 0; i < steps.size() && explained < kMostSpikesExplained; ++i) {
+  for (std::size_t i = 0; i < steps.size() && explained < LeapDetector::kMostSpikesExplained; ++i) {
     losses += steps[i].loss && i >= LeapDetector::kFewestSteps && training.steps.contains(steps[i].step) ? 1 : 0;
     const auto leap = detector.add(steps[i]);
     if (!leap || steps[i].step < calm_from || !training.steps.contains(steps[i].step)) continue;
@@ -276,9 +295,25 @@ bool check_spikes(const Training& training, Verdicts& verdicts) {
                       {leap->is_loss, steps[i].step, leap->usual, leap->value, has_recovered}, verdicts))
       continue;
     ++explained;
-    calm_from = steps[i].step + kStepsOfAftermath;
+    calm_from = steps[i].step + LeapDetector::kStepsOfAftermath;
   }
   return losses != 0;
+}
+
+void tell_watched_spikes(const Training& training, Verdicts& verdicts) {
+  const Trace& trace = training.trace;
+  for (const BadStep& bad : trace.bad_steps) {
+    if (!is_spike(bad.trouble) || !training.steps.contains(bad.step)) continue;
+    const Explanation unseen{{.rank = trace.rank, .step = bad.step}, {Breach::kSpikeUnrecorded}};
+    if (auto found = trace.is_replay() ? explain_replayed(training, bad) : unseen) {
+      const Spike spike{.is_loss = bad.trouble == Trouble::kLossSpike,
+                        .step = bad.step,
+                        .usual = bad.usual(),
+                        .value = bad.value(),
+                        .is_kept = bad.is_kept};
+      add_spike(*std::move(found), spike, bad.highest(), verdicts);
+    }
+  }
 }
 
 }  // namespace opscope::laws

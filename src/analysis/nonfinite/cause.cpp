@@ -6,6 +6,7 @@
 #include "analysis/nonfinite/birth_evidence.h"
 #include "analysis/nonfinite/deeper_causes.h"
 #include "analysis/nonfinite/operands.h"
+#include "analysis/samples/find_samples.h"
 #include "base/selection.h"
 
 namespace opscope {
@@ -42,6 +43,7 @@ bool follows_unknown_replay(const Trace& trace, const Birth& birth) {
 Cause explain_outside(const Trace& trace, const Birth& birth) {
   if (birth.provenance == Provenance::kUninitialized) return explain_uninitialized(trace, birth);
   if (follows_unknown_replay(trace, birth)) return {Cause::kUnknownGraphReplay};
+  if (is_from_loader(trace, *birth.value) && !trace.skips_ops()) return {Cause::kBadInput};
   if (trace.skips_steps() && birth.step != 0 && trace.label(*birth.value) != nullptr) return {Cause::kSpoiltEarlier};
   if (trace.skips_steps() && !trace.skips_ops() && (birth.op == nullptr || birth.op->phase != Phase::kForward))
     return {Cause::kUnrecordedStep};
@@ -50,7 +52,7 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
   const Value* const copy = is_copied ? trace.find_value(birth.reader->outputs.front().value) : nullptr;
   if (const Label* label = trace.label(copy != nullptr ? *copy : *birth.value))
     return {Cause::kBadWeights, std::string(trace.text(label->name))};
-  return {trace.skips_steps() || trace.skips_ops() ? Cause::kFilteredOut : Cause::kBadInput};
+  return {(trace.skips_steps() && !trace.is_replay()) || trace.skips_ops() ? Cause::kFilteredOut : Cause::kBadInput};
 }
 
 // How the input of a singular function came to lie on its singular point, or beyond it.

@@ -134,7 +134,7 @@ void add_blind_spots(const Trace& trace, const DiagnosisScope& scope, Diagnosis&
     warnings.push_back(
         {.kind = WarningKind::kStoppedEarly, .rank = trace.rank, .text = std::string(trace.ending->message)});
   }
-  if (trace.skips_steps() || trace.skips_ops()) {
+  if ((trace.skips_steps() && !trace.is_watched() && !trace.is_replay()) || trace.skips_ops()) {
     warnings.push_back({.kind = trace.skips_ops() ? WarningKind::kOpsFiltered : WarningKind::kFiltered,
                         .text = std::string(trace.filters())});
   }

@@ -5,6 +5,7 @@
 
 #include "analysis/nonfinite/cause.h"
 #include "analysis/nonfinite/damage.h"
+#include "trace/leaps.h"
 
 namespace opscope {
 namespace {
@@ -85,8 +86,6 @@ class TrainingHistory {
 
   bool lower_scale_cures(const Damage& damage) const {
     if (!is_scaled_overflow(damage.culprit)) return false;
-    // A scale this small would flush every ordinary float16 gradient to zero.
-    constexpr double kUselessScale = 1.0 / 65536;
     const double sufficient_scale = scales_.at(damage.step) / overflow_factor(damage.culprit);
     const bool recovers = is_running_ || clean_steps_.upper_bound(damage.step) != clean_steps_.end();
     return sufficient_scale >= (recovers ? kUselessScale : 1.0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/nonfinite/cause.h"
+#include "analysis/samples/find_samples.h"
 
 namespace opscope {
 namespace {
@@ -56,6 +57,17 @@ bool scaler_was_bypassed(const Lineage& lineage, const Damage& damage) {
          });
 }
 
+std::optional<Samples> samples_behind(const Lineage& lineage, const Birth& birth) {
+  const Trace& trace = lineage.trace();
+  const SpotKind kind = birth.nonfinite_kind == NonFiniteKind::kNan ? SpotKind::kNan : SpotKind::kInf;
+  const auto has_it = [&](const Value& tensor) {
+    const Link* const link = lineage.link(tensor, birth.nonfinite_kind);
+    return link != nullptr && link->birth->value == birth.value;
+  };
+  const auto loaded = samples_loaded(trace, kind, has_it);
+  return loaded ? loaded : samples_at(trace, *birth.value, kind, birth.step);
+}
+
 }  // namespace
 
 OpPlace locate(const Trace& trace, const Birth& birth) {
@@ -90,6 +102,7 @@ Finding make_finding(const Lineage& lineage, const Damage& damage) {
     harm.rival = locate(trace, *rival);
   if (scaler_was_bypassed(lineage, damage)) harm.cause = {NonFiniteCause::kScalerBypassed};
   harm.damaged.name = summarize(trace, *damage.subject).name;
+  harm.samples = samples_behind(lineage, culprit);
   add_path(harm, lineage, damage);
   return {std::move(op), std::move(harm)};
 }

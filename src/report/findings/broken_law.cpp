@@ -78,7 +78,7 @@ std::string story(const OpSummary& op, const BrokenLaw& law, StoryStyle style) {
   if (!op.stack.empty()) text += source_text(op, "  ") + "\n";
   if (law.related && law.related->line() != nullptr && !is_same_line(*law.related, op))
     text += fmt::format("{}:\n\n{}\n", related_label(law.breach), source_text(*law.related, "  "));
-  return text + cause_and_remedy(wording(op, law));
+  return text + cause_and_remedy(wording(op, law)) + (law.samples ? samples_text(*law.samples) : "");
 }
 
 }  // namespace words

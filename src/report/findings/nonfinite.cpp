@@ -90,6 +90,9 @@ std::string birth_text(const OpSummary& op, const HarmfulNonFinite& harm, Detail
 std::string headline(const OpSummary& op, const HarmfulNonFinite& harm, bool with_rank) {
   constexpr std::string_view kPhases[] = {"born in the forward pass", "born in the backward pass",
                                           "born in the optimizer", "came with the input"};
+  if (harm.cause.kind == NonFiniteCause::kWatched)
+    return fmt::format("{} in {} of step {}{}", nan_or_inf(harm.is_nan), damaged_thing(harm), op.step,
+                       on_rank(op, with_rank));
   std::string text =
       harm.cause.is_unrecorded()
           ? fmt::format("{} born outside the recorded ops, and first seen in step {}", nan_or_inf(harm.is_nan), op.step)
@@ -110,6 +113,7 @@ std::string story(const OpSummary& op, const HarmfulNonFinite& harm, StoryStyle 
     text +=
         fmt::format("        The Inf comes from {}: {}\n", location_text(line), shortened(printable(line.source), 80));
   }
+  if (harm.samples) text += samples_text(*harm.samples);
   text += paragraph("Remedy: ", words.remedy);
   return text + "\n" + paragraph("", damage_sentence(op, harm)) + path_text(harm, style.detail);
 }

@@ -173,6 +173,10 @@ CauseWords cause_words(const Cause& cause, std::uint64_t step, bool is_nan) {
       return {"not_recorded",
               fmt::format("The loss is {} in this step, whose ops are not in the recording.", nan_or_inf(is_nan)),
               fmt::format("To find the line, record the run with {}.", steps_up_to(step))};
+    case Cause::kWatched:
+      return {"not_recorded", "The job was only watched, so no op was seen.",
+              cause.count != 0 ? "Replay the step."
+                               : fmt::format("To find the line, record the run with {}.", steps_up_to(step))};
     case Cause::kInputNotInDump:
       return {"not_recorded", "An input is already non-finite, and no op in the dump made it so.",
               "Check the data and the weights, or dump more of the run."};

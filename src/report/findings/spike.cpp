@@ -52,10 +52,18 @@ SpikeCause cause_of_spike(const OpSummary& op, const BrokenLaw& law, const Spike
           "overwrite", "a write to the weights",
           fmt::format("This line changed the weights in step {}, which it had not done in the steps before.", op.step),
           "Check what is loaded, reset or pruned here."};
+    case Breach::kSpikeFromWeights:
+      return {
+          "weights", "the weights",
+          fmt::format("On these weights it is {:.3g} for the batch before too, so an earlier update has done it.",
+                      law.seen),
+          "Check the learning rate and the optimizer in the steps just before; `opscope show --summary` lists them."};
     case Breach::kSpikeFromOtherRank:
       return {"other_rank", "another rank", fmt::format("What this collective brought {}.", sizes),
               "Diagnose the recordings of all ranks together."};
     case Breach::kSpikeUnrecorded:
+      if (spike.is_kept)
+        return {"not_recorded", "", "The job was only watched, so no op was seen.", "Replay the step."};
       return {"not_recorded", "", "The ops of that step, or of the steps before it, are not in the recording.",
               fmt::format("Record again with --steps {}:{}, all ops, and room for them.",
                           spike.step - std::min<std::uint64_t>(spike.step, 10), spike.step + 1)};

@@ -25,6 +25,13 @@ struct StoryStyle {
 
 Wording wording_of(const Finding& finding);
 
+// Null if they are not known.
+const Samples* samples_of(const Finding& finding);
+
+// "Row 3 of a batch of 16, which is index 1371 of the dataset (Images)."
+std::string samples_sentence(const Samples& samples);
+std::string samples_text(const Samples& samples);  // as a labelled paragraph
+
 // One line, without its newline.
 std::string headline(const Finding& finding, bool with_rank);
 

@@ -48,6 +48,8 @@ std::string diagnosis_json(const Diagnosis& diagnosis) {
   json["checked"] = laws_json(diagnosis.checked);
   json["not_checked"] = laws_json(diagnosis.unchecked);
   json["ignored"] = diagnosis.ignored;
+  const RankBadStep* const kept = diagnosis.kept_step();
+  json["kept_step"] = kept == nullptr ? Json() : Json(kept->bad.step);
   json["processes"] = diagnosis.processes;
   json["steps"] = diagnosis.steps;
   json["ops"] = diagnosis.ops;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <set>
 
@@ -97,7 +98,29 @@ std::string later_findings(const Diagnosis& diagnosis, StoryStyle style) {
          (others.empty() ? "" : "\nOther findings (--all tells each story):\n" + others);
 }
 
+std::string replay_outcome(const Diagnosis& diagnosis) {
+  const BadStep& bad = diagnosis.bad_steps.front().bad;
+  if (!diagnosis.is_blind) return fmt::format("The spike of step {} came again, with no harmful NaN or Inf.", bad.step);
+  if (diagnosis.warnings.front().kind != WarningKind::kDidNotRecur)
+    return fmt::format("No verdict: step {} could not be replayed.", bad.step);
+  return fmt::format("No verdict: the {} of step {} did not recur in the replay.",
+                     is_spike(bad.trouble) ? "spike" : nan_or_inf(std::isnan(bad.value())), bad.step);
+}
+
+std::string replay_hint(const Diagnosis& diagnosis) {
+  const RankBadStep* const kept = diagnosis.kept_step();
+  if (kept == nullptr) return "";
+  const std::string folder = short_path(kept->recording);
+  return fmt::format("Step {} was kept. To find the line and the sample:\n  opscope replay {} -o {}\n", kept->bad.step,
+                     printable(shell_quoted(folder)), printable(shell_quoted(folder + "-replay")));
+}
+
 std::string all_clear(const Diagnosis& diagnosis) {
+  if (diagnosis.observation == Observation::kReplay) return replay_outcome(diagnosis);
+  if (diagnosis.observation == Observation::kWatch && !diagnosis.is_blind)
+    return fmt::format("No harmful NaN or Inf in the loss or the gradients ({} watched{}).",
+                       counted(diagnosis.steps, "step"),
+                       diagnosis.processes > 1 ? ", " + counted(diagnosis.processes, "process") : "");
   if (diagnosis.is_blind) return "No verdict on NaN and Inf: the run's results have no statistics.";
   return fmt::format("No harmful NaN or Inf {}({}{}{}).", diagnosis.is_narrowed() ? "in what could be checked " : "",
                      diagnosis.steps == 0 ? "" : counted(diagnosis.steps, "step") + ", ", counted(diagnosis.ops, "op"),
@@ -172,6 +195,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
     text += fmt::format("{}{}\n", text.empty() ? "" : "\n", all_clear(diagnosis));
   if (!diagnosis.has_findings()) text += checks_text(diagnosis);
   text += harmless_text(diagnosis, detail) + idle_text(diagnosis, detail);
+  if (diagnosis.kept_step() != nullptr) text += "\n" + replay_hint(diagnosis);
   return diagnosis.warnings.empty() ? text : text + "\n" + warnings_text(diagnosis);
 }
 
@@ -179,16 +203,18 @@ std::string verdict_text(const Diagnosis& diagnosis) {
   const std::string suspicions = suspicions_text(diagnosis, {diagnosis.processes > 1});
   if (!diagnosis.has_findings())
     return without_first_gap(suspicions, true) + all_clear(diagnosis) + "\n" + checks_text(diagnosis) +
-           warnings_text(diagnosis);
+           warnings_text(diagnosis) + replay_hint(diagnosis);
   const Finding& finding = diagnosis.findings.front();
-  if (finding.kind() == FindingKind::kCrash) return crash_line(finding, diagnosis.processes > 1);
+  if (finding.kind() == FindingKind::kCrash)
+    return crash_line(finding, diagnosis.processes > 1) + replay_hint(diagnosis);
   std::string text = diagnosis_headline(diagnosis) + "\n";
   if (const SourceFrame* line = finding.op.line())
     text += fmt::format("  {}  {}\n", location_text(*line), shortened(printable(line->source), 90));
   text += paragraph("  ", wording_of(finding).explanation);
+  if (const Samples* samples = samples_of(finding)) text += paragraph("  ", printable(samples_sentence(*samples)));
   const auto* const error = std::get_if<BackwardError>(&finding.evidence);
   if (error != nullptr && error->writer) text += fmt::format("  The write is at {}.\n", location_text(*error->writer));
-  return text + suspicions;
+  return text + suspicions + replay_hint(diagnosis);
 }
 
 }  // namespace opscope

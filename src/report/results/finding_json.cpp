@@ -117,6 +117,13 @@ Json json_of(const Finding& finding) {
   if (!words.explanation.empty()) json["explanation"] = words.explanation;
   if (!words.remedy.empty()) json["remedy"] = words.remedy;
   std::visit([&](const auto& evidence) { add_evidence(json, finding.op, evidence); }, finding.evidence);
+  if (const Samples* samples = samples_of(finding)) {
+    if (!samples->indices.empty()) json["samples"] = samples->indices;
+    json["batch"] = {{"rows", samples->rows},
+                     {"size", samples->batch_size},
+                     {"dataset", samples->dataset},
+                     {"keeps_order", samples->keeps_order}};
+  }
   return json;
 }
 

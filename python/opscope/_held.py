@@ -1,0 +1,88 @@
+"""Holds on to what a step begins with, and may have overwritten by the time that it turns out bad."""
+
+import weakref
+from typing import Any
+
+import torch
+from torch.nn import Module
+
+from opscope._holders import Holders
+from opscope._trees import Tree, flatten, is_plain_tensor
+
+SMALL_BYTES = 1 << 20
+LARGEST_BUFFER_BYTES = 4 << 20
+MOST_BUFFER_BYTES = 64 << 20
+
+
+class Held:
+    """A tensor as it was. A large one is not copied, unless the program is known to write to such tensors."""
+
+    def __init__(self, value: Any, copies: bool) -> None:
+        self.is_array = not isinstance(value, torch.Tensor)
+        tensor = torch.from_numpy(value.copy()) if self.is_array else value.detach()
+        # Workers hand tensors over in shared memory, of which there may be little.
+        must_copy = (tensor.is_cpu and tensor.is_shared()) or tensor.is_inference()
+        if not self.is_array and (copies or must_copy or tensor.nbytes <= SMALL_BYTES):
+            tensor = tensor.clone()
+        self.tensor = tensor
+        self._version = 0 if tensor.is_inference() else tensor._version
+
+    def is_intact(self) -> bool:
+        return self.tensor.is_inference() or self.tensor._version == self._version
+
+
+class HeldTree:
+    def __init__(self, value: object, copies: bool, most_bytes: int, skips_computed: bool) -> None:
+        self.leaves: list[Held] = []
+        self.bytes = 0
+
+        def hold(leaf: Any) -> Held | None:
+            is_computed = isinstance(leaf, torch.nn.Parameter) or getattr(leaf, "grad_fn", None) is not None
+            if (skips_computed and is_computed) or self.bytes + leaf.nbytes > most_bytes:
+                return None
+            self.bytes += leaf.nbytes
+            self.leaves.append(Held(leaf, copies))
+            return self.leaves[-1]
+
+        self.tree: Tree = flatten(value, hold)
+
+    def is_intact(self) -> bool:
+        return all(leaf.is_intact() for leaf in self.leaves)
+
+
+class HeldBuffers:
+    """Copies of the small buffers, such as a batch norm's statistics, which a bad forward pass spoils."""
+
+    def __init__(self) -> None:
+        self._copies: dict[tuple[int, str], tuple[weakref.ref[Module], torch.Tensor]] = {}
+
+    def choose(self, holders: Holders) -> None:
+        earlier, self._copies, room = self._copies, {}, MOST_BUFFER_BYTES
+        for _, module in holders.modules():
+            for key, buffer in module._buffers.items():
+                if not is_plain_tensor(buffer) or buffer.nbytes > min(room, LARGEST_BUFFER_BYTES):
+                    continue
+                room -= buffer.nbytes
+                known = earlier.get((id(module._buffers), key))
+                if known is None or known[0]() is not module:
+                    known = weakref.ref(module), buffer.detach().clone()
+                self._copies[id(module._buffers), key] = known
+
+    def renew(self) -> None:
+        groups: dict[tuple[torch.device, torch.dtype], tuple[list[torch.Tensor], list[torch.Tensor]]] = {}
+        for place, (reference, kept) in list(self._copies.items()):
+            module = reference()
+            buffer = None if module is None else module._buffers.get(place[1])
+            if buffer is None or (buffer.shape, buffer.dtype, buffer.device) != (kept.shape, kept.dtype, kept.device):
+                del self._copies[place]
+                continue
+            copies, buffers = groups.setdefault((kept.device, kept.dtype), ([], []))
+            copies.append(kept)
+            buffers.append(buffer)
+        with torch.inference_mode():
+            for copies, buffers in groups.values():
+                torch._foreach_copy_(copies, buffers)
+
+    def get(self, table: object, key: str) -> torch.Tensor | None:
+        found = self._copies.get((id(table), key))
+        return None if found is None else found[1]
