@@ -15,33 +15,39 @@ MOST_BUFFER_BYTES = 64 << 20
 
 
 class Held:
-    """A tensor as it was. A large one is not copied, unless the program is known to write to such tensors."""
+    """A tensor that is either copied, or watched for writes."""
 
     def __init__(self, value: Any, copies: bool) -> None:
         self.is_array = not isinstance(value, torch.Tensor)
-        tensor = torch.from_numpy(value.copy()) if self.is_array else value.detach()
-        # Workers hand tensors over in shared memory, of which there may be little.
-        must_copy = (tensor.is_cpu and tensor.is_shared()) or tensor.is_inference()
-        if not self.is_array and (copies or must_copy or tensor.nbytes <= SMALL_BYTES):
-            tensor = tensor.clone()
-        self.tensor = tensor
-        self._version = 0 if tensor.is_inference() else tensor._version
+        self._version = None
+        if self.is_array:
+            self.tensor = torch.from_numpy(value.copy())
+        elif copies or value.is_inference():
+            self.tensor = value.detach().clone()
+        else:
+            self.tensor = value.detach() if value.requires_grad else value
+            self._version = value._version
 
     def is_intact(self) -> bool:
-        return self.tensor.is_inference() or self.tensor._version == self._version
+        return self._version is None or self._version == self.tensor._version
+
+
+def must_copy_from_batch(value: Any) -> bool:
+    """Workers hand tensors over in shared memory, of which there may be little, and with a descriptor for each."""
+    return value.nbytes <= SMALL_BYTES or (isinstance(value, torch.Tensor) and value.is_cpu and value.is_shared())
 
 
 class HeldTree:
-    def __init__(self, value: object, copies: bool, most_bytes: int, skips_computed: bool) -> None:
+    def __init__(self, value: object, copies: bool, most_bytes: int, is_batch: bool) -> None:
         self.leaves: list[Held] = []
         self.bytes = 0
 
         def hold(leaf: Any) -> Held | None:
             is_computed = isinstance(leaf, torch.nn.Parameter) or getattr(leaf, "grad_fn", None) is not None
-            if (skips_computed and is_computed) or self.bytes + leaf.nbytes > most_bytes:
+            if (is_computed and not is_batch) or self.bytes + leaf.nbytes > most_bytes:
                 return None
             self.bytes += leaf.nbytes
-            self.leaves.append(Held(leaf, copies))
+            self.leaves.append(Held(leaf, copies or (is_batch and must_copy_from_batch(leaf))))
             return self.leaves[-1]
 
         self.tree: Tree = flatten(value, hold)
@@ -65,7 +71,8 @@ class HeldBuffers:
                 room -= buffer.nbytes
                 known = earlier.get((id(module._buffers), key))
                 if known is None or known[0]() is not module:
-                    known = weakref.ref(module), buffer.detach().clone()
+                    with torch.inference_mode(False):
+                        known = weakref.ref(module), buffer.detach().clone()
                 self._copies[id(module._buffers), key] = known
 
     def renew(self) -> None:
@@ -73,15 +80,18 @@ class HeldBuffers:
         for place, (reference, kept) in list(self._copies.items()):
             module = reference()
             buffer = None if module is None else module._buffers.get(place[1])
-            if buffer is None or (buffer.shape, buffer.dtype, buffer.device) != (kept.shape, kept.dtype, kept.device):
+            if (
+                buffer is None
+                or buffer.shape != kept.shape
+                or (kind := (buffer.device, buffer.dtype)) != (kept.device, kept.dtype)
+            ):
                 del self._copies[place]
                 continue
-            copies, buffers = groups.setdefault((kept.device, kept.dtype), ([], []))
+            copies, buffers = groups.setdefault(kind, ([], []))
             copies.append(kept)
-            buffers.append(buffer)
-        with torch.inference_mode():
-            for copies, buffers in groups.values():
-                torch._foreach_copy_(copies, buffers)
+            buffers.append(buffer.detach() if buffer.requires_grad else buffer)
+        for copies, buffers in groups.values():
+            torch._foreach_copy_(copies, buffers)
 
     def get(self, table: object, key: str) -> torch.Tensor | None:
         found = self._copies.get((id(table), key))

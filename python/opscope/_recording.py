@@ -20,7 +20,7 @@ from opscope._guards import never_compiled
 from opscope._labels import Labels
 from opscope._places import Places
 from opscope._replay import Replayer
-from opscope._results import Diagnosis, NonFiniteError
+from opscope._results import Diagnosis, NonFiniteError, diagnose
 from opscope._training import Stopper, Training
 from opscope._watch import Watcher
 from opscope._wrapping import AnyFunction, wrap_backward
@@ -122,7 +122,7 @@ class Recording:
     def _stop_watched_job(self) -> None:
         if self._stop is not None:
             _core.stop(Outcome.STOPPED_ON_DAMAGE, "")
-            self._stop(Diagnosis(_core.diagnose(self.settings.folder, "", [])))
+            self._stop(diagnose(self.settings.folder))
 
     def _end_replay(self) -> NoReturn:
         self.training.wind_up()

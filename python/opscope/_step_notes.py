@@ -4,11 +4,10 @@ import collections
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from opscope import _random_state
 from opscope._batches import MOST_READ_AHEAD
 from opscope._follower import BatchFacts
 from opscope._held import HeldTree
-from opscope._random_state import RandomState
+from opscope._random_state import Generators, RandomState
 
 # A replay runs its step in the place of one of these. The first two may still be starting up.
 FIRST_TWIN = 2
@@ -73,7 +72,8 @@ class Entries:
 
 class StepNotes:
     def __init__(self) -> None:
-        self.current = Outline(0, _random_state.capture())
+        self._generators = Generators()
+        self.current = Outline(0, self._generators.capture())
         self.previous: Outline | None = None
         self._first: list[Outline] = []
         self._batches: dict[str, Entries] = collections.defaultdict(Entries)
@@ -88,8 +88,8 @@ class StepNotes:
         self._fetched[loader] = number = self._fetched.get(loader, 0) + 1
         self._exhausted.discard(loader)
         entries = self._batches[loader]
-        held = HeldTree(batch, entries.copies, 4 * MOST_BATCH_BYTES, False)
-        entries.add(Entry(loader, number, self.current.step, held, _random_state.capture(), facts), MOST_BATCH_BYTES)
+        held = HeldTree(batch, entries.copies, 4 * MOST_BATCH_BYTES, is_batch=True)
+        entries.add(Entry(loader, number, self.current.step, held, self._generators.capture(), facts), MOST_BATCH_BYTES)
 
     def end_epoch(self, loader: str) -> None:
         self._exhausted.add(loader)
@@ -99,8 +99,8 @@ class StepNotes:
         self._called[kind] = number = self._called.get(kind, 0) + 1
         self.has_unused_call, self.has_ended_epoch = True, False
         room = MOST_INPUT_BYTES_BESIDE_LOADER if self._batches else MOST_INPUT_BYTES
-        held = HeldTree(arguments, self._calls.copies, room, True)
-        self._calls.add(Entry(kind, number, self.current.step, held, _random_state.capture()), room)
+        held = HeldTree(arguments, self._calls.copies, room, is_batch=False)
+        self._calls.add(Entry(kind, number, self.current.step, held, self._generators.capture()), room)
 
     def add_pass(self) -> None:
         # A trainer that reads ahead has asked for one more, as it does in any other step.
@@ -119,7 +119,7 @@ class StepNotes:
                 entries.drop_before(step - 1, MOST_READ_AHEAD)
         if self.previous is not None:
             self.previous.ends += 1
-        self.current.random = _random_state.capture()
+        self.current.random = self._generators.capture()
 
     def twin_of(self, outline: Outline) -> Outline:
         """The earliest step that does the same work, or else the most alike."""

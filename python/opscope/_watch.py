@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -115,25 +115,27 @@ class Watcher(Follower):
                     _core.note_unused_loss(loss._cdata)
         self._judge(Sequel.UPDATE if self._holders.scaler is None else Sequel.SCALED_UPDATE, is_ending=True)
 
-    def _leaves(self) -> Iterator[torch.Tensor]:
+    def _leaves(self) -> list[torch.Tensor]:
         step = _core.current_step()
+        leaves: list[torch.Tensor] = []
         for key, (reference, last_step) in list(self._active.items()):
             if (optimizer := reference()) is None or last_step + MOST_IDLE_STEPS < step:
                 del self._active[key]
             else:
-                yield from parameters_of(optimizer)
-        if not self._active:
-            yield from (slot.table[slot.key] for slot in self._holders.slots() if slot.kind == "parameter")
+                leaves += parameters_of(optimizer)
+        if self._active:
+            return leaves
+        tensors = (slot.table[slot.key] for slot in self._holders.slots() if slot.kind == "parameter")
+        return [tensor for tensor in tensors if tensor.is_leaf]
 
     def _gradients(self) -> list[tuple[int, int]]:
         found = []
         for leaf in self._leaves():
-            gradient = leaf.grad if leaf.is_leaf else None
-            if type(gradient) is torch.Tensor:
-                found.append((leaf._cdata, gradient._cdata))
+            if type(gradient := leaf.grad) is torch.Tensor:
+                found.append((id(leaf), gradient._cdata))
             elif (gradient := main_grad_of(leaf) if gradient is None else gradient) is not None:
                 parts = inner_tensors(gradient).values()
-                found += [(leaf._cdata + place, part._cdata) for place, part in enumerate(parts)]
+                found += [(id(leaf) + place, part._cdata) for place, part in enumerate(parts)]
         return found
 
     def _judge(self, sequel: Sequel, is_ending: bool = False) -> None:

@@ -67,7 +67,7 @@ struct TrainedParameter {
   std::uint32_t group = 0;
 };
 
-// The handles of a leaf and of its gradient.
+// What tells a leaf from others, and the handle of its gradient.
 using LeafGradients = std::vector<std::pair<void*, void*>>;
 
 const adapter::OpType& hidden_kernel_type(const std::string& name);

@@ -120,17 +120,19 @@ StepSummary RunVitals::end_step(std::uint64_t step, StepSignal signal, std::uint
   // A second optimizer may end the same step again.
   if (step < steps_) return summary;
   // The first step holds the program's start.
-  if (steps_ != 0) time_step(seconds_in(time_ns) - last_step_end_);
+  if (steps_ != 0) step_seconds_.add(seconds_in(time_ns) - last_step_end_);
   last_step_end_ = seconds_in(time_ns);
   set_count("Training.steps", steps_ = step + 1);
-  set_progress(time_ns);
+  // They would take a hundredth of a very short step.
+  constexpr double kSecondsBetweenTimes = 0.1;
+  if (steps_ <= 2 || last_step_end_ - last_published_ >= kSecondsBetweenTimes) publish_times(time_ns);
   return summary;
 }
 
 std::uint64_t RunVitals::finish(const Ending& ending) {
   constexpr std::string_view kStates[] = {"finished", "exception", "stopped_on_nan", "recorder_failed"};
   is_finished_ = true;
-  set_progress(ending.time_ns);
+  publish_times(ending.time_ns);
   if (!ending.message.empty()) set_built_in_vital("Run.error", ending.message);
   set_built_in_vital("Run.state", kStates[static_cast<std::size_t>(ending.outcome)]);
   stop_noting_fatal_signals();
@@ -152,8 +154,10 @@ std::optional<double> RunVitals::gradient_norm() const {
   return std::sqrt(squares) / loss_scale_;
 }
 
-void RunVitals::time_step(double seconds) {
-  step_seconds_.add(seconds);
+void RunVitals::publish_times(std::uint64_t time_ns) {
+  last_published_ = seconds_in(time_ns);
+  set_progress(time_ns);
+  if (step_seconds_.longest() == 0) return;
   set_seconds("Training.step_seconds_p50", step_seconds_.percentile(0.5));
   set_seconds("Training.step_seconds_p90", step_seconds_.percentile(0.9));
   set_seconds("Training.step_seconds_p99", step_seconds_.percentile(0.99));

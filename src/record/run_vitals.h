@@ -45,12 +45,13 @@ class RunVitals {
  private:
   void listen();
   std::optional<double> gradient_norm() const;
-  void time_step(double seconds);
+  void publish_times(std::uint64_t time_ns);
 
   std::shared_ptr<VitalsWriter> file_;  // written by whichever thread sets a vital, until finish()
   bool is_finished_ = false;
   std::uint64_t steps_ = 0;
   double last_step_end_ = 0;
+  double last_published_ = 0;
   DurationHistogram step_seconds_;
   std::optional<std::uint64_t> loss_step_;
   std::optional<std::uint64_t> first_loss_step_;

@@ -23,7 +23,7 @@ WITHOUT_COVERAGE = {"COVERAGE_PROCESS_START": "", "GCOV_PREFIX": os.devnull}
 
 def cli(*arguments, expect=0, env=None, warm=False, **options):
     """With `warm`, `opscope run` starts its script in the Python that has torch already; see warm/__init__.py."""
-    starts_python = arguments[:1] in (("run",), ("setup",))
+    starts_python = arguments[:1] in (("run",), ("setup",), ("reproduce",))
     command = [OPSCOPE if starts_python and not warm else BINARY, *map(str, arguments)]
     environment = os.environ | ({"OPSCOPE_PYTHON": warm_python()} if warm else {}) | (env or {})
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=environment, **options)

@@ -58,14 +58,23 @@ void resolve_echoes(Diagnosis& whole) {
   whole.sent.clear();
 }
 
+bool is_watched(const Finding& finding) {
+  return finding.as<HarmfulNonFinite>().cause.kind == NonFiniteCause::kWatched;
+}
+
 void fold_ranks(std::vector<Finding>& findings) {
   constexpr std::size_t kMostFindings = 10;
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
-    return std::tuple(finding.as<HarmfulNonFinite>().damage_step, finding.op.step, finding.op.phase == Phase::kInput);
+    const HarmfulNonFinite& harm = finding.as<HarmfulNonFinite>();
+    // One rank's loss reaches the gradients of all.
+    const bool is_echo_of_loss = is_watched(finding) && harm.damage != DamageKind::kLoss;
+    return std::tuple(harm.damage_step, finding.op.step, finding.op.phase == Phase::kInput || is_echo_of_loss);
   });
   std::vector<Finding> kept;
   for (Finding& finding : findings) {
-    auto alike = std::ranges::find_if(kept, [&](const Finding& other) { return is_same_place(other.op, finding.op); });
+    auto alike = std::ranges::find_if(kept, [&](const Finding& other) {
+      return is_same_place(other.op, finding.op) || (is_watched(other) && is_watched(finding));
+    });
     const std::uint64_t rank = finding.op.rank;
     if (alike == kept.end() && kept.size() == kMostFindings) continue;
     if (alike == kept.end()) alike = kept.insert(alike, std::move(finding));

@@ -103,6 +103,8 @@ Finding make_finding(const Lineage& lineage, const Damage& damage) {
   if (scaler_was_bypassed(lineage, damage)) harm.cause = {NonFiniteCause::kScalerBypassed};
   harm.damaged.name = summarize(trace, *damage.subject).name;
   harm.samples = samples_behind(lineage, culprit);
+  if (harm.samples && harm.cause.kind == NonFiniteCause::kFilteredOut && !trace.skips_ops())
+    harm.cause = {NonFiniteCause::kBadInput};
   add_path(harm, lineage, damage);
   return {std::move(op), std::move(harm)};
 }

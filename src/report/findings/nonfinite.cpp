@@ -115,6 +115,9 @@ std::string story(const OpSummary& op, const HarmfulNonFinite& harm, StoryStyle 
   }
   if (harm.samples) text += samples_text(*harm.samples);
   text += paragraph("Remedy: ", words.remedy);
+  if (harm.cause.kind == NonFiniteCause::kWatched && harm.ranks.size() <= 1) return text;
+  if (harm.cause.kind == NonFiniteCause::kWatched)
+    return text + fmt::format("\nIt has reached {}.\n", list_ranks(harm.ranks));
   return text + "\n" + paragraph("", damage_sentence(op, harm)) + path_text(harm, style.detail);
 }
 

@@ -93,6 +93,7 @@ Json finding_data(const Finding& finding, const RecordedLines& lines) {
                {"rank", op.rank},
                {"op_id", op.id},
                {"differences", Json::array()}});
+  if (const Samples* samples = samples_of(finding)) data["samples"] = sentence(samples_sentence(*samples));
   std::visit([&](const auto& evidence) { add_facts(data, evidence); }, finding.evidence);
   return data;
 }

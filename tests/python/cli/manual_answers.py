@@ -37,6 +37,11 @@ COMMANDS = {
     "recording-2": [(0, r'\{"rank":0,.*"updates":\[\{"step":3,"optimizer":1,')],
     "report-0": [(0, "opscope: wrote report.html")] * 2,
     "silent-0": [(0, "Also checked: "), (0, "Also checked: ")],
+    "watch-0": [
+        (0, "  opscope replay runs/long -o "),
+        (1, "Sample: Row 1 of a batch of 4, which is index 29 "),
+        (0, "In float64: aten.log.default gives 4 NaN"),
+    ],
     "vitals-0": [(0, "rank 0 finished after 8 steps"), (0, ' *"Run.state": "finished"')],
 }
 

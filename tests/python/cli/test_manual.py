@@ -21,6 +21,18 @@ IMPORTS = "import opscope\nfrom opscope import planner\n"
 MODEL = "from train import batch, model, train\n"
 
 
+FAULTY = """\
+import torch
+rows = torch.rand(40, 4) + 1
+rows[29] = -1
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters())
+for x in torch.utils.data.DataLoader(rows, 4):
+    model(x.log()).mean().backward()
+    optimizer.step()
+"""
+
+
 def examples(language):
     # The other blocks of shell build and install, which CI, scripts/wheel and test_libtorch.py do.
     return {
@@ -49,6 +61,7 @@ def project(tmp_path, recordings, example):
     (tmp_path / "package").mkdir()
     for script in ("train.py", "package/train.py"):
         shutil.copy(PROGRAMS / "manual.py", tmp_path / script)
+    (tmp_path / "faulty.py").write_text(FAULTY)
     (tmp_path / "ours.yaml").write_text("matmul_efficiency: 0.6\n")
     made = re.findall(r'(?:run -o |record\(")runs/(\w+)', example)
     shutil.copytree(recordings, tmp_path / "runs", ignore=shutil.ignore_patterns(*made))
@@ -83,7 +96,7 @@ def test_each_answer_has_its_example():
 def test_commands_answer_as_they_should(name, example, project, quick_commands):
     for line, (status, pattern) in zip(example.splitlines(), COMMANDS[name], strict=True):
         # A newcomer's first commands run just as they are typed.
-        is_fresh = name.startswith("README") or "--dry-run" in line
+        is_fresh = name.startswith(("README", "watch")) or "--dry-run" in line
         done = execute(line, project, Path(OPSCOPE).parent if is_fresh else quick_commands)
         assert done.returncode == status and says(done, pattern), f"{line}\n{done.stdout}{done.stderr}"
         for output in re.findall(r" -o (\S+)", line):

@@ -49,6 +49,7 @@ function findingView(finding, revealInGraph) {
       ["Growth", finding.bytes_per_step ? `${formatBytes(finding.bytes_per_step)} a step` : ""],
       ["Asked for", finding.requested_bytes ? formatBytes(finding.requested_bytes) : ""],
       ...relatedFacts(finding),
+      ["Sample", finding.samples ?? ""],
       ["Remedy", finding.remedy],
       ["Where", [whereText(finding), " ", reveal && button("Show in the graph", reveal, { class: "plain link" })]],
     ])));
