@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import threading
 import time
 import weakref
@@ -26,6 +27,7 @@ PLAIN_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSa
 MOST_READ_AHEAD = 4
 
 in_thread = threading.local()
+_recordings = itertools.count()
 
 
 def is_fetching() -> bool:
@@ -47,6 +49,8 @@ def whole_numbers(index: Any) -> list[int]:
 
 def facts_of(iterator: Any, index: Any) -> BatchFacts:
     dataset = iterator._dataset
+    # Without a batch size, the loader gives single samples.
+    index = [index] if type(index) is int else index
     size = len(index) if isinstance(index, list | tuple | range) or (is_array(index) and index.ndim == 1) else 0
     samples = whole_numbers(index)
     # The indices of a random split would be of no use in another run.
@@ -67,8 +71,8 @@ def name_of(iterator: Any) -> str:
 class Batches:
     def __init__(self, follower: Follower, observes_ops: bool) -> None:
         self._follower = follower
-        # By iterator: what its sampler has given for the batches that are still to come.
-        self._indices: weakref.WeakKeyDictionary[Any, collections.deque[Any]] = weakref.WeakKeyDictionary()
+        # An iterator holds under this key what its sampler has given for the batches that are still to come.
+        self._key = f"_opscope_indices_{next(_recordings)}"
         self._unnoted: collections.deque[tuple[list[weakref.ref[torch.Tensor]], BatchFacts]] = collections.deque(
             maxlen=MOST_READ_AHEAD
         )
@@ -97,7 +101,7 @@ class Batches:
 
     def _around_reset(self, reset: AnyFunction) -> AnyFunction:
         def wrapper(iterator: Any, *args: Any, **kwargs: Any) -> Any:
-            self._indices[iterator] = collections.deque()
+            vars(iterator)[self._key] = collections.deque()
             return reset(iterator, *args, **kwargs)
 
         return wrapper
@@ -107,10 +111,10 @@ class Batches:
             index = next_index(iterator)
             # Workers are ahead by batches of which nothing is known, if they started before the recording.
             if iterator._num_workers == 0:
-                self._indices[iterator] = collections.deque([index])
-            elif iterator in self._indices:
+                vars(iterator)[self._key] = collections.deque([index])
+            elif self._key in vars(iterator):
                 # A sampler may fill the same list again.
-                self._indices[iterator].append(list(index) if type(index) is list else index)
+                vars(iterator)[self._key].append(list(index) if type(index) is list else index)
             return index
 
         return wrapper
@@ -150,13 +154,13 @@ class Batches:
             self._follower.end_epoch(name_of(iterator))
         else:
             # Whether that has used up a batch cannot be told.
-            self._indices.pop(iterator, None)
+            vars(iterator).pop(self._key, None)
 
     @hook
     def _take_batch(self, iterator: Any, start: float, fetched: list[Any]) -> None:
         _core.note_data_wait(time.perf_counter() - start, 1)
         _core.note_loop_event(LoopEvent.BATCH)
-        waiting = self._indices.get(iterator)
+        waiting = vars(iterator).get(self._key)
         index = waiting.popleft() if waiting else None
         # A loader within a dataset gives parts of a sample.
         if is_fetching():

@@ -7,7 +7,7 @@ import torch
 from torch.nn import Module
 
 from opscope._holders import Holders
-from opscope._trees import Tree, flatten, is_plain_tensor
+from opscope._trees import Tree, flatten, has_memory, is_plain_tensor
 
 SMALL_BYTES = 1 << 20
 LARGEST_BUFFER_BYTES = 4 << 20
@@ -29,7 +29,7 @@ class Held:
             self._version = value._version
 
     def is_intact(self) -> bool:
-        return self._version is None or self._version == self.tensor._version
+        return self._version is None or (self._version == self.tensor._version and has_memory(self.tensor))
 
 
 def must_copy_from_batch(value: Any) -> bool:
@@ -66,7 +66,9 @@ class HeldBuffers:
         earlier, self._copies, room = self._copies, {}, MOST_BUFFER_BYTES
         for _, module in holders.modules():
             for key, buffer in module._buffers.items():
-                if not is_plain_tensor(buffer) or buffer.nbytes > min(room, LARGEST_BUFFER_BYTES):
+                if not (is_plain_tensor(buffer) and has_memory(buffer)) or buffer.nbytes > min(
+                    room, LARGEST_BUFFER_BYTES
+                ):
                     continue
                 room -= buffer.nbytes
                 known = earlier.get((id(module._buffers), key))

@@ -13,7 +13,7 @@ from opscope import _core
 from opscope._labels import parameters_of
 from opscope._places import children_of
 from opscope._subclasses import inner_tensors
-from opscope._trees import is_plain_tensor
+from opscope._trees import has_memory, is_plain_tensor
 from opscope._weak import WeakOptimizers
 
 T = TypeVar("T")
@@ -41,7 +41,9 @@ def numbered(things: Iterable[T]) -> Iterator[tuple[str, T]]:
 
 
 def plain_parts(tensor: torch.Tensor) -> dict[str, torch.Tensor]:
-    return {suffix: part for suffix, part in inner_tensors(tensor).items() if is_plain_tensor(part)}
+    return {
+        suffix: part for suffix, part in inner_tensors(tensor).items() if is_plain_tensor(part) and has_memory(part)
+    }
 
 
 def is_setting(key: str, value: object) -> bool:

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from opscope import _core
 from opscope._held import Held, HeldBuffers
 from opscope._holders import Holders, plain_parts
+from opscope._trees import has_memory
 
 
 def dtype_name(tensor: torch.Tensor) -> str:
@@ -41,7 +42,8 @@ class Contents:
         if not isinstance(value, Held):
             return value.tolist()
         facts = {"is_array": value.is_array, "is_intact": value.is_intact()}
-        return self.add(f"data.{len(self.tensors)}", value.tensor) | facts
+        tensor = value.tensor if has_memory(value.tensor) else torch.zeros_like(value.tensor, device="cpu")
+        return self.add(f"data.{len(self.tensors)}", tensor) | facts
 
     def add_state(self, holders: Holders, buffers: HeldBuffers) -> dict[str, Any]:
         tensors, settings = {}, {}

@@ -70,7 +70,7 @@ class Training:
     @hook
     def before_backward(self, outputs: Sequence[Any], seeds: Sequence[Any] | None, accumulates: bool) -> None:
         roots = only_tensors(outputs)
-        if accumulates and torch._C._current_graph_task_id() == -1:
+        if torch._C._current_graph_task_id() == -1:
             self.follower.before_backward()
         _core.begin_backward(handles(losses_among(outputs, seeds)), handles(seeds or ()))
         if accumulates:

@@ -25,6 +25,11 @@ def is_plain_tensor(value: object) -> bool:
     )
 
 
+def has_memory(tensor: torch.Tensor) -> bool:
+    """Sharding frees a tensor's storage and leaves its shape, so that reading it would crash."""
+    return tensor.untyped_storage().nbytes() > 0 or tensor.numel() == 0
+
+
 def is_array(value: Any) -> bool:
     numpy = sys.modules.get("numpy")
     return numpy is not None and type(value) is numpy.ndarray and value.dtype.kind in "biuf" and value.dtype.isnative

@@ -161,5 +161,6 @@ class Watcher(Follower):
     def _keep(self, alarm: _core.Alarm) -> None:
         if self._updates_in_backward:
             raise _core.Error("its optimizer runs within the backward pass, and has changed the weights already")
-        assert self._notes is not None
+        if self._notes is None or self._notes.current.step != alarm.bad.step:
+            raise _core.Error("its beginning was not seen")
         _keeping.keep(alarm.bad, self._invocation, self._notes.describe(alarm.bad_pass), self._holders, self._buffers)

@@ -43,7 +43,7 @@ enum class WarningKind : std::uint8_t {
   kWatchedNothing,
   kSkippedByScaler,  // counts: steps
   kNotReplayed,      // step, end
-  kDidNotRecur,      // step, counts: 1 if it was a spike
+  kDidNotRecur,      // step
 
   // Of a comparison.
   kReferenceFiltered,  // text: the filters

@@ -100,11 +100,11 @@ fs::path kept_step_of(const ReplaySettings& replay, std::uint32_t rank) {
   return found;
 }
 
-Invocation invocation_here(const std::vector<std::string>& command, std::uint32_t block) {
+Invocation invocation_of(const std::vector<std::string>& command, const fs::path& directory, std::uint32_t block) {
   std::error_code ignored;
   std::vector<std::string> masked = mask_command(command);
   const bool is_masked = masked != command;
-  return {std::move(masked), fs::current_path(ignored), is_masked, rank_from_environment().has_value(), block};
+  return {std::move(masked), fs::canonical(directory, ignored), is_masked, rank_from_environment().has_value(), block};
 }
 
 }  // namespace opscope

@@ -25,6 +25,7 @@ ReplayPlan plan_replay(const std::filesystem::path& recording, std::optional<std
 std::filesystem::path kept_step_of(const ReplaySettings& replay, std::uint32_t rank);
 
 // Of this process, or of the command that it is about to start.
-Invocation invocation_here(const std::vector<std::string>& command, std::uint32_t block = 0);
+Invocation invocation_of(const std::vector<std::string>& command, const std::filesystem::path& directory,
+                         std::uint32_t block);
 
 }  // namespace opscope

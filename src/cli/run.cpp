@@ -151,7 +151,7 @@ int run_command(const Arguments& arguments) {
   check_saving(settings);
   check_watching(settings);
   settings.program = command_text(words);
-  if (settings.watch) settings.invocation = invocation_here(program.command).encode();
+  if (settings.watch) settings.invocation = invocation_of(program.command, ".", 0).encode();
 
   const std::string recording = output.value_or(default_folder(program));
   RecordedJob job(program.command, recording, force, settings);

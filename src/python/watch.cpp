@@ -123,12 +123,13 @@ void bind_keeping(nb::module_& module) {
       .def("read_into", &KeptFile::read_into);
   module.def("open_kept_step", open_kept_step);
   module.def("keep_step", keep_step);
-  module.def("invocation_here", [](const std::vector<nb::bytes>& command, std::uint32_t block) {
-    std::vector<std::string> words(command.size());
-    std::ranges::transform(command, words.begin(),
-                           [](const nb::bytes& word) { return std::string(word.c_str(), word.size()); });
-    return invocation_here(words, block).encode();
-  });
+  module.def("invocation_of",
+             [](const std::vector<nb::bytes>& command, const std::filesystem::path& directory, std::uint32_t block) {
+               std::vector<std::string> words(command.size());
+               std::ranges::transform(command, words.begin(),
+                                      [](const nb::bytes& word) { return std::string(word.c_str(), word.size()); });
+               return invocation_of(words, directory, block).encode();
+             });
 }
 
 }  // namespace

@@ -84,8 +84,7 @@ std::string warning_text(const Warning& warning) {
       return fmt::format("GradScaler skipped {}, and watching cannot tell an overflow there from another NaN or Inf",
                          counted(counts.at(0), "step"));
     case Kind::kNotReplayed:
-      return fmt::format("the program {} before it had finished that step",
-                         end ? fate_text(end) : "ended, or was stopped,");
+      return fmt::format("before it had finished that step, the program {}", end ? fate_text(end) : "came to its end");
     case Kind::kDidNotRecur:
       return "it may depend on what is not kept, such as the program's own variables, its count of steps or labels "
              "that "

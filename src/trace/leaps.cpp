@@ -28,12 +28,14 @@ double median_of(std::vector<double> values) {
 
 std::optional<double> replayed_figure(const BadStep& bad, std::span<const StepSummary> steps, std::uint64_t step) {
   const auto found = std::ranges::find(steps, step, &StepSummary::step);
-  if (found == steps.end() || !is_spike(bad.trouble)) return std::nullopt;
-  return bad.trouble == Trouble::kLossSpike ? found->loss : found->gradient_norm;
+  if (found == steps.end()) return std::nullopt;
+  return bad.trouble == Trouble::kGradientSpike || bad.trouble == Trouble::kGradient ? found->gradient_norm
+                                                                                     : found->loss;
 }
 
-bool leaps_again(const BadStep& bad, std::span<const StepSummary> steps, std::uint64_t step) {
+bool recurs(const BadStep& bad, std::span<const StepSummary> steps, std::uint64_t step) {
   const auto figure = replayed_figure(bad, steps, step);
+  if (!is_spike(bad.trouble)) return figure && !std::isfinite(*figure);
   return figure &&
          std::abs(*figure) > std::max(std::sqrt(std::abs(bad.value() * bad.usual())), 1.5 * std::abs(bad.usual()));
 }

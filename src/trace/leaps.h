@@ -20,11 +20,11 @@ struct Leap {
   double highest = 0;  // of all steps before
 };
 
-// The figure that has leapt in a bad step, as it is in a step of its replay.
+// The figure that was wrong in a bad step, as it is in a step of its replay.
 std::optional<double> replayed_figure(const BadStep& bad, std::span<const StepSummary> steps, std::uint64_t step);
 
-// Whether that is nearer to the leap than to what was usual.
-bool leaps_again(const BadStep& bad, std::span<const StepSummary> steps, std::uint64_t step);
+// Whether that is not finite again, or nearer to the leap than to what was usual.
+bool recurs(const BadStep& bad, std::span<const StepSummary> steps, std::uint64_t step);
 
 // The writer keeps the steps around a leap, and `diagnose` explains it.
 class LeapDetector {

@@ -52,19 +52,17 @@ void add_bad_steps(const Trace& trace, const ProcessVitals& process, StepRange s
   diagnosis.bad_steps.push_back({.rank = trace.rank,
                                  .bad = bad,
                                  .has_run = std::ranges::count(trace.step_ends, bad.step, &StepEnd::step) != 0,
-                                 .has_leapt = leaps_again(bad, read_summaries(trace.folder).steps, bad.step)});
+                                 .has_recurred = recurs(bad, read_summaries(trace.folder).steps, bad.step)});
 }
 
 void judge_replay(Diagnosis& whole) {
   if (whole.observation != Observation::kReplay) return;
   const BadStep& bad = whole.bad_steps.front().bad;
-  const bool has_recurred =
-      whole.first(FindingKind::kNonFinite) != nullptr || std::ranges::any_of(whole.bad_steps, &RankBadStep::has_leapt);
+  const bool has_recurred = whole.first(FindingKind::kNonFinite) != nullptr ||
+                            std::ranges::any_of(whole.bad_steps, &RankBadStep::has_recurred);
   if (has_recurred) return;
   const bool has_run = std::ranges::all_of(whole.bad_steps, &RankBadStep::has_run);
-  Warning warning{.kind = has_run ? WarningKind::kDidNotRecur : WarningKind::kNotReplayed,
-                  .step = bad.step,
-                  .counts = {is_spike(bad.trouble) ? 1U : 0U}};
+  Warning warning{.kind = has_run ? WarningKind::kDidNotRecur : WarningKind::kNotReplayed, .step = bad.step};
   if (whole.crash) warning.end = whole.crash->as<Crash>().end;
   whole.warnings.insert(whole.warnings.begin(), std::move(warning));
   whole.is_partial = whole.is_blind = true;

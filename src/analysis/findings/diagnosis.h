@@ -67,8 +67,8 @@ struct IdleParameters {
 struct RankBadStep {
   std::uint32_t rank = 0;
   BadStep bad;
-  bool has_run = false;    // in the replay
-  bool has_leapt = false;  // likewise
+  bool has_run = false;       // in the replay
+  bool has_recurred = false;  // likewise
   std::string recording;
 };
 

@@ -48,7 +48,9 @@ void keep_first_spikes(Verdicts& verdicts, std::size_t ranks) {
     Spike& spike = *evidence.spike;
     spike.is_of_one_rank = ranks > 1 && evidence.ranks.size() == 1;
     // Of many ranks, some will have a hard batch. That matters if it would show in their mean.
-    if (spike.is_of_one_rank && std::abs(spike.value) < static_cast<double>(ranks) * std::abs(spike.usual)) continue;
+    if (spike.is_of_one_rank && !spike.is_kept &&
+        std::abs(spike.value) < static_cast<double>(ranks) * std::abs(spike.usual))
+      continue;
     last = finding.op.step;
     (is_sure ? verdicts.findings : verdicts.suspicions).push_back(std::move(finding));
   }

@@ -250,8 +250,8 @@ void add_spike(Explanation found, const Spike& spike, double highest, Verdicts& 
 std::optional<Explanation> explain_replayed(const Training& training, const BadStep& bad) {
   const std::vector<StepSummary> steps = read_summaries(training.trace.folder).steps;
   const SpikeExplainer explainer(training, bad.step);
-  if (!leaps_again(bad, steps, bad.step) || !explainer.is_recorded()) return std::nullopt;
-  if (!leaps_again(bad, steps, bad.step - 1)) return explainer.explain_pass(bad.trouble == Trouble::kLossSpike);
+  if (!recurs(bad, steps, bad.step) || !explainer.is_recorded()) return std::nullopt;
+  if (!recurs(bad, steps, bad.step - 1)) return explainer.explain_pass(bad.trouble == Trouble::kLossSpike);
   return Explanation{
       {.rank = training.trace.rank, .step = bad.step},
       {.breach = Breach::kSpikeFromWeights, .seen = replayed_figure(bad, steps, bad.step - 1).value_or(0)}};

@@ -100,11 +100,12 @@ std::string later_findings(const Diagnosis& diagnosis, StoryStyle style) {
 
 std::string replay_outcome(const Diagnosis& diagnosis) {
   const BadStep& bad = diagnosis.bad_steps.front().bad;
-  if (!diagnosis.is_blind) return fmt::format("The spike of step {} came again, with no harmful NaN or Inf.", bad.step);
+  const std::string_view what = is_spike(bad.trouble) ? "spike" : nan_or_inf(std::isnan(bad.value()));
+  if (!diagnosis.is_blind)
+    return fmt::format("The {} of step {} came again, and no NaN or Inf did harm in it.", what, bad.step);
   if (diagnosis.warnings.front().kind != WarningKind::kDidNotRecur)
     return fmt::format("No verdict: step {} could not be replayed.", bad.step);
-  return fmt::format("No verdict: the {} of step {} did not recur in the replay.",
-                     is_spike(bad.trouble) ? "spike" : nan_or_inf(std::isnan(bad.value())), bad.step);
+  return fmt::format("No verdict: the {} of step {} did not recur in the replay.", what, bad.step);
 }
 
 std::string replay_hint(const Diagnosis& diagnosis) {
