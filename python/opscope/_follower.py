@@ -34,8 +34,11 @@ class Follower:
     def end_epoch(self, loader: str) -> None:
         pass
 
+    def meet_model(self, model: Module) -> None:
+        """For any outermost call in a forward pass, such as that of a teacher."""
+
     def call_model(self, model: Module, arguments: Arguments) -> Arguments:
-        """For an outermost call in a forward pass that trains."""
+        """After that, if gradients are on."""
         return arguments
 
     def before_backward(self) -> None:
@@ -44,7 +47,7 @@ class Follower:
     def after_backward(self, may_update_by_hand: bool) -> None:
         pass
 
-    def use_scaler(self, scaler: object) -> None:
+    def scale_loss(self, scaler: object, loss: object) -> None:
         pass
 
     def before_update(self, updater: object) -> None:

@@ -66,9 +66,9 @@ class HeldBuffers:
         earlier, self._copies, room = self._copies, {}, MOST_BUFFER_BYTES
         for _, module in holders.modules():
             for key, buffer in module._buffers.items():
-                if not (is_plain_tensor(buffer) and has_memory(buffer)) or buffer.nbytes > min(
-                    room, LARGEST_BUFFER_BYTES
-                ):
+                if buffer is None or not is_plain_tensor(buffer) or not has_memory(buffer):
+                    continue
+                if buffer.nbytes > min(room, LARGEST_BUFFER_BYTES):
                     continue
                 room -= buffer.nbytes
                 known = earlier.get((id(module._buffers), key))

@@ -100,7 +100,7 @@ def hook_scalers(undo: contextlib.ExitStack, training: Training) -> None:
     def around_scale(scale: AnyFunction) -> AnyFunction:
         def wrapper(scaler: Any, *args: Any, **kwargs: Any) -> Any:
             scaled = scale(scaler, *args, **kwargs)
-            training.note_loss_scale(scaler)
+            training.note_loss_scale(scaler, next(iter([*args, *kwargs.values()]), None))
             return scaled
 
         return wrapper

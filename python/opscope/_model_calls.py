@@ -1,4 +1,4 @@
-"""Tells a follower of each outermost call of a model in a forward pass that trains."""
+"""Tells a follower of each outermost call of a model in a forward pass."""
 
 import contextlib
 import threading
@@ -42,7 +42,9 @@ class ModelCalls:
 
     @hook
     def _tell(self, model: Module, arguments: list[Arguments]) -> None:
-        trains = torch.is_grad_enabled() and threading.get_ident() == self._thread
         is_traced = torch._guards.CompileContext.try_get() is not None or torch._C._are_functorch_transforms_active()
-        if trains and not (is_traced or is_fetching() or is_in_backward() or is_capturing()):
+        if threading.get_ident() != self._thread or is_traced or is_fetching() or is_in_backward() or is_capturing():
+            return
+        self._follower.meet_model(model)
+        if torch.is_grad_enabled():
             arguments[0] = self._follower.call_model(model, arguments[0])

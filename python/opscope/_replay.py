@@ -66,7 +66,7 @@ class Replayer(Follower):
         assert settings.replay is not None
         self._settings, self._default_rank, self._end = settings, default_rank, end
         self._step = settings.replay.bad.step
-        self._starts_with_it = settings.replay.twin == 0
+        self._is_restore_due = False
         self._calls = ModelCalls(self)
         self._holders = Holders()
         self._opened: list[KeptStep | None] = []
@@ -82,7 +82,7 @@ class Replayer(Follower):
     def new_optimizer(self, optimizer: Optimizer) -> None:
         self._holders.add_optimizer(optimizer)
 
-    def use_scaler(self, scaler: object) -> None:
+    def scale_loss(self, scaler: object, loss: object) -> None:
         self._holders.scaler = weakref.ref(scaler)
 
     def before_update(self, updater: object) -> None:
@@ -103,8 +103,17 @@ class Replayer(Follower):
         _core.unrecorded(_random_state.restore, entry["random"])
         return batch, BatchFacts(*entry["facts"])
 
+    def meet_model(self, model: Module) -> None:
+        self._begin_work()
+        is_new = self._holders.add_model(model)
+        if self._is_restore_due:
+            # The program may have changed them since the update, as it does an average of the weights.
+            self._restored.clear()
+        if (self._is_restore_due or (is_new and self._current == self._step)) and (kept := self._kept()) is not None:
+            _core.unrecorded(self._restore, kept)
+        self._is_restore_due = False
+
     def call_model(self, model: Module, arguments: Arguments) -> Arguments:
-        self._begin_work(self._holders.add_model(model))
         kind = type(model).__name__
         self._called[kind] = number = self._called.get(kind, 0) + 1
         kept = self._kept()
@@ -129,6 +138,7 @@ class Replayer(Follower):
         elif step + 2 >= self._step and kept is not None:
             # The step before may leave something behind, as a GAN leaves its fakes.
             self._restored.clear()
+            self._is_restore_due = True
             _core.unrecorded(self._restore, kept)
             if self._current in kept.steps:
                 _core.unrecorded(_random_state.restore, kept.steps[self._current]["random"])
@@ -151,15 +161,12 @@ class Replayer(Follower):
                 _core.add_notice("a rank learnt of that step too late, and had updated its weights once more")
             if file is not None and file.world_size != _keeping.world_size() > 1:
                 _core.add_notice(f"the job had {file.world_size} ranks, and the replay has {_keeping.world_size()}")
-            self._opened.append(file and KeptStep(file, self._step))
+            self._opened.append(None if file is None else KeptStep(file, self._step))
         return self._opened[0]
 
-    def _begin_work(self, has_new_model: bool = False) -> None:
+    def _begin_work(self) -> None:
         if self._current > self._step:
             self._end()
-        # Without a step before it, the models are still to be met.
-        if self._starts_with_it and has_new_model and (kept := self._kept()) is not None:
-            _core.unrecorded(self._restore, kept)
 
     def _restore(self, kept: KeptStep) -> None:
         for name, _, table, key in list(self._holders.slots()):

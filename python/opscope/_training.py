@@ -114,10 +114,10 @@ class Training:
             self._end_step()
 
     @hook
-    def note_loss_scale(self, scaler: object) -> None:
+    def note_loss_scale(self, scaler: object, loss: object) -> None:
         if (scale := getattr(scaler, "_scale", None)) is not None:
             _core.mark_loss_scale(handles([scale])[0])
-            self.follower.use_scaler(scaler)
+            self.follower.scale_loss(scaler, loss)
 
     @hook
     def before_update(self, updater: object, has_closure: bool = False) -> None:

@@ -1,8 +1,9 @@
 """Takes a batch or a call's arguments apart into what JSON can hold, and puts them together again."""
 
 import copy
+import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -38,7 +39,7 @@ def is_array(value: Any) -> bool:
 def children_of(value: Any) -> tuple[str, list[tuple[Any, Any]]]:
     """Runs none of the program's code."""
     if isinstance(value, list | tuple):
-        return "list", list(enumerate((list if isinstance(value, list) else tuple).__iter__(value)))
+        return "list", list(enumerate(list.__iter__(value) if isinstance(value, list) else tuple.__iter__(value)))
     if isinstance(value, dict):
         return "dict", [(key, item) for key, item in dict.items(value) if type(key) in PLAIN]
     if type(value).__dictoffset__ == 0 or callable(value) or isinstance(value, torch.Tensor | type(sys)):
@@ -48,26 +49,19 @@ def children_of(value: Any) -> tuple[str, list[tuple[Any, Any]]]:
 
 def flatten(root: object, leaf: Callable[[Any], Any]) -> Tree:
     """`leaf` is given each tensor and array, and may return None for one that is to be left out."""
-    nodes = 0
+    return visit(root, leaf, 0, itertools.count())
 
-    def visit(value: Any, depth: int) -> Tree:
-        nonlocal nodes
-        nodes += 1
-        if type(value) in PLAIN:
-            return "value", value
-        if is_plain_tensor(value) or is_array(value):
-            made = leaf(value)
-            return "other" if made is None else "leaf", made
-        if type(value) in (list, tuple) and PLAIN.issuperset(map(type, value)):
-            return "values", list(value)
-        kind, children = children_of(value) if depth < DEEPEST and nodes < MOST_NODES else ("other", [])
-        return kind, [(key, visit(child, depth + 1)) for key, child in children]
 
-    try:
-        return visit(root, 0)
-    finally:
-        # It refers to itself, and would keep the leaves alive until the next collection.
-        del visit
+def visit(value: Any, leaf: Callable[[Any], Any], depth: int, nodes: Iterator[int]) -> Tree:
+    if type(value) in PLAIN:
+        return "value", value
+    if is_plain_tensor(value) or is_array(value):
+        made = leaf(value)
+        return "other" if made is None else "leaf", made
+    if type(value) in (list, tuple) and PLAIN.issuperset(map(type, value)):
+        return "values", list(value)
+    kind, children = children_of(value) if depth < DEEPEST and next(nodes) < MOST_NODES else ("other", [])
+    return kind, [(key, visit(child, leaf, depth + 1, nodes)) for key, child in children]
 
 
 def tensors_in(root: object) -> list[torch.Tensor]:

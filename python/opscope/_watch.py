@@ -17,7 +17,7 @@ from opscope._holders import Holders
 from opscope._labels import parameters_of
 from opscope._model_calls import ModelCalls, is_capturing, is_in_backward
 from opscope._step_notes import StepNotes
-from opscope._subclasses import inner_tensors
+from opscope._subclasses import handles, inner_tensors
 from opscope._training import main_grad_of
 from opscope._weak import WeakOptimizers
 
@@ -59,10 +59,12 @@ class Watcher(Follower):
         if self._notes is not None:
             self._notes.end_epoch(loader)
 
+    def meet_model(self, model: Module) -> None:
+        if self._notes is not None and self._holders.add_model(model):
+            self._buffers.choose(self._holders)
+
     def call_model(self, model: Module, arguments: Arguments) -> Arguments:
         if self._notes is not None:
-            if self._holders.add_model(model):
-                self._buffers.choose(self._holders)
             self._notes.add_call(type(model).__name__, arguments)
         return arguments
 
@@ -77,8 +79,10 @@ class Watcher(Follower):
         if self._updates_in_backward or may_update_by_hand:
             self._judge(Sequel.UPDATE)
 
-    def use_scaler(self, scaler: object) -> None:
+    def scale_loss(self, scaler: object, loss: object) -> None:
         self._holders.scaler = weakref.ref(scaler)
+        for handle in handles([loss]):
+            _core.note_unscaled_loss(handle)
 
     def before_update(self, updater: object) -> None:
         if isinstance(updater, Optimizer):

@@ -231,6 +231,7 @@ void Recorder::note_losses(std::span<const adapter::Tensor> losses) {
 void Recorder::note_loss(double loss, std::uint64_t step) {
   // The steps before a replayed one only bring the program to it.
   if (options_.replay && !steps_.contains(step)) return;
+  loss = vitals_.without_overflow(loss);
   vitals_.note_loss(step, loss);
   if (options_.watches) watch_.note_loss(step, loss);
   if (std::isfinite(loss)) return;

@@ -81,6 +81,10 @@ void Recorder::note_unused_loss(void* loss) {
   });
 }
 
+void Recorder::note_unscaled_loss(void* loss) {
+  transact([&] { with_number(loss, [this](double number) { vitals_.note_unscaled_loss(number); }); });
+}
+
 void Recorder::note_bad_step(const BadStep& bad) {
   transact([&] { writer_.add(bad); });
 }

@@ -83,6 +83,11 @@ void RunVitals::note_loss(std::uint64_t step, double loss) {
   }
 }
 
+double RunVitals::without_overflow(double loss) {
+  const auto unscaled = std::exchange(unscaled_loss_, std::nullopt);
+  return unscaled && std::isinf(loss) ? *unscaled * loss_scale_ : loss;
+}
+
 void RunVitals::note_gradient(const void* leaf, std::optional<double> norm) {
   has_unread_gradient_ |= !norm;
   gradient_norms_[leaf] = norm.value_or(0);

@@ -28,6 +28,9 @@ class RunVitals {
 
   void note_loss(std::uint64_t step, double loss);
   void note_loss_scale(double scale) { loss_scale_ = scale; }
+  void note_unscaled_loss(double loss) { unscaled_loss_ = loss; }
+  // The loss, scaled in double if it has overflowed only by its scale.
+  double without_overflow(double loss);
   void note_gradient(const void* leaf, std::optional<double> norm);
   void note_optimizer_step() { optimizer_has_stepped_ = true; }
   void note_skipped_update() { scaler_has_skipped_ = true; }
@@ -58,6 +61,7 @@ class RunVitals {
   double loss_ = 0;
   bool loss_was_nonfinite_ = false;
   double loss_scale_ = 1;
+  std::optional<double> unscaled_loss_;
   tsl::robin_map<const void*, double, AddressHash> gradient_norms_;
   bool has_unread_gradient_ = false;
   bool optimizer_has_stepped_ = false;

@@ -2,7 +2,6 @@
 
 import gc
 import math
-import os
 import random
 import resource
 import stat
@@ -102,17 +101,12 @@ def test_an_early_spike_leaves_room_for_the_nan(run):
     with opscope.record(run, watch=True):
         train(times({7: 1e3, 50: 1e5, 60: math.nan}), steps=64)
     assert (kept_steps(run), opscope.diagnose(run).to_dict()["kept_step"]) == ([7, 60], 60)
-    assert "has steps 7 and 60" in cli("replay", run, "--step", 50, expect=2).stderr.replace(",", " and")
+    assert "has steps 7, 60" in cli("replay", run, "--step", 50, expect=2).stderr
 
 
 def test_overflows_that_the_scaler_cures_do_not_count(run):
     with opscope.record(run, watch=True):
-        states = train(
-            scaler=torch.amp.GradScaler("cpu", init_scale=2.0**123),
-            spoil=times({}),
-            steps=40,
-            after_backward=lambda step, model: model[0].weight.grad.mul_(math.inf if step < 3 else 1),
-        )
+        states = train(scaler=torch.amp.GradScaler("cpu", init_scale=2.0**127), spoil=lambda step, x: x * 10)
     assert torch.equal(states[0]["0.weight"], states[3]["0.weight"])
     assert (opscope.diagnose(run).findings, kept_files(run)) == ([], [])
 
@@ -143,14 +137,15 @@ def test_a_gradient_that_the_program_repairs_does_not_count(run):
 
 def test_an_update_by_hand_comes_after_the_keeping(run):
     model = nn.Linear(2, 1)
+    weights = []
     with opscope.record(run, watch=True):
         for step in range(5):
-            before = model.weight.detach().clone() if step <= 3 else before
+            weights.append(model.weight.detach().clone())
             model(torch.full((1, 2), math.nan if step == 3 else 1.0)).sum().backward()
             with torch.no_grad():
                 model.weight -= 0.01 * model.weight.grad
             model.zero_grad()
-    assert torch.equal(load_file(*kept_files(run))["Linear.weight"], before)
+    assert torch.equal(load_file(*kept_files(run))["Linear.weight"], weights[3])
 
 
 def test_a_large_batch_that_the_program_overwrites_is_kept_as_it_came(run):
@@ -208,7 +203,7 @@ def test_a_new_recording_replaces_the_kept_step_too(run):
     for factor in (math.nan, 1):
         with opscope.record(run, watch=True, overwrite=True):
             train(times({7: factor}))
-    assert sorted(os.listdir(run)) == ["rank-0"] and kept_files(run) == []
+    assert [one.name for one in run.iterdir()] == ["rank-0"] and kept_files(run) == []
 
 
 @pytest.mark.parametrize("option", [{"every": 2}, {"steps": "1:"}, {"dry_run": True}, {"save_tensors": "mm"}])
