@@ -37,6 +37,15 @@ struct Tensor {
   bool is_in_flight = false;  // on the host, in a copy with a device that does not block
 };
 
+// Whether it is on the host, and so large that an op which touches a few rows should not have all of it read.
+inline bool is_large_table(const Tensor& tensor) {
+  if (tensor.memory == nullptr || tensor.strides == nullptr || tensor.is_on_device || tensor.dense_rank != 0)
+    return false;
+  std::uint64_t bytes = traits(tensor.dtype).bytes;
+  for (std::uint32_t axis = 0; axis < tensor.rank; ++axis) bytes *= static_cast<std::uint64_t>(tensor.shape[axis]);
+  return bytes >= kLargeTableBytes;
+}
+
 struct Scalar {
   std::int64_t bits = 0;  // an integer, a double's bits, or 0 or 1
   const char* text = nullptr;
@@ -67,6 +76,9 @@ struct OpStart {
   bool in_backward = false;     // also between nodes, as in a callback at the end of the pass
   const char* group = nullptr;  // of processes, if all its members must make this call
   std::uint32_t group_size = 0;
+  bool writes_rows = false;            // its first tensor is a large table, of which it changes only these rows
+  const std::int64_t* rows = nullptr;  // along the first axis; they must stay valid until the op's end
+  std::size_t row_count = 0;
 };
 
 struct OpEnd {

@@ -16,6 +16,9 @@ enum class Access : std::uint8_t {
 constexpr bool reads(Access access) { return access == Access::kRead || access == Access::kUpdate; }
 constexpr bool writes(Access access) { return access == Access::kUpdate || access == Access::kOverwrite; }
 
+// From this size on, a tensor may be left without a digest by an op that touches only a part of it.
+inline constexpr std::uint64_t kLargeTableBytes = 16 << 20;
+
 // How an op's outputs come by their values.
 enum class OpKind : std::uint8_t {
   kCompute,

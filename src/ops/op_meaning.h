@@ -99,6 +99,7 @@ enum OpTrait : std::uint32_t {
   kHasCudnnKernel = 1U << 23,  // which has a switch of its own for TF32
   kAppliesWeight = 1U << 24,   // as a rule, one of its tensors is a table, a matrix or a filter of the model
   kPacksWeight = 1U << 22,     // it has its weight packed in an object
+  kReadsPart = 1U << 25,       // of its first tensor, it reads only what its indices pick
 
   // Collectives.
   kFunctional = 1U << 16,  // returns new tensors, and may take other steps than its in-place twin

@@ -32,6 +32,8 @@ constexpr OpRow kRows[] = {
   {"cat constant_pad_nd copy flip gather index index_copy index_put _index_put_impl index_select masked_fill repeat "
    "repeat_interleave roll scatter slice_scatter stack where", {.traits = kMoves}},
   {"addmm bmm convolution embedding index mm", {.traits = kAppliesWeight}},
+  {"embedding _embedding_bag _embedding_bag_forward_only gather index index_select sparse_mask take",
+   {.traits = kReadsPart}},
   {"embedding", {.role = kLookup}},
   {"gather index index_select", {.role = kIndex}},
   {"cat stack", {.role = kJoin}},

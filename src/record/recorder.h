@@ -190,7 +190,7 @@ class Recorder {
   void tell_listener(const ThreadState& thread, const adapter::OpStart& start);
   void tell_listener(const ThreadState& thread, const adapter::OpEnd& end);
   void place(ThreadState& thread, const adapter::OpStart& start, OpenOp& op);
-  void read_arguments(const adapter::OpStart& start, OpenOp& op);
+  void read_arguments(const adapter::OpStart& start, OpenOp& op, bool reads_part);
   void add_collective(const adapter::OpStart& start, OpenOp& op);
   void mark_stream(CollectiveId reached);
   void note_stall(bool is_stalled, CollectiveId reached) noexcept;

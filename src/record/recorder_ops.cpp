@@ -78,7 +78,7 @@ OpenOp& Recorder::open_op(ThreadState& thread, const adapter::OpStart& start, Si
     if (graphs_.is_capturing()) graphs_.note_start(start);
     // The reduction is about to take the gradient out of sight.
     if (op.kind == OpKind::kCollective && !thread.nodes.empty()) mark_main_gradient(thread.nodes.back());
-    if (op.selected) read_arguments(start, op);
+    if (op.selected) read_arguments(start, op, type.reads_part);
     if (op.selected && keeps_rows_of(op)) rows_.begin_op(op, *start.type);
     devices_.submit();
     if (start.group != nullptr && step_is_selected()) add_collective(start, op);
@@ -104,7 +104,7 @@ void Recorder::close_op(ThreadState& thread, const adapter::OpEnd& end) {
   // Digests are most of the work, and other threads need not wait for them.
   thread.digests.clear();
   for (const adapter::Tensor& output : std::span(end.outputs, end.output_count)) {
-    const bool has_values = has_values_at_its_end(op.kind) && !output.is_in_flight;
+    const bool has_values = has_values_at_its_end(op.kind) && !output.is_in_flight && !op.written_rows;
     thread.digests.push_back(has_values ? digest_tensor(output, framework_) : std::nullopt);
   }
   constexpr OpId kMostViewsHeldBack = 16;
@@ -152,16 +152,20 @@ void Recorder::place(ThreadState& thread, const adapter::OpStart& start, OpenOp&
   op.op_before = last_op_;
 }
 
-void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op) {
+void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op, bool reads_part) {
   op.inputs.clear();
+  op.written_rows = start.writes_rows ? std::optional(std::span(start.rows, start.row_count)) : std::nullopt;
+  const bool has_table =
+      start.writes_rows || (reads_part && !op.tensors.empty() && adapter::is_large_table(op.tensors.front()));
+  op.leaves_table_unread = has_table && values_.read_table(op.tensors.front()).digest_owner == 0;
   op.inputs_have_nan = op.inputs_have_inf = op.has_input_in_flight = false;
   for (const adapter::Tensor& tensor : op.tensors) {
     // A kernel's arguments say nothing of what it does with them, but it has no use for reading blank memory.
     const bool is_blank = (op.kind == OpKind::kKernel || op.kind == OpKind::kContainer) && values_.is_blank(tensor);
     Access access = op.kind == OpKind::kKernel ? Access::kRead : tensor.access;
     if (is_blank && reads(access) && values_.is_wholly_blank(tensor)) access = Access::kOverwrite;
-    const DigestNeed need =
-        reads(access) && !is_blank && !tensor.is_in_flight ? DigestNeed::kStatistics : DigestNeed::kIdentity;
+    const bool is_left_alone = is_blank || tensor.is_in_flight || (op.leaves_table_unread && op.inputs.empty());
+    const DigestNeed need = reads(access) && !is_left_alone ? DigestNeed::kStatistics : DigestNeed::kIdentity;
     const LiveValue value = values_.read(tensor, need);
     op.inputs.push_back({value.id, tensor.item, tensor.slot, access});
     op.has_input_in_flight |= tensor.is_in_flight;
@@ -212,6 +216,8 @@ void Recorder::skip_op(const OpenOp& op, const adapter::OpEnd& end) {
 }
 
 void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& end) {
+  if (op.written_rows && end.output_count != 0 && !op.leaves_table_unread)
+    thread.digests.front() = values_.digest_table(end.outputs[0], *op.written_rows);
   const bool is_unexplained = std::ranges::any_of(thread.digests, [&](const std::optional<Digest>& digest) {
     return digest && !op.inputs_have_nan && (digest->nan != 0 || (digest->nonfinite() != 0 && !op.inputs_have_inf));
   });
@@ -248,7 +254,10 @@ void Recorder::record_op(ThreadState& thread, OpenOp& op, const adapter::OpEnd& 
 
 LiveValue Recorder::record_output(const OpenOp& op, std::size_t index, const adapter::Tensor& tensor,
                                   const std::optional<Digest>& digest) {
-  ValueTracker::Writer writer{.op = op.record.id, .phase = op.record.phase, .is_pending = tensor.is_in_flight};
+  ValueTracker::Writer writer{.op = op.record.id,
+                              .phase = op.record.phase,
+                              .is_pending = tensor.is_in_flight,
+                              .is_in_chunks = op.written_rows && digest};
   switch (op.kind) {
     case OpKind::kView: return values_.view(tensor, op.record.id);
     case OpKind::kAllocate: writer.origin = Origin::kUninitialized; break;
@@ -290,7 +299,7 @@ void Recorder::digest_source_in_flight(const OpenOp& op, const adapter::Tensor& 
 // Before an op is made to look guilty: a write through NumPy or a raw pointer leaves an input's digest out of date.
 void Recorder::recheck_inputs(OpenOp& op, const adapter::OpEnd& end) {
   const std::span outputs(end.outputs, end.output_count);
-  for (std::size_t i = 0; i < op.tensors.size(); ++i) {
+  for (std::size_t i = op.leaves_table_unread ? 1 : 0; i < op.tensors.size(); ++i) {
     const adapter::Tensor& input = op.tensors[i];
     const bool was_written = std::ranges::count(outputs, input.storage, &adapter::Tensor::storage) != 0;
     if (input.access == Access::kRead && !was_written && !input.is_in_flight)

@@ -41,6 +41,7 @@ void StorageTable::forget_contents() {
   for (const auto& [handle, storage] : storages_) {
     storage->live.clear();
     storage->writes.clear();
+    storage->table.reset();
     for (WatchedParameter& parameter : storage->parameters) parameter = {parameter.footprint};
     storage->history.awaits_collective = false;
   }
@@ -53,7 +54,9 @@ void StorageTable::drop_freed(std::vector<void*>& handles) {
     // The vectors keep their memory for the next user.
     Storage& storage = *spare_.emplace_back(entry->second);
     storage.memory = nullptr;
+    storage.is_unread = false;
     storage.history = {};
+    storage.table.reset();
     storage.live.clear();
     storage.writes.clear();
     storage.labels.clear();

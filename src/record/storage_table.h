@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/hashing.h"
+#include "digest/chunked_digest.h"
 #include "digest/digest.h"
 #include "opscope/adapter.h"
 #include "record/geometry.h"
@@ -72,12 +73,18 @@ struct Storage {
     bool is_pending = false;  // it may go on until the program reads that memory
     OpId imported_by = 0;
   };
+  struct Table {
+    Footprint footprint;
+    ChunkedDigest chunks;
+  };
 
   StorageId id = 0;
   void* handle = nullptr;
   const void* memory = nullptr;
   bool is_on_device = false;
+  bool is_unread = false;  // it is a table that ops have touched only in part, and that was left without a digest
   StorageHistory history;
+  std::unique_ptr<Table> table;  // once a few of its rows have been written
   std::vector<LiveValue> live;
   std::vector<Write> writes;  // those that still show, oldest first
   std::vector<Label> labels;

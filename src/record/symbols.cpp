@@ -1,6 +1,7 @@
 #include "record/symbols.h"
 
 #include "base/secret_names.h"
+#include "ops/op_meaning.h"
 
 namespace opscope {
 
@@ -58,7 +59,8 @@ TextId Symbols::argument_text(const char* slot, std::string_view value) {
 
 Symbols::KnownOpType Symbols::op_type(const adapter::OpType& type) {
   if (const auto found = op_types_.find(&type); found != op_types_.end()) return found->second;
-  const KnownOpType known{static_cast<OpTypeId>(op_types_.size() + 1), selection_.ops.admits_op(type.name)};
+  const KnownOpType known{static_cast<OpTypeId>(op_types_.size() + 1), selection_.ops.admits_op(type.name),
+                          type.kind == OpKind::kCompute && meaning_of(type.name).has(kReadsPart)};
   std::vector<TextId> slots(type.slot_count);
   for (std::size_t i = 0; i < slots.size(); ++i) slots[i] = text(type.slots[i]);
   writer_.add(OpType{known.id, text(type.name), type.kind, slots});

@@ -32,6 +32,7 @@ class Symbols {
   struct KnownOpType {
     OpTypeId id = 0;
     bool selected = true;
+    bool reads_part = false;  // of its first tensor
   };
 
   Symbols(TraceWriter& writer, const Selection& selection);

@@ -26,6 +26,8 @@ struct OpenOp {
   bool inputs_have_inf = false;
   bool has_input_in_flight = false;
   bool may_apply_weight = false;
+  bool leaves_table_unread = false;                           // its first tensor
+  std::optional<std::span<const std::int64_t>> written_rows;  // of that, if it is a large table
   ReadContents read_contents{};
   Site site;
   OpId op_before = 0;

@@ -111,6 +111,7 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
   Storage& storage = storage_of(tensor);
   const Footprint footprint = footprint_of(tensor);
   overwrite(storage, footprint);
+  if (!writer.is_in_chunks) note_change(storage, footprint);
   const bool is_computed = writer.origin == Origin::kComputed || writer.origin == Origin::kUnverified;
   if (writer.origin == Origin::kComputed) {
     storage.history.last_write = writer.op;
@@ -129,6 +130,7 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
   std::optional<EncodedDigest> encoded;
   if (digest) {
     take_digest(value, *digest);
+    storage.is_unread &= storage.writes.size() > 1;
     if (!storage.parameters.empty()) keep_digest(storage, footprint, digest);
     record.digest.encoded = encoded.emplace(*digest).bytes();
   }
@@ -137,7 +139,11 @@ LiveValue ValueTracker::write(const adapter::Tensor& tensor, const Writer& write
 }
 
 void ValueTracker::forget(const adapter::Tensor& tensor) {
-  if (storages_.find(tensor.storage) != nullptr) overwrite(storage_of(tensor), footprint_of(tensor));
+  if (storages_.find(tensor.storage) == nullptr) return;
+  Storage& storage = storage_of(tensor);
+  const Footprint footprint = footprint_of(tensor);
+  overwrite(storage, footprint);
+  note_change(storage, footprint);
 }
 
 bool ValueTracker::is_computed_after(const adapter::Tensor& tensor, OpId op) {
@@ -233,6 +239,7 @@ Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
   if (has_other_memory) {
     // Resized or moved, and perhaps filled anew.
     if (storage.memory != nullptr) storage.live.clear();
+    storage.table.reset();
     storage.memory = tensor.memory;
     storage.is_on_device = tensor.is_on_device;
   }
@@ -355,7 +362,7 @@ void ValueTracker::compute_late(Storage& storage, LiveValue& value) {
     value.is_awaited = true;
     return;
   }
-  const Digest digest = compute_digest(elements, framework_.parallel_for);
+  const Digest digest = digest_in(storage, value.footprint);
   take_digest(value, digest);
   if (!storage.parameters.empty()) keep_digest(storage, value.footprint, digest);
   writer_.add(LateDigest{value.id, {.encoded = EncodedDigest(digest).bytes()}});

@@ -4,7 +4,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "digest/digest.h"
@@ -39,6 +41,7 @@ class ValueTracker {
     Origin origin = Origin::kComputed;
     ValueId source = 0;  // the value that an op inside this one computed it as, or that it may still be
     bool is_pending = false;
+    bool is_in_chunks = false;  // its digest is from digest_table
   };
 
   // Is told of each digest with a NaN or Inf that a device delivers, and how its storage stood when it was asked for.
@@ -58,6 +61,11 @@ class ValueTracker {
   std::optional<LiveValue> find(const adapter::Tensor& tensor);    // makes no value for a tensor that has none
   LiveValue view(const adapter::Tensor& tensor, OpId op);
   LiveValue write(const adapter::Tensor& tensor, const Writer& writer, const std::optional<Digest>& digest);
+
+  // For an op that touches only a part of a large table. The value has no digest if that would cost too much.
+  LiveValue read_table(const adapter::Tensor& table);
+  // Of a table that had one before these rows were written. Only the first call reads all of it.
+  Digest digest_table(const adapter::Tensor& table, std::span<const std::int64_t> rows);
 
   // Digests the tensor again, and gives it a new value if something unrecorded has changed it.
   LiveValue read_again(const adapter::Tensor& tensor);
@@ -130,6 +138,9 @@ class ValueTracker {
   bool start_on_device(const StridedTensor& elements, const char* device, ValueId value, const Storage& storage,
                        const SharedDigest& kept = nullptr);
   void take_late_digest(void* storage, ValueId value, const Digest& digest);
+  bool is_worth_reading(const Storage& storage, const Footprint& footprint);
+  Digest digest_in(Storage& storage, const Footprint& footprint) const;
+  static void note_change(Storage& storage, const Footprint& footprint);
   static StridedTensor elements_in(const Storage& storage, const Footprint& footprint);
 
   TraceWriter& writer_;
@@ -141,6 +152,7 @@ class ValueTracker {
   std::map<std::pair<StorageId, std::uint64_t>, Shard> shards_;  // by where their label starts
   Storage nowhere_;                                              // stands in for the storage of a tensor that has none
   std::unordered_map<ValueId, SharedDigest> wanted_digests_;     // until they arrive
+  std::unordered_set<const void*> tables_met_;
   ValueId last_value_ = 0;
   std::uint64_t updates_ = 0;
   std::vector<ValueId> sources_;

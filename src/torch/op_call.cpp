@@ -11,6 +11,7 @@
 
 #include "process_group.h"
 #include "tensor_info.h"
+#include "written_rows.h"
 
 namespace opscope::torch_adapter {
 namespace {
@@ -93,6 +94,11 @@ adapter::OpStart OpCall::start(const OpInfo& info, c10::ArrayRef<const c10::IVal
                          .scalar_count = scalars_.size()};
   describe_thread(start);
   if (info.group_argument >= 0) describe_group(arguments[info.group_argument], start);
+  if (info.rows_argument >= 0 && !inputs_.empty() && inputs_[0].slot == 0 && adapter::is_large_table(inputs_[0])) {
+    start.writes_rows = find_written_rows(info, arguments, inputs_[0], rows_);
+    start.rows = rows_.data();
+    start.row_count = rows_.size();
+  }
   return start;
 }
 

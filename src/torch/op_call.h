@@ -42,6 +42,7 @@ class OpCall {
   std::vector<adapter::Tensor> inputs_;
   std::vector<adapter::Tensor> outputs_;
   std::vector<adapter::Scalar> scalars_;
+  std::vector<std::int64_t> rows_;
 };
 
 // Fills in what `start` says of the calling thread.

@@ -79,6 +79,23 @@ bool is_composite(const c10::OperatorHandle& op, OpName name, OpKind kind) {
          !op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
 }
 
+void find_rows_argument(OpInfo& info, const c10::FunctionSchema& schema, OpName name) {
+  if (!name.is_aten()) return;
+  if (is_one_of(name.base, {"add_", "sub_"})) {
+    info.rows_argument = schema.argumentIndexWithName("other").value_or(-1);
+    info.rows_are_sparse = true;
+  } else if (is_one_of(name.base, {"index_put_", "_index_put_impl_", "embedding_renorm_"})) {
+    info.rows_argument = schema.argumentIndexWithName("indices").value_or(-1);
+  } else if (is_one_of(name.base, {"index_add_", "index_copy_", "index_fill_", "index_reduce_", "scatter_",
+                                   "scatter_add_", "scatter_reduce_"})) {
+    // Some overloads take the axis by its name.
+    const auto axis = schema.argumentIndexWithName("dim");
+    if (!axis || schema.arguments()[*axis].type()->kind() != c10::TypeKind::IntType) return;
+    info.axis_argument = *axis;
+    info.rows_argument = schema.argumentIndexWithName("index").value_or(-1);
+  }
+}
+
 void fill(OpInfo& info, const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   info.base_name = schema.name();
@@ -89,6 +106,7 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
   info.type.is_copy = info.name == "aten::copy_";
   info.is_composite = is_composite(op, name, info.type.kind);
   if (name.is_aten()) info.built_in = op;
+  find_rows_argument(info, schema, name);
   for (const c10::DispatchKey key : c10::autocast_dispatch_keyset) {
     if (op.hasKernelForDispatchKey(key)) info.autocast_keys = info.autocast_keys.add(key);
   }

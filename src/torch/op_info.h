@@ -32,6 +32,9 @@ struct OpInfo {
   int group_argument = -1;         // of a collective that all members of the group take part in
   int beta_argument = -1;          // addmm and its kin ignore their first argument when this is 0
   int non_blocking_argument = -1;  // a copy returns before it has arrived when this is true
+  int rows_argument = -1;          // says to which rows of its first argument it writes
+  int axis_argument = -1;          // along which that counts
+  bool rows_are_sparse = false;    // it says so only if it is a sparse tensor
 
   // What `type` points into.
   std::string name;

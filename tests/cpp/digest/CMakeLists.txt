@@ -1,6 +1,6 @@
 opscope_test(digest
-  SOURCES brief_test.cpp checksum_test.cpp golden_test.cpp layout_test.cpp reference.cpp rows_test.cpp samples.cpp
-          sketch_test.cpp values_test.cpp
+  SOURCES brief_test.cpp checksum_test.cpp chunks_test.cpp golden_test.cpp layout_test.cpp reference.cpp rows_test.cpp
+          samples.cpp sketch_test.cpp values_test.cpp
   USES opscope_digest hwy::hwy)
 
 add_library(mock_gpu SHARED mock_driver.cpp mock_kernels.cpp)
