@@ -117,12 +117,32 @@ void add_graph_replays(const Trace& trace, UncheckedTensors& unchecked) {
   unchecked.hides_result |= unknown != 0 && trace.marks.empty();
 }
 
+void add_unread_tables(const Trace& trace, UncheckedTensors& unchecked) {
+  std::unordered_set<StorageId> tables;
+  for (const Op& op : trace.ops) {
+    if (const Value* const table = unread_table(trace, op)) tables.insert(table->storage);
+  }
+  if (!tables.empty()) unchecked.warnings.push_back({.kind = WarningKind::kUnreadTables, .counts = {tables.size()}});
+}
+
 }  // namespace
+
+const Value* unread_table(const Trace& trace, const Op& op) {
+  if (op.inputs.empty() || trace.kind(op) != OpKind::kCompute) return nullptr;
+  const Port& first = op.inputs.front();
+  if (first.access != Access::kUpdate && !trace.meaning(op).has(kReadsPart)) return nullptr;
+  const Value* const value = trace.find_value(first.value);
+  if (value == nullptr || value->digest.is_known() || trace.is_dump()) return nullptr;
+  const Layout& layout = trace.layout(*value);
+  const bool is_large = trace.element_count(*value) * traits(layout.dtype).bytes >= kLargeTableBytes;
+  return is_large && layout.special == 0 && trace.text(layout.device) == "cpu" ? value : nullptr;
+}
 
 UncheckedTensors find_unchecked(const Trace& trace) {
   if (trace.is_dry_run()) return {{Warning{WarningKind::kDryRun}}, true};
   UncheckedTensors unchecked = UncheckedFinder(trace).run();
   add_graph_replays(trace, unchecked);
+  add_unread_tables(trace, unchecked);
   if (std::error_code ignored; std::filesystem::exists(unrecorded_training_path(trace.folder.parent_path()), ignored)) {
     unchecked.warnings.push_back({WarningKind::kUnrecordedChild});
     unchecked.hides_result |= trace.marks.empty();

@@ -13,4 +13,7 @@ struct UncheckedTensors {
 
 UncheckedTensors find_unchecked(const Trace& trace);
 
+// The op's first tensor, if that is a large table which has no statistics because the op touches only a few rows.
+const Value* unread_table(const Trace& trace, const Op& op);
+
 }  // namespace opscope

@@ -21,6 +21,7 @@ enum class WarningKind : std::uint8_t {
   kUncheckedDevice,     // counts: tensors, text: the device
   kUncheckedKind,       // counts: tensors, text: why they are no plain arrays
   kUncheckedValueless,  // counts: tensors
+  kUnreadTables,        // counts: tables
   kDryRun,
   kUnrecordedChild,
   kGraphReplays,         // counts: replays, the ops in them

@@ -40,6 +40,8 @@ std::string warning_text(const Warning& warning) {
     case Kind::kUncheckedDevice: return unchecked_text(counts.at(0), "on " + text);
     case Kind::kUncheckedKind: return unchecked_text(counts.at(0), fmt::format("of the kind '{}'", text));
     case Kind::kUncheckedValueless: return unchecked_text(counts.at(0), "without values");
+    case Kind::kUnreadTables:
+      return fmt::format("of {}, only the rows that ops took out were checked", counted(counts.at(0), "large table"));
     case Kind::kDryRun: return "this is a dry run, whose tensors have no values";
     case Kind::kUnrecordedChild:
       return "a child process has trained without being recorded; under `opscope run`, ranks from torchrun or "

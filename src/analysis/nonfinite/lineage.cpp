@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/summary.h"
+#include "analysis/unchecked.h"
 
 namespace opscope {
 namespace {
@@ -208,6 +209,9 @@ void Lineage::inherit_traits(const Value& value, const Op* op, const std::vector
     own.scaled |= state(*parent).scaled && !is_trained && (op == nullptr || op->phase != Phase::kOptimizer);
     if (op == nullptr && own.unseen == nullptr) own.unseen = state(*parent).unseen;
   }
+  const bool is_table =
+      op != nullptr && !value.digest.is_known() && !parents.empty() && parents.front() == unread_table(trace_, *op);
+  if (is_table) own.unseen = state(*parents.front()).unseen;
   const bool is_from_nowhere = value.origin == Origin::kOutside || value.origin == Origin::kUninitialized ||
                                (op != nullptr && trace_.kind(*op) == OpKind::kCollective);
   if (is_from_nowhere && !value.digest.is_known()) own.unseen = &value;
@@ -217,7 +221,7 @@ Link Lineage::trace_view(const Value& value, NonFiniteKind nonfinite_kind, const
   const Link inherited = inherit(parents, {nonfinite_kind});
   if (inherited.birth != nullptr) return inherited;
   const Value* const unseen = state(value).unseen;
-  return from_nowhere(value, unseen != nullptr ? *unseen : value, nonfinite_kind);
+  return from_nowhere(value, unseen != nullptr ? *unseen : value, nonfinite_kind, value, state(value).first_reader);
 }
 
 Link Lineage::trace_computed(const Value& value, NonFiniteKind nonfinite_kind, const Op& op,
@@ -264,6 +268,8 @@ Link Lineage::trace_new(const Value& value, NonFiniteKind nonfinite_kind, const 
   const OpMeaning& meaning = trace_.meaning(op);
   if (const Link number = trace_number(op, nonfinite_kind); number.birth != nullptr) return number;
   if (const Link original = trace_recomputed(value, nonfinite_kind, op); original.birth != nullptr) return original;
+  if (const Value* const table = unread_table(trace_, op); table != nullptr && state(*table).unseen != nullptr)
+    return from_nowhere(*state(*table).unseen, *state(*table).unseen, nonfinite_kind, value, &op);
   Birth birth{
       .value = &value, .op = &op, .item = item_of(op, value), .step = op.step, .nonfinite_kind = nonfinite_kind};
 
@@ -336,10 +342,11 @@ Link Lineage::trace_recomputed(const Value& value, NonFiniteKind nonfinite_kind,
   return is_same_op ? first : Link{};
 }
 
-// `base` is where the memory first appeared, and `value` the part of it in which it was seen.
-Link Lineage::from_nowhere(const Value& value, const Value& base, NonFiniteKind nonfinite_kind) {
-  const Digest digest = trace_.digest(value).value_or(Digest{});
-  const Op* const reader = state(value).first_reader;
+// `base` is where the memory first appeared, and `value` the part of it in which it was seen. `digested` is
+// that too, or the rows that `reader` has taken out of it.
+Link Lineage::from_nowhere(const Value& value, const Value& base, NonFiniteKind nonfinite_kind, const Value& digested,
+                           const Op* reader) {
+  const Digest digest = trace_.digest(digested).value_or(Digest{});
   const Op* const importer = base.origin == Origin::kView ? nullptr : trace_.find_op(base.op);
   Birth birth{.value = &value,
               .op = importer != nullptr ? importer : reader,

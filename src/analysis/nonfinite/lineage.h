@@ -102,7 +102,8 @@ class Lineage {
   Link trace_hidden(Birth birth, const std::vector<const Value*>& parents);
   Link trace_number(const Op& op, NonFiniteKind nonfinite_kind) const;
   Link trace_recomputed(const Value& value, NonFiniteKind nonfinite_kind, const Op& op) const;
-  Link from_nowhere(const Value& value, const Value& base, NonFiniteKind nonfinite_kind);
+  Link from_nowhere(const Value& value, const Value& base, NonFiniteKind nonfinite_kind, const Value& digested,
+                    const Op* reader);
   Link inherit(const std::vector<const Value*>& parents, std::initializer_list<NonFiniteKind> kinds) const;
   Link give_birth(Birth birth);
   void note_passage(Link& found, const Value& value, const Op& op) const;
