@@ -108,7 +108,9 @@ class Optimizers:
         found = []
         for parameter, group in trained_parameters(optimizer):
             gradient = parameter.grad
-            if (
+            if type(parameter) is torch.nn.Parameter and type(gradient) is torch.Tensor:
+                found.append((parameter._cdata, gradient._cdata, group))
+            elif (
                 gradient is None
                 or type(gradient) is torch.Tensor
                 or placements_of(gradient) == placements_of(parameter)

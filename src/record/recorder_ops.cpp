@@ -21,6 +21,13 @@ bool completes_collective(const adapter::OpStart& start, ValueTracker& values) {
 }  // namespace
 
 void Recorder::begin_op(ThreadState& thread, const adapter::OpStart& start) {
+  {
+    // They load while the stack is walked.
+    constexpr std::size_t kMostPrefetched = 4;
+    const std::lock_guard lock(mutex_);
+    for (const adapter::Tensor& tensor : std::span(start.tensors, std::min(start.tensor_count, kMostPrefetched)))
+      storages_.prefetch(tensor.storage);
+  }
   const Site site = capture_site(thread, start.in_backward);
   if (Container* const container = container_around(thread, site, start.grad_enabled))
     check_before_op(thread, *container, start);

@@ -5,8 +5,27 @@ namespace {
 
 // Most tensors die young, and a watched handle pins a crumb of the program's heap, so the young are looked at often.
 constexpr std::size_t kMostYoung = 8;
+// A result and a view of it.
+constexpr std::size_t kUsualLiveValues = 2;
+constexpr std::size_t kUsualBytes = sizeof(Storage) + sizeof(Storage::Write) + kUsualLiveValues * sizeof(LiveValue);
+constexpr std::size_t kCacheLine = 64;
 
 }  // namespace
+
+void StorageTable::prefetch(void* handle) const {
+  const auto found = storages_.find(handle);
+  if (found == storages_.end()) return;
+  for (std::size_t at = 0; at < kUsualBytes; at += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(found->second) + at);
+}
+
+Storage& StorageTable::make_storage() {
+  Storage& storage = *pool_.emplace_back(new (arena_.allocate(sizeof(Storage), kCacheLine)) Storage{
+      .live = std::pmr::vector<LiveValue>(&arena_), .writes = std::pmr::vector<Storage::Write>(&arena_)});
+  storage.writes.reserve(1);
+  storage.live.reserve(kUsualLiveValues);
+  return storage;
+}
 
 Storage& StorageTable::add(void* handle) {
   if (young_.size() == kMostYoung) {
@@ -18,7 +37,7 @@ Storage& StorageTable::add(void* handle) {
     drop_freed(old_);
     most_old_ = old_.size() * 3 / 2 + 64;
   }
-  if (spare_.empty()) spare_.push_back(&pool_.emplace_back());
+  if (spare_.empty()) spare_.push_back(&make_storage());
   Storage& storage = *spare_.back();
   spare_.pop_back();
   storage.id = ++last_id_;
@@ -32,6 +51,7 @@ void StorageTable::clear() {
   for (const auto& [handle, storage] : storages_) dropped_.push_back(handle);
   storages_ = {};
   pool_.clear();
+  arena_.release();
   spare_.clear();
   young_.clear();
   old_.clear();

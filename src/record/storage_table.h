@@ -3,8 +3,8 @@
 #include <tsl/robin_map.h>
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -85,8 +85,8 @@ struct Storage {
   bool is_unread = false;  // it is a table that ops have touched only in part, and that was left without a digest
   StorageHistory history;
   std::unique_ptr<Table> table;  // once a few of its rows have been written
-  std::vector<LiveValue> live;
-  std::vector<Write> writes;  // those that still show, oldest first
+  std::pmr::vector<LiveValue> live;
+  std::pmr::vector<Write> writes;  // those that still show, oldest first
   std::vector<Label> labels;
   std::vector<WatchedParameter> parameters;
 };
@@ -111,6 +111,8 @@ class StorageTable {
     const auto found = storages_.find(handle);
     return found == storages_.end() ? nullptr : found->second;
   }
+  // An op's own work has usually pushed the storages of the next out of the cache.
+  void prefetch(void* handle) const;
   Storage& add(void* handle);
   void clear();
 
@@ -132,11 +134,19 @@ class StorageTable {
   void take_dropped(std::vector<void*>& handles) { handles.swap(dropped_); }
 
  private:
+  struct Destroy {
+    void operator()(Storage* storage) const { std::destroy_at(storage); }
+  };
+
+  Storage& make_storage();
   void drop_freed(std::vector<void*>& handles);
 
   const adapter::Framework& framework_;
   tsl::robin_map<void*, Storage*, AddressHash> storages_;
-  std::deque<Storage> pool_;
+  // Keeps a storage next to its first values and writes, and all on few pages. Storages and their vectors are used
+  // again, so that it need free nothing.
+  std::pmr::monotonic_buffer_resource arena_;
+  std::vector<std::unique_ptr<Storage, Destroy>> pool_;
   std::vector<Storage*> spare_;
   std::vector<void*> young_;
   std::vector<void*> old_;

@@ -227,9 +227,6 @@ Storage& ValueTracker::storage_of(const adapter::Tensor& tensor) {
   if (tensor.storage == nullptr) return nowhere_ = Storage{};
   Storage* const found = storages_.find(tensor.storage);
   Storage& storage = found != nullptr ? *found : storages_.add(tensor.storage);
-  // These are usually cold, and can load while the geometry is looked up.
-  __builtin_prefetch(storage.live.data());
-  __builtin_prefetch(storage.writes.data());
   const bool has_other_memory = tensor.memory != nullptr && tensor.memory != storage.memory;
   storage.handle = tensor.storage;
   if (found == nullptr || has_other_memory) {

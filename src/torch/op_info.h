@@ -3,6 +3,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 #include <c10/core/DispatchKeySet.h>
+#include <c10/util/SmallVector.h>
 #include <c10/util/flat_hash_map.h>
 
 #include <optional>
@@ -14,27 +15,28 @@
 namespace opscope::torch_adapter {
 
 // What an operator's schema says, with the known exceptions applied.
-struct OpInfo {
+struct alignas(64) OpInfo {
   struct Argument {
     Access access = Access::kRead;
     bool is_dtype = false;
   };
 
-  adapter::OpType type;
-  std::string base_name;  // without the overload
-  std::vector<Argument> arguments;
-  std::vector<bool> result_is_argument;  // one that it wrote, and so already among its outputs
-  bool is_composite = false;             // made of other ops, on the CPU and on any backend without a kernel for it
-  std::optional<c10::OperatorHandle> built_in;  // a library's op can be removed, and its handle with it
-  c10::DispatchKeySet autocast_keys;
-
+  // What each call reads comes first, and lies within the object.
+  bool is_composite = false;       // made of other ops, on the CPU and on any backend without a kernel for it
+  bool rows_are_sparse = false;    // `rows_argument` counts only if it is a sparse tensor
   int training_argument = -1;      // batch norm writes its running statistics only when this is true
   int group_argument = -1;         // of a collective that all members of the group take part in
   int beta_argument = -1;          // addmm and its kin ignore their first argument when this is 0
   int non_blocking_argument = -1;  // a copy returns before it has arrived when this is true
   int rows_argument = -1;          // says to which rows of its first argument it writes
-  int axis_argument = -1;          // along which that counts
-  bool rows_are_sparse = false;    // it says so only if it is a sparse tensor
+  c10::DispatchKeySet autocast_keys;
+  adapter::OpType type;
+  c10::SmallVector<Argument, 8> arguments;
+  c10::SmallVector<bool, 8> result_is_argument;  // one that it wrote, and so already among its outputs
+
+  int axis_argument = -1;                       // along which those rows lie
+  std::string base_name;                        // without the overload
+  std::optional<c10::OperatorHandle> built_in;  // a library's op can be removed, and its handle with it
 
   // What `type` points into.
   std::string name;
