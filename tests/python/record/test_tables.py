@@ -137,6 +137,17 @@ def test_compare_goes_by_the_rows_that_were_read(tmp_path, rows, kinds):
     assert any(UNREAD in warning for warning in comparison["warnings"])
 
 
+def test_compare_blames_other_tokens_on_the_data(tmp_path):
+    def train(name, token):
+        tokens = np.memmap(tmp_path / f"{name}.bin", np.int32, "w+", shape=(ROWS * WIDTH,))
+        tokens[1003] = token
+        table = torch.from_numpy(tokens)
+        return train_on(tmp_path / name, lambda step: functional.one_hot(table[PICKED].long(), WIDTH).float())
+
+    comparison = opscope.compare(train("a", 1), train("b", 2)).to_dict()
+    assert [finding["kind"] for finding in comparison["findings"]] == ["data"]
+
+
 def tables_in(run, op):
     return [one["inputs"][0]["statistics"] for one in recorded_ops(run, "--op", op)]
 

@@ -3,7 +3,6 @@
 
 #include "analysis/compare/blame/error_flow.h"
 #include "analysis/compare/measure/arguments.h"
-#include "analysis/unchecked.h"
 
 namespace opscope {
 namespace {
@@ -49,12 +48,7 @@ std::optional<Suspect> ErrorFlow::judge_pair(const OpInstance& reference_instanc
   if (is_draw(instance, inflow))
     return difference.error > kLargeError && inflow.noise < kSmallError ? as(draw) : std::nullopt;
 
-  // The rows that it has picked are all that is known of such a table.
-  const bool has_unread_table =
-      inflow.unseen != nullptr && (unread_table(candidate_.trace(), *instance.op) != nullptr ||
-                                   unread_table(reference_.trace(), *reference_instance.op) != nullptr);
-  if (has_unread_table && is_beyond) return blame_path(*inflow.unseen_reference, *inflow.unseen, instance);
-  if (inflow.unseen != nullptr && !difference.is_discrete) {
+  if (inflow.unseen != nullptr) {
     if (auto path = judge_unseen(*inflow.unseen_reference, *inflow.unseen, instance, difference, noise)) return path;
   }
   if (inputs_.size() != reference_inputs_.size() && is_beyond && difference.error > floor_of(ErrorClass::kAmplifying)) {

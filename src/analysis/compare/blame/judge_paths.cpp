@@ -6,6 +6,7 @@
 #include "analysis/compare/blame/attention_scale.h"
 #include "analysis/compare/blame/error_flow.h"
 #include "analysis/compare/blame/kernel_blame.h"
+#include "analysis/unchecked.h"
 
 namespace opscope {
 namespace {
@@ -95,6 +96,14 @@ double ErrorFlow::judge_path(const Value& reference, const Value& value, const O
 // For an input that could not be measured, by the result of the op that reads it.
 std::optional<Suspect> ErrorFlow::judge_unseen(const Value& reference, const Value& value, const OpInstance& reader,
                                                const Difference& difference, double noise) {
+  // The rows that it has picked are all that is known of such a table.
+  const bool is_table = unread_table(candidate_.trace(), *reader.op) != nullptr ||
+                        unread_table(reference_.trace(), *reference_.instances()[reader.partner].op) != nullptr;
+  if (is_table &&
+      (difference.is_discrete ? noise < 1
+                              : difference.error > allowed_error(noise, difference.rounding, ErrorClass::kStable)))
+    return blame_path(reference, value, reader);
+  if (difference.is_discrete) return std::nullopt;
   if (difference.error < std::min(kSmallError, allowed_error(noise, 0, ErrorClass::kStable)))
     note_agreement(value, reader);
   if (difference.error <= std::max(kLeastMargin * noise, floor_of(ErrorClass::kAmplifying))) return std::nullopt;
