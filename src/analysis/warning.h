@@ -45,6 +45,8 @@ enum class WarningKind : std::uint8_t {
   kSkippedByScaler,  // counts: steps
   kNotReplayed,      // step, end
   kDidNotRecur,      // step
+  kExcerpt,          // rank, counts: the first step and the end of each part that was read
+  kSilentProcesses,  // counts: their numbers among those that share a diagnosis
 
   // Of a comparison.
   kReferenceFiltered,  // text: the filters

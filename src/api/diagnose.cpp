@@ -29,7 +29,11 @@ void check_ignorable(std::string_view kind) {
 
 Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps, std::span<const std::string> ignored) {
   std::ranges::for_each(ignored, check_ignorable);
-  Diagnosis whole = diagnose_run(recording, open_run(recording), steps);
+  return finished(diagnose_run(recording, open_run(recording), steps), recording, steps, ignored);
+}
+
+Diagnosis finished(Diagnosis whole, const std::filesystem::path& recording, StepRange steps,
+                   std::span<const std::string> ignored) {
   for (const std::string& kind : ignored) leave_out(whole, kind);
   if (whole.ops != 0 || whole.has_findings() || whole.observation != Observation::kOps) return whole;
   if (whole.processes == 0) throw Error(warning_text(whole.warnings.front()));

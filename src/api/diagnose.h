@@ -16,4 +16,8 @@ void check_ignorable(std::string_view kind);
 Diagnosis diagnose(const std::filesystem::path& recording, StepRange steps = {},
                    std::span<const std::string> ignored = {});
 
+// The last part of that, for processes that have been diagnosed and joined.
+Diagnosis finished(Diagnosis whole, const std::filesystem::path& recording, StepRange steps,
+                   std::span<const std::string> ignored);
+
 }  // namespace opscope

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "analysis/diagnose/overview.h"
+#include "analysis/nonfinite/damage_sweep.h"
 #include "api/diagnose.h"
 #include "api/graphviz.h"
 #include "api/output_file.h"
@@ -11,6 +13,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/numbers.h"
 #include "base/suggest.h"
 #include "report/graph/graph_report.h"
 #include "report/text.h"
@@ -57,6 +60,16 @@ std::optional<std::uint64_t> rank_of_first_finding(const fs::path& recording, St
   return first == diagnosis.findings.end() ? std::nullopt : std::optional(first->op.rank);
 }
 
+// Of a large recording, the steps from which the graph's own may be chosen.
+Trace read_for_graph(const RunPart& part, const GraphRequest& request, StepRange steps) {
+  const auto survey = request.step ? std::nullopt : survey_if_large(part);
+  if (!survey) return part.read({steps});
+  std::vector<std::uint64_t> wanted;
+  if (const auto stretch = survey->stretch_of(&Stretch::ops, parse_number<OpId>(request.around).value_or(0)))
+    wanted.push_back(survey->stretches()[*stretch].steps.end - 1);
+  return read_overview(*survey, sweep_for_damage(*survey, {}).findings(), wanted);
+}
+
 }  // namespace
 
 Graph read_graph(const fs::path& recording, const GraphRequest& request, std::optional<std::uint64_t> rank) {
@@ -70,7 +83,7 @@ Graph read_graph(const fs::path& recording, const GraphRequest& request, std::op
   std::erase_if(parts, [&](const RunPart& part) { return part.rank != wanted; });
   if (parts.empty()) throw Error(fmt::format("{} has no rank {}", recording.string(), wanted));
 
-  const Trace trace = parts.front().read({steps});
+  const Trace trace = read_for_graph(parts.front(), request, steps);
   if (trace.is_dump()) {
     throw Error(fmt::format("{} is a {} dump, which does not say which op fed which; a graph needs a recording",
                             recording.string(), trace.dump_format()));

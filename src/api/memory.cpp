@@ -2,28 +2,47 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "analysis/memory/memory.h"
 #include "api/output_file.h"
 #include "api/runs.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "report/results/memory_report.h"
 #include "report/warning_text.h"
+#include "trace/survey.h"
 
 namespace opscope {
 
+namespace {
+
+MemoryUse memory_of_process(const RunPart& part, StepRange steps, std::uint64_t limit) {
+  try {
+    const auto survey = survey_if_large(part, steps, limit);
+    MemoryUse use = survey ? analyze_memory(*survey, steps)
+                           : analyze_memory(part.read({.steps = steps, .with_memory = true}), steps);
+    for (DeviceMemory& device : use.devices) device.process = part.name;
+    return use;
+  } catch (const Error& error) {
+    // One rank's loss must not hide what the others say.
+    return {.warnings = {reader_warning(error.what())}};
+  }
+}
+
+}  // namespace
+
 MemoryUse measure_memory(const std::filesystem::path& recording, StepRange steps) {
   MemoryUse whole;
-  for (const RunPart& part : open_run(recording)) {
-    MemoryUse use;
-    try {
-      use = analyze_memory(part.read({.steps = steps, .with_memory = true}), steps);
-    } catch (const Error& error) {
-      // One rank's loss must not hide what the others say.
-      use.warnings = {reader_warning(error.what())};
-    }
-    for (DeviceMemory& device : use.devices) whole.devices.emplace_back(std::move(device)).process = part.name;
-    merge_into(whole.warnings, use.warnings);
-  }
+  const std::vector<RunPart> parts = open_run(recording);
+  const std::uint64_t limit = shared_read_limit(parts, steps);
+  map_in_order<MemoryUse>(
+      parts.size(), processes_at_once(parts), [&](std::size_t i) { return memory_of_process(parts[i], steps, limit); },
+      [&](MemoryUse use) {
+        std::ranges::move(use.devices, std::back_inserter(whole.devices));
+        merge_into(whole.warnings, use.warnings);
+      });
   if (!whole.devices.empty()) return whole;
   throw Error(fmt::format("{} holds no allocation{}{}", recording.string(),
                           steps.is_everything() ? "" : " of steps " + steps.text(), first_reason(whole.warnings)));

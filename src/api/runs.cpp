@@ -43,6 +43,10 @@ std::vector<RunPart> open_run(const fs::path& recording) {
   if (fs::is_regular_file(recording, ignored)) return open_dump(recording, true);
   const auto folders = list_process_folders(recording);
   if (folders.empty()) return open_dump(recording, false);
+  return parts_of(folders);
+}
+
+std::vector<RunPart> parts_of(std::span<const ProcessFolder> folders) {
   std::vector<RunPart> parts;
   parts.reserve(folders.size());
   for (const ProcessFolder& folder : folders) {
@@ -63,12 +67,8 @@ std::uint64_t run_bytes(const fs::path& recording) {
   std::error_code error;
   if (!fs::is_directory(recording, error)) return 0;
   std::uint64_t total = 0;
-  for (const ProcessFolder& folder : list_process_folders(recording)) {
-    for (const StepFile& file : list_step_files(folder.path)) {
-      const auto size = fs::file_size(file.path, error);
-      if (!error) total += size;
-    }
-  }
+  for (const ProcessFolder& folder : list_process_folders(recording))
+    total += size_on_disk(list_step_files(folder.path));
   return total;
 }
 

@@ -23,6 +23,16 @@ std::string unchecked_text(std::uint64_t count, std::string_view which) {
                     : fmt::format("{} tensors {} have no statistics and were not checked", count, which);
 }
 
+// "0 to 59, 700 to 703"
+std::string parts_text(const std::vector<std::uint64_t>& bounds) {
+  std::string text;
+  for (std::size_t i = 0; i + 1 < bounds.size(); i += 2) {
+    text += fmt::format("{}{}", i == 0 ? "" : ", ", bounds[i]);
+    if (bounds[i + 1] > bounds[i] + 1) text += fmt::format(" to {}", bounds[i + 1] - 1);
+  }
+  return text;
+}
+
 std::string hidden_hang_text(std::string_view reason) {
   return fmt::format("whether a rank kept the others waiting cannot be told, since {}", reason);
 }
@@ -79,6 +89,14 @@ std::string warning_text(const Warning& warning) {
     case Kind::kHangInSends: return hidden_hang_text("sends and receives are not matched");
     case Kind::kHangInCompiledCode: return hidden_hang_text("compiled code and CUDA graphs are not seen");
     case Kind::kInferredFromOrder: return "the origin and the path are inferred from the order of the ops";
+    case Kind::kExcerpt:
+      return fmt::format(
+          "the recording is large, so all steps were searched for harmful NaN and Inf and for spikes, but only some "
+          "for other faults and for harmless values (on rank {}, steps {}); --steps or OPSCOPE_READ_LIMIT reads others",
+          rank, parts_text(counts));
+    case Kind::kSilentProcesses:
+      return fmt::format("process {} of this command did not answer{}, so ranks may be missing", counts.at(0),
+                         counts.size() > 1 ? fmt::format(", nor did {} more", counts.size() - 1) : "");
 
     case Kind::kWatched: return "the job was only watched, so nothing but its losses and gradient norms was checked";
     case Kind::kWatchedNothing: return "no loss was seen, and watching needs a program that calls backward on one";

@@ -12,10 +12,10 @@
 
 namespace opscope {
 
-BlockReader::BlockReader(std::filesystem::path path)
-    : path_(std::move(path)), file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+BlockReader::BlockReader(std::filesystem::path path, std::uint64_t offset)
+    : path_(std::move(path)), file_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), offset_(offset) {
   if (!file_.is_open()) throw system_failure("cannot read " + path_.string(), errno);
-  skip_file_header();
+  if (offset == 0) skip_file_header();
 }
 
 std::optional<std::string_view> BlockReader::next() {

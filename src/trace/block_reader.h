@@ -13,8 +13,8 @@ namespace opscope {
 // Yields the valid blocks at the start of a file, which may still be growing.
 class BlockReader {
  public:
-  // Throws Error if the file cannot be read or has a newer format.
-  explicit BlockReader(std::filesystem::path path);
+  // `offset` is that of a block, or 0. Throws Error if the file cannot be read or has a newer format.
+  explicit BlockReader(std::filesystem::path path, std::uint64_t offset = 0);
 
   // The payload stays valid until the next call. After an empty answer, a later call looks again.
   std::optional<std::string_view> next();

@@ -128,4 +128,20 @@ std::vector<StepFile> list_step_files(const fs::path& process_folder) {
   return files;
 }
 
+std::span<const StepFile> files_of_steps(std::span<const StepFile> files, StepRange steps) {
+  while (files.size() > 1 && files[1].first_step + (files[1].part == 0 ? 0 : 1) <= steps.first)
+    files = files.subspan(1);
+  while (!files.empty() && files.back().first_step >= steps.end) files = files.first(files.size() - 1);
+  return files;
+}
+
+std::uint64_t size_on_disk(std::span<const StepFile> files) {
+  std::uint64_t bytes = 0;
+  std::error_code error;
+  for (const StepFile& file : files) {
+    if (const auto size = fs::file_size(file.path, error); !error) bytes += size;
+  }
+  return bytes;
+}
+
 }  // namespace opscope

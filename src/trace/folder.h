@@ -10,8 +10,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
+
+#include "base/selection.h"
 
 namespace opscope {
 
@@ -52,5 +55,11 @@ std::filesystem::path move_process_folder(const std::filesystem::path& folder, s
 std::vector<ProcessFolder> list_process_folders(const std::filesystem::path& recording);
 
 std::vector<StepFile> list_step_files(const std::filesystem::path& process_folder);
+
+// Those of a process's files that may hold one of the steps.
+std::span<const StepFile> files_of_steps(std::span<const StepFile> files, StepRange steps);
+
+// Without those that have been deleted since.
+std::uint64_t size_on_disk(std::span<const StepFile> files);
 
 }  // namespace opscope

@@ -7,16 +7,16 @@
 namespace opscope {
 namespace {
 
-bool lacks_last_ops(const Trace& trace, std::optional<std::uint64_t> ended_step) {
-  if (const auto last = trace.property("last_op"); !last.empty())
-    return last != std::to_string(trace.ops.empty() ? 0 : trace.ops.back().id);
-  return ended_step && !trace.skips_steps() && (trace.step_ends.empty() || trace.step_ends.back().step < *ended_step);
+bool ends_too_early(const Trace& trace, std::optional<std::uint64_t> ended_step) {
+  return lacks_last_ops(trace, trace.ops.empty() ? 0 : trace.ops.back().id,
+                        trace.step_ends.empty() ? std::nullopt : std::optional(trace.step_ends.back().step),
+                        ended_step);
 }
 
 std::string place_of_gap(const Trace& trace, const ReadScope& scope, std::optional<std::uint64_t> ended_step) {
   const std::vector<Op>& ops = trace.ops;
   const bool is_start = scope.steps.first == 0;
-  if (scope.steps.end == StepRange::kOpenEnd && (is_start || !ops.empty()) && lacks_last_ops(trace, ended_step))
+  if (scope.steps.end == StepRange::kOpenEnd && (is_start || !ops.empty()) && ends_too_early(trace, ended_step))
     return ops.empty() ? "all its ops" : fmt::format("the ops after step {}", ops.back().step);
   if (ops.empty() || trace.properties.contains("dropped_steps")) return "";
   if ((is_start || scope.last_op_before != 0) && ops.front().id > scope.last_op_before + 1)
@@ -26,6 +26,12 @@ std::string place_of_gap(const Trace& trace, const ReadScope& scope, std::option
 }
 
 }  // namespace
+
+bool lacks_last_ops(const Trace& index, OpId last_op, std::optional<std::uint64_t> last_end,
+                    std::optional<std::uint64_t> ended_step) {
+  if (const auto last = index.property("last_op"); !last.empty()) return last != std::to_string(last_op);
+  return ended_step && !index.skips_steps() && last_end < ended_step;
+}
 
 std::string missing_ops_warning(const Trace& trace, const ReadScope& scope, std::optional<std::uint64_t> ended_step) {
   const std::string place = place_of_gap(trace, scope, ended_step);

@@ -13,11 +13,10 @@ namespace {
 void visit_records(BlockReader& blocks, const std::function<void(RecordType, Decoder&)>& visit) {
   while (const auto payload = blocks.next()) {
     std::pmr::monotonic_buffer_resource arena;
-    for (Decoder block(*payload); !block.at_end();) {
-      const auto type = static_cast<RecordType>(block.fixed<std::uint8_t>());
-      Decoder fields(block.take(block.get<std::size_t>()), &arena);
+    for_each_record(*payload, [&](RecordType type, std::string_view bytes) {
+      Decoder fields(bytes, &arena);
       visit(type, fields);
-    }
+    });
   }
 }
 
@@ -57,6 +56,21 @@ std::string read_record_file(const fs::path& file, const std::function<void(Reco
   }
   if (!blocks.damage().empty()) return blocks.warning(blocks.damage());
   return blocks.valid_bytes() < length ? blocks.warning("its end is missing") : "";
+}
+
+std::string opening_property(const fs::path& process_folder, std::string_view key) {
+  std::string found;
+  try {
+    BlockReader blocks(index_path(process_folder));
+    for_each_record(blocks.next().value_or(""), [&](RecordType type, std::string_view bytes) {
+      std::pmr::monotonic_buffer_resource arena;
+      const auto property = type == Property::kType ? Decoder(bytes, &arena).record<Property>() : Property{};
+      if (property.key == key) found = property.value;
+    });
+  } catch (const Error&) {
+    return "";  // whoever reads the trace is told why
+  }
+  return found;
 }
 
 std::string length_property(const fs::path& file) { return "length of " + file.filename().string(); }

@@ -14,6 +14,7 @@ struct ReadScope {
   bool with_memory = false;  // allocations and releases, which are many
   bool with_edges = true;    // of autograd nodes
   bool with_rows = false;
+  bool with_ops = true;     // and all else in the steps but memory
   bool is_window = false;   // of a reading of all steps, so a gap in its ops is warned of
   OpId last_op_before = 0;  // in the window before, if that was read
 };

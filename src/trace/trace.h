@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/selection.h"
 #include "digest/digest.h"
 #include "digest/rows.h"
 #include "ops/op_meaning.h"
@@ -28,6 +29,7 @@ struct Trace {
   std::optional<DeviceStall> stall;  // that has lasted to the end
   std::vector<std::string> warnings;
   std::vector<BadStep> bad_steps;
+  std::vector<StepRange> excerpt;  // the steps that were read, if they were picked from a large recording
 
   // Indexed by id; the first entry of each stands for "none".
   std::vector<Text> texts{1};

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 #include <numeric>
+#include <utility>
 
 #include "trace/block_reader.h"
 #include "trace/decoder.h"
@@ -12,6 +14,7 @@
 #include "trace/missing_ops.h"
 #include "trace/model_outputs.h"
 #include "trace/older_traces.h"
+#include "trace/record_file.h"
 #include "trace/retention.h"
 #include "trace/summary_file.h"
 #include "trace/trace_secrets.h"
@@ -26,7 +29,8 @@ void require(bool condition, const char* problem) {
 }
 
 struct OpenFile {
-  explicit OpenFile(const std::filesystem::path& path, bool index = false) : blocks(path), is_index(index) {}
+  OpenFile(const std::filesystem::path& path, bool index, std::uint64_t offset = 0)
+      : blocks(path, offset), is_index(index) {}
 
   BlockReader blocks;
   bool is_index;
@@ -44,42 +48,62 @@ class TraceReader {
   Trace read() && {
     read_blocks(index_);
     const std::optional<Ending> ending = trace_.ending;
-    const bool had_ended = ending && ending->outcome != Outcome::kRecorderFailed;
     const bool is_whole = scope_.steps.is_everything() || scope_.is_window;
     const auto ended_step = is_whole && !ending ? last_summarized_step(trace_.folder) : std::nullopt;
-    const bool files_are_sound = read_step_files(had_ended);
-    const bool must_be_sealed = !index_.sealed && vitals_are_sealed(trace_.folder);
-    // A running job may have ended, or begun to drop steps.
-    read_blocks(index_);
-    // An ending that has appeared while the steps were being read says nothing about how far they were read.
-    trace_.ending = ending;
-    if (!had_ended) trace_.properties.erase("last_op");
-    if (!has_filters_) derive_facts_of_older_trace(trace_);
+    const bool files_are_sound = read_step_files(is_complete(ending));
+    finish_index(ending);
     if (is_whole && files_are_sound) {
       if (auto warning = missing_ops_warning(trace_, scope_, ended_step); !warning.empty())
         trace_.warnings.push_back(std::move(warning));
     }
+    return finish();
+  }
+
+  Trace read(const SpanChoice& choice) && {
+    read_blocks(index_);
+    const std::optional<Ending> ending = choice.had_ending ? trace_.ending : std::nullopt;
+    trace_.excerpt.assign(choice.steps.begin(), choice.steps.end());
+    std::uint64_t bytes = 0;
+    for (const FileSpan& span : choice.spans) bytes += span.end - span.begin;
+    reserve_for(bytes);
+    for (const FileSpan& span : choice.spans) read_span(span);
+    add_loose(choice.fetch_more(trace_));
+    finish_index(ending);
+    return finish();
+  }
+
+ private:
+  static bool is_complete(const std::optional<Ending>& ending) {
+    return ending && ending->outcome != Outcome::kRecorderFailed;
+  }
+
+  void finish_index(const std::optional<Ending>& ending) {
+    index_must_be_sealed_ = !index_.sealed && vitals_are_sealed(trace_.folder);
+    // A running job may have ended, or begun to drop steps.
+    read_blocks(index_);
+    // An ending that has appeared while the steps were being read says nothing about how far they were read.
+    trace_.ending = ending;
+    if (!is_complete(ending)) trace_.properties.erase("last_op");
+    if (!has_filters_) derive_facts_of_older_trace(trace_);
+  }
+
+  Trace finish() {
     settle_unverified_writes(trace_);
     trace_.model_outputs = find_model_outputs(trace_);
-    report_damage(index_, must_be_sealed);
+    report_damage(index_, index_must_be_sealed_);
     mask_secrets_in(trace_);
     return std::move(trace_);
   }
 
- private:
   // Returns whether each of them could be read to its end.
   bool read_step_files(bool had_ended) {
-    const StepRange steps = scope_.steps;
     const auto files = list_step_files(trace_.folder);
-    if (steps.is_everything() || scope_.is_window) reserve_for(files);
+    if (scope_.steps.is_everything() || scope_.is_window) reserve_for(size_on_disk(files));
     bool is_sound = true;
-    for (std::size_t i = 0; i < files.size(); ++i) {
-      const bool is_last = i + 1 == files.size();
-      const bool is_too_early = !is_last && files[i + 1].first_step + (files[i + 1].part == 0 ? 0 : 1) <= steps.first;
-      if (is_too_early || files[i].first_step >= steps.end) continue;
-      if (auto file = open_unless_dropped(files[i].path)) {
+    for (const StepFile& step_file : files_of_steps(files, scope_.steps)) {
+      if (auto file = open_unless_dropped(step_file.path)) {
         read_blocks(*file);
-        is_sound &= !report_damage(*file, had_ended || !is_last);
+        is_sound &= !report_damage(*file, had_ended || &step_file != &files.back());
       } else {
         is_sound = false;
       }
@@ -87,10 +111,44 @@ class TraceReader {
     return is_sound;
   }
 
+  void read_span(const FileSpan& span) {
+    auto file = open_unless_dropped(span.path, span.begin);
+    if (!file) return;
+    read_blocks(*file, span.end);
+    takes_only_digests_ = true;
+    read_blocks(*file, span.digests_end);
+    takes_only_digests_ = false;
+    report_damage(*file, false);
+  }
+
+  // They are checked like the others, and so are first read into empty lists.
+  void add_loose(const LooseRecords& records) {
+    const auto merge = [&]<class Record>(std::vector<Record>& list) {
+      std::vector<Record> known = std::exchange(list, {});
+      for (auto one = records.lower_bound({Record::kType, 0}); one != records.end(); ++one) {
+        if (one->first.first != Record::kType) break;
+        if (!std::ranges::binary_search(known, one->first.second, {}, &Record::id))
+          add(Decoder(one->second, trace_.arena.get()).record<Record>());
+      }
+      const auto added = known.insert(known.end(), list.begin(), list.end());
+      std::ranges::inplace_merge(known, added, {}, &Record::id);
+      list = std::move(known);
+    };
+    merge(trace_.values);
+    merge(trace_.ops);
+    merge(trace_.nodes);
+    merge(trace_.collectives);
+    merge(trace_.group_settings);
+    for (const auto& [key, fields] : records) {
+      if (key.first == LateDigest::kType) add(Decoder(fields, trace_.arena.get()).record<LateDigest>());
+    }
+    for (const LateDigest& late : std::exchange(unclaimed_digests_, {})) add(late);
+  }
+
   // A running job deletes old files to stay within its size.
-  static std::optional<OpenFile> open_unless_dropped(const std::filesystem::path& path) {
+  static std::optional<OpenFile> open_unless_dropped(const std::filesystem::path& path, std::uint64_t offset = 0) {
     try {
-      return std::optional<OpenFile>(std::in_place, path);
+      return std::optional<OpenFile>(std::in_place, path, false, offset);
     } catch (const Error&) {
       if (std::error_code ignored; std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) throw;
       return std::nullopt;
@@ -98,26 +156,18 @@ class TraceReader {
   }
 
   // Pages that stay unused cost nothing, while growing would hold a list twice.
-  void reserve_for(std::span<const StepFile> files) {
+  void reserve_for(std::uint64_t bytes) {
     constexpr std::uint64_t kFewBytesPerRecord = 120;
-    std::uint64_t bytes = 0;
-    std::error_code error;
-    for (const StepFile& file : files) {
-      if (const auto size = std::filesystem::file_size(file.path, error); !error) bytes += size;
-    }
     trace_.ops.reserve(std::min(bytes, kDefaultMaxBytes) / kFewBytesPerRecord);
     trace_.values.reserve(trace_.ops.capacity());
   }
 
-  void read_blocks(OpenFile& file) {
+  void read_blocks(OpenFile& file, std::uint64_t end = std::numeric_limits<std::uint64_t>::max()) {
     try {
-      while (file.malformed.empty() && !file.sealed) {
+      while (file.malformed.empty() && !file.sealed && file.blocks.valid_bytes() < end) {
         const auto payload = file.blocks.next();
         if (!payload) return;
-        for (Decoder block(*payload); !block.at_end();) {
-          const auto type = static_cast<RecordType>(block.fixed<std::uint8_t>());
-          add_record(file, type, block.take(block.get<std::size_t>()));
-        }
+        for_each_record(*payload, [&](RecordType type, std::string_view bytes) { add_record(file, type, bytes); });
       }
     } catch (const MalformedRecord& error) {
       file.malformed = error.what();
@@ -132,6 +182,13 @@ class TraceReader {
       add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending, Filters, Optimizer>(
           type, fields);
       add_any_of<BadStep>(type, fields);
+    } else if (takes_only_digests_) {
+      if (type == LateDigest::kType && trace_.find_value(Decoder(bytes).get<ValueId>()) != nullptr)
+        add(fields.record<LateDigest>());
+    } else if (type == Allocation::kType || type == Release::kType) {
+      if (scope_.with_memory) add_any_of<Allocation, Release>(type, fields);
+    } else if (!scope_.with_ops) {
+      return;
     } else if (type == Rows::kType) {
       if (scope_.with_rows) add(Decoder(bytes, &scratch_).record<Rows>());
       scratch_.release();
@@ -144,7 +201,6 @@ class TraceReader {
       add_any_of<Value, Op, LateDigest, Node, Mark, BackwardFailure, StepEnd, Collective, ParameterState>(type, fields);
       add_any_of<ModuleCall, GroupSettings, OptimizerUpdate, ScalerDecision, DeviceStall, LoopEvent>(type, fields);
       add_any_of<LoadedBatch, Spots>(type, fields);
-      if (scope_.with_memory) add_any_of<Allocation, Release>(type, fields);
     }
   }
 
@@ -273,6 +329,8 @@ class TraceReader {
     require_decodable(late.digest);
     if (const Value* value = trace_.find_value(late.value)) {
       trace_.values[static_cast<std::size_t>(value - trace_.values.data())].digest = late.digest;
+    } else if (!trace_.excerpt.empty()) {
+      unclaimed_digests_.push_back(late);
     }
   }
 
@@ -382,11 +440,18 @@ class TraceReader {
   Trace trace_;
   OpenFile index_;
   std::pmr::monotonic_buffer_resource scratch_;
+  std::vector<LateDigest> unclaimed_digests_;  // their values may yet be fetched
+  bool takes_only_digests_ = false;
+  bool index_must_be_sealed_ = false;
   bool has_filters_ = false;  // which came with the other facts that older recordings lack
 };
 
 }  // namespace
 
 Trace read_trace(const ProcessFolder& folder, ReadScope scope) { return TraceReader(folder, scope).read(); }
+
+Trace read_spans(const ProcessFolder& folder, ReadScope scope, const SpanChoice& choice) {
+  return TraceReader(folder, scope).read(choice);
+}
 
 }  // namespace opscope

@@ -96,6 +96,11 @@ std::vector<Finding> split_off_others(std::vector<Finding>& findings) {
 
 }  // namespace
 
+void narrow(Diagnosis& diagnosis, Warning warning) {
+  diagnosis.warnings.push_back(std::move(warning));
+  diagnosis.is_partial = true;
+}
+
 void merge_into(Diagnosis& whole, Diagnosis part) {
   for (Finding& finding : part.findings) {
     const auto says_the_same = [&](const Finding& other) { return repeats(other, finding); };

@@ -4,6 +4,9 @@
 
 namespace opscope {
 
+// Says what could not be checked.
+void narrow(Diagnosis& diagnosis, Warning warning);
+
 // Adds another process's diagnosis, less what says the same.
 void merge_into(Diagnosis& whole, Diagnosis part);
 

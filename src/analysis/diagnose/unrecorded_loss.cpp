@@ -20,6 +20,16 @@ std::map<std::uint64_t, double> noted_losses(const Trace& trace, const ProcessVi
   return losses;
 }
 
+std::set<std::uint64_t> steps_with_loss(const Trace& trace, const Survey* survey) {
+  std::set<std::uint64_t> steps;
+  for (const Mark& mark : trace.marks) {
+    if (mark.kind == MarkKind::kLoss) steps.insert(mark.step);
+  }
+  for (const Stretch& stretch : survey != nullptr ? survey->stretches() : std::span<const Stretch>())
+    steps.insert(stretch.steps_with_loss.begin(), stretch.steps_with_loss.end());
+  return steps;
+}
+
 Finding loss_finding(const Trace& trace, std::uint64_t step, double loss) {
   const auto is_kept = [&](const BadStep& bad) { return bad.step == step && bad.is_kept; };
   const NonFiniteCause cause{.kind = trace.is_watched() ? NonFiniteCause::kWatched : NonFiniteCause::kUnrecordedLoss,
@@ -36,13 +46,11 @@ bool has_unrecorded_birth(const Finding& finding) {
 
 }  // namespace
 
-void add_unrecorded_loss(const Trace& trace, const ProcessVitals& process, StepRange steps, Diagnosis& diagnosis) {
+void add_unrecorded_loss(const Trace& trace, const ProcessVitals& process, const Survey* survey, StepRange steps,
+                         Diagnosis& diagnosis) {
   const auto first = process.count("Training.first_nonfinite_loss_step");
   if (!first) return;
-  std::set<std::uint64_t> recorded;
-  for (const Mark& mark : trace.marks) {
-    if (mark.kind == MarkKind::kLoss) recorded.insert(mark.step);
-  }
+  const std::set<std::uint64_t> recorded = steps_with_loss(trace, survey);
   const auto losses = noted_losses(trace, process, *first);
   const bool recovers = std::isfinite(losses.rbegin()->second);
   std::vector<Finding>& findings = diagnosis.findings;

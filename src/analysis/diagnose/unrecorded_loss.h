@@ -2,10 +2,13 @@
 
 #include "analysis/findings/diagnosis.h"
 #include "analysis/vitals.h"
+#include "trace/survey.h"
 
 namespace opscope {
 
 // The summary and the vitals follow the loss even in steps whose ops were left out or lost.
-void add_unrecorded_loss(const Trace& trace, const ProcessVitals& process, StepRange steps, Diagnosis& diagnosis);
+// `survey` is null unless the trace is an excerpt.
+void add_unrecorded_loss(const Trace& trace, const ProcessVitals& process, const Survey* survey, StepRange steps,
+                         Diagnosis& diagnosis);
 
 }  // namespace opscope

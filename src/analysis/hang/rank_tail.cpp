@@ -3,6 +3,7 @@
 
 #include "analysis/hang/missed_collective.h"
 #include "base/numbers.h"
+#include "trace/file_survey.h"
 #include "trace/trace.h"
 #include "trace/vitals_file.h"
 
@@ -27,7 +28,6 @@ std::optional<std::uint64_t> end_of(const Trace& trace, RunState state) {
 }  // namespace
 
 std::optional<RankTail> tail_of(const Trace& trace, const ProcessEnd& end) {
-  constexpr std::size_t kCallsKept = 512;
   if (trace.skips_steps()) return std::nullopt;
   RankTail tail{trace.rank, end};
   tail.has_dropped_steps = trace.properties.contains("dropped_steps");
@@ -53,7 +53,7 @@ std::optional<RankTail> tail_of(const Trace& trace, const ProcessEnd& end) {
     }
     if (tail.stall) tail.stall->group = name;
     group.calls.push_back(made);
-    if (group.calls.size() > kCallsKept) group.calls.pop_front();
+    if (group.calls.size() > kLatestCollectives) group.calls.pop_front();
   }
   return tail;
 }

@@ -58,22 +58,18 @@ void keep_first_spikes(Verdicts& verdicts, std::size_t ranks) {
 
 }  // namespace
 
-void LawCheck::note(Law law, bool is_checked) { (is_checked ? checked_ : unchecked_).insert(law); }
-
-void LawCheck::add(const Trace& trace, StepRange steps, bool has_other_ranks) {
-  if (trace.is_dump() || trace.is_dry_run()) return;
+std::optional<ProcessLaws> check_laws(const Trace& trace, StepRange steps, bool has_other_ranks) {
+  if (trace.is_dump() || trace.is_dry_run()) return std::nullopt;
   const laws::Training training(trace, steps);
+  ProcessLaws process;
   // One step, with another's weights around it, shows no habit of the program.
   if (trace.is_watched() || trace.is_replay()) {
-    training_ranks_.insert(trace.rank);
-    Verdicts own;
-    laws::tell_watched_spikes(training, own);
-    merge(std::move(own), trace.rank);
-    return;
+    laws::tell_watched_spikes(training, process.verdicts);
+    return process;
   }
-  if (training.passes.empty() && training.updates.empty() && trace.step_ends.empty()) return;
-  training_ranks_.insert(trace.rank);
-  Verdicts own;
+  if (training.passes.empty() && training.updates.empty() && trace.step_ends.empty()) return std::nullopt;
+  const auto note = [&](Law law, bool is_checked) { (is_checked ? process.checked : process.unchecked).insert(law); };
+  Verdicts& own = process.verdicts;
   const bool has_flow = !trace.skips_ops() && !training.passes.empty();
   const std::vector<laws::LossGraph> graphs = has_flow ? graphs_of_samples(training) : std::vector<laws::LossGraph>();
   if (!trace.skips_ops()) laws::check_missing_update(training, own);
@@ -90,7 +86,7 @@ void LawCheck::add(const Trace& trace, StepRange steps, bool has_other_ranks) {
     if (laws::check_recomputation(training, own)) note(Law::kRecomputationRepeats, true);
     laws::check_labels(graphs, own);
     laws::check_batches(graphs, own);
-    if (has_other_ranks) replicas_.add(training, graphs);
+    if (has_other_ranks) process.replica = laws::describe_replica(training, graphs);
   }
   note(Law::kNoLeap, laws::check_spikes(training, own));
 
@@ -104,7 +100,15 @@ void LawCheck::add(const Trace& trace, StepRange steps, bool has_other_ranks) {
   note(Law::kBatchesChange, passes >= laws::kFewestUnchanged);
   note(Law::kTrainingMode, updates > laws::kFewestRepeats && !trace.module_calls.empty());
   note(Law::kLossComparesAlike, sees_ops);
-  merge(std::move(own), trace.rank);
+  return process;
+}
+
+void LawCheck::add(ProcessLaws process, std::uint32_t rank) {
+  training_ranks_.insert(rank);
+  checked_.merge(process.checked);
+  unchecked_.merge(process.unchecked);
+  if (process.replica) replicas_.add(*std::move(process.replica));
+  merge(std::move(process.verdicts), rank);
 }
 
 void LawCheck::merge(Verdicts own, std::uint32_t rank) {
@@ -124,7 +128,7 @@ void LawCheck::merge(Verdicts own, std::uint32_t rank) {
 void LawCheck::conclude(Diagnosis& diagnosis) {
   constexpr std::size_t kMostOfOneKind = 5;
   if (training_ranks_.size() > 1 && diagnosis.observation == Observation::kOps)
-    note(Law::kReplicasAgree, replicas_.conclude(verdicts_));
+    (replicas_.conclude(verdicts_) ? checked_ : unchecked_).insert(Law::kReplicasAgree);
   keep_first_spikes(verdicts_, training_ranks_.size());
   // A leap on the way to a NaN is part of that story, and what follows one is its consequence.
   if (const Finding* damage = diagnosis.first(FindingKind::kNonFinite)) {

@@ -7,43 +7,7 @@
 
 namespace opscope::laws {
 
-using Checksum = std::optional<std::uint64_t>;
-
-struct ReplicaState {
-  std::uint64_t step = 0;
-  Checksum parameter;
-  Checksum gradient;  // as backward and its collectives left it
-  StackId edit = 0;   // that changed the gradient after that
-};
-
-struct ReplicatedParameter {
-  std::uint64_t elements = 0;
-  bool is_declared = false;  // as replicated, by its placement
-  std::optional<Digest> initial;
-  std::pair<StackId, OpId> initialiser;
-  std::vector<ReplicaState> states;
-  std::optional<Digest> last;
-};
-
-struct ReplicaCheck::Replica {
-  std::uint32_t rank = 0;
-  std::uint64_t wrapped_for = 0;  // replicas, by DDP
-  bool exchanges = false;         // anything, in backward or in an update
-  bool exchanges_activations = false;
-  bool averages_parameters = false;
-  std::map<std::string, ReplicatedParameter> parameters;
-  std::map<StackId, OpPlace> places;
-  OpPlace backward;
-  OpPlace update;
-  std::vector<Checksum> batches;
-  OpPlace batch;
-  bool has_loader = false;
-  std::uint64_t passes = 0;
-};
-
 namespace {
-
-using Replica = ReplicaCheck::Replica;
 
 bool agree(const Checksum& a, const Checksum& b) { return a && a == b; }
 bool differ(const Checksum& a, const Checksum& b) { return a && b && a != b; }
@@ -99,25 +63,18 @@ void add_exchanges(Replica& replica, const Training& training, std::span<const L
   }
 }
 
-Replica describe_replica(const Training& training, std::span<const LossGraph> graphs) {
-  Replica replica{.rank = training.trace.rank,
-                  .backward = training.locate(*training.passes.front().event),
-                  .update = training.locate(*training.updates.front().event),
-                  .passes = training.passes.size()};
-  add_exchanges(replica, training, graphs);
-  for (const Parameter& parameter : training.parameters) {
-    if (!parameter.uses.empty() && parameter.label != nullptr) add_parameter(replica, training, parameter);
+// The excerpts of two ranks begin and end alike, and need not have the same steps between.
+void keep_common_steps(Replica& replica, const Replica& other) {
+  constexpr std::size_t kFirstBatches = 4;
+  replica.batches.resize(std::min(replica.batches.size(), kFirstBatches));
+  for (auto& [name, own] : replica.parameters) {
+    const auto twin = other.parameters.find(name);
+    std::erase_if(own.states, [&](const ReplicaState& state) {
+      return twin == other.parameters.end() ||
+             !std::ranges::binary_search(twin->second.states, state.step, {}, &ReplicaState::step);
+    });
   }
-  replica.batches.reserve(graphs.size());
-  for (const LossGraph& graph : graphs) {
-    const auto batch = batch_of(graph);
-    replica.batches.push_back(batch ? Checksum(batch->checksum) : std::nullopt);
-    if (!batch || &graph != &graphs.back()) continue;
-    replica.batch = locate_batch(graph, *batch);
-    replica.batch.step = replica.backward.step;
-    replica.has_loader = batch->source == BatchSource::kLoader;
-  }
-  return replica;
+  std::erase_if(replica.parameters, [](const auto& entry) { return entry.second.states.empty(); });
 }
 
 struct Parting {
@@ -166,34 +123,58 @@ std::optional<Parting> parting_of(const Replica& first, const ReplicatedParamete
 
 }  // namespace
 
-ReplicaCheck::ReplicaCheck() = default;
-ReplicaCheck::~ReplicaCheck() = default;
-
-void ReplicaCheck::add(const Training& training, std::span<const LossGraph> graphs) {
-  if (training.updates.size() < kFewestRepeats || training.passes.empty()) return;
-  // A later process of one rank is a restart, or another job.
-  if (first_ && first_->rank == training.trace.rank) return;
-  Replica replica = describe_replica(training, graphs);
-  if (!first_) {
-    first_ = std::make_unique<Replica>(std::move(replica));
-    return;
+std::optional<Replica> describe_replica(const Training& training, std::span<const LossGraph> graphs) {
+  if (training.updates.size() < kFewestRepeats || training.passes.empty()) return std::nullopt;
+  Replica replica{.rank = training.trace.rank,
+                  .backward = training.locate(*training.passes.front().event),
+                  .update = training.locate(*training.updates.front().event),
+                  .passes = training.passes.size(),
+                  .is_excerpt = !training.trace.excerpt.empty()};
+  add_exchanges(replica, training, graphs);
+  for (const Parameter& parameter : training.parameters) {
+    if (!parameter.uses.empty() && parameter.label != nullptr) add_parameter(replica, training, parameter);
   }
-  ++others_;
-  const bool has_same_data =
-      replica.batches.size() > kFewestRepeats && std::ranges::equal(replica.batches, first_->batches, agree);
-  with_same_data_ += has_same_data ? 1 : 0;
-  if (!first_->averages_parameters && !replica.averages_parameters) compare_parameters(replica);
+  replica.batches.reserve(graphs.size());
+  for (const LossGraph& graph : graphs) {
+    const auto batch = batch_of(graph);
+    replica.batches.push_back(batch ? Checksum(batch->checksum) : std::nullopt);
+    if (!batch || &graph != &graphs.back()) continue;
+    replica.batch = locate_batch(graph, *batch);
+    replica.batch.step = replica.backward.step;
+    replica.has_loader = batch->source == BatchSource::kLoader;
+  }
+  return replica;
 }
 
-void ReplicaCheck::compare_parameters(const Replica& other) {
+void ReplicaCheck::add(Replica replica) {
+  if (!first_) {
+    first_ = std::move(replica);
+    return;
+  }
+  // A later process of one rank is a restart, or another job.
+  if (first_->rank == replica.rank) return;
+  std::optional<Replica> narrowed;
+  if (first_->is_excerpt || replica.is_excerpt) {
+    keep_common_steps(replica, *first_);
+    keep_common_steps(narrowed.emplace(*first_), replica);
+  }
+  const Replica& first = narrowed ? *narrowed : *first_;
+  ++others_;
+  const bool has_same_data =
+      replica.batches.size() > kFewestRepeats && std::ranges::equal(replica.batches, first.batches, agree);
+  with_same_data_ += has_same_data ? 1 : 0;
+  if (!first.averages_parameters && !replica.averages_parameters) compare_parameters(first, replica);
+}
+
+void ReplicaCheck::compare_parameters(const Replica& first, const Replica& other) {
   std::map<Breach, std::pair<Parting, BrokenLaw>> partings;
   std::size_t compared = 0;
-  for (const auto& [name, own] : first_->parameters) {
+  for (const auto& [name, own] : first.parameters) {
     const auto twin = other.parameters.find(name);
     if (twin == other.parameters.end()) continue;
     compared += own.states.back().gradient ? 1 : 0;
     has_own_parameters_ |= differ(own.states.back().parameter, twin->second.states.back().parameter);
-    const auto parting = parting_of(*first_, own, other, twin->second);
+    const auto parting = parting_of(first, own, other, twin->second);
     if (!parting) continue;
     BrokenLaw& evidence =
         partings.try_emplace(parting->breach, *parting, BrokenLaw{parting->breach, parting->count, own.states.size()})
@@ -207,9 +188,9 @@ void ReplicaCheck::compare_parameters(const Replica& other) {
     auto& [parting, evidence] = entry;
     // Within DDP for some of the ranks, or beside other parameters that agree, each rank may have experts of its own.
     const bool is_whole_model =
-        first_->wrapped_for > other.rank && evidence.parameters.size() >= compared && !first_->exchanges_activations;
+        first.wrapped_for > other.rank && evidence.parameters.size() >= compared && !first.exchanges_activations;
     if (found_.has(breach)) continue;
-    evidence.ranks = {first_->rank, other.rank};
+    evidence.ranks = {first.rank, other.rank};
     found_.add(finding_if(parting.has_equal_gradients || is_whole_model), std::move(parting.place),
                std::move(evidence));
   }
@@ -219,7 +200,7 @@ bool ReplicaCheck::conclude(Verdicts& verdicts) {
   std::ranges::move(found_.findings, std::back_inserter(verdicts.findings));
   std::ranges::move(found_.suspicions, std::back_inserter(verdicts.suspicions));
   // The ranks of one tensor-parallel group rightly read the same.
-  if (others_ != 0 && with_same_data_ == others_ && first_->exchanges && !first_->exchanges_activations &&
+  if (first_ && others_ != 0 && with_same_data_ == others_ && first_->exchanges && !first_->exchanges_activations &&
       !has_own_parameters_) {
     verdicts.add(finding_if(first_->has_loader && first_->wrapped_for == others_ + 1), first_->batch,
                  {.breach = Breach::kSameData,

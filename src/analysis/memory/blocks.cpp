@@ -9,7 +9,10 @@ namespace {
 
 class BlockFinder {
  public:
-  BlockFinder(const Trace& trace, TextId device) : trace_(trace), device_(device) {}
+  BlockFinder(const Trace& trace, TextId device, std::vector<MemoryBlock> alive)
+      : trace_(trace), device_(device), blocks_(std::move(alive)) {
+    for (std::size_t i = 0; i < blocks_.size(); ++i) live_[blocks_[i].made.storage] = {i, blocks_[i].made.time_ns};
+  }
 
   std::vector<MemoryBlock> find() && {
     auto release = trace_.releases.begin();
@@ -103,7 +106,9 @@ class BlockFinder {
 
 }  // namespace
 
-std::vector<MemoryBlock> find_blocks(const Trace& trace, TextId device) { return BlockFinder(trace, device).find(); }
+std::vector<MemoryBlock> find_blocks(const Trace& trace, TextId device, std::vector<MemoryBlock> alive) {
+  return BlockFinder(trace, device, std::move(alive)).find();
+}
 
 std::vector<BackwardStart> find_backward_starts(const Trace& trace) {
   std::vector<BackwardStart> starts;

@@ -30,8 +30,8 @@ struct MemoryBlock {
 // Stands for all devices. In a dry run, fake and real tensors stand for those of one.
 inline constexpr TextId kAnyDevice = 0;
 
-// The blocks of one device, in order of their start.
-std::vector<MemoryBlock> find_blocks(const Trace& trace, TextId device);
+// The blocks of one device, in order of their start. `alive` are those that earlier steps have left.
+std::vector<MemoryBlock> find_blocks(const Trace& trace, TextId device, std::vector<MemoryBlock> alive = {});
 
 // When each backward pass began, in order.
 struct BackwardStart {

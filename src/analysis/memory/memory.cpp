@@ -3,41 +3,17 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <queue>
 #include <ranges>
 #include <set>
 #include <utility>
 
 #include "analysis/memory/leaks.h"
+#include "analysis/memory/ledger.h"
+#include "analysis/memory/replay.h"
 #include "analysis/memory/snapshot.h"
 
 namespace opscope {
 namespace {
-
-// Plays the blocks through in order of time. Calls visit(block, is_allocation, live bytes just after).
-template <class Visit>
-void replay(std::span<const MemoryBlock> blocks, const Visit& visit) {
-  const auto ends_later = [](const MemoryBlock* a, const MemoryBlock* b) { return a->end_ns > b->end_ns; };
-  std::priority_queue<const MemoryBlock*, std::vector<const MemoryBlock*>, decltype(ends_later)> alive;
-  CategoryBytes live;
-  const auto release_until = [&](std::uint64_t time_ns) {
-    for (; !alive.empty() && alive.top()->end_ns <= time_ns; alive.pop()) {
-      live[alive.top()->category] -= alive.top()->made.bytes;
-      visit(*alive.top(), false, live);
-    }
-  };
-  for (const MemoryBlock& block : blocks) {
-    release_until(block.made.time_ns);
-    alive.push(&block);
-    live[block.category] += block.made.bytes;
-    visit(block, true, live);
-  }
-  release_until(MemoryBlock::kNever - 1);
-}
-
-bool was_there_before(const MemoryBlock& block) {
-  return block.predates_recording || block.made.kind == AllocationKind::kCarried;
-}
 
 // Fake tensors have their storage there too.
 bool is_plain_meta(const Trace& trace, const Layout& layout) {
@@ -71,14 +47,18 @@ void drop_skeleton(const Trace& trace, std::vector<MemoryBlock>& blocks) {
 
 class DeviceAnalysis {
  public:
-  DeviceAnalysis(const Trace& trace, TextId device, StepRange range)
-      : trace_(trace), device_(device), range_(range), blocks_(find_blocks(trace, device)) {
+  // `ledger` is null unless the trace is its excerpt.
+  DeviceAnalysis(const Trace& trace, TextId device, StepRange range, const MemoryLedger* ledger)
+      : trace_(trace), device_(device), range_(range), ledger_(ledger), blocks_(find_blocks(trace, device)) {
     if (device == kAnyDevice) drop_skeleton(trace, blocks_);
+    if (ledger != nullptr) ledger->add_lasting_blocks(device, blocks_);
     classify(trace, blocks_);
+    if (ledger != nullptr) ledger->classify_by_likeness(blocks_);
   }
 
   std::optional<DeviceMemory> run() && {
-    const MemoryBlock* const at_peak = follow_steps();
+    const MemoryBlock* const at_peak = follow_steps(blocks_, range_, result_.steps);
+    if (ledger_ != nullptr) ledger_->add_unread_steps(device_, result_.steps);
     if (at_peak == nullptr) return std::nullopt;
     result_.rank = trace_.rank;
     result_.device = device_ == kAnyDevice ? "meta" : trace_.text(device_);
@@ -93,29 +73,6 @@ class DeviceAnalysis {
   }
 
  private:
-  // Returns the block that made the peak. Of equal steps the later is taken, which is the more typical.
-  const MemoryBlock* follow_steps() {
-    const MemoryBlock* at_peak = nullptr;
-    std::uint64_t peak = 0;
-    std::vector<StepMemory>& steps = result_.steps;
-    replay(blocks_, [&](const MemoryBlock& block, bool is_allocation, const CategoryBytes& live) {
-      const Allocation& made = block.made;
-      if (!is_allocation || was_there_before(block) || !range_.contains(made.step)) return;
-      const MemorySample sample{made.time_ns, made.phase, live};
-      if (steps.empty() || steps.back().step < made.step) {
-        MemorySample& start = steps.emplace_back(StepMemory{made.step, sample, sample}).start;
-        start.time_ns -= 1;
-        start.bytes[block.category] -= made.bytes;
-      }
-      if (live.total() > steps.back().peak.bytes.total()) steps.back().peak = sample;
-      if (at_peak == nullptr || live.total() > peak || (live.total() == peak && made.step > at_peak->made.step)) {
-        at_peak = &block;
-        peak = live.total();
-      }
-    });
-    return at_peak;
-  }
-
   void draw_timeline(std::uint64_t step) {
     const auto shown = std::ranges::lower_bound(result_.steps, step, {}, &StepMemory::step);
     if (shown == result_.steps.end()) return;
@@ -196,6 +153,7 @@ class DeviceAnalysis {
   const Trace& trace_;
   TextId device_;
   StepRange range_;
+  const MemoryLedger* ledger_;
   std::vector<MemoryBlock> blocks_;
   DeviceMemory result_;
 };
@@ -213,15 +171,7 @@ Warnings warnings_of(const Trace& trace) {
   return warnings;
 }
 
-}  // namespace
-
-std::uint64_t CategoryBytes::total() const { return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0}); }
-
-bool MemoryUse::has_findings() const {
-  return std::ranges::any_of(devices, [](const DeviceMemory& device) { return !device.findings.empty(); });
-}
-
-MemoryUse analyze_memory(const Trace& trace, StepRange steps) {
+MemoryUse analyze_devices(const Trace& trace, StepRange steps, const MemoryLedger* ledger) {
   MemoryUse use{.warnings = warnings_of(trace)};
   const bool is_dry_run = trace.is_dry_run();
   std::set<TextId> devices;
@@ -230,7 +180,7 @@ MemoryUse analyze_memory(const Trace& trace, StepRange steps) {
   for (const TextId id : devices) {
     // A skeleton that waits for its weights takes no memory.
     if (!sizes_on_meta && trace.text(id) == "meta" && devices.size() > 1) continue;
-    std::optional<DeviceMemory> device = DeviceAnalysis(trace, id, steps).run();
+    std::optional<DeviceMemory> device = DeviceAnalysis(trace, id, steps, ledger).run();
     if (!device) continue;
     device->is_dry_run = sizes_on_meta && device->device == "meta";
     use.devices.push_back(std::move(*device));
@@ -238,6 +188,21 @@ MemoryUse analyze_memory(const Trace& trace, StepRange steps) {
   std::ranges::stable_sort(use.devices, std::greater(),
                            [](const DeviceMemory& device) { return device.peak.bytes.total(); });
   return use;
+}
+
+}  // namespace
+
+std::uint64_t CategoryBytes::total() const { return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0}); }
+
+bool MemoryUse::has_findings() const {
+  return std::ranges::any_of(devices, [](const DeviceMemory& device) { return !device.findings.empty(); });
+}
+
+MemoryUse analyze_memory(const Trace& trace, StepRange steps) { return analyze_devices(trace, steps, nullptr); }
+
+MemoryUse analyze_memory(const Survey& survey, StepRange steps) {
+  const MemoryLedger ledger(survey, steps);
+  return analyze_devices(ledger.excerpt().read({.with_memory = true}), steps, &ledger);
 }
 
 }  // namespace opscope

@@ -73,6 +73,7 @@ struct StepMemory {
   std::uint64_t step = 0;
   MemorySample start;  // just before its first allocation
   MemorySample peak;
+  bool has_categories = true;  // or else only the totals hold
 };
 
 struct OpSpan {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "base/selection.h"
 
@@ -53,7 +54,7 @@ std::optional<DamageKind> kind_of_state(const Lineage& lineage, const Op& op, co
 }
 
 // Only a tensor's last write in a step counts, since an update may repair what it has just written.
-void find_state_damage(const Lineage& lineage, DamageReport& report) {
+void find_state_damage(const Lineage& lineage, std::uint64_t first_step, DamageReport& report) {
   const Trace& trace = lineage.trace();
   std::map<std::tuple<StorageId, std::uint64_t, std::uint64_t>, Damage> latest;
   std::uint64_t first_lost_step = StepRange::kOpenEnd;
@@ -67,6 +68,7 @@ void find_state_damage(const Lineage& lineage, DamageReport& report) {
   for (const Op& op : trace.ops) {
     if (!latest.empty() && latest.begin()->second.step != op.step) close_step();
     if (op.step > first_lost_step) return;
+    if (op.step < first_step) continue;
     for (const Port& port : op.outputs) {
       const Value* const value = trace.find_value(port.value);
       const auto kind = value != nullptr ? kind_of_state(lineage, op, *value) : std::nullopt;
@@ -86,10 +88,11 @@ bool comes_first(const Damage& a, const Damage& b) {
 }
 
 // Once a loss is NaN, so is much else in its step; once a parameter is, so is everything after.
-std::vector<Damage> keep_root_causes(std::vector<Damage> all) {
+void keep_root_causes(DamageReport& report) {
+  std::vector<Damage> all = std::exchange(report.damage, {});
   std::ranges::stable_sort(all, comes_first);
-  std::vector<Damage> kept;
-  bool state_is_lost = false;
+  std::vector<Damage>& kept = report.damage;
+  bool& state_is_lost = report.state_is_lost;
   for (const Damage& damage : all) {
     if (kept.empty() || kept.back().step != damage.step) {
       if (state_is_lost) break;
@@ -100,7 +103,6 @@ std::vector<Damage> keep_root_causes(std::vector<Damage> all) {
     state_is_lost |= damage.kind == DamageKind::kParameter || damage.kind == DamageKind::kOptimizerState;
     if (state_is_lost) kept.back().step_was_skipped = false;
   }
-  return kept;
 }
 
 }  // namespace
@@ -131,14 +133,17 @@ std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::ui
                 .culprit = culprit};
 }
 
-DamageReport find_damage(const Lineage& lineage, const DiagnosisScope& scope) {
+DamageReport find_damage(const Lineage& lineage, const DiagnosisScope& scope, const DamageWindow& window) {
   DamageReport report;
   if (lineage.births().empty()) return report;
-  find_state_damage(lineage, report);
+  find_state_damage(lineage, window.steps.first, report);
   find_training_damage(lineage, scope.progress, report);
   find_result_damage(lineage, scope.progress, report);
-  std::erase_if(report.damage, [&](const Damage& damage) { return !scope.steps.contains(damage.step); });
-  report.damage = keep_root_causes(std::move(report.damage));
+  std::erase_if(report.damage, [&](const Damage& damage) {
+    return !scope.steps.contains(damage.step) || !window.steps.contains(damage.step) ||
+           damage.value->id < window.first_value || damage.value->id > window.last_value;
+  });
+  keep_root_causes(report);
   return report;
 }
 

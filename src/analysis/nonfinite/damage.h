@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "analysis/findings/diagnosis.h"
@@ -27,9 +28,17 @@ struct Excused {
 struct DamageReport {
   std::vector<Damage> damage;  // at most one for a step, and none after parameters or optimizer state are lost
   std::vector<Excused> excused;
+  bool state_is_lost = false;
 };
 
-DamageReport find_damage(const Lineage& lineage, const DiagnosisScope& scope);
+// The part of an excerpt that is judged. The rest only tells what came before and after.
+struct DamageWindow {
+  StepRange steps;
+  ValueId first_value = 0;  // these two matter where it begins or ends within a step
+  ValueId last_value = std::numeric_limits<ValueId>::max();
+};
+
+DamageReport find_damage(const Lineage& lineage, const DiagnosisScope& scope, const DamageWindow& window = {});
 
 // For the finders of each kind. Nothing if the value is finite, or holds only an Inf that is meant to be there.
 std::optional<Damage> as_damage(const Lineage& lineage, DamageKind kind, std::uint64_t step, const Value* value);

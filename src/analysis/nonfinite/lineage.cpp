@@ -83,6 +83,14 @@ bool is_side_result(const Trace& trace, const Birth& birth) {
   });
 }
 
+// An excerpt has the values that its ops read, and not how the finite ones among them were made.
+bool has_unread_past(const Trace& trace, const Value& value, const Op* op) {
+  if (trace.excerpt.empty()) return false;
+  const auto is_absent = [&](ValueId id) { return trace.find_value(id) == nullptr; };
+  if (op != nullptr) return std::ranges::any_of(op->inputs, is_absent, &Port::value);
+  return value.sources.empty() ? value.origin == Origin::kComputed : std::ranges::any_of(value.sources, is_absent);
+}
+
 Provenance provenance_of_outside(const Digest& digest, NonFiniteKind nonfinite_kind) {
   if (nonfinite_kind == NonFiniteKind::kNan || digest.nan != 0) return Provenance::kOutside;
   if (digest.zero == digest.finite()) return Provenance::kDeliberate;
@@ -212,6 +220,7 @@ void Lineage::inherit_traits(const Value& value, const Op* op, const std::vector
   const bool is_table =
       op != nullptr && !value.digest.is_known() && !parents.empty() && parents.front() == unread_table(trace_, *op);
   if (is_table) own.unseen = state(*parents.front()).unseen;
+  own.varies = own.varies || has_unread_past(trace_, value, op);
   const bool is_from_nowhere = value.origin == Origin::kOutside || value.origin == Origin::kUninitialized ||
                                (op != nullptr && trace_.kind(*op) == OpKind::kCollective);
   if (is_from_nowhere && !value.digest.is_known()) own.unseen = &value;

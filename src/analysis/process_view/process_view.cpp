@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/diagnose/overview.h"
 #include "analysis/graph/build.h"
 #include "analysis/memory/memory.h"
 #include "analysis/vitals.h"
@@ -56,6 +57,14 @@ void mark_blamed(Graph& graph, const Trace& trace, const Finding& finding) {
   }
 }
 
+Trace read_shown_steps(const Survey& survey, const ViewRequest& request) {
+  std::vector<std::uint64_t> steps;
+  steps.reserve(request.findings.size() + 1);
+  if (request.step) steps.push_back(*request.step);
+  for (const Finding& finding : request.findings) steps.push_back(finding.op.step);
+  return read_overview(survey, request.findings, steps);
+}
+
 void add_reference(ProcessView& view, const RunPart& counterpart) {
   // The comparison has read its steps already.
   view.reference = std::make_shared<const Trace>(counterpart.read({.steps = {0, 0}}));
@@ -66,14 +75,19 @@ void add_reference(ProcessView& view, const RunPart& counterpart) {
 }  // namespace
 
 ProcessView view_process(const ViewRequest& request) {
-  ProcessView view{.name = request.part->name,
-                   .trace = std::make_shared<const Trace>(request.part->read({.with_memory = true}))};
+  const auto survey = survey_if_large(*request.part, {}, request.read_limit);
+  ProcessView view{.name = request.part->name};
+  // First, so that its steps are not in memory together with the others.
+  if (survey) view.memory = analyze_memory(*survey);
+  view.trace = std::make_shared<const Trace>(survey ? read_shown_steps(*survey, request)
+                                                    : request.part->read({.with_memory = true}));
+  view.recorded_ops = survey ? survey->op_count() : view.trace->ops.size();
   const Trace& trace = *view.trace;
   view.step = request.step.value_or(step_to_show(trace, request.findings));
   view.errors = request.errors;
   view.steps = step_series(trace, view.damage);
   view.vitals = noted_vitals(trace, view.damage);
-  view.memory = analyze_memory(trace);
+  if (!survey) view.memory = analyze_memory(trace);
   for (DeviceMemory& device : view.memory.devices) device.process = view.name;
   try {
     view.graph = graph_that_fits(trace, view.step, request.most_nodes);

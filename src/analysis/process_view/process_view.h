@@ -18,8 +18,9 @@ namespace opscope {
 
 // With two runs it is of the candidate.
 struct ProcessView {
-  std::string name;  // "rank 0"
-  std::shared_ptr<const Trace> trace;
+  std::string name;                    // "rank 0"
+  std::shared_ptr<const Trace> trace;  // an excerpt if the recording is large
+  std::uint64_t recorded_ops = 0;
   std::uint64_t step = 0;  // of the graph and of the errors
   std::vector<OpId> blamed;
 
@@ -43,6 +44,7 @@ struct ViewRequest {
   std::span<const TensorError> errors;
   std::optional<std::uint64_t> step;  // by default that of the first finding
   std::size_t most_nodes = 0;         // of the graph, where folding can achieve that
+  std::uint64_t read_limit = 0;
 };
 
 // Throws Error if the process cannot be read.

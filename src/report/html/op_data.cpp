@@ -90,11 +90,14 @@ Json op_data(const ProcessView& view, const SizeBudget& budget, Pools& pools) {
                             std::move(rows))},
             {"blamed", view.blamed},
             {"totals", totals(trace, pools)}};
-  if (ops.size() < trace.ops.size()) {
+  if (ops.size() < view.recorded_ops) {
     data["note"] = fmt::format(
-        "This page holds {} of {}: those in and around step {}, the slowest, and the first with a NaN or Inf. "
+        "This page holds {} of {}: those in and around step {}, the slowest, and the first with a NaN or Inf.{} "
         "`opscope show` lists all, and `opscope report --step N` looks at another step.",
-        with_commas(ops.size()), counted(trace.ops.size(), "op"), view.step);
+        with_commas(ops.size()), counted(view.recorded_ops, "op"), view.step,
+        trace.excerpt.empty() ? ""
+                              : fmt::format(" The recording is large, so these and the totals are taken from {}.",
+                                            counted(trace.ops.size(), "op")));
   }
   return data;
 }

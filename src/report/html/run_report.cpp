@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "report/findings/wording.h"
 #include "report/results/comparison_report.h"
 #include "report/results/diagnosis_report.h"
@@ -12,6 +13,7 @@
 #include "report/text.h"
 #include "report/vitals_report.h"
 #include "report/warning_text.h"
+#include "trace/survey.h"
 
 namespace opscope::html {
 namespace {
@@ -89,6 +91,12 @@ void add_counterpart(ViewRequest& request, const RunReportSources& sources) {
   if (rows != sources.comparison->ranks.end()) request.errors = rows->errors;
 }
 
+struct Look {
+  std::size_t index = 0;
+  std::optional<ProcessView> view;
+  std::string error;  // if there is none
+};
+
 std::string process_name(const RunReportSources& sources, const ProcessView& view) {
   if (sources.run.size() > 1) return "The process of " + view.name;
   return sources.comparison != nullptr ? "The candidate" : "The program";
@@ -118,23 +126,30 @@ RunReport run_report(RunReportSources sources) {
   MemoryUse troubled_memory;
   std::optional<CommandResult> stop;
   bool has_step = false;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const SizeBudget budget = budget_for(i, parts.size());
-    ViewRequest request{.part = parts[i], .findings = blamed, .step = sources.step, .most_nodes = budget.graph_nodes};
+  const std::uint64_t limit = shared_read_limit(sources.run);
+  const auto look_at = [&](std::size_t i) {
+    ViewRequest request{.part = parts[i],
+                        .findings = blamed,
+                        .step = sources.step,
+                        .most_nodes = budget_for(i, parts.size()).graph_nodes,
+                        .read_limit = limit};
     add_counterpart(request, sources);
     try {
-      ProcessView view = view_process(request);
-      has_step |= std::ranges::binary_search(view.trace->ops, view.step, {}, &Op::step);
-      page.add(view, budget);
-      for (const std::string& warning : view.damage) notes.push_back(warning + ".");
-      if (!stop) stop = result_if_stopped(view.vitals.end(), process_name(sources, view));
-      if (view.memory.has_findings())
-        std::ranges::move(view.memory.devices, std::back_inserter(troubled_memory.devices));
+      return Look{i, view_process(request)};
     } catch (const Error& error) {
-      // One rank's loss must not hide what the others say.
-      notes.push_back(fmt::format("{} is left out: {}.", parts[i]->name, error.what()));
+      return Look{i, std::nullopt, error.what()};
     }
-  }
+  };
+  map_in_order<Look>(parts.size(), processes_at_once(sources.run), look_at, [&](Look look) {
+    // One rank's loss must not hide what the others say.
+    if (!look.view) return notes.push_back(fmt::format("{} is left out: {}.", parts[look.index]->name, look.error));
+    ProcessView& view = *look.view;
+    has_step |= std::ranges::binary_search(view.trace->ops, view.step, {}, &Op::step);
+    page.add(view, budget_for(look.index, parts.size()));
+    for (const std::string& warning : view.damage) notes.push_back(warning + ".");
+    if (!stop) stop = result_if_stopped(view.vitals.end(), process_name(sources, view));
+    if (view.memory.has_findings()) std::ranges::move(view.memory.devices, std::back_inserter(troubled_memory.devices));
+  });
   if (sources.step && !has_step)
     throw Error(fmt::format("{} holds no op of step {}", sources.heading.run, *sources.step));
   // What was found comes before an all-clear.

@@ -86,7 +86,7 @@ class Timeline {
       const StepMemory& step = device.steps[i];
       const bool is_detailed = step.step == device.peak.place.step;
       const std::vector<MemorySample> samples = is_detailed ? device.timeline : std::vector{step.start, step.peak};
-      for (const MemorySample& sample : samples) count(sample);
+      for (const MemorySample& sample : samples) count(sample, step.has_categories);
       const bool has_next = i + 1 < device.steps.size() && device.steps[i + 1].step == step.step + 1;
       const std::uint64_t end_ns = has_next ? device.steps[i + 1].start.time_ns : samples.back().time_ns;
       slice("step " + std::to_string(step.step), kStepsRow, step.start.time_ns, end_ns - step.start.time_ns,
@@ -129,8 +129,9 @@ class Timeline {
     emit("i", name, kStepsRow, snapshot.time_ns, {{"s", "p"}, {"args", categories_json(snapshot.bytes)}});
   }
 
-  void count(const MemorySample& sample) {
+  void count(const MemorySample& sample, bool has_categories) {
     emit("C", "total", kStepsRow, sample.time_ns, {{"args", {{"bytes", sample.bytes.total()}}}});
+    if (!has_categories) return;
     for (std::size_t i = 0; i < kMemoryCategoryNames.size(); ++i) {
       if (last_ && last_->bytes[i] == sample.bytes.bytes[i]) continue;
       emit("C", kMemoryCategoryNames[i], kStepsRow, sample.time_ns, {{"args", {{"bytes", sample.bytes.bytes[i]}}}});

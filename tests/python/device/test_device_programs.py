@@ -46,7 +46,7 @@ def findings_of(program, run, run_program):
 
 @pytest.mark.filterwarnings("ignore:var")
 @pytest.mark.parametrize("program", ALL, ids=lambda path: path.stem)
-def test_findings_are_those_on_the_cpu(program, device, tmp_path):
+def test_findings_are_those_on_the_cpu(program, device, tmp_path, monkeypatch):
     if device.name == "cuda" and program.stem not in FOR_A_GPU:
         pytest.skip("it may go otherwise on a GPU")
     if device.name == "sim" and program.stem == "sparse_embedding":
@@ -55,3 +55,7 @@ def test_findings_are_those_on_the_cpu(program, device, tmp_path):
     assert expected[1] or program.parent.name == "healthy"
     found = findings_of(program, tmp_path / "device", device.run_program)
     assert found == expected
+    # Read as a large recording is, its digests arrive beyond the excerpt.
+    whole = opscope.diagnose(tmp_path / "device").to_dict()["findings"]
+    monkeypatch.setenv("OPSCOPE_READ_LIMIT", "1")
+    assert opscope.diagnose(tmp_path / "device").to_dict()["findings"] == whole
