@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "analysis/nonfinite/diagnose.h"
+#include "analysis/diagnose/running_check.h"
 #include "api/launch.h"
 #include "api/version.h"
 #include "base/error.h"
@@ -15,7 +15,6 @@
 #include "record/core_table.h"
 #include "record/fatal_signals.h"
 #include "trace/folder.h"
-#include "trace/trace_reader.h"
 #include "vitals/registry.h"
 
 namespace opscope {
@@ -40,6 +39,12 @@ void choose_steps(const RecordSettings& settings, RecorderOptions& options) {
   if (!filters.empty()) options.properties["filtered"] = filters;
 }
 
+// Never destroyed, since a thread may still train while the process exits.
+RunningCheck& running_check() {
+  static auto* const check = new RunningCheck;
+  return *check;
+}
+
 }  // namespace
 
 const adapter::Framework& load_adapter(const std::filesystem::path& library) {
@@ -55,6 +60,7 @@ void start_recording(const RecordSettings& settings, std::uint32_t default_rank,
                      const adapter::Framework& framework, StackSource& stacks) {
   if (is_recording()) throw Error("this process is being recorded already");
   learn_secrets();
+  running_check().forget();
   options.selection = settings.selection;
   options.every = settings.every;
   options.row_steps = settings.row_steps;
@@ -110,11 +116,7 @@ std::optional<Diagnosis> check_for_damage() {
     if (!recorder.lower_nan_flag() || recorder.folder().empty()) return;
     // A device's digests arrive up to a few steps late.
     const std::uint64_t steps_back = recorder.wait_for_devices() ? 4 : 1;
-    const std::uint64_t step = recorder.step();
-    const Trace trace = read_trace(list_process_folders(recorder.folder()).front(),
-                                   {.steps{.first = step - std::min(step, steps_back)}});
-    Diagnosis diagnosis = diagnose_trace(trace, {.progress = Progress::kRunning});
-    if (!diagnosis.findings.empty()) result = std::move(diagnosis);
+    result = running_check().look(recorder.folder(), recorder.step(), steps_back);
   });
   return result;
 }
