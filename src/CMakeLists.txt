@@ -32,6 +32,7 @@ opscope_folder(analysis/precision)
 opscope_folder(analysis/process_view)
 opscope_folder(analysis/reproduce)
 opscope_folder(analysis/samples)
+opscope_folder(analysis/sharing)
 
 opscope_folder(plan)
 opscope_folder(plan/balance HOT)

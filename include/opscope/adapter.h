@@ -14,7 +14,7 @@
 namespace opscope::adapter {
 
 // Raised with every change to this file.
-inline constexpr std::uint32_t kVersion = 9;
+inline constexpr std::uint32_t kVersion = 10;
 
 struct Tensor {
   const void* identity = nullptr;  // compared, never followed
