@@ -108,11 +108,15 @@ benchmark: setup build/paddle/requirements-paddle.txt build/msprobe ## Measure t
 	$(BUILD)/benchmarks/digest_benchmark
 	$(BIN)/python benchmarks/kernel_instructions.py
 	$(BIN)/python benchmarks/recording_overhead.py
+	$(BIN)/python benchmarks/hook_overhead.py
+	$(BIN)/python benchmarks/table_overhead.py
+	$(BIN)/python benchmarks/stop_on_nan.py
 	$(BIN)/python benchmarks/row_overhead.py
 	$(BIN)/python benchmarks/many_models.py
 	$(BIN)/python benchmarks/msprobe_overhead.py build/msprobe
 	$(BIN)/python benchmarks/compare_speed.py
 	$(BIN)/python benchmarks/diagnose_speed.py
+	$(BIN)/python benchmarks/large_recording.py
 	$(BIN)/python benchmarks/graph_speed.py
 	scripts/install-packages chromium && $(BIN)/python benchmarks/report_speed.py
 	$(BIN)/python benchmarks/long_run.py

@@ -26,7 +26,7 @@ Step = Callable[[], None]
 Mode = Callable[[Step, Path], contextlib.AbstractContextManager[Step]]
 
 # Rounds; the steps that are timed in each; and those before them, in which a recording looks up lines and names.
-EFFORT = {"small": (61, 6, 8), "medium": (7, 1, 1)}
+EFFORT = {"small": (61, 6, 8), "medium": (21, 1, 1)}
 PEER_ROUNDS = 7
 
 
@@ -45,6 +45,12 @@ def recorded(step: Step, scratch: Path) -> Iterator[Step]:
 def between_samples(step: Step, scratch: Path) -> Iterator[Step]:
     with opscope.record(scratch / "run", every=1000, overwrite=True):
         step()
+        yield step
+
+
+@contextlib.contextmanager
+def watched(step: Step, scratch: Path) -> Iterator[Step]:
+    with opscope.record(scratch / "run", watch=True, overwrite=True):
         yield step
 
 
@@ -69,6 +75,7 @@ MODES: dict[str, Mode] = {
     "unrecorded": unrecorded,
     "opscope": recorded,
     "between_samples": between_samples,
+    "watched": watched,
     "detect_anomaly": detect_anomaly,
     "DebugMode": debug_mode,
 }
@@ -105,7 +112,7 @@ def measure(workload: str, modes: list[str], scratch: Path) -> None:
     ratios: dict[str, list[float]] = {name: [] for name in modes}
     for turn in range(rounds):
         for name in modes:
-            is_peer = name not in ("unrecorded", "opscope", "between_samples")
+            is_peer = MODES[name] in (detect_anomaly, debug_mode)
             if is_peer and turn >= PEER_ROUNDS:
                 continue
             seconds = seconds_per_step(MODES[name], step, scratch, count, 1 if is_peer else warm_up)
@@ -114,7 +121,7 @@ def measure(workload: str, modes: list[str], scratch: Path) -> None:
     print(f"{workload}: {statistics.median(baselines) * 1000:.1f} ms a step; {trace_size(step, scratch)}")
     for name, values in ratios.items():
         low, middle, high = statistics.quantiles(values)
-        print(f"  {name:15} {middle:6.3f}x   quartiles {low:.2f} to {high:.2f}")
+        print(f"  {name:15} {middle:6.3f}x   quartiles {low:.3f} to {high:.3f}")
 
 
 def main() -> None:
