@@ -20,6 +20,7 @@ class Follower:
     """Does nothing, as in an ordinary recording."""
 
     needs_closures = False
+    sees_ops = True
 
     def install(self, undo: contextlib.ExitStack) -> None:
         pass

@@ -20,7 +20,7 @@ def install(training: Training) -> contextlib.ExitStack:
     """Closing the result removes them."""
     with contextlib.ExitStack() as undo:
         wrap_backward(undo, functools.partial(around_backward, training))
-        _module_calls.install(undo)
+        _module_calls.install(undo, training.follower.sees_ops)
         hook_optimizers(undo, training)
         hook_scalers(undo, training)
         _loop.install(undo, training.follower)
@@ -77,7 +77,8 @@ def hook_optimizers(undo: contextlib.ExitStack, training: Training) -> None:
 
     undo.enter_context(register_optimizer_step_pre_hook(before))
     undo.enter_context(register_optimizer_step_post_hook(after))
-    wrap(undo, Optimizer, "zero_grad", functools.partial(around_zero_grad, training))
+    if training.follower.sees_ops:
+        wrap(undo, Optimizer, "zero_grad", functools.partial(around_zero_grad, training))
 
 
 @hook

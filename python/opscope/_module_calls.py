@@ -22,8 +22,8 @@ def watch_subclass(cls: type[Module], /, **kwargs: Any) -> None:
     _core.watch_module_class(cls)
 
 
-def install(undo: contextlib.ExitStack) -> None:
-    _core.watch_module_calls(Module, torch.Tensor, add_handles)
+def install(undo: contextlib.ExitStack, sees_ops: bool) -> None:
+    _core.watch_module_calls(Module, torch.Tensor, add_handles, sees_ops)
     undo.callback(_core.unwatch_module_calls)
     # Otherwise a class that is defined later is found at its first op, which is too late for that call.
     if "__init_subclass__" not in vars(Module):

@@ -3,7 +3,7 @@
 import inspect
 import numbers
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -59,9 +59,9 @@ def torch_type_of(optimizer: Optimizer) -> str:
     return base.__name__ if base is not Optimizer and step_of(base) is step_of(own) else ""
 
 
-def trained_parameters(optimizer: Optimizer) -> Iterator[tuple[torch.Tensor, int]]:
-    for index, group in enumerate(getattr(optimizer, "param_groups", ())):
-        yield from ((parameter, index) for parameter in group["params"] if parameter.requires_grad)
+def trained_parameters(optimizer: Optimizer) -> list[tuple[torch.Tensor, int]]:
+    groups = enumerate(getattr(optimizer, "param_groups", ()))
+    return [(parameter, index) for index, group in groups for parameter in group["params"] if parameter.requires_grad]
 
 
 def tensors_by_parameter(optimizer: Optimizer) -> list[tuple[int, int]]:

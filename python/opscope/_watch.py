@@ -31,6 +31,7 @@ def is_bad_loss(tensor: torch.Tensor) -> bool:
 
 class Watcher(Follower):
     needs_closures = True
+    sees_ops = False
 
     def __init__(self, invocation: str, on_damage: Callable[[], None]) -> None:
         self._invocation = invocation

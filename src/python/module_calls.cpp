@@ -17,6 +17,7 @@ namespace {
 // Guarded by the GIL. Its objects are kept for good, since a call may outlast its recording.
 struct ModuleWatch {
   bool is_on = false;
+  bool sees_ops = true;
   PyTypeObject* module_class = nullptr;
   PyTypeObject* tensor_class = nullptr;
   PyObject* add_handles = nullptr;  // (tensor, list): appends the handles of its plain tensors
@@ -152,6 +153,7 @@ PyObject* call_after_telling(PyObject* module, PyObject* args, PyObject* kwargs)
 }
 
 PyObject* call_module(PyObject* module, PyObject* args, PyObject* kwargs) {
+  if (!module_watch.sees_ops) return call_after_telling(module, args, kwargs);
   with_recorder(
       [&](Recorder& /*recorder*/, ThreadState& thread) { thread.module_calls.enter(module, mode_of(module)); });
   PyObject* result = call_after_telling(module, args, kwargs);
@@ -177,7 +179,7 @@ PyObject* call_module(PyObject* module, PyObject* args, PyObject* kwargs) {
 }
 
 void watch_module_calls(const nb::type_object& module_class, const nb::type_object& tensor_class,
-                        const nb::callable& add_handles) {
+                        const nb::callable& add_handles, bool sees_ops) {
   if (module_watch.module_class == nullptr) {
     module_watch.module_class = reinterpret_cast<PyTypeObject*>(module_class.inc_ref().ptr());
     module_watch.tensor_class = reinterpret_cast<PyTypeObject*>(tensor_class.inc_ref().ptr());
@@ -186,6 +188,7 @@ void watch_module_calls(const nb::type_object& module_class, const nb::type_obje
     module_watch.python_call = module_watch.module_class->tp_call;
   }
   module_watch.is_on = true;
+  module_watch.sees_ops = sees_ops;
   swap_call_slots(module_class, module_watch.python_call, call_module);
 }
 
