@@ -131,6 +131,18 @@ def test_what_only_some_steps_show_is_judged_as_from_all(change, kinds, run):
     assert without_harmless_steps(excerpts) == without_harmless_steps(whole)
 
 
+@pytest.mark.parametrize(("number", "kind"), [(-1.0, "nan"), (1e12, "spike")])
+def test_the_sample_is_named_as_from_all_steps(number, kind, run):
+    rows = torch.rand(STEPS * 4, 3) + 1
+    rows[602] = number
+    batches = iter(torch.utils.data.DataLoader(rows, 4))
+    train(run, lambda step, state: state["model"](state["x"]).square().mean() * next(batches).sqrt().mean())
+    for limit in (*LIMITS, LIMIT):
+        whole, excerpts, is_noted = whole_and_excerpts(run, limit)
+        assert is_noted and [(one["kind"], one["samples"]) for one in excerpts["findings"]] == [(kind, [602])]
+        assert excerpts["findings"] == whole["findings"]
+
+
 def test_an_all_clear_counts_all_steps_and_says_which_were_read(run):
     train(run)
     status, diagnosis = answer("diagnose", run, LIMIT)

@@ -93,6 +93,16 @@ def test_the_tasks_of_srun_give_the_answer_of_one_process(jobs, job, sign, optio
     assert any(words in alone(jobs / job)[1] for words in sign.split("|"))
 
 
+def test_a_watched_job_and_its_replay_are_shared_out_too(tmp_path):
+    (tmp_path / "poison").touch()
+    cli("run", "--watch", "-o", "run", "--", *torchrun(2), PROGRAMS / "watched.py", "forward", "ddp", cwd=tmp_path)
+    cli("replay", "run", "-o", "replayed/run", cwd=tmp_path, expect=1)
+    for place, sign in ((tmp_path, "opscope replay"), (tmp_path / "replayed", "Sample:")):
+        step = step_of_srun(2)
+        first, _ = results([task(place, step, index) for index in range(2)])
+        assert first[:2] == (1, cli("diagnose", "run", cwd=place, expect=1).stdout) and sign in first[1]
+
+
 def test_a_shared_disk_is_read_once(jobs, tmp_path):
     (folder,) = machines(jobs / "ddp:nan", tmp_path, 1)
     step = step_of_srun(3)
