@@ -40,8 +40,8 @@ OPSCOPE_FIELDS(NonFiniteCause, kind, subject, dtype, range, has_range, in_deriva
                total)
 OPSCOPE_FIELDS(Samples, rows, indices, batch_size, dataset, keeps_order)
 OPSCOPE_FIELDS(Hop, place, tensor, ops)
-OPSCOPE_FIELDS(HarmfulNonFinite, is_nan, tensor, cause, deliberate_inf, rival, samples, path, omitted_ops, damage, damage_step,
-               damaged, damaged_parameters, step_was_skipped, steps, damage_rank, ranks)
+OPSCOPE_FIELDS(HarmfulNonFinite, is_nan, tensor, cause, deliberate_inf, rival, samples, path, omitted_ops, damage,
+               damage_step, damaged, damaged_parameters, step_was_skipped, steps, damage_rank, ranks)
 OPSCOPE_FIELDS(Crash, cause, end, unix_ns)
 OPSCOPE_FIELDS(BackwardError, cause, message, node, writer, tensor)
 OPSCOPE_FIELDS(NoGradient, cause, parameters)
@@ -54,8 +54,8 @@ OPSCOPE_FIELDS(Harmless, reason, is_nan, place, steps)
 OPSCOPE_FIELDS(IdleParameters, reason, rank, names, cut)
 OPSCOPE_FIELDS(BadStep, step, trouble, value_bits, usual_bits, highest_bits, is_kept)
 OPSCOPE_FIELDS(RankBadStep, rank, bad, has_run, has_recurred, recording)
-OPSCOPE_FIELDS(Diagnosis, findings, suspicions, checked, unchecked, ignored, harmless, idle, crash, sent, bad_steps, observation, warnings,
-               processes, steps, ops, is_partial, is_blind)
+OPSCOPE_FIELDS(Diagnosis, findings, suspicions, checked, unchecked, ignored, harmless, idle, crash, sent, bad_steps,
+               observation, warnings, processes, steps, ops, is_partial, is_blind)
 
 OPSCOPE_FIELDS(laws::Verdicts, findings, suspicions)
 OPSCOPE_FIELDS(laws::ReplicaState, step, parameter, gradient, edit)
