@@ -38,6 +38,7 @@ class KeptStep:
         contents = json.loads(file.contents)
         self.tensors: dict[str, Described] = contents["tensors"]
         self.settings: dict[str, float] = contents["settings"]
+        self.alternates: bool = contents["alternates"]
         self.steps: dict[int, Described] = {one["step"]: one for one in contents["steps"] if one["step"] <= step}
         own = self.steps[step]
         # By the numbers that they have in this run.
@@ -68,6 +69,7 @@ class Replayer(Follower):
         self._step = settings.replay.bad.step
         self._is_restore_due = False
         self._calls = ModelCalls(self)
+        self._is_of_spike = settings.replay.bad.is_spike
         self._holders = Holders()
         self._opened: list[KeptStep | None] = []
         self._current = self._step - settings.replay.twin
@@ -135,8 +137,9 @@ class Replayer(Follower):
         if step >= self._step:
             if kept is not None and self._ends == kept.steps[self._step]["ends"]:
                 self._end()
-        elif step + 2 >= self._step and kept is not None:
-            # The step before may leave something behind, as a GAN leaves its fakes.
+        # The step before is a spike's measure, and a GAN's leaves its fakes behind. Any other runs on weights of its
+        # own, since the program may give up on spoilt ones.
+        elif kept is not None and self._current + (self._is_of_spike or kept.alternates) >= self._step:
             self._restored.clear()
             self._is_restore_due = True
             _core.unrecorded(self._restore, kept)

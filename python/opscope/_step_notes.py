@@ -141,6 +141,7 @@ class StepNotes:
         steps = [self._alignment(one, bad_pass) for one in (self.previous, self.current) if one is not None]
         return {
             "steps": steps,
+            "alternates": len({one.updater for one in self._first} - {None}) > 1,
             "batches": [self._described(entry) for entries in self._batches.values() for entry in entries.all],
             "calls": [self._described(entry) for entry in self._calls.all],
         }

@@ -42,6 +42,7 @@ class Watcher(Follower):
         self._notes: StepNotes | None = StepNotes()  # None once nothing more will be kept
         self._active: dict[int, tuple[weakref.ref[Optimizer], int]] = {}  # with the step of its last update
         self._stepped = WeakOptimizers()
+        self._rated: set[int] = set()  # in this step; one that calls its base class's step is met twice
         self._updates_in_backward = False
 
     def install(self, undo: contextlib.ExitStack) -> None:
@@ -90,6 +91,7 @@ class Watcher(Follower):
             if self._stepped.add(updater):
                 _core.begin_training()
             self.new_optimizer(updater)
+            self._note_learning_rates(updater)
         if is_in_backward():
             self._updates_in_backward = True
             return
@@ -98,6 +100,7 @@ class Watcher(Follower):
         self._judge(Sequel.SCALED_UPDATE if isinstance(updater, torch.amp.GradScaler) else Sequel.UPDATE)
 
     def after_step(self) -> None:
+        self._rated.clear()
         if self._notes is None or is_capturing():
             return
         step = _core.current_step() + 1
@@ -119,6 +122,12 @@ class Watcher(Follower):
                     self._notes.add_pass()
                     _core.note_unused_loss(loss._cdata)
         self._judge(Sequel.UPDATE if self._holders.scaler is None else Sequel.SCALED_UPDATE, is_ending=True)
+
+    def _note_learning_rates(self, optimizer: Optimizer) -> None:
+        if id(optimizer) not in self._rated and not is_capturing():
+            self._rated.add(id(optimizer))
+            rates = [group.get("lr") for group in getattr(optimizer, "param_groups", ())]
+            _core.note_learning_rates([float(rate) if isinstance(rate, float | int) else None for rate in rates])
 
     def _leaves(self) -> list[torch.Tensor]:
         step = _core.current_step()

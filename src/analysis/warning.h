@@ -43,7 +43,7 @@ enum class WarningKind : std::uint8_t {
   kWatched,
   kWatchedNothing,
   kSkippedByScaler,  // counts: steps
-  kNotReplayed,      // step, end
+  kNotReplayed,      // step, crash, end
   kDidNotRecur,      // step
   kExcerpt,          // rank, counts: the first step and the end of each part that was read
   kSilentProcesses,  // counts: their numbers among those that share a diagnosis

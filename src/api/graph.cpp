@@ -73,6 +73,7 @@ Trace read_for_graph(const RunPart& part, const GraphRequest& request, StepRange
 }  // namespace
 
 Graph read_graph(const fs::path& recording, const GraphRequest& request, std::optional<std::uint64_t> rank) {
+  refuse_watched(recording);
   auto parts = open_run(recording);
   // The step before may hold the birth of a NaN, or the forward pass of a node.
   const StepRange steps = request.step ? StepRange{*request.step - std::min<std::uint64_t>(*request.step, 1),

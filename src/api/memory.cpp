@@ -34,6 +34,7 @@ MemoryUse memory_of_process(const RunPart& part, StepRange steps, std::uint64_t 
 }  // namespace
 
 MemoryUse measure_memory(const std::filesystem::path& recording, StepRange steps) {
+  refuse_watched(recording);
   MemoryUse whole;
   const std::vector<RunPart> parts = open_run(recording);
   const std::uint64_t limit = shared_read_limit(parts, steps);

@@ -7,6 +7,7 @@
 namespace opscope {
 
 PrecisionAdvice precision(const std::filesystem::path& recording, StepRange steps) {
+  refuse_watched(recording);
   PrecisionAdvice whole;
   for (const RunPart& part : open_run(recording)) {
     Trace trace = part.read({steps});

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "import/dumps.h"
+#include "trace/record_file.h"
 #include "trace/trace_reader.h"
 
 namespace opscope {
@@ -61,6 +62,19 @@ std::vector<RunPart> parts_of(std::span<const ProcessFolder> folders) {
          folder.path});
   }
   return parts;
+}
+
+std::string note_on_watching(const fs::path& recording) {
+  if (std::error_code ignored; !fs::is_directory(recording, ignored)) return "";
+  const auto folders = list_process_folders(recording);
+  if (folders.empty() || opening_property(folders.front().path, "watched").empty()) return "";
+  return recording.string() +
+         " was only watched, so it has no ops. `opscope replay` records a step that was kept, and `opscope show "
+         "--summary` lists all steps";
+}
+
+void refuse_watched(const fs::path& recording) {
+  if (const std::string note = note_on_watching(recording); !note.empty()) throw Error(note);
 }
 
 std::uint64_t run_bytes(const fs::path& recording) {

@@ -10,11 +10,13 @@
 #include "report/facts_json.h"
 #include "report/step_summaries.h"
 #include "trace/folder.h"
+#include "trace/record_file.h"
 
 namespace opscope {
 namespace {
 
 std::vector<RunPart> chosen_parts(const std::filesystem::path& recording, const ShowOptions& options) {
+  if (const std::string note = note_on_watching(recording); !note.empty()) warn(note);
   auto parts = open_run(recording);
   if (!options.rank) return parts;
   std::erase_if(parts, [&](const RunPart& part) { return part.rank != *options.rank; });
@@ -59,6 +61,8 @@ std::string show_summaries(const std::filesystem::path& recording, const ShowOpt
     if (!steps.empty()) ranks.push_back({folder.rank, std::move(steps)});
   }
   if (ranks.empty()) throw Error(recording.string() + " holds no summary of such a step; a step gets one when it ends");
+  if (!opening_property(list_process_folders(recording).front().path, "replay").empty())
+    warn("this is a replay, so these figures are not the job's; its watched recording has those");
   return list_summaries(ranks, options.format);
 }
 

@@ -15,6 +15,7 @@
 #include "cli/terminal.h"
 #include "report/results/diagnosis_report.h"
 #include "report/text.h"
+#include "report/warning_text.h"
 #include "trace/folder.h"
 
 namespace opscope::cli {
@@ -26,6 +27,7 @@ int replay_command(const Arguments& arguments) {
   std::optional<std::uint64_t> step;
   bool force = false;
   bool as_json = false;
+  bool everything = false;
   Parser parser(
       "replay",
       "Run the step that `opscope run --watch` has kept again, op by op, and diagnose it. It changes no file.\n"
@@ -37,6 +39,7 @@ int replay_command(const Arguments& arguments) {
   parser.option("-o,--output", "OUT", output, "Where to record the replay; by default DIR-replay");
   parser.option("--step", "N", step, "Which kept step; by default the first NaN or Inf, or else the spike");
   parser.flag("--force", force, "Replace a recording that is in OUT already");
+  parser.flag("--all", everything, "Tell every finding in full, and list all harmless values");
   parser.flag("--json", as_json, "Write JSON");
   const auto dashes = std::ranges::find(arguments, "--");
   parser.parse({arguments.begin(), dashes});
@@ -48,8 +51,11 @@ int replay_command(const Arguments& arguments) {
   if (std::error_code ignored; fs::equivalent(source, destination, ignored))
     throw Error(output + " holds the kept step; choose another folder");
   const fs::path start = fs::current_path();
-  if (::chdir(plan.invocation.directory.c_str()) != 0)
-    throw system_failure("cannot enter the job's folder " + plan.invocation.directory.string(), errno);
+  if (::chdir(plan.invocation.directory.c_str()) != 0) {
+    throw Error(fmt::format(
+        "{}. To run it in the present folder, give its command after --",
+        system_failure("cannot enter the job's folder " + plan.invocation.directory.string(), errno).what()));
+  }
 
   RecordSettings settings{.eager = true, .replay = plan.settings, .program = command_text(plan.invocation.command)};
   RecordedJob job(plan.invocation.command, destination, force, settings);
@@ -62,10 +68,11 @@ int replay_command(const Arguments& arguments) {
   fs::current_path(start);
   note_child_exit(settings.folder, status);
   if (!is_first) return kNothingFound;
-  if (list_process_folders(settings.folder).empty())
-    throw Error(
-        fmt::format("step {} could not be replayed: the program ended before it trained", plan.settings.bad.step));
-  return print_diagnosis(diagnose(output), as_json, Detail::kScreenful);
+  if (list_process_folders(settings.folder).empty()) {
+    throw Error(fmt::format("step {} could not be replayed: the program ended before it trained. {}",
+                            plan.settings.bad.step, kResumedReplayHint));
+  }
+  return print_diagnosis(diagnose(output), as_json, everything ? Detail::kEverything : Detail::kScreenful);
 }
 
 }  // namespace opscope::cli

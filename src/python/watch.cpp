@@ -156,6 +156,9 @@ void bind_watch(nb::module_& module) {
   module.def("note_unused_loss", [](Address loss) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_unused_loss(as_pointer(loss)); });
   });
+  module.def("note_learning_rates", [](std::vector<std::optional<double>> rates) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_learning_rates(std::move(rates)); });
+  });
   module.def("note_unscaled_loss", [](Address loss) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_unscaled_loss(as_pointer(loss)); });
   });

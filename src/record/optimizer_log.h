@@ -29,6 +29,10 @@ class OptimizerLog {
 
   OptimizerId add_optimizer(std::string_view type, std::string_view torch_type, const GivenGroup& defaults);
   void add_update(OptimizerUpdate update, std::span<const GivenGroup> groups);
+  // For an update that gets no record.
+  void add_learning_rates(std::span<const std::optional<double>> rates) {
+    learning_rates_.insert(learning_rates_.end(), rates.begin(), rates.end());
+  }
 
   // Of each group of the updates since the last call.
   std::vector<std::optional<double>> take_learning_rates();

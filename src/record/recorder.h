@@ -130,6 +130,7 @@ class Recorder {
   // Waits for the devices, if there has been a loss since it last did. `gradients` is called without the lock.
   std::optional<Alarm> judge_step(Sequel sequel, const std::function<LeafGradients()>& gradients);
   void note_unused_loss(void* loss);  // that the program has ended on, without a backward pass
+  void note_learning_rates(std::vector<std::optional<double>> rates);
   void note_unscaled_loss(void* loss);
   void note_bad_step(const BadStep& bad);
   void begin_training();

@@ -309,6 +309,8 @@ void Recorder::end_step(ThreadState& thread, std::uint64_t signaller, StepSignal
     if (options_.watches) watch_.note_step(summary);
     summary.modules = module_tally_.take();
     summary.learning_rates = optimizers_.take_learning_rates();
+    // They are those of an early step, and would pass for the job's.
+    if (options_.replay) summary.learning_rates.clear();
     writer_.add_summary(std::move(summary));
   });
   devices_.flush();

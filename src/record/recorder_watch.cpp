@@ -85,6 +85,10 @@ void Recorder::note_unscaled_loss(void* loss) {
   transact([&] { with_number(loss, [this](double number) { vitals_.note_unscaled_loss(number); }); });
 }
 
+void Recorder::note_learning_rates(std::vector<std::optional<double>> rates) {
+  transact([&] { devices_.in_turn([this, own = std::move(rates)] { optimizers_.add_learning_rates(own); }); }, false);
+}
+
 void Recorder::note_bad_step(const BadStep& bad) {
   transact([&] { writer_.add(bad); });
 }

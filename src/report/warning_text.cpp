@@ -104,11 +104,12 @@ std::string warning_text(const Warning& warning) {
       return fmt::format("GradScaler skipped {}, and watching cannot tell an overflow there from another NaN or Inf",
                          counted(counts.at(0), "step"));
     case Kind::kNotReplayed:
-      return fmt::format("before it had finished that step, the program {}", end ? fate_text(end) : "came to its end");
+      if (!end) return fmt::format("the program came to its end before that step. {}", kResumedReplayHint);
+      return "before it had finished that step, the program " + crash_text(warning.crash, *end);
     case Kind::kDidNotRecur:
       return "it may depend on what is not kept, such as the program's own variables, its count of steps or labels "
-             "that "
-             "come from no DataLoader; on compiled code, which the replay has run op by op; or on a race or the "
+             "that come from no DataLoader; on code that has been changed since; on compiled code, which the replay "
+             "has run op by op; or on a race or the "
              "hardware. " +
              fmt::format("To see the job itself, record it with --steps {}:{}", step - std::min<std::uint64_t>(step, 2),
                          step + 1);

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "analysis/warning.h"
 
 namespace opscope {
+
+inline constexpr std::string_view kResumedReplayHint =
+    "If it resumes from its latest checkpoint, it may have had nothing left to do; give a command that starts "
+    "earlier after --";
 
 // In lower case and without a full stop. Not yet printable.
 std::string warning_text(const Warning& warning);

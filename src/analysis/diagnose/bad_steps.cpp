@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <iterator>
+#include <system_error>
 #include <utility>
 
+#include "trace/kept_step.h"
 #include "trace/leaps.h"
 #include "trace/trace.h"
 
@@ -33,8 +36,10 @@ void add_watched(const Trace& trace, const ProcessVitals& process, StepRange ste
     diagnosis.warnings.push_back({WarningKind::kWatchedNothing});
     diagnosis.is_blind = true;
   }
-  for (const BadStep& bad : trace.bad_steps) {
+  for (BadStep bad : trace.bad_steps) {
     if (!steps.contains(bad.step)) continue;
+    std::error_code ignored;
+    bad.is_kept = bad.is_kept && std::filesystem::exists(kept_step_path(trace.folder, bad.step), ignored);
     diagnosis.bad_steps.push_back({.rank = trace.rank, .bad = bad, .recording = trace.folder.parent_path()});
     // An Inf loss alone is judged by what follows it.
     if (bad.trouble == Trouble::kNanLoss || bad.trouble == Trouble::kGradient)
@@ -49,6 +54,7 @@ void add_bad_steps(const Trace& trace, const ProcessVitals& process, StepRange s
   if (!trace.is_replay() || !steps.contains(trace.bad_steps.front().step)) return;
   const BadStep& bad = trace.bad_steps.front();
   diagnosis.observation = Observation::kReplay;
+  diagnosis.idle.clear();  // another step may train them
   diagnosis.bad_steps.push_back({.rank = trace.rank,
                                  .bad = bad,
                                  .has_run = std::ranges::count(trace.step_ends, bad.step, &StepEnd::step) != 0,
@@ -63,7 +69,10 @@ void judge_replay(Diagnosis& whole) {
   if (has_recurred) return;
   const bool has_run = std::ranges::all_of(whole.bad_steps, &RankBadStep::has_run);
   Warning warning{.kind = has_run ? WarningKind::kDidNotRecur : WarningKind::kNotReplayed, .step = bad.step};
-  if (whole.crash) warning.end = whole.crash->as<Crash>().end;
+  if (whole.crash) {
+    warning.crash = whole.crash->as<Crash>().cause;
+    warning.end = whole.crash->as<Crash>().end;
+  }
   whole.warnings.insert(whole.warnings.begin(), std::move(warning));
   whole.is_partial = whole.is_blind = true;
   // They would pass for the cause of what the job has met.

@@ -230,8 +230,10 @@ std::optional<Explanation> jump_of_rate(const Training& training, std::span<cons
   };
   for (std::size_t i = steps.size() - std::min<std::size_t>(steps.size() - 1, 3); i < steps.size(); ++i) {
     const double before = rate_in(steps[i - 1]);
-    if (before == 0 || rate_in(steps[i]) <= kOutstanding * before || training.updates.empty()) continue;
-    OpPlace place = training.locate(*training.updates.back().event);
+    if (before == 0 || rate_in(steps[i]) <= kOutstanding * before) continue;
+    if (training.updates.empty() && !training.trace.is_watched()) continue;
+    OpPlace place = training.updates.empty() ? OpPlace{.rank = training.trace.rank}
+                                             : training.locate(*training.updates.back().event);
     place.step = steps[i].step;
     return Explanation{std::move(place),
                        {.breach = Breach::kSpikeFromRate, .usual = before, .seen = rate_in(steps[i])}};
@@ -255,6 +257,13 @@ std::optional<Explanation> explain_replayed(const Training& training, const BadS
   return Explanation{
       {.rank = training.trace.rank, .step = bad.step},
       {.breach = Breach::kSpikeFromWeights, .seen = replayed_figure(bad, steps, bad.step - 1).value_or(0)}};
+}
+
+Explanation explain_watched(const Training& training, const BadStep& bad) {
+  std::vector<StepSummary> before = read_summaries(training.trace.folder).steps;
+  std::erase_if(before, [&](const StepSummary& one) { return one.step >= bad.step || one.step + 4 < bad.step; });
+  const Explanation unseen{{.rank = training.trace.rank, .step = bad.step}, {Breach::kSpikeUnrecorded}};
+  return before.empty() ? unseen : jump_of_rate(training, before).value_or(unseen);
 }
 
 // Returns whether the leap is one.
@@ -304,8 +313,7 @@ void tell_watched_spikes(const Training& training, Verdicts& verdicts) {
   const Trace& trace = training.trace;
   for (const BadStep& bad : trace.bad_steps) {
     if (!is_spike(bad.trouble) || !training.steps.contains(bad.step)) continue;
-    const Explanation unseen{{.rank = trace.rank, .step = bad.step}, {Breach::kSpikeUnrecorded}};
-    if (auto found = trace.is_replay() ? explain_replayed(training, bad) : unseen) {
+    if (auto found = trace.is_replay() ? explain_replayed(training, bad) : explain_watched(training, bad)) {
       const Spike spike{.is_loss = bad.trouble == Trouble::kLossSpike,
                         .step = bad.step,
                         .usual = bad.usual(),

@@ -51,6 +51,7 @@ struct LiveTensor {
   std::uint64_t bytes = 0;
   MemoryCategory category = MemoryCategory::kOther;
   std::optional<TensorSummary> tensor;  // absent for a kernel's own workspace
+  bool is_of_unread_step = false;       // and then it may be absent for any block
 };
 
 // All that was alive at one moment. The lists are in order of size.

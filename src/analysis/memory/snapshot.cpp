@@ -10,6 +10,8 @@ constexpr std::size_t kMostTensors = 20;
 
 LiveTensor describe(const Trace& trace, const MemoryBlock& block) {
   LiveTensor live{locate(trace, op_of(trace, block.made)), block.made.bytes, block.category};
+  const auto has_its_step = [&](StepRange steps) { return steps.contains(block.made.step); };
+  live.is_of_unread_step = !trace.excerpt.empty() && std::ranges::none_of(trace.excerpt, has_its_step);
   if (block.value == nullptr) return live;
   live.tensor = summarize(trace, *block.value);
   live.tensor->name = block.name;

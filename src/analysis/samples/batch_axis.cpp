@@ -1,6 +1,8 @@
 #include "analysis/samples/batch_axis.h"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -44,6 +46,20 @@ std::optional<BatchAxis> through_view(const Trace& trace, const Value& source, B
   return found;
 }
 
+// Sequences are often laid out with time first. If the first axes agree, those may be the rows, with some left out.
+bool may_have_time_first(const Trace& trace, const LoadedBatch& batch) {
+  const auto size = static_cast<std::int64_t>(batch.size);
+  std::set<std::int64_t> first_sizes;
+  for (const ValueId id : batch.tensors) {
+    const Value* const tensor = trace.find_value(id);
+    const Shape shape = tensor == nullptr ? Shape() : trace.layout(*tensor).shape;
+    if (shape.empty()) continue;
+    if (shape[0] != size && (shape.size() == 1 || shape[1] != size)) return false;
+    first_sizes.insert(shape[0]);
+  }
+  return first_sizes.size() > 1;
+}
+
 class AxisFollower {
  public:
   explicit AxisFollower(const Trace& trace) : trace_(trace) {}
@@ -85,6 +101,10 @@ class AxisFollower {
       if (const Op* op = trace_.find_op(value.op); op != nullptr && op->phase != Phase::kOptimizer) compute(*op, value);
       return;
     }
+    // It was written unseen, as through NumPy.
+    if (const auto own = seeds_.find(value.storage);
+        value.origin == Origin::kOutside && own != seeds_.end() && own->second->id < value.id)
+      shuffled_.insert(value.id);
     const Value* source = nullptr;
     for (const ValueId id : value.sources) {
       const Value* const one = trace_.find_value(id);
@@ -124,16 +144,28 @@ class AxisFollower {
     }
   }
 
-  // The axes that it reduces, sorts, picks from or joins along.
+  // The axes that it reduces, sorts, pads, picks from or joins along.
   std::vector<std::int64_t> axes_worked_on(const Op& op, const Port& port, std::int64_t rank) const {
     std::vector<std::int64_t> axes;
+    bool moves_all = false;
     for (const Scalar& scalar : op.scalars) {
-      if (scalar.kind == ScalarKind::kInteger && is_one_of(trace_.slot_name(op, scalar.slot), {"dim", "dims"}))
-        axes.push_back(scalar.bits < 0 ? scalar.bits + rank : scalar.bits);
+      if (scalar.kind != ScalarKind::kInteger) continue;
+      const std::string_view slot = trace_.slot_name(op, scalar.slot);
+      if (is_one_of(slot, {"dim", "dims"})) axes.push_back(scalar.bits < 0 ? scalar.bits + rank : scalar.bits);
+      // Two numbers for each axis, from the last.
+      if (slot == "pad" && scalar.bits != 0) axes.push_back(rank - (scalar.item + 1) / 2);
+      moves_all |= slot == "shifts";
     }
-    if (!axes.empty() || !trace_.meaning(op).has(kMoves) || port.slot != 0) return axes;
+    if (!axes.empty() || !trace_.meaning(op).has(kMoves)) return axes;
     for (const Port& index : op.inputs) {
-      if (index.slot != 0 && index.item != 0) axes.push_back(index.item - 1);
+      if (index.slot == 0 || index.item == 0) continue;
+      if (port.slot == 0) axes.push_back(index.item - 1);
+      // It is what the indices put in their places.
+      moves_all |= port.slot > index.slot;
+    }
+    if (moves_all) {
+      axes.resize(static_cast<std::size_t>(rank));
+      std::iota(axes.begin(), axes.end(), 0);
     }
     return axes;
   }
@@ -201,12 +233,11 @@ std::optional<BatchAxis> axis_in_batch(const Trace& trace, const LoadedBatch& ba
   const Shape shape = trace.layout(tensor).shape;
   const auto size = static_cast<std::int64_t>(batch.size);
   if (size == 1) return BatchAxis{&batch};
-  // Sequences are often laid out with time first.
-  for (std::size_t axis = 0; size > 1 && axis < std::min<std::size_t>(shape.size(), batch.keeps_order ? 1 : 2);
-       ++axis) {
-    if (shape[axis] == size) return BatchAxis{.batch = &batch, .axis = axis, .count = size};
-  }
-  return std::nullopt;
+  if (size < 1 || shape.empty()) return std::nullopt;
+  const bool fits_first = shape[0] == size;
+  const bool fits_second = !batch.keeps_order && shape.size() > 1 && shape[1] == size;
+  if (fits_first == fits_second || (fits_second && !may_have_time_first(trace, batch))) return std::nullopt;
+  return BatchAxis{.batch = &batch, .axis = fits_first ? 0U : 1U, .count = size};
 }
 
 std::optional<BatchAxis> follow_batch_axis(const Trace& trace, const Value& target, std::uint64_t step) {

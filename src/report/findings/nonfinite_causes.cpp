@@ -157,8 +157,9 @@ CauseWords cause_words(const Cause& cause, std::uint64_t step, bool is_nan) {
               "Run this op in float32, or use bfloat16."};
     case Cause::kSpoiltEarlier:
       return {
-          "not_recorded", "The weights were spoilt in an earlier step, which was not recorded.",
-          "`opscope show --summary` has each step's loss. Record the steps before it turns non-finite with --steps."};
+          "not_recorded", "The weights were spoilt in an earlier step, which was not recorded, or were loaded so.",
+          "`opscope show --summary` has each step's loss. Record the steps before it turns non-finite with --steps. "
+          "If this weight is frozen, check where it was loaded from."};
     case Cause::kUnrecordedStep:
       return {"not_recorded", "It was born in or just before this step, whose ops were not recorded.",
               "Record this step and the two before it with --steps."};

@@ -44,8 +44,8 @@ SpikeCause cause_of_spike(const OpSummary& op, const BrokenLaw& law, const Spike
               "raise its epsilon."};
     case Breach::kSpikeFromRate:
       return {"learning_rate", "the learning rate",
-              fmt::format("The rate went from {:.3g} to {:.3g} in step {}, and the update grew with it.", law.usual,
-                          law.seen, op.step),
+              fmt::format("The rate went from {:.3g} to {:.3g} in step {}{}.", law.usual, law.seen, op.step,
+                          op.stack.empty() ? ", just before" : ", and the update grew with it"),
               "Check the schedule at that step."};
     case Breach::kSpikeFromOverwrite:
       return {
@@ -53,11 +53,11 @@ SpikeCause cause_of_spike(const OpSummary& op, const BrokenLaw& law, const Spike
           fmt::format("This line changed the weights in step {}, which it had not done in the steps before.", op.step),
           "Check what is loaded, reset or pruned here."};
     case Breach::kSpikeFromWeights:
-      return {
-          "weights", "the weights",
-          fmt::format("On these weights it is {:.3g} for the batch before too, so an earlier update has done it.",
-                      law.seen),
-          "Check the learning rate and the optimizer in the steps just before; `opscope show --summary` lists them."};
+      return {"weights", "the weights",
+              fmt::format("On these weights it is {:.3g} for the batch before too, so an earlier update has done it.",
+                          law.seen),
+              "Check the learning rate and the optimizer in the steps just before. `opscope show --summary` of the "
+              "watched job lists its rates."};
     case Breach::kSpikeFromOtherRank:
       return {"other_rank", "another rank", fmt::format("What this collective brought {}.", sizes),
               "Diagnose the recordings of all ranks together."};

@@ -44,6 +44,10 @@ std::string samples_sentence(const Samples& samples) {
   const std::string rows =
       fmt::format("{} {} of a batch of {}", is_one ? "Row" : "Rows", listed(samples.rows), samples.batch_size);
   if (samples.indices.empty()) return rows + ".";
+  if (samples.batch_size == 1) {
+    return fmt::format("The batch has only index {} of the dataset ({}), so other samples may fare no better.",
+                       samples.indices.front(), samples.dataset);
+  }
   return fmt::format("{}, which {} {} of the dataset ({}){}.", rows, is_one ? "is index" : "are indices",
                      listed(samples.indices), samples.dataset,
                      samples.keeps_order ? "" : " if its collate function keeps the order");

@@ -149,7 +149,8 @@ std::string checks_text(const Diagnosis& diagnosis) {
 
 std::string suspicions_text(const Diagnosis& diagnosis, StoryStyle style) {
   if (diagnosis.suspicions.empty()) return "";
-  const bool tells_all = style.detail == Detail::kEverything;
+  const bool is_the_answer = diagnosis.observation == Observation::kReplay && !diagnosis.has_findings();
+  const bool tells_all = style.detail == Detail::kEverything || is_the_answer;
   std::string text =
       tells_all ? "" : "\nSuspicious, though it may be meant (--all explains, --ignore KIND silences):\n";
   for (const Finding& suspicion : diagnosis.suspicions) {

@@ -79,6 +79,8 @@ std::vector<ModuleMemory> merge_layers(const std::vector<ModuleMemory>& modules)
 
 std::string tensor_text(const LiveTensor& live) {
   const std::string category = category_text(static_cast<std::size_t>(live.category));
+  if (!live.tensor && live.is_of_unread_step)
+    return fmt::format("{} at {} ({})", printable(live.place.name), location_text(live.place), category);
   if (!live.tensor)
     return fmt::format("workspace of {}", live.place.name.empty() ? "no op" : printable(live.place.name));
   TensorSummary tensor = *live.tensor;

@@ -43,6 +43,8 @@ def test_a_spike_is_traced_to_its_sample(tmp_path):
     answer = replay(tmp_path, expect=0)
     (spike,) = answer["suspicions"]
     assert (spike["kind"], spike["cause"], spike["step"], spike["samples"]) == ("spike", "batch", 39, [BAD_SAMPLE])
+    assert f"index {BAD_SAMPLE} of the dataset" in cli("diagnose", "replayed", cwd=tmp_path).stdout
+    assert "not the job's" in cli("show", "--summary", "replayed", cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize(("fault", "layout"), [("forward", "ddp"), ("forward", "fsdp"), ("column", "fsdp")])
@@ -157,3 +159,30 @@ def test_a_command_with_a_secret_is_not_stored_and_must_be_given(tmp_path):
     assert not any(secret.encode() in text or numbers in text for text in files_in(tmp_path / "watched").values())
     assert "had a secret" in cli("replay", "watched", cwd=tmp_path, expect=2).stderr
     assert replay(tmp_path, "--", sys.executable, script)["findings"][0]["op"] == "aten::log"
+
+
+GIVES_UP = """\
+import sys, torch
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+skipped = 0
+for step in range(60):
+    loss = model(torch.rand(8, 4)).square().mean()
+    if sys.argv[1] == "skips" and not loss.isfinite():
+        skipped += 1
+        assert skipped < 10
+        continue
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    assert loss.isfinite()
+    if step == 20:
+        model.weight.data[0, 0] = float("nan")
+"""
+
+
+@pytest.mark.parametrize("habit", ["skips", "checks after the update"])
+def test_a_program_that_gives_up_on_spoilt_weights_is_replayed(tmp_path, habit):
+    watch(tmp_path, write_script(tmp_path, GIVES_UP), habit, expect=1)
+    finding = replay(tmp_path)["findings"][0]
+    assert (finding["kind"], finding["step"], finding["tensor"]["name"]) == ("nan", 21, "weight")

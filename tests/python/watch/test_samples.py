@@ -43,6 +43,7 @@ KNOWN = {
     "stacked": lambda x: torch.stack([x, x, x, x]).log(),
     "sliced": lambda x: x[1:].log(),
     "in place": lambda x: x.clone().log_(),
+    "padded in time": lambda x: nn.functional.pad(x, (0, 0, 1, 0), value=1.0).log(),
 }
 
 UNKNOWN = {
@@ -52,6 +53,9 @@ UNKNOWN = {
     "mixed up": lambda x: (x * 1e-3 + x.roll(1, 0)).log(),
     "contracted": lambda x: (torch.eye(4).flip(0) @ x.flatten(1)).log(),
     "every other": lambda x: x[::2].log(),
+    "shifted by padding": lambda x: nn.functional.pad(x, (0, 0, 0, 0, 1, -1), value=1.0).log(),
+    "rolled flat": lambda x: x.roll(16).log(),
+    "put in other places": lambda x: torch.ones(4, 4, 4).index_put((torch.tensor([1, 0, 3, 2]),), x).log(),
     "all rows": lambda x: (x + x.amin(0) * 10).log(),
 }
 
@@ -103,5 +107,37 @@ def test_an_iterable_dataset_has_rows_and_no_indices(run):
 
 
 def test_another_collate_function_is_not_vouched_for(run):
-    train(run, data.DataLoader(rows(), 4, collate_fn=torch.stack), torch.log)
+    train(run, data.DataLoader(rows()[:, 1:], 4, collate_fn=torch.stack), torch.log)
     assert "if its collate function keeps the order" in " ".join(opscope.diagnose(run).text().split())
+
+
+def time_first(samples):
+    return torch.stack(samples, 1), torch.zeros(len(samples))
+
+
+def without_first(samples):
+    return torch.stack(samples[1:]), torch.zeros(len(samples) - 1)
+
+
+@pytest.mark.parametrize(
+    ("collate", "length", "samples"), [(time_first, 3, tuple(BAD)), (time_first, 4, ()), (without_first, 4, ())]
+)
+def test_an_axis_is_not_taken_for_the_batch_by_its_size_alone(run, collate, length, samples):
+    loader = data.DataLoader(rows()[:, -length:], 4, collate_fn=collate)
+    finding = train(run, (x for x, _ in loader), torch.log)
+    assert (finding.op, finding.samples) == ("aten::log", samples)
+
+
+def test_rows_that_numpy_has_reordered_are_not_guessed(run):
+    def batches():
+        for x in data.DataLoader(rows(), 4):
+            x.numpy()[:] = x.numpy()[[1, 0, 3, 2]]
+            yield x.log()
+
+    finding = train(run, batches(), torch.tanh)
+    assert finding.op == "aten::log" and "samples" not in finding.details
+
+
+def test_a_batch_of_one_does_not_clear_the_other_samples(run):
+    assert train(run, data.DataLoader(rows(), 1), torch.log).samples == (BAD[0],)
+    assert "other samples may fare no better" in " ".join(opscope.diagnose(run).text().split())

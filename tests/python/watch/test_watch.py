@@ -104,6 +104,36 @@ def test_an_early_spike_leaves_room_for_the_nan(run):
     assert "has steps 7, 60" in cli("replay", run, "--step", 50, expect=2).stderr
 
 
+def test_a_spike_after_a_jump_of_the_rate_is_put_down_to_that(run):
+    torch.manual_seed(0)
+    model = nn.Linear(4, 1)
+    optimizer = torch.optim.AdamW(model.parameters())
+    with opscope.record(run, watch=True):
+        for step in range(43):
+            optimizer.param_groups[0]["lr"] = 30 if step == 40 else 1e-3
+            optimizer.zero_grad()
+            (model(torch.rand(64, 4)) - 1).square().mean().backward()
+            optimizer.step()
+    (spike,) = opscope.diagnose(run).findings
+    assert (spike.cause, spike.step, kept_steps(run)) == ("learning_rate", 40, [41])
+    assert "from 0.001 to 30 in step 40" in " ".join(opscope.diagnose(run).text().split())
+
+
+def test_other_commands_say_that_the_job_was_only_watched(run, tmp_path):
+    with opscope.record(run, watch=True):
+        train(times({5: math.nan}))
+    for words, status in (
+        (["graph", "-o", tmp_path / "graph.dot"], 2),
+        (["memory"], 2),
+        (["precision"], 2),
+        (["show"], 0),
+    ):
+        assert "was only watched" in cli(*words, run, expect=status).stderr
+    assert "opscope replay" in opscope.diagnose(run).text()
+    kept_files(run)[0].unlink()
+    assert "opscope replay" not in opscope.diagnose(run).text()
+
+
 def test_overflows_that_the_scaler_cures_do_not_count(run):
     with opscope.record(run, watch=True):
         states = train(scaler=torch.amp.GradScaler("cpu", init_scale=2.0**127), spoil=lambda step, x: x * 10)
