@@ -25,8 +25,9 @@ import opscope
 Step = Callable[[], None]
 Mode = Callable[[Step, Path], contextlib.AbstractContextManager[Step]]
 
-# Rounds; the steps that are timed in each; and those before them, in which a recording looks up lines and names.
-EFFORT = {"small": (61, 6, 8), "medium": (21, 1, 1)}
+# Rounds; the steps that are timed in each; and those before them, in which a recording looks up lines and names and
+# keeps row sketches.
+EFFORT = {"small": (151, 6, 8), "medium": (21, 1, 2)}
 PEER_ROUNDS = 7
 
 
@@ -93,7 +94,7 @@ def seconds_per_step(mode: Mode, step: Step, scratch: Path, count: int, warm_up:
 
 def trace_size(step: Step, scratch: Path) -> str:
     steps = 4
-    with opscope.record(scratch / "run", overwrite=True) as run:
+    with opscope.record(scratch / "run", row_steps=0, overwrite=True) as run:
         for _ in range(steps):
             step()
     size = sum(file.stat().st_size for file in run.rglob("*.ops"))

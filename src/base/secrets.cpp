@@ -252,7 +252,9 @@ std::string mask_secrets(std::string_view text, TextKind kind) {
         masked.replace(at, value.size(), kMask);
     }
   }
-  if (!RE2::PartialMatch(masked, hint)) return masked;
+  constexpr std::size_t kLongestNumber = 19;
+  const bool is_number = masked.size() <= kLongestNumber && masked.find_first_not_of("0123456789.e+-") == kNowhere;
+  if (is_number || !RE2::PartialMatch(masked, hint)) return masked;
   mask_known_forms(masked);
   return ValueFinder(masked, kind).masked();
 }

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <optional>
 #include <vector>
 
 namespace opscope::python {
@@ -54,6 +55,15 @@ void restore_handlers() {
   is_holding = false;
 }
 
+// A fork makes its thread the main one.
+thread_local std::optional<bool> known_as_main;
+
+bool is_main_thread() {
+  [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] { known_as_main = true; });
+  if (!known_as_main) known_as_main = ::gettid() == ::getpid();
+  return *known_as_main;
+}
+
 int raise_again(void* exception) {
   const nb::object raised = nb::steal(static_cast<PyObject*>(exception));
   PyErr_SetObject(raised.type().ptr(), raised.ptr());
@@ -62,7 +72,7 @@ int raise_again(void* exception) {
 
 }  // namespace
 
-Uninterrupted::Uninterrupted() : is_outermost_(!is_holding && ::gettid() == ::getpid()) {
+Uninterrupted::Uninterrupted() : is_outermost_(!is_holding && is_main_thread()) {
   if (!is_outermost_) return;
   // Another thread may fork meanwhile.
   [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] {

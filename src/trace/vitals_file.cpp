@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file_descriptor.h"
+#include "base/secret_names.h"
 #include "base/secrets.h"
 #include "trace/record_file.h"
 
@@ -35,7 +36,9 @@ void VitalsWriter::store(const VitalChange& change) {
   const std::string_view latest =
       std::string_view(whole).substr(whole.size() - std::min(whole.size(), change.text.size() + kLookBack));
   encoder_.clear();
-  if (mask_named_value(change.key, latest) == latest) {
+  const bool has_plain_key = plain_keys_.contains(change.key) ||
+                             (classify_name(change.key) == SecretName::kNone && plain_keys_.emplace(change.key).second);
+  if ((has_plain_key ? mask_secrets(latest) : mask_named_value(change.key, latest)) == latest) {
     encoder_.put_record(change);
   } else {
     encoder_.put_record(VitalChange{change.key, mask_named_value(change.key, whole)});

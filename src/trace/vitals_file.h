@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "trace/block_writer.h"
@@ -33,7 +34,8 @@ class VitalsWriter {
   void rewrite();
 
   std::filesystem::path folder_;
-  Vitals vitals_;  // unmasked, since the end of a secret may be appended later
+  Vitals vitals_;                                  // unmasked, since the end of a secret may be appended later
+  std::set<std::string, std::less<>> plain_keys_;  // known to name no secret; some are set in every step
   std::unique_ptr<BlockWriter> file_;
   std::uint64_t most_bytes_ = 0;
   Encoder encoder_;
