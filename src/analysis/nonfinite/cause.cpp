@@ -44,7 +44,9 @@ Cause explain_outside(const Trace& trace, const Birth& birth) {
   if (birth.provenance == Provenance::kUninitialized) return explain_uninitialized(trace, birth);
   if (follows_unknown_replay(trace, birth)) return {Cause::kUnknownGraphReplay};
   if (is_from_loader(trace, *birth.value) && !trace.skips_ops()) return {Cause::kBadInput};
-  if (trace.skips_steps() && birth.step != 0 && trace.label(*birth.value) != nullptr) return {Cause::kSpoiltEarlier};
+  // A weight that is read only through a view has no op, and so no step.
+  const std::uint64_t step = birth.op != nullptr || trace.ops.empty() ? birth.step : trace.ops.front().step;
+  if (trace.skips_steps() && step != 0 && trace.label(*birth.value) != nullptr) return {Cause::kSpoiltEarlier};
   if (trace.skips_steps() && !trace.skips_ops() && (birth.op == nullptr || birth.op->phase != Phase::kForward))
     return {Cause::kUnrecordedStep};
   const bool is_copied =

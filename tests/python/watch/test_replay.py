@@ -186,3 +186,4 @@ def test_a_program_that_gives_up_on_spoilt_weights_is_replayed(tmp_path, habit):
     watch(tmp_path, write_script(tmp_path, GIVES_UP), habit, expect=1)
     finding = replay(tmp_path)["findings"][0]
     assert (finding["kind"], finding["step"], finding["tensor"]["name"]) == ("nan", 21, "weight")
+    assert finding["explanation"].startswith("The weights were spoilt")
