@@ -159,7 +159,7 @@ std::vector<ActivationId> AnchorFlow::unsettled_ancestors(ActivationId id) const
   return {found.begin(), found.end()};
 }
 
-Stretch AnchorFlow::stretch_before(ActivationId shown) const {
+OpStretch AnchorFlow::stretch_before(ActivationId shown) const {
   const Activations& candidate = anchors_.candidate();
   std::vector<ActivationId> wrong = unsettled_ancestors(shown);
   // Code whose result is off to no effect in another layer, as rotated keys may be, is no likely cause in this one.
@@ -173,9 +173,9 @@ Stretch AnchorFlow::stretch_before(ActivationId shown) const {
   return stretch_ending_with(first != wrong.end() ? *first : wrong.front());
 }
 
-Stretch AnchorFlow::stretch_ending_with(ActivationId last) const {
+OpStretch AnchorFlow::stretch_ending_with(ActivationId last) const {
   const Activations& candidate = anchors_.candidate();
-  Stretch stretch{last};
+  OpStretch stretch{last};
   stretch.inner = unsettled_ancestors(stretch.last);
   std::set<ActivationId> agreeing;
   for (const ActivationId id : stretch.inner)

@@ -6,7 +6,7 @@
 
 namespace opscope {
 
-struct Stretch {
+struct OpStretch {
   ActivationId last = 0;               // the first anchor that is further off than expected
   std::vector<ActivationId> inner;     // what it is computed from since the runs last agreed, and itself, in order
   std::vector<ActivationId> agreeing;  // the anchors that those read
@@ -24,7 +24,7 @@ class AnchorFlow {
   AnchorFlow(const Anchors& anchors, double rounding, WeightNoise weight_noise = {});
 
   const Anchors& anchors() const { return anchors_; }
-  const std::optional<Stretch>& stretch() const { return stretch_; }
+  const std::optional<OpStretch>& stretch() const { return stretch_; }
 
   double allowed(ActivationId id) const { return states_[id].allowed; }
   double noise_before(ActivationId id) const { return states_[id].inflow; }
@@ -51,8 +51,8 @@ class AnchorFlow {
   State inflow_of(const Activation& activation) const;
   void judge_anchor(ActivationId id);
   bool is_added_to_stream(ActivationId id) const;
-  Stretch stretch_before(ActivationId shown) const;
-  Stretch stretch_ending_with(ActivationId last) const;
+  OpStretch stretch_before(ActivationId shown) const;
+  OpStretch stretch_ending_with(ActivationId last) const;
   void move_to_steepest(ActivationId last);
   std::set<std::uint32_t> wrong_tokens(ActivationId id) const;
   bool has_seen(ActivationId id, const std::set<std::uint32_t>& tokens) const;
@@ -62,7 +62,7 @@ class AnchorFlow {
   double rounding_;
   WeightNoise weight_noise_;
   std::vector<State> states_;
-  std::optional<Stretch> stretch_;
+  std::optional<OpStretch> stretch_;
 };
 
 // Of the coarsest type in which either forward pass computes.

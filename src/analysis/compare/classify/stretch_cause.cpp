@@ -88,7 +88,7 @@ bool makes_scores(const Activations& run, const Activation& one, const Activatio
 
 class StretchExplainer {
  public:
-  StretchExplainer(const AnchorFlow& flow, const Stretch& stretch)
+  StretchExplainer(const AnchorFlow& flow, const OpStretch& stretch)
       : flow_(flow),
         stretch_(stretch),
         anchors_(flow.anchors()),
@@ -286,7 +286,7 @@ class StretchExplainer {
   }
 
   const AnchorFlow& flow_;
-  const Stretch& stretch_;
+  const OpStretch& stretch_;
   const Anchors& anchors_;
   const Activations& reference_;
   const Activations& candidate_;

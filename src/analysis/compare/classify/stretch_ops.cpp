@@ -20,7 +20,7 @@ std::vector<Reader> readers_of(const Activations& run, const Activation& activat
   return readers;
 }
 
-std::vector<const Activation*> their_stretch(const Anchors& anchors, const Stretch& stretch) {
+std::vector<const Activation*> their_stretch(const Anchors& anchors, const OpStretch& stretch) {
   constexpr std::size_t kMostOps = 64;
   const Activations& reference = anchors.reference();
   std::set<std::uint32_t> agreeing_sites;
@@ -41,7 +41,7 @@ std::vector<const Activation*> their_stretch(const Anchors& anchors, const Stret
 
 Suspect suspect_in_stretch(const AnchorFlow& flow, DivergenceCause cause, const Activation& blamed) {
   const Anchors& anchors = flow.anchors();
-  const ActivationId last = flow.stretch().value_or(Stretch{anchors.candidate().id_of(blamed)}).last;
+  const ActivationId last = flow.stretch().value_or(OpStretch{anchors.candidate().id_of(blamed)}).last;
   const Activation& ours = anchors.candidate()[last];
   const Activation& theirs = *anchors[last].partner;
   Suspect suspect{.cause = cause,

@@ -28,7 +28,7 @@ struct Reader {
 std::vector<Reader> readers_of(const Activations& run, const Activation& activation);
 
 // What the reference computes on the way to the partner of the stretch's last anchor, from those of its agreeing ones.
-std::vector<const Activation*> their_stretch(const Anchors& anchors, const Stretch& stretch);
+std::vector<const Activation*> their_stretch(const Anchors& anchors, const OpStretch& stretch);
 
 // For a finding at `blamed`, whose error is that of the stretch's last anchor.
 Suspect suspect_in_stretch(const AnchorFlow& flow, DivergenceCause cause, const Activation& blamed);

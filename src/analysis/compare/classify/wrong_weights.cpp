@@ -21,7 +21,7 @@ bool has_other_values(const Anchors& anchors, const WeightUse& use) {
 }
 
 // A port may fold or merge its weights in every layer, so only a line that has not done so before counts.
-std::optional<Suspect> blame_values(const AnchorFlow& flow, const Stretch& stretch) {
+std::optional<Suspect> blame_values(const AnchorFlow& flow, const OpStretch& stretch) {
   const Anchors& anchors = flow.anchors();
   const Activations& candidate = anchors.candidate();
   const auto is_other = [&](const WeightUse& use) { return has_other_values(anchors, use); };
@@ -47,7 +47,7 @@ const Activation& through_casts(const Activations& run, const Activation& activa
 }
 
 // A product is off though it has the reference's input and the reference's numbers.
-std::optional<Suspect> blame_order(const AnchorFlow& flow, const Stretch& stretch) {
+std::optional<Suspect> blame_order(const AnchorFlow& flow, const OpStretch& stretch) {
   const Anchors& anchors = flow.anchors();
   const Activations& candidate = anchors.candidate();
   const Activation& ours = candidate[stretch.last];
@@ -83,7 +83,7 @@ Roles roles_of(const Activations& run, const Activation& activation) {
 }
 
 // Every part of a fused product is found in the reference, and one plays the role that another has there.
-std::optional<Suspect> blame_parts(const AnchorFlow& flow, const Stretch& stretch) {
+std::optional<Suspect> blame_parts(const AnchorFlow& flow, const OpStretch& stretch) {
   const Anchors& anchors = flow.anchors();
   const Activations& candidate = anchors.candidate();
   const auto product_of = [&](ActivationId id) -> const Activation& {
@@ -127,7 +127,7 @@ std::optional<Suspect> blame_quantization(const AnchorFlow& flow, const Quantiza
   return suspect;
 }
 
-std::optional<Suspect> blame_weight(const AnchorFlow& flow, const Stretch& stretch) {
+std::optional<Suspect> blame_weight(const AnchorFlow& flow, const OpStretch& stretch) {
   if (auto suspect = blame_values(flow, stretch)) return suspect;
   if (auto suspect = blame_order(flow, stretch)) return suspect;
   return blame_parts(flow, stretch);

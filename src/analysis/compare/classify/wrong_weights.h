@@ -9,6 +9,6 @@ namespace opscope {
 std::optional<Suspect> blame_quantization(const AnchorFlow& flow, const Quantization& quantization);
 
 // One that was not loaded, or was scaled, transposed or fused wrongly.
-std::optional<Suspect> blame_weight(const AnchorFlow& flow, const Stretch& stretch);
+std::optional<Suspect> blame_weight(const AnchorFlow& flow, const OpStretch& stretch);
 
 }  // namespace opscope
