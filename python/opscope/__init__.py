@@ -1,6 +1,6 @@
 """A debugger and planner for neural-network training. Importing it does not import torch."""
 
-from opscope import _environment
+from opscope import _environment, testing
 from opscope._api import record, step
 from opscope._checker import (
     DebugMode,
@@ -91,6 +91,7 @@ __all__ = [
     "set_vlog_level",
     "step",
     "tensor_checker",
+    "testing",
     "vitals",
     "vitals_enabled",
     "vlog_guard",

@@ -1,12 +1,12 @@
 """What a recording says of tensor memory, as a Python object."""
 
 import json
-from typing import Any
+from typing import Any, NoReturn
 
 from opscope import _core
 from opscope._arguments import PathLike, Steps, steps_text
 from opscope._notebook import ShownAsText
-from opscope._results import Finding
+from opscope._results import Finding, refuse_truth
 
 
 class Memory(ShownAsText):
@@ -34,6 +34,9 @@ class Memory(ShownAsText):
 
     def __repr__(self) -> str:
         return self.text()
+
+    def __bool__(self) -> NoReturn:
+        refuse_truth(self, "test its `findings` or `peak_bytes`")
 
 
 def memory(directory: PathLike, *, steps: Steps = None) -> Memory:

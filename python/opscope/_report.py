@@ -1,8 +1,11 @@
 """The HTML report of one run or two."""
 
+from typing import NoReturn
+
 from opscope import _core
 from opscope._arguments import PathLike, Patterns, pattern_list
 from opscope._notebook import framed
+from opscope._results import refuse_truth
 
 
 class HtmlReport:
@@ -24,6 +27,9 @@ class HtmlReport:
 
     def _repr_html_(self) -> str:
         return framed(self.html)
+
+    def __bool__(self) -> NoReturn:
+        refuse_truth(self, "test the result of `diagnose` or `compare`")
 
 
 def report(

@@ -2,11 +2,16 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from opscope import _core
 from opscope._arguments import PathLike, Patterns, Steps, pattern_list, steps_text
 from opscope._notebook import ShownAsText
+
+
+def refuse_truth(result: object, advice: str) -> NoReturn:
+    """`assert result` would mean that all is well, and `if result:` that something was found."""
+    raise TypeError(f"a {type(result).__name__} is neither true nor false; {advice}")
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,9 @@ class Diagnosis(ShownAsText):
     def __repr__(self) -> str:
         return self.text()
 
+    def __bool__(self) -> NoReturn:
+        refuse_truth(self, 'test `verdict == "clear"`, or `findings`')
+
 
 class Report(ShownAsText):
     """A command's answer. Printing it gives the command's text, and `to_dict()` its JSON."""
@@ -83,9 +91,15 @@ class Report(ShownAsText):
     def __repr__(self) -> str:
         return self.text()
 
+    def __bool__(self) -> bool:
+        refuse_truth(self, "test a part of its `to_dict()`")
+
 
 class Comparison(Report):
-    """What `opscope compare` reports. `verdict` is "identical", "within_rounding", "inconclusive" or "diverges"."""
+    """What `opscope compare` reports. `verdict` is "identical", "within_rounding", "inconclusive" or "diverges".
+
+    It is true if the runs agree in all their steps, and so not if the verdict is `partial`.
+    """
 
     def __init__(self, result: _core.Comparison) -> None:
         super().__init__(result.text(), result.json())
@@ -94,6 +108,10 @@ class Comparison(Report):
         self.findings = [Finding._from_json(finding) for finding in details["findings"]]
         self.harmless: list[dict[str, Any]] = details["harmless"]
         self.warnings: list[str] = details["warnings"]
+        self.partial: bool = details["partial"]
+
+    def __bool__(self) -> bool:
+        return self.verdict in ("identical", "within_rounding") and not self.partial
 
 
 class NonFiniteError(FloatingPointError):

@@ -217,6 +217,9 @@ void bind_hooks(nb::module_& module) {
   module.def("mark_loss_scale", [](Address scale) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.mark_loss_scale(as_pointer(scale)); });
   });
+  module.def("note_returned", [](std::string_view name, Address on_host) {
+    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_returned(name, as_pointer(on_host)); });
+  });
   module.def("label", label_tensor, nb::arg("tensor"), nb::arg("role"), nb::arg("name"), nb::arg("key") = "",
              nb::arg("part") = "", nb::arg("owner") = "", nb::arg("placement") = "", nb::arg("global_shape") = Sizes(),
              nb::arg("offset") = Sizes());

@@ -110,6 +110,7 @@ class Recorder {
   void begin_update(ThreadState& thread, std::uint64_t signaller, bool has_closure);
   void end_update(ThreadState& thread, std::uint64_t signaller, std::optional<StepSignal> signal);
   void mark_loss_scale(void* scale);
+  void note_returned(std::string_view name, void* on_host);
   OptimizerId add_optimizer(std::string_view type, std::string_view torch_type, const GivenGroup& defaults);
   void note_update(OptimizerId optimizer, std::vector<GivenGroup> groups);
   // Each flag is a number that is not 0 if a gradient has overflowed.

@@ -9,6 +9,7 @@
 
 #include "record/listener.h"
 #include "record/recorder.h"
+#include "trace/digest_codec.h"
 
 namespace opscope {
 namespace {
@@ -117,6 +118,14 @@ void Recorder::mark_loss_scale(void* scale) {
     for (const adapter::Tensor& tensor : describe_all({&scale, 1})) mark(MarkKind::kLossScale, tensor);
     with_number(scale, [this](double number) { vitals_.note_loss_scale(number); });
   });
+}
+
+void Recorder::note_returned(std::string_view name, void* on_host) {
+  adapter::Tensor tensor;
+  const auto elements = framework_.describe(on_host, &tensor) ? elements_anywhere(tensor) : std::nullopt;
+  const EncodedDigest digest(elements ? compute_digest(*elements) : Digest{});
+  const std::string masked = mask_secrets(name, TextKind::kName);
+  transact([&] { writer_.add(Returned{masked, tensor.dtype, {tensor.shape, tensor.rank}, digest.bytes()}); });
 }
 
 OptimizerId Recorder::add_optimizer(std::string_view type, std::string_view torch_type, const GivenGroup& defaults) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "trace/records.h"
 #include "trace/summary_file.h"
 
 namespace opscope {

@@ -52,6 +52,7 @@ enum class RecordType : std::uint8_t {
   kFilters = 12,
   kOptimizer = 13,
   kBadStep = 14,
+  kReturned = 15,
   kVitalChange = 16,
   kStepSummary = 17,
   kValue = 32,
@@ -244,6 +245,16 @@ enum class Trouble : std::uint8_t {
 };
 
 constexpr bool is_spike(Trouble trouble) { return trouble <= Trouble::kGradientSpike; }
+
+// A tensor, number or text among what the recorded function has returned.
+struct Returned {
+  static constexpr auto kType = RecordType::kReturned;
+  std::string_view name;  // the way to it: "result[0].logits"
+  DType dtype = DType::kOther;
+  std::span<const std::int64_t> shape;
+  std::string_view digest;
+  static auto fields(auto& r) { return std::tie(r.name, r.dtype, r.shape, r.digest); }
+};
 
 // What watching has found wrong with a step. A replay has the one that it is to meet again.
 struct BadStep {

@@ -29,6 +29,7 @@ struct Trace {
   std::optional<DeviceStall> stall;  // that has lasted to the end
   std::vector<std::string> warnings;
   std::vector<BadStep> bad_steps;
+  std::vector<Returned> returned;
   std::vector<StepRange> excerpt;  // the steps that were read, if they were picked from a large recording
 
   // Indexed by id; the first entry of each stands for "none".

@@ -181,7 +181,7 @@ class TraceReader {
     } else if (file.is_index) {
       add_any_of<Property, Text, Frame, Stack, Module, OpType, Layout, Label, Notice, Ending, Filters, Optimizer>(
           type, fields);
-      add_any_of<BadStep>(type, fields);
+      add_any_of<BadStep, Returned>(type, fields);
     } else if (takes_only_digests_) {
       if (type == LateDigest::kType && trace_.find_value(Decoder(bytes).get<ValueId>()) != nullptr)
         add(fields.record<LateDigest>());
@@ -426,6 +426,11 @@ class TraceReader {
     require_in_index(trace_.texts, batch.dataset);
     require(batch.samples.empty() || batch.samples.size() == batch.size, "a batch has other samples than rows");
     trace_.batches.push_back(batch);
+  }
+
+  void add(const Returned& value) {
+    decode_digest(value.digest);
+    trace_.returned.push_back(value);
   }
 
   void add(const BadStep& bad) { trace_.bad_steps.push_back(bad); }

@@ -68,6 +68,9 @@ class Estimate(_Drawn):
         self.gpu_hours: float | None = training.get("gpu_hours")
         self.cost: float | None = training.get("cost")
 
+    def __bool__(self) -> bool:
+        return self.fits
+
     def explain(self, term: str, *, stage: int | None = None) -> Explanation:
         """By default on the fullest stage for memory, and on the busiest for the rest."""
         return Explanation(self._answer.explain(term, -1 if stage is None else stage))
@@ -91,6 +94,9 @@ class Ranking(_Drawn):
         self.enough_gpus: int | None = details["enough_gpus"]
         self.refused: dict[str, int] = details["refused"]
 
+    def __bool__(self) -> bool:
+        return self.best is not None
+
 
 class Balance(_Drawn):
     """A pipeline's plan, as plan[recompute type][chunk][stage], in milliseconds and MB. It is None if nothing fits."""
@@ -104,6 +110,9 @@ class Balance(_Drawn):
         self.lower_bound: float | None = details.get("lower_bound")
         self.stage_peaks: list[float] = details.get("stage_peaks", [])
         self.estimate = next(map(Estimate, answer.estimates), None)
+
+    def __bool__(self) -> bool:
+        return self.fits
 
 
 class Calibration(_Result):

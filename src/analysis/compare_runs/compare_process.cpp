@@ -4,6 +4,7 @@
 #include <future>
 
 #include "analysis/compare/blame/ends.h"
+#include "analysis/compare/blame/returned_values.h"
 #include "analysis/compare/measure/loss_differences.h"
 #include "analysis/compare_runs/compare_window.h"
 #include "analysis/compare_runs/find_offset.h"
@@ -57,6 +58,7 @@ class ProcessComparer {
       const auto [theirs, ours] = read(steps);
       if (visit) visit(*theirs, for_reference(steps), *ours, steps);
       compare(theirs, ours, steps);
+      if (steps.end == StepRange::kOpenEnd) compare_returned(*theirs, *ours);
       // After a finding, steps would only show its consequences.
       if ((!result_.findings.empty() || result_.ends.finding) && !options_.keeps_rows()) break;
       first = steps.end;
@@ -152,6 +154,12 @@ class ProcessComparer {
       place_leap(reference, candidate, *judgement.leap, scale, *result_.ends.finding);
   }
 
+  void compare_returned(const Trace& theirs, const Trace& ours) {
+    if (theirs.returned.empty() || ours.returned.empty()) return;
+    has_returned_ = true;
+    progress_.flow.any_bit_differs |= !judge_returned_values(theirs, ours, options_.exact, progress_.series.trains, result_);
+  }
+
   void add_rows(const RunIndex& reference, const TracePointer& theirs, const TracePointer& ours) {
     std::vector<TensorRow> rows = std::exchange(progress_.rows, {});
     std::unordered_set<const Value*> listed;
@@ -186,6 +194,7 @@ class ProcessComparer {
       paired += ends.paired_gradients;
     }
     if (share(paired, gradients) > kCoveredShare && !progress_.flow.starts_apart) return true;
+    if (has_returned_ && !progress_.series.trains) return true;
     if (result_.forward && result_.forward->tokens.each_has_others()) return false;
     return share(result_.paired_ops, std::max(result_.reference_ops, result_.candidate_ops)) > kAlikeShare ||
            (progress_.has_measured_output && !progress_.flow.starts_apart && !progress_.has_ranks);
@@ -231,6 +240,7 @@ class ProcessComparer {
   bool skips_steps_ = false;
   bool is_measurable_ = true;
   bool is_brief_ = false;
+  bool has_returned_ = false;
 };
 
 }  // namespace

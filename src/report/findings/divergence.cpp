@@ -55,7 +55,8 @@ std::string subject_text(const Subject& subject) {
   return tensor_name(subject);
 }
 
-std::string words::headline(const OpSummary& op, const Divergence& /*divergence*/, bool /*with_rank*/) {
+std::string words::headline(const OpSummary& op, const Divergence& divergence, bool /*with_rank*/) {
+  if (divergence.cause == DivergenceCause::kOtherResult) return "The runs diverge in what they return";
   return "The runs diverge at " + place_text(op);
 }
 

@@ -154,6 +154,10 @@ std::pair<std::string_view, std::string> name_and_explanation(const OpSummary& o
       return {"not_recorded", fmt::format("The losses part in this step, whose ops are not in the recordings. To find "
                                           "the line, record both runs with {}.",
                                           steps_up_to(op.step))};
+    case kOtherResult:
+      return {"result", fmt::format("The two functions return other values as {}, though no op could be shown to be at "
+                                    "fault. They may compute it in other ways, or pick or arrange it differently.",
+                                    divergence.name)};
     case kLoneNonFinite:
       return {"nonfinite",
               fmt::format("Only the {} has a harmful NaN or Inf in step {}. {} `opscope diagnose` tells its story.",

@@ -61,5 +61,6 @@ PYTHON = {
     "planning-0": (PLAN_70B, ["layout.sh"]),
     "recording-0": (CLEAR, ["runs/today/rank-0"]),
     "report-0": (None, ["report.html"]),
+    "testing-0": (EQUAL, []),
     "vitals-0": (None, []),
 }

@@ -110,43 +110,47 @@ std::optional<Difference> measure_least_difference(const Trace& reference_trace,
   const Value* const lender_b = lender_in_common_order(candidate_trace, candidate, reference_trace, reference);
   const auto a = reference_trace.digest(lender_a != nullptr ? *lender_a : reference);
   const auto b = candidate_trace.digest(lender_b != nullptr ? *lender_b : candidate);
-  if (!a || !b || a->count != b->count) return std::nullopt;
+  const bool has_order = lender_a != nullptr || (!reference.digest.rearranged && !candidate.digest.rearranged);
+  return a && b ? measure_digests(*a, type_a, *b, type_b, has_order, loss_scale) : std::nullopt;
+}
+
+std::optional<Difference> measure_digests(const Digest& a, DType type_a, const Digest& b, DType type_b, bool has_order, double loss_scale) {
+  if (a.count != b.count) return std::nullopt;
   const double rounding = std::max(rounding_of(type_a), rounding_of(type_b));
-  if (a->is_brief || b->is_brief) {
-    return measure_without_sketch(*a, *b, loss_scale,
+  if (a.is_brief || b.is_brief) {
+    return measure_without_sketch(a, b, loss_scale,
                                   {.rounding = rounding,
-                                   .count = a->count,
+                                   .count = a.count,
                                    .is_discrete = !is_floating(type_a),
                                    .is_partial = true,
                                    .is_brief = true});
   }
   if (is_floating(type_a) != is_floating(type_b)) return std::nullopt;
-  const bool has_order = lender_a != nullptr || (!reference.digest.rearranged && !candidate.digest.rearranged);
 
   Difference difference{.rounding = rounding,
-                        .rms = a->rms,
-                        .count = a->count,
-                        .is_identical = has_order && type_a == type_b && a->checksum == b->checksum,
+                        .rms = a.rms,
+                        .count = a.count,
+                        .is_identical = has_order && type_a == type_b && a.checksum == b.checksum,
                         .is_discrete = !is_floating(type_a),
-                        .is_partial = !has_order || is_swamped(*a) || is_swamped(*b)};
+                        .is_partial = !has_order || is_swamped(a) || is_swamped(b)};
   if (difference.is_identical) {
     difference.is_partial = false;
     return difference;
   }
-  if (is_swamped(*a) != is_swamped(*b) && a->neg_inf != b->neg_inf) return std::nullopt;
+  if (is_swamped(a) != is_swamped(b) && a.neg_inf != b.neg_inf) return std::nullopt;
 
-  measure_scaled(*a, *b, is_swamped(*a) && is_swamped(*b) ? b->min / a->min : 1, has_order, difference);
+  measure_scaled(a, b, is_swamped(a) && is_swamped(b) ? b.min / a.min : 1, has_order, difference);
   difference.scale = 1;
   if (Difference scaled = difference; loss_scale != 1 && !difference.is_discrete && difference.error > 0) {
-    measure_scaled(*a, *b, loss_scale, has_order, scaled);
+    measure_scaled(a, b, loss_scale, has_order, scaled);
     if (fits_better(scaled, difference)) difference = scaled;
   }
-  difference.differs_in_nonfinite = (a->nan != 0) != (b->nan != 0) || (a->pos_inf != 0) != (b->pos_inf != 0);
-  if (difference.differs_in_nonfinite || a->neg_inf != b->neg_inf) difference.error = std::max(difference.error, 1.0);
+  difference.differs_in_nonfinite = (a.nan != 0) != (b.nan != 0) || (a.pos_inf != 0) != (b.pos_inf != 0);
+  if (difference.differs_in_nonfinite || a.neg_inf != b.neg_inf) difference.error = std::max(difference.error, 1.0);
   if (difference.is_discrete)
     difference.error = difference.error > kFloatRounding || (has_order && type_a == type_b) ? 1 : 0;
-  if (b->zero > a->zero)
-    difference.lost_share = static_cast<double>(b->zero - a->zero) / static_cast<double>(a->count - a->zero);
+  if (b.zero > a.zero)
+    difference.lost_share = static_cast<double>(b.zero - a.zero) / static_cast<double>(a.count - a.zero);
   return difference;
 }
 

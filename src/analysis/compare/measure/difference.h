@@ -34,4 +34,8 @@ std::optional<Difference> measure_least_difference(const Trace& reference_trace,
                                                    const Trace& candidate_trace, const Value& candidate,
                                                    double loss_scale);
 
+// The same for two digests. Without `has_order`, their elements may be in different orders.
+std::optional<Difference> measure_digests(const Digest& a, DType type_a, const Digest& b, DType type_b,
+                                          bool has_order = true, double loss_scale = 1);
+
 }  // namespace opscope
