@@ -5,14 +5,11 @@ import sys
 from types import FrameType
 from typing import Any
 
-import torch
 import torch.distributed as dist
 
 from opscope import _core
 from opscope._guards import hook
 from opscope._wrapping import AnyFunction, wrap
-
-OLDEST_TORCH_FOR_RANKS = "2.11"
 
 
 def distributed_rank() -> int | None:
@@ -35,8 +32,6 @@ def note_rank() -> None:
         return
     _core.note_distributed_rank(rank, dist.get_world_size())
     _core.move_folder_to_rank()
-    if torch.__version__ < OLDEST_TORCH_FOR_RANKS:
-        _core.add_notice(f"torch {torch.__version__} is too old for its collectives to be followed reliably")
 
 
 def follow_default_group(undo: contextlib.ExitStack) -> None:

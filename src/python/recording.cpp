@@ -7,9 +7,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
 #include "api/destination.h"
 #include "api/dry_run.h"
+#include "base/error.h"
 #include "base/log.h"
 #include "base/rank.h"
 #include "base/run_variable.h"
@@ -218,7 +220,8 @@ void bind_hooks(nb::module_& module) {
     with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.mark_loss_scale(as_pointer(scale)); });
   });
   module.def("note_returned", [](std::string_view name, Address on_host) {
-    with_recorder([&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_returned(name, as_pointer(on_host)); });
+    with_recorder(
+        [&](Recorder& recorder, ThreadState& /*thread*/) { recorder.note_returned(name, as_pointer(on_host)); });
   });
   module.def("label", label_tensor, nb::arg("tensor"), nb::arg("role"), nb::arg("name"), nb::arg("key") = "",
              nb::arg("part") = "", nb::arg("owner") = "", nb::arg("placement") = "", nb::arg("global_shape") = Sizes(),
@@ -255,6 +258,12 @@ void bind_recording(nb::module_& module) {
   module.attr("RUN_VARIABLE") = kRunVariable;
   module.def("start", start);
   module.def("load_adapter", [](const std::filesystem::path& library) { load_adapter(library); });
+  // conda-forge's Python has no os.memfd_create.
+  module.def("memory_file", [](const std::string& name) {
+    const int descriptor = ::memfd_create(name.c_str(), MFD_CLOEXEC);
+    if (descriptor < 0) throw system_failure("cannot prepare the torch adapter", errno);
+    return descriptor;
+  });
   module.def("warn", warn);
   module.def("uninterrupted", [](const nb::callable& function, const nb::args& args, const nb::kwargs& kwargs) {
     const Uninterrupted uninterrupted;

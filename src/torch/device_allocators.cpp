@@ -2,6 +2,7 @@
 
 #include <c10/core/CachingDeviceAllocator.h>
 #include <dlfcn.h>
+#include <torch/version.h>
 
 #include <atomic>
 #include <mutex>
@@ -16,13 +17,22 @@
 #define OPSCOPE_KNOWS_CUDA_ALLOCATOR
 #endif
 
+// Before 2.11, only CUDA's allocator has events.
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 11
+#define OPSCOPE_ALLOCATOR_EVENTS c10::CachingDeviceAllocator
+#define OPSCOPE_FOLLOWS_BACKENDS
+#elif defined(OPSCOPE_KNOWS_CUDA_ALLOCATOR)
+#define OPSCOPE_ALLOCATOR_EVENTS c10::cuda::CUDACachingAllocator
+#endif
+
 namespace opscope::torch_adapter {
 namespace {
 
-using c10::CachingDeviceAllocator::AllocatorTraceTracker;
-using c10::CachingDeviceAllocator::TraceEntry;
-
 std::atomic<bool> reports_new_blocks = false;
+
+#ifdef OPSCOPE_ALLOCATOR_EVENTS
+using OPSCOPE_ALLOCATOR_EVENTS::AllocatorTraceTracker;
+using OPSCOPE_ALLOCATOR_EVENTS::TraceEntry;
 
 // Called under the allocator's lock.
 class AllocatorFollower {
@@ -76,11 +86,25 @@ bool attach_to_cuda([[maybe_unused]] const AllocatorTraceTracker& tracker) {
 }
 
 // torch has no general way to a backend's allocator, so docs/memory.md offers backends this one.
-bool attach_to_backend(c10::Device place, const AllocatorTraceTracker& tracker) {
+bool attach_to_backend([[maybe_unused]] c10::Device place, [[maybe_unused]] const AllocatorTraceTracker& tracker) {
+#ifdef OPSCOPE_FOLLOWS_BACKENDS
   using Attach = bool (*)(c10::Device, const AllocatorTraceTracker&);
   const auto attach = reinterpret_cast<Attach>(::dlsym(RTLD_DEFAULT, "opscope_attach_allocator_tracker"));
   return attach != nullptr && attach(place, tracker);
+#else
+  return false;
+#endif
 }
+
+bool attach_follower(const adapter::Core& core, const char* device) {
+  auto* const follower = new AllocatorFollower(core, device);
+  const AllocatorTraceTracker tracker = [follower](const TraceEntry& entry) { follower->take(entry); };
+  const c10::Device place = follower->place();
+  return is_nvidia(place) ? attach_to_cuda(tracker) : attach_to_backend(place, tracker);
+}
+#else
+bool attach_follower(const adapter::Core& /*core*/, const char* /*device*/) { return false; }
+#endif
 
 }  // namespace
 
@@ -90,10 +114,7 @@ bool follow_allocator(const adapter::Core& core, const char* device) noexcept {
     static auto* const answers = new std::unordered_map<const char*, bool>;
     const auto [answer, is_new] = answers->try_emplace(device, false);
     if (!is_new || *device == '\0') return answer->second;
-    auto* const follower = new AllocatorFollower(core, device);
-    const AllocatorTraceTracker tracker = [follower](const TraceEntry& entry) { follower->take(entry); };
-    const c10::Device place = follower->place();
-    return answer->second = is_nvidia(place) ? attach_to_cuda(tracker) : attach_to_backend(place, tracker);
+    return answer->second = attach_follower(core, device);
   } catch (const std::exception&) {
     return false;
   }

@@ -13,11 +13,28 @@ Function* hip_function(const char* symbol) {
   return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, symbol));
 }
 
+// A template, since torch has this member only from 2.11 on. Before, a CUDAStream holds nothing but the Stream.
+template <class Stream>
+void* handle_of(const Stream& stream) {
+  if constexpr (requires { stream.native_handle(); }) {
+    return stream.native_handle();
+  } else {
+    const auto find = [](const char* file, const char* symbol) {
+      void* const library = ::dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+      return reinterpret_cast<void* (*)(const Stream*)>(library == nullptr ? nullptr : ::dlsym(library, symbol));
+    };
+    static const auto of_cuda = find("libc10_cuda.so", "_ZNK3c104cuda10CUDAStream6streamEv");
+    static const auto of_hip = find("libc10_hip.so", "_ZNK3c103hip9HIPStream6streamEv");
+    TORCH_CHECK(of_cuda != nullptr || of_hip != nullptr, "this torch does not tell a stream's handle");
+    return (of_cuda != nullptr ? of_cuda : of_hip)(&stream);
+  }
+}
+
 bool vendor_says_capturing(const adapter::Core& core, c10::Stream stream) {
-  if (is_nvidia(stream.device())) return core.devices.cuda_is_capturing(stream.native_handle());
+  if (is_nvidia(stream.device())) return core.devices.cuda_is_capturing(native_handle(stream));
   static const auto ask = hip_function<int(void* stream, int* status)>("hipStreamIsCapturing");
   int status = 0;
-  return stream.device().is_cuda() && ask != nullptr && (ask(stream.native_handle(), &status) != 0 || status != 0);
+  return stream.device().is_cuda() && ask != nullptr && (ask(native_handle(stream), &status) != 0 || status != 0);
 }
 
 // A template, since older torch has no such member.
@@ -39,6 +56,8 @@ bool is_nvidia(c10::Device place) {
 }
 
 c10::Stream current_stream_on(c10::Device place) { return c10::impl::VirtualGuardImpl(place.type()).getStream(place); }
+
+void* native_handle(c10::Stream stream) { return handle_of(stream); }
 
 bool stream_is_capturing(const adapter::Core& core, c10::Stream stream) {
   // CUDA's default stream cannot be captured, and asking about it is an error during some captures of others.

@@ -12,6 +12,9 @@ bool is_nvidia(c10::Device place);
 
 c10::Stream current_stream_on(c10::Device place);
 
+// The cudaStream_t or hipStream_t.
+void* native_handle(c10::Stream stream);
+
 // Whether its work goes into a graph instead of being run. May throw if the device has failed.
 bool stream_is_capturing(const adapter::Core& core, c10::Stream stream);
 

@@ -139,7 +139,7 @@ void DigestLane::launch(std::span<const device::Job> jobs) {
   const adapter::Core& core = device_.core;
   const c10::Device place = device_.place;
   if (is_nvidia(place) && may_use_cuda_kernel() &&
-      core.devices.launch_cuda_digests(jobs.data(), jobs.size(), place.index(), stream_.native_handle(),
+      core.devices.launch_cuda_digests(jobs.data(), jobs.size(), place.index(), native_handle(stream_),
                                        results_.data_ptr<std::int64_t>() + rows_.size() * kSumsWords)) {
     rows_.insert(rows_.end(), jobs.size(), RowKind::kFromKernel);
     return;

@@ -4,16 +4,14 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/record_function.h>
-#include <pthread.h>
 
-#include <array>
 #include <atomic>
 #include <deque>
 #include <mutex>
-#include <string_view>
 #include <vector>
 
 #include "autograd_nodes.h"
+#include "backend_work.h"
 #include "op_call.h"
 #include "op_info.h"
 
@@ -22,13 +20,6 @@ namespace {
 
 const adapter::Core* observing_core = nullptr;
 std::atomic<bool> is_observing = false;
-
-bool is_communication_worker() {
-  std::array<char, 16> buffer{};
-  pthread_getname_np(pthread_self(), buffer.data(), buffer.size());
-  const std::string_view name = buffer.data();
-  return name.starts_with("pt_gloo") || name.starts_with("pt_nccl") || name.starts_with("gloo");
-}
 
 struct OpenScope {
   const at::RecordFunction* scope;
@@ -42,6 +33,8 @@ struct ObservedThread {
   std::deque<OpCall> calls;
   std::size_t open_calls = 0;
   OpInfoCache op_infos;
+  bool is_in_backend = false;
+  BackendBuffers backend_buffers;
 };
 
 // A plain pointer is quicker to reach than a thread_local that has a constructor.
@@ -66,7 +59,7 @@ bool enter(ObservedThread& thread, const at::RecordFunction& scope) {
   }
   const auto arguments = scope.inputs();
   if (is_passed_through(*info, arguments) || arguments.size() != info->arguments.size() || at::in_parallel_region() ||
-      will_be_dispatched_again(*info, arguments)) {
+      will_be_dispatched_again(*info, arguments) || thread.backend_buffers.are_used_by(arguments)) {
     return false;
   }
   if (thread.open_calls == thread.calls.size()) thread.calls.emplace_back();
@@ -74,12 +67,14 @@ bool enter(ObservedThread& thread, const at::RecordFunction& scope) {
   ++thread.open_calls;
   thread.scopes.push_back({&scope, false});
   observing_core->begin_op(&start);
+  thread.is_in_backend = info->calls_backend;
   return info->type.kind != OpKind::kContainer;
 }
 
 void leave(ObservedThread& thread, const at::RecordFunction& scope) {
   const bool is_node = thread.scopes.back().is_node;
   thread.scopes.pop_back();
+  thread.is_in_backend = false;
   if (is_node) {
     end_node(*observing_core);
     return;
@@ -111,14 +106,15 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& scope) {
 
 void on_end(const at::RecordFunction& scope, at::ObserverContext* /*context*/) {
   ObservedThread& thread = observed_thread();
-  if (thread.scopes.empty() || thread.scopes.back().scope != &scope) return;
+  const bool is_open = !thread.scopes.empty() && thread.scopes.back().scope == &scope;
+  if (!is_open && !thread.is_in_backend) return;
   thread.is_muted = true;
   try {
-    leave(thread, scope);
+    is_open ? leave(thread, scope) : thread.backend_buffers.note(scope);
   } catch (const std::exception& error) {
     give_up(thread, error);
   }
-  thread.is_muted = false;
+  thread.is_muted = !is_open;
 }
 
 }  // namespace

@@ -104,6 +104,7 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
   const OpName name{qualified.substr(0, qualified.find("::")), qualified.substr(qualified.rfind(':') + 1)};
   info.type.kind = kind_of(op, name);
   info.type.is_copy = info.name == "aten::copy_";
+  info.calls_backend = name.space == "c10d";
   info.is_composite = is_composite(op, name, info.type.kind);
   if (name.is_aten()) info.built_in = op;
   find_rows_argument(info, schema, name);
@@ -166,6 +167,8 @@ bool has_kernel_for(const OpInfo& info, c10::BackendComponent backend) {
          info.built_in->hasKernelForDispatchKey(
              c10::toRuntimePerBackendFunctionalityKey(c10::DispatchKey::Dense, backend));
 }
+
+bool is_clone(const at::RecordFunction& scope) { return std::string_view(scope.name()) == "aten::clone"; }
 
 const OpInfo* OpInfoCache::find(const at::RecordFunction& scope) {
   const char* const name = scope.name();

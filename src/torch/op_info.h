@@ -22,6 +22,7 @@ struct alignas(64) OpInfo {
   };
 
   // What each call reads comes first, and lies within the object.
+  bool calls_backend = false;      // a collective that writes only the tensors that it is given
   bool is_composite = false;       // made of other ops, on the CPU and on any backend without a kernel for it
   bool rows_are_sparse = false;    // `rows_argument` counts only if it is a sparse tensor
   int training_argument = -1;      // batch norm writes its running statistics only when this is true
@@ -45,6 +46,8 @@ struct alignas(64) OpInfo {
 };
 
 bool has_kernel_for(const OpInfo& info, c10::BackendComponent backend);
+
+bool is_clone(const at::RecordFunction& scope);
 
 // One thread's quick way to the process's OpInfos.
 class OpInfoCache {

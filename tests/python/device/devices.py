@@ -37,6 +37,8 @@ class Simulated(Device):
     name = simulated.NAME
     # Older torch cannot ask a backend whether it is capturing.
     shows_captures = hasattr(torch.Stream, "is_capturing")
+    # Nor has it events for any allocator but CUDA's.
+    shows_allocations = torch.__version__ >= "2.11"
 
     def __init__(self):
         self.backend = simulated.load()
@@ -61,7 +63,8 @@ class Simulated(Device):
         """Gives a graph, whose `replay()` runs the block's work on the stream that is current then."""
         graph = types.SimpleNamespace()
         torch.accelerator.synchronize()
-        with stream:
+        # Older torch cannot enter one object twice.
+        with torch.Stream(stream_id=stream.stream_id, device_index=stream.device_index, device_type=stream.device_type):
             self.backend.sim_begin_capture()
             try:
                 yield graph
@@ -82,6 +85,7 @@ class Simulated(Device):
 class Cuda(Device):
     name = "cuda"
     shows_captures = True
+    shows_allocations = True
 
     @contextlib.contextmanager
     def held_back(self, seconds=2):

@@ -32,6 +32,8 @@ int cudaGetDeviceCount(int* count) { return answer(count, 1); }
 int cudaGetDevice(int* device) { return answer(device, 0); }
 int cudaSetDevice() { return 0; }
 int cudaGetDeviceProperties() { return 0; }
+int cudaGetDeviceProperties_v2() { return 0; }  // CUDA 12
+int cudaStreamGetCaptureInfo_v2(void* /*stream*/, int* status) { return answer(status, 0); }
 int cudaGetLastError() { return 0; }
 int cudaDeviceSynchronize() { return 0; }
 int cudaDeviceGetStreamPriorityRange(int* least, int* greatest) { return answer(least, 0) + answer(greatest, -1); }

@@ -18,6 +18,9 @@ PROGRAM = """
     from torch.testing._internal.distributed import fake_pg
 
     device, case, rank = open_device(sys.argv[1]), sys.argv[2], int(os.environ["RANK"])
+    if torch.__version__ < "2.10":  # it has no autograd fallback for a backend's collectives
+        library = torch.library.Library("c10d", "IMPL")
+        library.impl("allreduce_", torch.library.fallthrough_kernel, "AutogradPrivateUse1")
     dist.Backend.register_backend("queued", fake_pg._create_fake_pg, extended_api=True, devices=["cpu", device.name])
     dist.init_process_group("queued", store=fake_pg.FakeStore(), rank=rank, world_size=2)
     groups = [dist.new_group([0, 1]), dist.new_group([0, 1])]

@@ -14,6 +14,11 @@ def memory_on(run, name):
     return next(found for found in opscope.memory(run).to_dict()["devices"] if found["device"].startswith(name))
 
 
+def require_allocator_events(device):
+    if not device.shows_allocations:
+        pytest.skip("this torch has no events for a backend's allocator")
+
+
 def test_every_backward_pass_of_a_step_counts_for_what_is_kept(device, tmp_path):
     for place in ("cpu", device.name):
         model, batches = model_and_batches(place)
@@ -44,6 +49,7 @@ def test_categories_are_those_on_the_cpu(index, device, tmp_path):
 
 
 def test_memory_that_no_op_shows_is_counted(device, run):
+    require_allocator_events(device)
     with opscope.record(run):
         ones = torch.ones(MIB, dtype=torch.uint8, device=device.name)
         torch.UntypedStorage(5 * MIB, device=device.name)
@@ -69,6 +75,7 @@ def test_a_storage_that_shrinks_and_grows_keeps_its_name(device, run):
 
 
 def test_a_caught_lack_of_memory_is_reported_with_the_size_asked_for(device, run):
+    require_allocator_events(device)
     with opscope.record(run):
         ones = torch.ones(MIB // 4, device=device.name)
         with pytest.raises(torch.OutOfMemoryError):
@@ -85,6 +92,7 @@ def test_a_caught_lack_of_memory_is_reported_with_the_size_asked_for(device, run
 
 
 def test_a_lack_of_memory_that_ends_the_program_is_reported_once_with_its_size(device, run):
+    require_allocator_events(device)
     with pytest.raises(torch.OutOfMemoryError), opscope.record(run):
         torch.ones(99, dtype=torch.uint8, device=device.name).new_empty(MIB * MIB)
     (finding,) = opscope.memory(run).findings

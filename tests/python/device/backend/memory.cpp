@@ -2,6 +2,7 @@
 
 #include <c10/core/CachingDeviceAllocator.h>
 #include <sys/mman.h>
+#include <torch/csrc/api/include/torch/version.h>
 
 #include <algorithm>
 #include <array>
@@ -16,7 +17,15 @@
 namespace sim {
 namespace {
 
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 11
 using c10::CachingDeviceAllocator::TraceEntry;
+#define SIM_HAS_ALLOCATOR_EVENTS
+#else
+struct TraceEntry {
+  enum Action { ALLOC, FREE_REQUESTED, OOM };
+  TraceEntry(Action, c10::DeviceIndex, std::size_t, std::size_t, void*, std::pair<int, int>, int) {}
+};
+#endif
 
 constexpr std::size_t kArenaBytes = std::size_t{1} << 30;
 constexpr std::size_t kAlignment = 512;
@@ -52,7 +61,7 @@ struct Memory {
   std::vector<void*> still_in_use;
   std::array<std::size_t, kArenaCount> used{};
   std::array<std::size_t, kDeviceCount> allocated{};
-  std::vector<c10::CachingDeviceAllocator::AllocatorTraceTracker> trackers;
+  std::vector<std::function<void(const TraceEntry&)>> trackers;
 };
 
 Memory& memory() {
@@ -181,6 +190,7 @@ std::size_t allocated_bytes(c10::DeviceIndex device) {
   return memory().allocated.at(device);
 }
 
+#ifdef SIM_HAS_ALLOCATOR_EVENTS
 // See docs/memory.md. Only the first device reports, so that the second tests what opscope does without.
 extern "C" bool opscope_attach_allocator_tracker(c10::Device device,
                                                  const c10::CachingDeviceAllocator::AllocatorTraceTracker& tracker) {
@@ -189,5 +199,6 @@ extern "C" bool opscope_attach_allocator_tracker(c10::Device device,
   memory().trackers.push_back(tracker);
   return true;
 }
+#endif
 
 }  // namespace sim

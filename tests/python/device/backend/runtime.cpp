@@ -88,7 +88,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
 extern "C" {
 
 void sim_register() {
-  c10::impl::registerDeviceGuard(kType, new Guard);
+  const c10::impl::DeviceGuardImplRegistrar registered(kType, new Guard);
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   c10::SetAllocator(kType, device_allocator());
   register_kernels();
