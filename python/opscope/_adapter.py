@@ -21,6 +21,7 @@ from opscope._core import Error
 PACKAGE = Path(__file__).parent
 SOURCES = PACKAGE / "share" / "opscope" / "torch"
 HEADERS = PACKAGE / "include"
+OLDEST_TORCH, NEWEST_TORCH = (2, 9), (2, 16)
 FLAGS = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-w"]
 
 # Asked in another process, because importing cpp_extension may initialise CUDA, after which the job cannot fork.
@@ -36,14 +37,24 @@ print(json.dumps([cpp_extension.include_paths(), cpp_extension.library_paths()])
 @functools.cache
 def library() -> str:
     """Return a path by which to load the adapter, which is built first if need be."""
+    warn_of_untested_torch()
     # From a copy in memory, since a loaded file that is cut short would kill the job.
-    with system_errors("prepare the torch adapter"), os.fdopen(os.memfd_create("opscope-adapter"), "wb") as copy:
+    with system_errors("prepare the torch adapter"), os.fdopen(_core.memory_file("opscope-adapter"), "wb") as copy:
         copy.write(cached_adapter()[1])
         copy.flush()
         # The loader remembers it by this name, so that must not be one by which the program loads a file of its own.
         path = f"/proc/self/task/../fd/{copy.fileno()}"
         _core.load_adapter(path)
     return path
+
+
+def warn_of_untested_torch() -> None:
+    import torch
+
+    release = tuple(map(int, torch.__version__.split(".")[:2]))
+    if not OLDEST_TORCH <= release <= NEWEST_TORCH:
+        tested = "{}.{} to {}.{}".format(*OLDEST_TORCH, *NEWEST_TORCH)
+        print(f"opscope: warning: torch {torch.__version__} is untested; opscope supports {tested}", file=sys.stderr)
 
 
 def cached_adapter() -> tuple[Path, bytes]:
@@ -157,18 +168,6 @@ def run(command: list[str], purpose: str) -> str:
     if done.returncode != 0:
         lines = done.stderr.splitlines()
         reasons = [line for line in lines if "error" in line.lower()][:3] or lines[-3:]
-        raise Error("\n  ".join([f"cannot {purpose} with {command[0]}; it takes g++ 11 or newer, or clang", *reasons]))
+        need = "" if command[0] == sys.executable else "; it takes g++ 11 or newer (on RHEL 8, a gcc-toolset), or clang"
+        raise Error("\n  ".join([f"cannot {purpose} with {command[0]}{need}", *reasons]))
     return done.stdout
-
-
-def main() -> int:
-    try:
-        print(f"The torch adapter is ready: {cached_adapter()[0]}")
-    except (Error, ImportError, OSError) as error:
-        print(f"opscope: {error}", file=sys.stderr)
-        return 2
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
