@@ -8,7 +8,7 @@ BASE ?= origin/main
 # Without cached bytecode, each import of torch takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help packages setup demo test test-gpu gpu-kit test-paddle test-megatron test-torchtitan test-third-party sanitize sanitize-threads fuzz wheel lint format coverage benchmark
+.PHONY: help packages setup demo test test-gpu gpu-kit test-paddle test-megatron test-torchtitan test-third-party test-versions sanitize sanitize-threads fuzz wheel lint format coverage benchmark
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -79,6 +79,9 @@ build/torchtitan/requirements-torchtitan.txt: requirements-torchtitan.txt .venv/
 test-torchtitan: setup build/torchtitan/requirements-torchtitan.txt ## Pass exported plans through torchtitan's own checks
 	OPSCOPE_TORCHTITAN=$(CURDIR)/build/torchtitan/site-packages $(BIN)/pytest -q -rs tests/python/plan/test_plan_against_torchtitan.py
 
+test-versions: packages .venv/requirements-dev.txt ## Run the adapter's tests from the oldest torch and Python to the newest
+	scripts/test-versions
+
 test-gpu: setup ## On a machine with a GPU, test and time the digests there
 	$(BIN)/python -c 'import torch; print(torch.cuda.get_device_name())'
 	$(BIN)/pytest -q -m gpu
@@ -104,8 +107,8 @@ sanitize-threads: packages ## Run the recorder and the vitals registry under Thr
 fuzz: packages ## Run libFuzzer on each file reader for two minutes
 	scripts/fuzz
 
-wheel: setup ## Build a self-contained wheel in dist/, and try it in a new environment
-	scripts/wheel
+wheel: packages .venv/requirements-dev.txt ## Build a wheel for PYTHON in dist/, and try it in a new environment
+	scripts/wheel $(PYTHON)
 
 lint: setup ## Check formatting, lint, types and the include rules
 	scripts/lint $(BUILD)

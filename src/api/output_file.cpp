@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <strings.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -32,7 +33,7 @@ void check_output_file(const fs::path& file, const std::vector<std::string>& inp
 
 void replace_atomically(const fs::path& file, const std::function<void(const fs::path& draft)>& write) {
   check_output_file(file);
-  const fs::path draft = file.parent_path() / fmt::format(".opscope-{}.part", ::gettid());
+  const fs::path draft = file.parent_path() / fmt::format(".opscope-{}.part", ::syscall(SYS_gettid));
   std::error_code error;
   try {
     write(draft);

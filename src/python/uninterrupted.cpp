@@ -1,6 +1,7 @@
 #include "python/uninterrupted.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -60,7 +61,7 @@ thread_local std::optional<bool> known_as_main;
 
 bool is_main_thread() {
   [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] { known_as_main = true; });
-  if (!known_as_main) known_as_main = ::gettid() == ::getpid();
+  if (!known_as_main) known_as_main = ::syscall(SYS_gettid) == ::getpid();
   return *known_as_main;
 }
 
