@@ -23,6 +23,7 @@ int compare_command(const Arguments& arguments);
 int precision_command(const Arguments& arguments);
 int graph_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
+int tensorboard_command(const Arguments& arguments);
 int show_command(const Arguments& arguments);
 int vitals_command(const Arguments& arguments);
 int memory_command(const Arguments& arguments);

@@ -31,17 +31,18 @@ constexpr Command kCommands[] = {
     {"memory", "Split the peak of tensor memory, and find leaks", memory_command},
     {"graph", "Draw a step's forward and backward graphs", graph_command},
     {"report", "Write one HTML file with all that a run or two can tell", report_command},
+    {"tensorboard", "Write a run's curves and diagnosis for TensorBoard", tensorboard_command},
     {"show", "List and filter the recorded ops", show_command},
     {"estimate", "Predict the memory and step time of one parallel layout", estimate_command},
     {"plan", "Search for the fastest parallel layout that fits", plan_command},
     {"balance", "Choose a pipeline's layers and recomputation per stage", balance_command},
-    {"setup", "Build the adapter for the installed torch ahead of its first use", setup_command},
+    {"setup", "Prepare for the installed torch, and check the installation", setup_command},
 };
 
 std::string usage() {
   std::string text =
       "opscope: a debugger and planner for neural-network training\n\nUsage: opscope COMMAND [OPTIONS]\n\n";
-  for (const Command& command : kCommands) text += fmt::format("  {:11}{}\n", command.name, command.summary);
+  for (const Command& command : kCommands) text += fmt::format("  {:13}{}\n", command.name, command.summary);
   return text + "\nStart with `opscope run train.py`. `opscope COMMAND --help` has options and examples.\n";
 }
 
@@ -62,7 +63,7 @@ int dispatch(const Arguments& arguments) {
     if (command.name != name) continue;
     if (asks_for_help) return command.run({"--help"});
     // These leave the terminal to another program.
-    if (!is_one_of(name, {"run", "replay", "reproduce", "setup"})) {
+    if (!is_one_of(name, {"run", "replay", "reproduce", "setup", "tensorboard"})) {
       show_progress_until_output("working");
       std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on files' size is an error like a full disk
     }

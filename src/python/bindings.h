@@ -12,6 +12,7 @@ void bind_device(nanobind::module_& module);
 void bind_live(nanobind::module_& module);
 void bind_memory(nanobind::module_& module);
 void bind_report(nanobind::module_& module);
+void bind_tensorboard(nanobind::module_& module);
 void bind_vitals(nanobind::module_& module);
 void bind_watch(nanobind::module_& module);
 

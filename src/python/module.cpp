@@ -33,5 +33,6 @@ NB_MODULE(_core, module) {
   opscope::python::bind_device(module);
   opscope::python::bind_analyses(module);
   opscope::python::bind_report(module);
+  opscope::python::bind_tensorboard(module);
   opscope::python::bind_live(module);
 }

@@ -16,17 +16,6 @@ using Number = std::optional<double>;
 
 double seconds_of(const StepSummary& summary) { return static_cast<double>(summary.time_ns) * 1e-9; }
 
-// The highest, if the groups differ.
-Number learning_rate_of(const StepSummary& summary) {
-  return summary.learning_rates.empty() ? std::nullopt : std::ranges::max(summary.learning_rates);
-}
-
-Number update_norm_of(const StepSummary& summary) {
-  ModuleNorms whole{.update = summary.modules.empty() ? std::nullopt : Number(0)};
-  for (const ModuleNorms& norms : summary.modules) whole.add(norms);
-  return whole.update;
-}
-
 std::string text_line(std::uint32_t rank, const StepSummary& summary) {
   const auto cell = [](Number number, int digits = 6) {
     return number ? fmt::format("{:.{}g}", *number, digits) : "-";
@@ -83,6 +72,16 @@ std::string json_line(std::uint32_t rank, const StepSummary& summary) {
 }
 
 }  // namespace
+
+Number learning_rate_of(const StepSummary& summary) {
+  return summary.learning_rates.empty() ? std::nullopt : std::ranges::max(summary.learning_rates);
+}
+
+Number update_norm_of(const StepSummary& summary) {
+  ModuleNorms whole{.update = summary.modules.empty() ? std::nullopt : Number(0)};
+  for (const ModuleNorms& norms : summary.modules) whole.add(norms);
+  return whole.update;
+}
 
 std::string list_summaries(std::span<const RankSummaries> ranks, ListFormat format) {
   std::string rows;
