@@ -28,6 +28,7 @@ from opscope._graphs import (
     graph,
 )
 from opscope._memory import Memory, memory
+from opscope._notebook import Picture
 from opscope._report import HtmlReport, report
 from opscope._results import (
     Comparison,
@@ -41,6 +42,7 @@ from opscope._results import (
     diagnose,
     precision,
 )
+from opscope._tensorboard import tensorboard
 from opscope._vitals import read_vitals, set_vital, vitals, vitals_enabled
 from opscope._vlog import backward_vlog_guard, set_vlog_level, vlog_guard
 from opscope.planner import balance, estimate, plan
@@ -57,6 +59,7 @@ __all__ = [
     "NonFiniteError",
     "NumericsError",
     "OperatorStats",
+    "Picture",
     "Report",
     "TensorCheckerConfig",
     "__version__",
@@ -91,6 +94,7 @@ __all__ = [
     "set_vlog_level",
     "step",
     "tensor_checker",
+    "tensorboard",
     "testing",
     "vitals",
     "vitals_enabled",

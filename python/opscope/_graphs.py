@@ -8,11 +8,12 @@ from typing import Any, Literal
 
 from opscope import _core
 from opscope._arguments import PathLike, Patterns, pattern_list
+from opscope._notebook import Picture
 
 
 def graph(
     directory: PathLike,
-    output: PathLike,
+    output: PathLike | None = None,
     *,
     view: Literal["both", "forward", "backward"] = "both",
     step: int | None = None,
@@ -22,13 +23,17 @@ def graph(
     depth: int | None = None,
     detail: Literal["ops", "lines", "modules"] | None = None,
     fold: bool = True,
-) -> Path:
-    """Draw one step of a recording, as `opscope graph` does, and return the file's path."""
+) -> Any:
+    """Draw one step of a recording, as `opscope graph` does.
+
+    Return the `Path` of `output`, or without one a `Picture`, which a notebook shows.
+    """
     if view not in ("both", "forward", "backward"):
         raise _core.Error(f"there is no view {view!r}; choose 'both', 'forward' or 'backward'")
     chosen = _core.GraphView[view.upper()]
-    _core.draw_graph(directory, output, chosen, step, rank, pattern_list(modules), str(around), depth, detail, fold)
-    return Path(output)
+    patterns = pattern_list(modules)
+    svg = _core.draw_graph(directory, output, chosen, step, rank, patterns, str(around), depth, detail, fold)
+    return Picture(svg) if output is None else Path(output)
 
 
 @contextlib.contextmanager

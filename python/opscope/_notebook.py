@@ -17,6 +17,19 @@ class ShownAsText:
         )
 
 
+class Picture:
+    """A graph, as the text of an SVG file in `svg`."""
+
+    def __init__(self, svg: str) -> None:
+        self.svg = svg
+
+    def __repr__(self) -> str:
+        return "<a picture of a graph: a notebook shows it, and `svg` is its text>"
+
+    def _repr_svg_(self) -> str:
+        return self.svg[self.svg.index("<svg") :]
+
+
 def framed(page: str) -> str:
     """A whole page, which can touch neither the notebook's styles nor its scripts."""
     return (

@@ -79,6 +79,7 @@ enum class WarningKind : std::uint8_t {
   kNanBornOutsideGraph,
   kInfBornOutsideGraph,
   kSimplified,  // text: the value of --detail, counts: that of --depth, if any
+  kOutlined,
   kFoldedForRoom,
 };
 

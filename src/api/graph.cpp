@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "analysis/diagnose/overview.h"
 #include "analysis/nonfinite/damage_sweep.h"
@@ -70,6 +71,24 @@ Trace read_for_graph(const RunPart& part, const GraphRequest& request, StepRange
   return read_overview(*survey, sweep_for_damage(*survey, {}).findings(), wanted);
 }
 
+// Without Graphviz, the counts of nodes and rows have to do.
+bool fits_two_screens(const Graph& graph) {
+  constexpr double kPointsPerInch = 72;
+  constexpr double kWidth = 1920;
+  constexpr double kHeight = 2 * 1080 - 60;  // the notes are still to come
+  try {
+    std::istringstream layout(run_graphviz(graph_dot(graph), "plain"));
+    std::string word;
+    double scale = 0;
+    double width = 0;
+    double height = 0;
+    layout >> word >> scale >> width >> height;
+    return width * kPointsPerInch <= kWidth && height * kPointsPerInch <= kHeight;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
 }  // namespace
 
 Graph read_graph(const fs::path& recording, const GraphRequest& request, std::optional<std::uint64_t> rank) {
@@ -94,7 +113,9 @@ Graph read_graph(const fs::path& recording, const GraphRequest& request, std::op
     warn(fmt::format("rank {} has {} and this is the first; for another, give its folder, such as rank-{}.1", wanted,
                      counted(parts.size(), "process"), wanted));
   }
-  return build_graph(trace, request);
+  GraphRequest measured = request;
+  measured.fits = fits_two_screens;
+  return build_graph(trace, measured);
 }
 
 void check_graph_file(const fs::path& file) {
@@ -117,6 +138,8 @@ void write_graph(const Graph& graph, const fs::path& file) {
     write_picture(graph, file);
   }
 }
+
+std::string graph_svg(const Graph& graph) { return run_graphviz(graph_dot(graph), "svg"); }
 
 GraphDetail parse_graph_detail(std::string_view word) {
   constexpr std::string_view kNames[] = {"ops", "lines", "modules"};

@@ -17,6 +17,9 @@ void check_graph_file(const std::filesystem::path& file);
 // Pictures are laid out by Graphviz. If that cannot be run, the DOT is written beside the file and Error says so.
 void write_graph(const Graph& graph, const std::filesystem::path& file);
 
+// Throws Error if Graphviz cannot be run.
+std::string graph_svg(const Graph& graph);
+
 // Throws Error for a word that it does not know.
 GraphDetail parse_graph_detail(std::string_view word);
 

@@ -47,10 +47,12 @@ void on_checker_error(const nb::typed<nb::callable, void()>& function) {
   });
 }
 
-void draw_graph(const Path& recording, const Path& file, GraphView view, std::optional<std::uint64_t> step,
-                std::optional<std::uint64_t> rank, Patterns modules, std::string around,
-                std::optional<std::uint64_t> depth, const std::optional<std::string>& detail, bool folds) {
-  check_graph_file(file);
+// Without a file, it returns the SVG.
+std::string draw_graph(const Path& recording, const std::optional<Path>& file, GraphView view,
+                       std::optional<std::uint64_t> step, std::optional<std::uint64_t> rank, Patterns modules,
+                       std::string around, std::optional<std::uint64_t> depth, const std::optional<std::string>& detail,
+                       bool folds) {
+  if (file) check_graph_file(*file);
   const GraphRequest request{.view = view,
                              .step = step,
                              .modules = std::move(modules),
@@ -58,7 +60,10 @@ void draw_graph(const Path& recording, const Path& file, GraphView view, std::op
                              .detail = detail ? std::optional(parse_graph_detail(*detail)) : std::nullopt,
                              .depth = depth,
                              .folds = folds};
-  write_graph(read_graph(recording, request, rank), file);
+  const Graph graph = read_graph(recording, request, rank);
+  if (!file) return graph_svg(graph);
+  write_graph(graph, *file);
+  return "";
 }
 
 void bind_graphs(nb::module_& module) {
@@ -71,9 +76,9 @@ void bind_graphs(nb::module_& module) {
   nb::class_<RecorderPosition>(module, "Position").def_ro("thread", &RecorderPosition::thread);
   module.def("position", recorder_position);
   module.def("check_graph_file", check_graph_file);
-  module.def("draw_graph", draw_graph, nb::arg("recording"), nb::arg("file"), nb::arg("view"), nb::arg("step").none(),
-             nb::arg("rank").none(), nb::arg("modules"), nb::arg("around"), nb::arg("depth").none(),
-             nb::arg("detail").none(), nb::arg("fold"), unlocked);
+  module.def("draw_graph", draw_graph, nb::arg("recording"), nb::arg("file").none(), nb::arg("view"),
+             nb::arg("step").none(), nb::arg("rank").none(), nb::arg("modules"), nb::arg("around"),
+             nb::arg("depth").none(), nb::arg("detail").none(), nb::arg("fold"), unlocked);
   module.def("dump_forward", dump_forward, unlocked);
   module.def("dump_backward", dump_backward, nb::arg(), nb::arg().none(), nb::arg(), unlocked);
 }

@@ -183,6 +183,8 @@ std::string warning_text(const Warning& warning) {
     case Kind::kSimplified:
       return fmt::format("drawn with --detail {}{}; --module and --around show a part more closely", text,
                          counts.empty() ? "" : fmt::format(" --depth {}", counts.front()));
+    case Kind::kOutlined:
+      return "other calls of the model and long runs of lines are merged; an explicit --detail keeps them apart";
     case Kind::kFoldedForRoom:
       return "for lack of room, what repeats is drawn once, with the statistics of its first copy";
   }

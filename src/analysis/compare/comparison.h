@@ -64,6 +64,13 @@ struct ModuleError {
   double expected = 0;
 };
 
+// One activation's error at each token: where the passes first differ, or else the last that shows its tokens.
+struct TokenProfile {
+  std::string module;
+  double expected = 0;
+  std::vector<std::pair<TokenPlace, double>> errors;  // by the reference's places
+};
+
 // The forward pass of one step: that of the finding, or else the first.
 struct ForwardPass {
   std::uint64_t step = 0;
@@ -72,6 +79,7 @@ struct ForwardPass {
   TokenCounts tokens;
   bool has_tokens = false;    // as opposed to samples that stand alone
   bool moves_tokens = false;  // so they were paired by their rows
+  TokenProfile profile;
 };
 
 // What the losses, outputs, gradients and parameters say, and how much of the runs they say it of.

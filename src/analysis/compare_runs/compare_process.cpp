@@ -157,7 +157,8 @@ class ProcessComparer {
   void compare_returned(const Trace& theirs, const Trace& ours) {
     if (theirs.returned.empty() || ours.returned.empty()) return;
     has_returned_ = true;
-    progress_.flow.any_bit_differs |= !judge_returned_values(theirs, ours, options_.exact, progress_.series.trains, result_);
+    progress_.flow.any_bit_differs |=
+        !judge_returned_values(theirs, ours, options_.exact, progress_.series.trains, result_);
   }
 
   void add_rows(const RunIndex& reference, const TracePointer& theirs, const TracePointer& ours) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "analysis/compare/expect/tolerances.h"
-
 #include "analysis/compare/classify/stretch_cause.h"
 #include "analysis/compare/classify/stretch_ops.h"
+#include "analysis/compare/expect/tolerances.h"
+
 namespace opscope {
 namespace {
 
@@ -94,6 +94,19 @@ void ForwardPasses::add_to(std::span<TensorRow> rows) const {
   }
 }
 
+TokenProfile ForwardPasses::token_profile(ActivationId id) const {
+  const Trace& trace = candidate_.trace();
+  TokenProfile profile{std::string(trace.text(trace.modules[candidate_[id].op->module].path))};
+  // Each micro-batch or step of decoding has its own activation there.
+  for (const ActivationId member : candidate_.sites()[candidate_[id].site].members) {
+    if (anchors_[member].tokens == 0) continue;
+    profile.expected = std::max(profile.expected, flow_.allowed(member));
+    for (const auto [token, error] : anchors_.token_errors(member))
+      profile.errors.emplace_back(anchors_.tokens().places[token], error);
+  }
+  return profile;
+}
+
 ForwardPass ForwardPasses::summary(const Finding* finding) const {
   ForwardPass pass{step_,
                    flow_.module_errors(),
@@ -103,6 +116,11 @@ ForwardPass ForwardPasses::summary(const Finding* finding) const {
                    moves_tokens()};
   const bool is_quantized = finding != nullptr && finding->as<Divergence>().cause == DivergenceCause::kQuantized;
   const auto& stretch = flow_.stretch();
+  if (pass.has_tokens && finding != nullptr && stretch) pass.profile = token_profile(stretch->last);
+  for (auto id = static_cast<ActivationId>(candidate_.all().size());
+       pass.has_tokens && pass.profile.errors.empty() && id-- > 0;) {
+    if (anchors_[id].tokens != 0 && (anchors_[id].is_certain || anchors_[id].is_end)) pass.profile = token_profile(id);
+  }
   if (finding == nullptr || (!stretch && !is_quantized)) return pass;
   const OpId first = is_quantized ? finding->op.id : std::min(finding->op.id, candidate_[stretch->last].op->id);
   const auto apart = std::ranges::find_if(pass.modules, [&](const ModuleError& one) {

@@ -43,6 +43,8 @@ class ForwardPasses {
   ForwardPass summary(const Finding* finding) const;
 
  private:
+  TokenProfile token_profile(ActivationId id) const;
+
   std::uint64_t step_;
   Activations reference_;
   Activations candidate_;

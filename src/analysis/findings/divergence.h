@@ -62,7 +62,7 @@ enum class DivergenceCause : std::uint8_t {
   // Found at the runs' ends.
   kUnexplained,
   kNotRecorded,
-  kOtherResult,  // has a `name`, and no op
+  kOtherResult,    // has a `name`, and no op
   kLoneNonFinite,  // these two have `own_finding`
   kLoneCrash,
 

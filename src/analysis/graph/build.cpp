@@ -124,7 +124,7 @@ Graph build_graph(const Trace& trace, const GraphRequest& request) {
   add_notes(graph, trace);
   group_by_module(graph, trace);
   if (request.folds) fold_repeats(graph);
-  simplify(graph, request.detail, request.depth);
+  simplify(graph, request);
   return graph;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +39,7 @@ struct GraphRequest {
   std::optional<GraphDetail> detail;
   std::optional<std::uint64_t> depth;
   bool folds = true;
+  std::function<bool(const Graph&)> fits;  // asked of a graph that has few enough nodes and rows
 };
 
 // Throws Error if the request matches nothing.

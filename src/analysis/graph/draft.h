@@ -61,11 +61,17 @@ void group_by_module(Graph& graph, const Trace& trace);
 // fold.cpp: draws what repeats once.
 void fold_repeats(Graph& graph);
 
+// outline.cpp: merges all but one call of each trained model. False, with nothing changed, if no module was called.
+bool outline(Graph& graph);
+void merge_long_runs(Graph& graph);  // of lines within one module
+void thin_edges(Graph& graph);       // to one between two nodes, and one from a node to the next copy
+
 // simplify.cpp: whatever the request leaves open is chosen so that the picture fits a screen or two.
-void simplify(Graph& graph, std::optional<GraphDetail> detail, std::optional<std::uint64_t> depth);
+void simplify(Graph& graph, const GraphRequest& request);
 
 // merge.cpp: each node is joined to `into` of its index, which must be a node that stays. Edges follow their ends.
 using Join = void (*)(Graph& graph, GraphNode& kept, const GraphNode& other);
+void join_ops(Graph& graph, GraphNode& kept, const GraphNode& other);  // in their order, so the last gives the result
 void merge_nodes(Graph& graph, const std::vector<GraphIndex>& into, Join join);
 void keep_nodes(Graph& graph, const std::vector<bool>& kept);
 void drop_empty_groups(Graph& graph);

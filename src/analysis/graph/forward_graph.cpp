@@ -65,6 +65,9 @@ class ForwardBuilder {
       if (ops_[i].phase == Phase::kForward && !is_setup[i]) indices_[i] = add_op(ops_[i]);
     }
     for (const Node& node : gradients_.nodes()) add_autograd_node(node);
+    for (const Node& node : trace_.nodes) {
+      if (GraphNode* maker = node_of(node.forward_op)) maker->is_trained = true;
+    }
     for (const Mark& mark : trace_.marks) {
       const Value* const loss = mark.kind == MarkKind::kLoss ? trace_.find_value(mark.value) : nullptr;
       if (GraphNode* maker = loss == nullptr ? nullptr : node_of(loss->op)) maker->is_loss = true;

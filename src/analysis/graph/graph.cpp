@@ -15,4 +15,9 @@ std::vector<SourceFrame> Graph::frames_of(GraphIndex stack) const {
   return found;
 }
 
+const GraphGroup* module_around(const Graph& graph, GraphIndex group) {
+  while (group != 0 && graph.groups[group].path.empty()) group = graph.groups[group].parent;
+  return group == 0 ? nullptr : &graph.groups[group];
+}
+
 }  // namespace opscope

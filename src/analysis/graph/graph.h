@@ -107,7 +107,9 @@ struct GraphNode {
   std::optional<Remark> remark;
   std::uint64_t ops = 1;     // merged into it
   std::uint64_t copies = 1;  // folded onto it
+  std::uint64_t calls = 0;   // of whole models, that are merged into it
   bool is_view = false;
+  bool is_trained = false;  // backward ran through it, also if the view does not show that
   bool is_loss = false;
   bool is_outside = false;  // only a neighbour of what was asked for
 
@@ -151,5 +153,8 @@ struct Graph {
   // Innermost first.
   std::vector<SourceFrame> frames_of(GraphIndex stack) const;
 };
+
+// The innermost group from this one outwards that is a module. Null if there is none.
+const GraphGroup* module_around(const Graph& graph, GraphIndex group);
 
 }  // namespace opscope

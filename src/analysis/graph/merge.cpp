@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <tuple>
@@ -5,6 +7,41 @@
 #include "analysis/graph/draft.h"
 
 namespace opscope {
+namespace {
+
+bool has_word(std::string_view list, std::string_view word) {
+  return fmt::format(", {}, ", list).find(fmt::format(", {}, ", word)) != std::string::npos;
+}
+
+// Once a node holds calls of models, it is named after those alone.
+void join_names(GraphNode& kept, const GraphNode& other) {
+  constexpr std::size_t kLongestList = 100;
+  if ((kept.is_view && !other.is_view) || (kept.calls == 0 && other.calls != 0)) {
+    kept.name = other.name;
+    kept.is_view = false;
+  } else if (!other.is_view && (kept.calls == 0 || other.calls != 0) && kept.name.size() < kLongestList &&
+             !has_word(kept.name, other.name)) {
+    kept.name += ", " + other.name;
+  }
+}
+
+}  // namespace
+
+void join_ops(Graph& graph, GraphNode& kept, const GraphNode& other) {
+  join_names(kept, other);
+  // A stack comes after the one that called it, so this finds the part that both share.
+  for (GraphIndex stack = other.stack; stack != kept.stack;) {
+    GraphIndex& later = stack > kept.stack ? stack : kept.stack;
+    later = graph.stacks[later].caller;
+  }
+  kept.ops += other.ops;
+  kept.calls += other.calls;
+  kept.autograd_node.clear();
+  if (other.gradient) kept.gradient = other.gradient;
+  kept.mark = std::max(kept.mark, other.mark);
+  kept.is_loss |= other.is_loss;
+  if (!kept.remark) kept.remark = other.remark;
+}
 
 std::vector<GraphIndex> each_alone(const Graph& graph) {
   std::vector<GraphIndex> into(graph.nodes.size());

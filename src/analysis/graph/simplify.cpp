@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <limits>
 
@@ -15,36 +13,6 @@ constexpr std::size_t kMostRows = 28;
 constexpr std::size_t kFewestNodes = 8;
 
 constexpr std::uint64_t kAnyDepth = std::numeric_limits<std::uint64_t>::max();
-
-void join_marks(GraphNode& kept, const GraphNode& other) {
-  kept.mark = std::max(kept.mark, other.mark);
-  kept.is_loss |= other.is_loss;
-  if (!kept.remark) kept.remark = other.remark;
-}
-
-bool has_word(std::string_view list, std::string_view word) {
-  return fmt::format(", {}, ", list).find(fmt::format(", {}, ", word)) != std::string::npos;
-}
-
-// The first op is kept, and those after it join in their order, so the last gives the result.
-void join_op(Graph& graph, GraphNode& kept, const GraphNode& other) {
-  constexpr std::size_t kLongestList = 100;
-  if (kept.is_view && !other.is_view) {
-    kept.name = other.name;
-    kept.is_view = false;
-  } else if (!other.is_view && kept.name.size() < kLongestList && !has_word(kept.name, other.name)) {
-    kept.name += ", " + other.name;
-  }
-  // A stack comes after the one that called it, so this finds the part that both share.
-  for (GraphIndex stack = other.stack; stack != kept.stack;) {
-    GraphIndex& later = stack > kept.stack ? stack : kept.stack;
-    later = graph.stacks[later].caller;
-  }
-  kept.ops += other.ops;
-  kept.autograd_node.clear();
-  if (other.gradient) kept.gradient = other.gradient;
-  join_marks(kept, other);
-}
 
 void join_parameter(Graph& /*graph*/, GraphNode& kept, const GraphNode& tensor) {
   if (tensor.kind == NodeKind::kParameter) kept.parameters.push_back({tensor.name, tensor.type, tensor.gradient});
@@ -117,7 +85,7 @@ void merge_runs(Graph& graph, const std::vector<GraphIndex>& closed, bool by_lin
     if (first == nullptr || first->group != node.group || !(is_closed || shares_line)) first = &node;
     into[i] = static_cast<GraphIndex>(first - graph.nodes.data());
   }
-  merge_nodes(graph, into, join_op);
+  merge_nodes(graph, into, join_ops);
 }
 
 // A parameter or buffer with one user goes into it. So does any in a closed module that only that module uses.
@@ -144,6 +112,7 @@ void absorb_tensors(Graph& graph, const std::vector<GraphIndex>& closed, bool ev
 struct Level {
   GraphDetail detail;
   std::uint64_t depth;
+  bool is_outline = false;
 };
 
 Graph at_level(Graph graph, Level level, bool spares_culprit) {
@@ -151,6 +120,7 @@ Graph at_level(Graph graph, Level level, bool spares_culprit) {
   const auto closed = find_closed(graph, level.detail == GraphDetail::kModules, level.depth, spares_culprit);
   if (by_line) pass_over_views(graph);
   merge_runs(graph, closed, by_line);
+  if (level.is_outline && level.detail == GraphDetail::kModules) merge_long_runs(graph);
   absorb_tensors(graph, closed, by_line);
   drop_empty_groups(graph);
   return graph;
@@ -165,19 +135,21 @@ std::size_t count_rows(const Graph& graph) {
   return rows.empty() ? 0 : std::ranges::max(rows);
 }
 
-std::vector<Level> levels_to_try(const Graph& graph, std::optional<GraphDetail> detail,
-                                 std::optional<std::uint64_t> depth) {
-  if (detail) return {{*detail, depth.value_or(kAnyDepth)}};
-  std::vector<Level> levels;
-  for (const GraphDetail each : {GraphDetail::kOps, GraphDetail::kLines, GraphDetail::kModules}) {
-    levels.push_back({each, depth.value_or(kAnyDepth)});
-  }
+std::vector<Level> levels_to_try(const Graph& graph, const GraphRequest& request) {
+  const std::optional<std::uint64_t> depth = request.depth;
+  const std::uint64_t deepest = depth.value_or(kAnyDepth);
+  if (request.detail) return {{*request.detail, deepest}};
+  // What was asked for by name is not merged away.
+  const bool outlines = request.folds && request.modules.empty() && request.around.empty() && !request.block;
+  std::vector<Level> levels{{GraphDetail::kOps, deepest}, {GraphDetail::kLines, deepest}};
+  if (outlines) levels.push_back({GraphDetail::kLines, deepest, true});
+  levels.push_back({GraphDetail::kModules, deepest, outlines});
   std::vector<std::uint64_t> depths(graph.groups.size());
   for (std::size_t i = 1; i < depths.size(); ++i) {
     depths[i] = depths[graph.groups[i].parent] + (graph.groups[i].path.empty() ? 0 : 1);
   }
   for (std::uint64_t each = depth ? 0 : std::ranges::max(depths); each > 2; --each) {
-    levels.push_back({GraphDetail::kModules, each - 2});
+    levels.push_back({GraphDetail::kModules, each - 2, outlines});
   }
   return levels;
 }
@@ -191,24 +163,29 @@ Warning note_of(Level level) {
 
 }  // namespace
 
-void simplify(Graph& graph, std::optional<GraphDetail> detail, std::optional<std::uint64_t> depth) {
-  const auto levels = levels_to_try(graph, detail, depth);
+void simplify(Graph& graph, const GraphRequest& request) {
+  const auto levels = levels_to_try(graph, request);
   if (levels.size() == 1) {
-    graph = at_level(std::move(graph), levels.front(), !depth);
+    graph = at_level(std::move(graph), levels.front(), !request.depth);
     return;
   }
   std::optional<Graph> best;
   Level chosen = levels.front();
+  bool is_outlined = false;
   for (const Level level : levels) {
-    Graph candidate = at_level(graph, level, !depth);
-    if (best && best->nodes.size() <= kMostNodes && candidate.nodes.size() < kFewestNodes) break;
-    if (!best || candidate.nodes.size() < best->nodes.size()) {
-      best = std::move(candidate);
-      chosen = level;
-    }
-    if (best->nodes.size() <= kMostNodes && count_rows(*best) <= kMostRows) break;
+    if (level.is_outline && !is_outlined) is_outlined = outline(graph);
+    Graph candidate = at_level(graph, {level.detail, level.depth, is_outlined}, !request.depth);
+    if (is_outlined) thin_edges(candidate);
+    const bool keeps_models_whole = level.is_outline && level.detail == GraphDetail::kLines;
+    if (best && best->nodes.size() <= kMostNodes && candidate.nodes.size() < kFewestNodes && !keeps_models_whole) break;
+    if (best && candidate.nodes.size() >= best->nodes.size()) continue;
+    best = std::move(candidate);
+    chosen = {level.detail, level.depth, is_outlined};
+    if (best->nodes.size() <= kMostNodes && count_rows(*best) <= kMostRows && (!request.fits || request.fits(*best)))
+      break;
   }
   graph = std::move(*best);  // NOLINT(bugprone-unchecked-optional-access): there is always a level
+  if (chosen.is_outline) graph.notes.push_back({WarningKind::kOutlined});
   if (chosen.detail != GraphDetail::kOps) graph.notes.push_back(note_of(chosen));
 }
 

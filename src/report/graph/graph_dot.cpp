@@ -155,7 +155,9 @@ class DotWriter {
   }
 
   std::string parameter_rows(const GraphNode& node) const {
-    const auto& parameters = node.parameters;
+    auto parameters = node.parameters;
+    // Few are listed, and an adapter says more than the frozen weight beside it.
+    std::ranges::stable_partition(parameters, [](const GraphParameter& one) { return one.gradient.has_value(); });
     const std::size_t listed =
         parameters.size() > kMostParametersListed ? kMostParametersListed - 1 : parameters.size();
     std::string html;
@@ -174,7 +176,9 @@ class DotWriter {
 
   std::string label(const GraphNode& node) {
     const bool names_module = is_single(node.group) && !node.is_source();
-    std::string html = names_module ? heading(node.group) : bold(escaped(node.name, 2 * kLongestName));
+    std::string html =
+        names_module ? heading(node.group) : bold(escaped(node.name, (node.ops > 1 ? 1 : 2) * kLongestName));
+    if (node.calls != 0) append(html, "  ", styled(counted(node.calls, "call"), kGrey));
     if (names_module) append(html, "  ", styled(escaped(node.name, kLongestSource / 2), kGrey));
     if (node.is_source()) append(html, "  ", styled(escaped(types_[node.type], kLongestName), kGrey));
     if (node.is_source() && node.copies > 1) append(html, "  ", bold(fmt::format("×{}", with_commas(node.copies))));

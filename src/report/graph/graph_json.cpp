@@ -68,6 +68,7 @@ Json node_json(const Graph& graph, const GraphNode& node, const std::string& id,
     entry["gradient"] = gradient_json(parameter.gradient);
   }
   json["ops"] = node.ops;
+  if (node.calls != 0) json["calls"] = node.calls;
   json["copies"] = node.copies;
   json["loss"] = node.is_loss;
   json["outside"] = node.is_outside;

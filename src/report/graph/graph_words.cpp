@@ -11,11 +11,6 @@
 
 namespace opscope {
 
-const GraphGroup* module_around(const Graph& graph, GraphIndex group) {
-  while (group != 0 && graph.groups[group].path.empty()) group = graph.groups[group].parent;
-  return group == 0 ? nullptr : &graph.groups[group];
-}
-
 std::vector<std::string> node_ids(const Graph& graph) {
   constexpr std::size_t kLongest = 200;
   std::unordered_map<std::string, std::size_t> uses;

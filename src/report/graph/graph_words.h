@@ -8,9 +8,6 @@
 
 namespace opscope {
 
-// The innermost group that is a module's, or null.
-const GraphGroup* module_around(const Graph& graph, GraphIndex group);
-
 // "layers.0.mlp/mul#2": unique, plain ASCII, and unchanged by an edit in another module.
 std::vector<std::string> node_ids(const Graph& graph);
 

@@ -68,7 +68,8 @@ void RunPage::add(const ProcessView& view, SizeBudget budget) {
   processes_.push_back(std::move(data));
 }
 
-std::string RunPage::finish(const RunHeading& heading, const std::vector<CommandResult>& results) const {
+std::string RunPage::finish(const RunHeading& heading, const std::vector<CommandResult>& results,
+                            const Comparison* comparison) const {
   std::vector<std::string> verdicts;
   verdicts.reserve(results.size());
   for (const CommandResult& result : results) verdicts.push_back(verdict_data(result, lines_));
@@ -76,9 +77,10 @@ std::string RunPage::finish(const RunHeading& heading, const std::vector<Command
                    {"reference", printable(heading.reference)},
                    {"version", heading.version},
                    {"notes", heading.notes}};
+  const Json forward = comparison != nullptr && comparison->forward ? forward_data(*comparison->forward) : Json();
   return page("run",
-              fmt::format(R"({{"about":{},"verdicts":[{}],"processes":[{}]}})", serialize(about, -1),
-                          fmt::join(verdicts, ","), fmt::join(processes_, ",")),
+              fmt::format(R"({{"about":{},"verdicts":[{}],"forward":{},"processes":[{}]}})", serialize(about, -1),
+                          fmt::join(verdicts, ","), serialize(forward, -1), fmt::join(processes_, ",")),
               bounded_text(results.front()));
 }
 

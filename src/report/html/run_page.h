@@ -33,7 +33,8 @@ struct RunHeading {
 class RunPage {
  public:
   void add(const ProcessView& view, SizeBudget budget);
-  std::string finish(const RunHeading& heading, const std::vector<CommandResult>& results) const;
+  std::string finish(const RunHeading& heading, const std::vector<CommandResult>& results,
+                     const Comparison* comparison) const;
 
  private:
   RecordedLines lines_;

@@ -158,7 +158,7 @@ RunReport run_report(RunReportSources sources) {
   if (troubled_memory.has_findings())
     results.insert(std::ranges::all_of(findings, is_crash) ? results.begin() : results.end(),
                    result_of(troubled_memory));
-  report.html = page.finish(sources.heading, results);
+  report.html = page.finish(sources.heading, results, sources.comparison);
   return report;
 }
 

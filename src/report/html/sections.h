@@ -15,6 +15,9 @@ Json step_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 Json error_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 Json memory_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 
+// forward_data.cpp. It is of the comparison, not of a process.
+Json forward_data(const ForwardPass& pass);
+
 // op_data.cpp
 Json op_data(const ProcessView& view, const SizeBudget& budget, Pools& pools);
 

@@ -152,10 +152,11 @@ def test_two_runs(run, tmp_path, visit):
     expect(page.locator("#verdict dl").first).to_contain_text("1e-06 in the reference, 0.01 in the candidate")
     expect(page.locator(".item.op.culprit")).to_contain_text("add")
     expect(page.locator("#steps .readout").first).to_contain_text(re.compile("reference .*, candidate"))
-    expect(page.locator("#errors .readout")).to_contain_text(
+    expect(page.locator("#errors .readout").first).to_contain_text(re.compile("^1: .*%, where .* was expected"))
+    expect(page.locator("#errors .readout").last).to_contain_text(
         re.compile("add in 1, forward: .*%, where .* was expected")
     )
-    page.locator("#errors svg").press("Enter")
+    page.get_by_label("Error along the network").press("Enter")
     expect(page.locator("#errors .op-details")).to_contain_text("other=0.01")
 
 

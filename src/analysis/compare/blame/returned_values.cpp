@@ -83,7 +83,8 @@ bool judge_returned_values(const Trace& reference, const Trace& candidate, bool 
     if (difference && (exact ? difference->is_identical : difference->error <= room)) {
       // A mask of the type's lowest number hides the others, and some types have no digest.
       unmeasured += difference->is_partial || pair.ours->dtype == DType::kOther ? 1 : 0;
-      if (difference->error > worst.difference.error) std::tie(worst.difference.error, worst.expected) = std::pair(difference->error, room);
+      if (difference->error > worst.difference.error)
+        std::tie(worst.difference.error, worst.expected) = std::pair(difference->error, room);
       continue;
     }
     Divergence divergence{.cause = DivergenceCause::kOtherResult,

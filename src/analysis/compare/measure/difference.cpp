@@ -114,7 +114,8 @@ std::optional<Difference> measure_least_difference(const Trace& reference_trace,
   return a && b ? measure_digests(*a, type_a, *b, type_b, has_order, loss_scale) : std::nullopt;
 }
 
-std::optional<Difference> measure_digests(const Digest& a, DType type_a, const Digest& b, DType type_b, bool has_order, double loss_scale) {
+std::optional<Difference> measure_digests(const Digest& a, DType type_a, const Digest& b, DType type_b, bool has_order,
+                                          double loss_scale) {
   if (a.count != b.count) return std::nullopt;
   const double rounding = std::max(rounding_of(type_a), rounding_of(type_b));
   if (a.is_brief || b.is_brief) {

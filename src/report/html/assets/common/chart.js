@@ -48,7 +48,7 @@ function axesOf(spec, plot) {
     svg("text", { x: (left + right) / 2, y: bottom + 32, "text-anchor": "middle" }, spec.xName),
     (spec.rules ?? []).map((rule) => {
       const x = plot.x(rule.at);
-      const isAtEnd = x > right - 70;
+      const isAtEnd = x > right - Math.max(70, 7 * rule.label.length) && x > (left + right) / 2;
       return [
         svg("line", { class: `rule ${rule.class ?? ""}`, x1: x, x2: x, y1: top - 14, y2: bottom }),
         svg("text", { class: rule.class, x: x + (isAtEnd ? -5 : 5), y: top - 6, "text-anchor": isAtEnd ? "end" : null },

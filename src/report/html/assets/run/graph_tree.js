@@ -3,9 +3,11 @@
 // A group with more is divided into runs, so that opening it stays quick and readable.
 const MOST_CHILDREN = 160;
 const RUN_LENGTH = 40;
+const FEWEST_SET_ASIDE = 8;
 
 class GraphTree {
   constructor(process) {
+    this.process = process;
     const { graph } = process.data;
     this.nodes = process.records(graph.nodes).map((node, order) => ({ ...node, order }));
     this.edges = process.records(graph.edges)
@@ -32,8 +34,48 @@ class GraphTree {
       else this.items.push(child);
     }
     group.children.sort((a, b) => a.order - b.order);
+    if (!group.parent) this.setAsideAllButModels();
     while (group.children.length > MOST_CHILDREN) group.children = this.runsOf(group);
     this.sumUp(group);
+  }
+
+  // Collating, generation and metrics become closed runs between the calls that train, or else between all calls.
+  setAsideAllButModels() {
+    const calls = this.root.children.filter((child) => child.children);
+    const trained = calls.filter((call) => call.trains);
+    const models = new Set(trained.length > 0 ? trained : calls);
+    const most = highest([...models].map((model) => model.opCount), 0);
+    this.model = [...models].find((model) => model.opCount > most / 2);
+    if (!this.model) return;
+    this.setAside(this.root, (child) => models.has(child), (children) => {
+      const modules = children.filter((child) => child.children).length;
+      return modules > 0 ? `${counted(modules, "call")} without gradients` : "outside the model";
+    });
+    // So do long runs of ops between the trunk's modules, such as those that make a mask.
+    for (const group of trunkOf(this.model).filter(({ children }) => children.some((child) => child.path))) {
+      this.setAside(group, (child) => child.children, (children) => this.fileOf(children) ?? "ops");
+    }
+  }
+
+  fileOf(nodes) {
+    const files = nodes.filter((node) => node.line).map((node) => this.process.fileAndLine(node.line).split(":")[0]);
+    return [...Map.groupBy(files, (file) => file)].sort((a, b) => b[1].length - a[1].length)[0]?.[0];
+  }
+
+  setAside(parent, stays, titleOf) {
+    const runs = [[]];
+    for (const child of parent.children) {
+      if (stays(child)) runs.push([child], []);
+      else runs.at(-1).push(child);
+    }
+    parent.children = runs.flatMap((children) => {
+      if (children.length < FEWEST_SET_ASIDE) return children;
+      const run = { parent, children, title: titleOf(children), path: "", type: "", repeats: 1, isAside: true };
+      for (const child of children) child.parent = run;
+      while (run.children.length > MOST_CHILDREN) run.children = this.runsOf(run);
+      this.sumUp(run);
+      return [run];
+    });
   }
 
   runsOf(parent) {
@@ -58,6 +100,7 @@ class GraphTree {
     const marks = group.children.map((child) => child.mark);
     group.order = group.children.at(-1)?.order ?? 0;
     group.opCount = sum(group.children.map((child) => child.opCount ?? Number(child.kind === "op")));
+    group.trains = group.children.some((child) => child.trains || child.autograd_node);
     group.mark = ["culprit", "path"].find((mark) => marks.includes(mark)) ?? "";
     if (group.parent) this.items.push(group);
   }
@@ -67,15 +110,18 @@ class GraphTree {
     for (let group = item.parent; group; group = group.parent) group.isOpen = true;
   }
 
-  // Leaves open only the groups that hold most of the one around them, such as the model and its trunk.
+  // Leaves open only the model and its trunk.
   closeAll() {
     for (const item of this.items) item.isOpen = false;
-    for (let group = this.root; group; ) {
-      group.isOpen = true;
-      const { children, opCount } = group;
-      group = children.find((child) => child.opCount > 0.6 * opCount);
-    }
+    if (this.model) this.reveal(this.model);
+    for (const group of trunkOf(this.model ?? this.root)) group.isOpen = true;
   }
+}
+
+// The group, and the groups in it that each hold most of the one around them.
+function trunkOf(group) {
+  const inner = group.children.find((child) => !child.isAside && child.opCount > 0.6 * group.opCount);
+  return [group, ...(inner ? trunkOf(inner) : [])];
 }
 
 // The item, or the closed group that hides it.

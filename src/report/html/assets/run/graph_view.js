@@ -27,9 +27,9 @@ class GraphView {
 
     this.tree.closeAll();
     const culprit = this.tree.nodes.find((node) => node.mark === "culprit");
-    this.select(culprit ?? this.tree.root.children[0]);
+    this.select(culprit ?? this.tree.model ?? this.tree.root.children[0]);
     // It can scroll only once it is on the page.
-    queueMicrotask(() => culprit ? this.centreOn(culprit) : this.centreAcross());
+    queueMicrotask(() => culprit ? this.centreOn(culprit) : this.scrollToTopOf(this.selected));
   }
 
   toolbar() {
@@ -148,8 +148,9 @@ class GraphView {
     this.viewport.scrollBy(offset("left", "right"), offset("top", "bottom"));
   }
 
-  centreAcross() {
-    this.viewport.scrollLeft = (this.viewport.scrollWidth - this.viewport.clientWidth) / 2;
+  scrollToTopOf(item) {
+    this.centreOn(item);
+    this.viewport.scrollBy(0, item.element.getBoundingClientRect().top - this.viewport.getBoundingClientRect().top - 70);
   }
 
   applyZoom() {

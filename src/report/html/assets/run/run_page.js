@@ -1,6 +1,6 @@
 // The page of one run or two: the verdict on all processes, and then the sections of the one that is chosen.
 
-function showPage({ about, verdicts, processes }) {
+function showPage({ about, verdicts, forward, processes }) {
   setSubject(about.reference ? `${about.run} against ${about.reference}` : about.run);
   const sections = {
     verdict: addSection("verdict", "Verdict"),
@@ -21,7 +21,7 @@ function showPage({ about, verdicts, processes }) {
     refill(sections.graph, html("h2", null, `Graph of step ${data.step}`),
       graph && [graph.element, graphLegend(graph.tree)], note(data.graph.note));
     refill(sections.steps, stepsSection(process, (verdicts[0].findings[0] ?? verdicts[0].suspicions[0])?.step));
-    if (sections.errors) refill(sections.errors, errorsSection(process));
+    if (sections.errors) refill(sections.errors, forward && forwardCharts(forward), errorsSection(process));
     refill(sections.memory, memorySection(process));
     refill(sections.vitals, vitalsSection(process));
     refill(sections.ops, opsSection(process));
