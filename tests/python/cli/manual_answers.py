@@ -9,11 +9,8 @@ PLAN_70B = r"llama-3.1-70b \(70.6B parameters\) on 256 x h100 .*\n\nBest "
 COMMANDS = {
     "README-1": [
         (0, "opscope: " + CLEAR),
-        (0, CLEAR),
         (0, "opscope: wrote report.html"),
-        (0, "opscope: " + CLEAR),
-        (0, EQUAL),
-        (0, PLAN_70B),
+        (0, "opscope: wrote the event files"),
     ],
     "balance-0": [(0, r"Time .*no plan is faster\n"), (0, "deepseek-v3: 61 layers on 16 stages")],
     "compare-0": [(0, "opscope: " + CLEAR), (0, "opscope: " + CLEAR), (0, EQUAL)],
@@ -42,6 +39,7 @@ COMMANDS = {
     "recording-2": [(0, r'\{"rank":0,.*"updates":\[\{"step":3,"optimizer":1,')],
     "report-0": [(0, "opscope: wrote report.html")] * 2,
     "silent-0": [(0, "Also checked: "), (0, "Also checked: ")],
+    "tensorboard-0": [(0, "opscope: wrote the event files. To see them: tensorboard --logdir boards/today")],
     "watch-0": [
         (0, "  opscope replay runs/long -o "),
         (1, "Sample: Row 1 of a batch of 4, which is index 29 "),
