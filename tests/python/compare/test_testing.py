@@ -196,14 +196,18 @@ def test_the_fixture_records_holds_and_renews(tmp_path, scratch):
 
     first, moved = tmp_path / "first", tmp_path / "another checkout"
     first.mkdir()
-    assert re.search(r"(?s)is missing. To record it, run this test with --opscope-renew.*2 failed", run_pytest(first, "1e-5"))
+    assert re.search(
+        r"(?s)is missing. To record it, run this test with --opscope-renew.*2 failed", run_pytest(first, "1e-5")
+    )
     assert "2 passed" in run_pytest(first, "1e-5", "--opscope-renew")
     stored = files_in(first / "golden/test_mine")
     assert len({file.parts[0] for file in stored}) == 4 and sum(map(len, stored.values())) < 60_000
     shutil.move(first, moved)
     assert "2 passed" in run_pytest(moved, "1e-5")
     output = run_pytest(moved, "0.1")
-    assert re.search(r"(?s)The runs diverge at test_mine.py:5.*eps: 1e-05 .* 0\.1 .*--opscope-renew.*1 failed, 1 passed", output)
+    assert re.search(
+        r"(?s)The runs diverge at test_mine.py:5.*eps: 1e-05 .* 0\.1 .*--opscope-renew.*1 failed, 1 passed", output
+    )
     assert files_in(moved / "golden/test_mine") == stored
     run_pytest(moved, "0.1", "--opscope-renew")
     assert "2 passed" in run_pytest(moved, "0.1")
