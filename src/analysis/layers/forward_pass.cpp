@@ -90,15 +90,15 @@ class LayerFinder {
 
 }  // namespace
 
-std::vector<ForwardPass> forward_passes(const Trace& trace) {
+std::vector<ModelPass> forward_passes(const Trace& trace) {
   if (trace.skips_ops()) throw Error("only some of its ops were recorded");
   std::set<OpId> ends;
   for (const Mark& mark : trace.marks) {
     if (mark.kind == MarkKind::kLoss) ends.insert(mark.after_op);
   }
   const std::set<OpId> omitted = ops_without_gradients(trace);
-  std::vector<ForwardPass> passes;
-  ForwardPass pass;
+  std::vector<ModelPass> passes;
+  ModelPass pass;
   for (const Op& op : trace.ops) {
     refuse_hidden_work(trace, op);
     if (op.phase == Phase::kBackward && !ends.empty() && *ends.begin() < op.id) {
@@ -148,7 +148,7 @@ double parameters_within(const ParameterSizes& sizes, const std::string& path) {
   return total;
 }
 
-std::vector<PassPart> cut_into_layers(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes) {
+std::vector<PassPart> cut_into_layers(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes) {
   LayerFinder finder(trace, sizes);
   // A layer that is called twice in a row is two layers.
   std::set<OpId> starts;

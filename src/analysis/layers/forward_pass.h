@@ -9,14 +9,14 @@
 
 namespace opscope {
 
-struct ForwardPass {
+struct ModelPass {
   std::vector<const Op*> ops;
   std::uint64_t backward_ns = 0;  // when the backward pass began
   bool omits_calls = false;       // of models that ran beside it without gradients
 };
 
 // One for each backward pass, even if it has no ops. Throws Error for a run that hides or repeats its layers' work.
-std::vector<ForwardPass> forward_passes(const Trace& trace);
+std::vector<ModelPass> forward_passes(const Trace& trace);
 
 // The elements of each parameter, by parameter_name().
 using ParameterSizes = std::map<std::string, double>;
@@ -36,6 +36,6 @@ struct PassPart {
 };
 
 // The layers are the outermost numbered modules that have parameters.
-std::vector<PassPart> cut_into_layers(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes);
+std::vector<PassPart> cut_into_layers(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes);
 
 }  // namespace opscope

@@ -18,7 +18,7 @@ class WorkMeter {
  public:
   WorkMeter(const Trace& trace, const ParameterSizes& sizes) : trace_(trace), sizes_(sizes) {}
 
-  std::vector<LayerWork> run(const ForwardPass& pass) && {
+  std::vector<LayerWork> run(const ModelPass& pass) && {
     const std::vector<PassPart> parts = cut_into_layers(trace_, pass, sizes_);
     for (const PassPart& part : parts) measure(part);
     for (std::size_t index = 0; index < parts.size(); ++index) {
@@ -77,14 +77,14 @@ class WorkMeter {
       note_results(*op, operands);
       note_arithmetic(*op, operands, work);
     }
-    const std::vector<WeightUse> routed = take_routed_experts(trace_, part, sizes_, work);
+    const std::vector<MatrixUse> routed = take_routed_experts(trace_, part, sizes_, work);
     if (routed.empty()) return;
     const auto first = std::ranges::find(part.ops, routed.front().op);
     const auto last = std::ranges::find(part.ops, routed.back().op);
     std::for_each(first, last, [&](const Op* op) { price_elsewhere(*op); });
     // Unless all experts read the tokens themselves.
     const StorageId rows = values_read(trace_, **first)[trace_.meaning(**first).bias_input == 0 ? 1 : 0]->storage;
-    if (std::ranges::count(work.products, rows, &WeightUse::input) == 0) left_out_.insert(rows);
+    if (std::ranges::count(work.products, rows, &MatrixUse::input) == 0) left_out_.insert(rows);
   }
 
   // An extension's op is recorded after those that it has called.
@@ -279,7 +279,7 @@ class WorkMeter {
 
 }  // namespace
 
-std::vector<LayerWork> measure_layers(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes) {
+std::vector<LayerWork> measure_layers(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes) {
   return WorkMeter(trace, sizes).run(pass);
 }
 

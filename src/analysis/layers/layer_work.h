@@ -13,7 +13,7 @@ namespace opscope {
 enum class Numerics : std::uint8_t { k16Bit, kAutocast, kFp32 };
 
 // A product of activations with one weight matrix, or with each of a stack of them.
-struct WeightUse {
+struct MatrixUse {
   const Op* op = nullptr;
   std::string parameter;
   StorageId input = 0;  // before any cast
@@ -38,7 +38,7 @@ struct ExpertUse {
 struct LayerWork {
   std::string path;  // as in PassPart
   std::string list;
-  std::vector<WeightUse> products;  // without the routed experts'
+  std::vector<MatrixUse> products;  // without the routed experts'
   std::vector<AttentionCall> attention;
   ExpertUse experts;
   std::vector<std::string> parameters;  // that it reads, in order
@@ -52,6 +52,6 @@ struct LayerWork {
 };
 
 // The trace must have its memory records.
-std::vector<LayerWork> measure_layers(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes);
+std::vector<LayerWork> measure_layers(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes);
 
 }  // namespace opscope

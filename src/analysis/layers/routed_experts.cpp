@@ -30,14 +30,14 @@ std::vector<Routing> routings_in(const Trace& trace, const PassPart& part, doubl
 }
 
 // In one stack of matrices, or one by one.
-std::vector<WeightUse> routed_by(const Routing& routing, const std::vector<WeightUse>& products, double tokens) {
-  const auto is_later = [&](const WeightUse& use) { return use.op->id > routing.op; };
-  const auto has_own_rows = [&](const WeightUse& use) { return is_later(use) && use.rows != tokens; };
+std::vector<MatrixUse> routed_by(const Routing& routing, const std::vector<MatrixUse>& products, double tokens) {
+  const auto is_later = [&](const MatrixUse& use) { return use.op->id > routing.op; };
+  const auto has_own_rows = [&](const MatrixUse& use) { return is_later(use) && use.rows != tokens; };
   const bool is_sparse = std::ranges::count_if(products, has_own_rows) > 1;
-  std::vector<WeightUse> routed;
-  std::ranges::copy_if(products, std::back_inserter(routed), [&](const WeightUse& use) {
+  std::vector<MatrixUse> routed;
+  std::ranges::copy_if(products, std::back_inserter(routed), [&](const MatrixUse& use) {
     if (!is_later(use) || use.matrices > 1) return is_later(use) && use.matrices == routing.experts;
-    const auto alike = static_cast<double>(std::ranges::count_if(products, [&](const WeightUse& other) {
+    const auto alike = static_cast<double>(std::ranges::count_if(products, [&](const MatrixUse& other) {
       return is_later(other) && other.inputs == use.inputs && other.outputs == use.outputs;
     }));
     return is_sparse ? use.rows != tokens && alike > 1 : alike >= routing.experts;
@@ -47,10 +47,10 @@ std::vector<WeightUse> routed_by(const Routing& routing, const std::vector<Weigh
 
 // Those that the products read, and the stacks of biases that are read beside them.
 double parameters_of_experts(const Trace& trace, const PassPart& part, const ParameterSizes& sizes,
-                             const std::vector<WeightUse>& routed, const Routing& routing) {
+                             const std::vector<MatrixUse>& routed, const Routing& routing) {
   std::set<std::string> names;
   std::set<OpId> ops;
-  for (const WeightUse& use : routed) {
+  for (const MatrixUse& use : routed) {
     names.insert(use.parameter);
     ops.insert(use.op->id);
   }
@@ -68,14 +68,14 @@ double parameters_of_experts(const Trace& trace, const PassPart& part, const Par
 
 }  // namespace
 
-std::vector<WeightUse> take_routed_experts(const Trace& trace, const PassPart& part, const ParameterSizes& sizes,
+std::vector<MatrixUse> take_routed_experts(const Trace& trace, const PassPart& part, const ParameterSizes& sizes,
                                            LayerWork& work) {
   if (work.products.empty() || work.products.front().rows == 0) return {};
   const double tokens = work.products.front().rows;
   const std::vector<Routing> routings = routings_in(trace, part, tokens);
   Routing routing;
-  std::vector<WeightUse> routed;
-  std::ranges::copy_if(work.products, std::back_inserter(routed), &WeightUse::is_ragged);
+  std::vector<MatrixUse> routed;
+  std::ranges::copy_if(work.products, std::back_inserter(routed), &MatrixUse::is_ragged);
   if (!routed.empty()) {
     routing = {routings.empty() ? routed.front().op->id - 1 : routings.back().op, routed.front().matrices,
                std::clamp(std::round(routed.front().rows / tokens), 1.0, routed.front().matrices)};
@@ -88,7 +88,7 @@ std::vector<WeightUse> take_routed_experts(const Trace& trace, const PassPart& p
 
   double weights = 0;
   double multiplications = 0;
-  for (const WeightUse& use : routed) {
+  for (const MatrixUse& use : routed) {
     weights += use.matrices * use.inputs * use.outputs;
     multiplications += use.rows * use.inputs * use.outputs;
   }
@@ -105,7 +105,7 @@ std::vector<WeightUse> take_routed_experts(const Trace& trace, const PassPart& p
                                          is_stack ? 0 : each * routing.experts),
                   .runs_all_rows = runs_all_rows};
   std::erase_if(work.products,
-                [&](const WeightUse& use) { return std::ranges::count(routed, use.op, &WeightUse::op) > 0; });
+                [&](const MatrixUse& use) { return std::ranges::count(routed, use.op, &MatrixUse::op) > 0; });
   return routed;
 }
 

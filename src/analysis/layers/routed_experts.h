@@ -7,7 +7,7 @@
 namespace opscope {
 
 // Moves the routed experts' products out of `work.products`, describes them in `work.experts`, and returns them.
-std::vector<WeightUse> take_routed_experts(const Trace& trace, const PassPart& part, const ParameterSizes& sizes,
+std::vector<MatrixUse> take_routed_experts(const Trace& trace, const PassPart& part, const ParameterSizes& sizes,
                                            LayerWork& work);
 
 }  // namespace opscope

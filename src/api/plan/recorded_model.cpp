@@ -126,7 +126,7 @@ ModelDescription model_of_config(const Trace& trace, const DocumentNode& facts) 
   ParameterSizes sizes = parameter_sizes(trace);
   // The leaves from which its backward passes start are no part of the model.
   std::erase_if(sizes, [](const auto& entry) { return entry.first.starts_with('#'); });
-  const std::vector<ForwardPass> recorded = forward_passes(trace);
+  const std::vector<ModelPass> recorded = forward_passes(trace);
   const std::vector<DocumentNode>& listed = facts.at({"passes"}).list();
   if (listed.size() != recorded.size()) fail("it has {} of its {} passes", recorded.size(), listed.size());
   Passes passes;
@@ -166,7 +166,7 @@ ModelDescription model_of_config(const Trace& trace, const DocumentNode& facts) 
 }
 
 // Frozen weights need no inputs kept.
-bool has_frozen_weights(const Trace& trace, const ForwardPass& pass) {
+bool has_frozen_weights(const Trace& trace, const ModelPass& pass) {
   std::set<std::string> trained;
   for (const Mark& mark : trace.marks) {
     const Value* const leaf = mark.kind == MarkKind::kGradient ? trace.find_value(mark.subject) : nullptr;
@@ -182,13 +182,13 @@ bool has_frozen_weights(const Trace& trace, const ForwardPass& pass) {
 
 ModelDescription model_of_program(const Trace& trace) {
   const ParameterSizes sizes = parameter_sizes(trace);
-  std::vector<ForwardPass> recorded = forward_passes(trace);
-  std::erase_if(recorded, [](const ForwardPass& pass) { return pass.ops.empty(); });
+  std::vector<ModelPass> recorded = forward_passes(trace);
+  std::erase_if(recorded, [](const ModelPass& pass) { return pass.ops.empty(); });
   if (recorded.empty()) fail("it has no forward pass of a model with a backward pass");
   recorded.resize(std::min(recorded.size(), kMostPasses));
   Passes passes;
   passes.reserve(recorded.size());
-  for (const ForwardPass& pass : recorded) passes.push_back(describe_pass(trace, pass, sizes, {}));
+  for (const ModelPass& pass : recorded) passes.push_back(describe_pass(trace, pass, sizes, {}));
   const std::size_t count = passes.size();
   order_passes(passes);
   ModelDescription& model = passes.front().model;

@@ -11,7 +11,7 @@ namespace {
 
 using Works = std::span<const LayerWork>;
 
-std::vector<LayerWork> works_of(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes,
+std::vector<LayerWork> works_of(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes,
                                 const Twins& twins) {
   std::vector<LayerWork> works = measure_layers(trace, pass, sizes);
   for (LayerWork& work : works) {
@@ -29,7 +29,7 @@ std::vector<LayerWork> works_of(const Trace& trace, const ForwardPass& pass, con
 double multiplications_in(Works works) {
   double total = 0;
   for (const LayerWork& work : works) {
-    for (const WeightUse& use : work.products) total += use.rows * use.inputs * use.outputs;
+    for (const MatrixUse& use : work.products) total += use.rows * use.inputs * use.outputs;
     if (!work.products.empty()) total += work.products.front().rows * work.experts.top_k * work.experts.weights;
   }
   return total;
@@ -160,9 +160,9 @@ class PassReader {
   // A loss may take the logits in pieces, or leave out the last token.
   void add_tail(Works tail) {
     std::map<std::string, double> rows;
-    const WeightUse* output = nullptr;
+    const MatrixUse* output = nullptr;
     for (const LayerWork& work : tail) {
-      for (const WeightUse& use : work.products) {
+      for (const MatrixUse& use : work.products) {
         rows[use.parameter] += use.rows;
         if (rows[use.parameter] > result_.count.tokens / 2) output = &use;
       }
@@ -182,12 +182,12 @@ class PassReader {
 
 }  // namespace
 
-PassDescription describe_pass(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes,
+PassDescription describe_pass(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes,
                               const Twins& twins) {
   return PassReader(works_of(trace, pass, sizes, twins), sizes).run();
 }
 
-Tower describe_tower(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes, const Twins& twins) {
+Tower describe_tower(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes, const Twins& twins) {
   const std::vector<LayerWork> works = works_of(trace, pass, sizes, twins);
   const std::vector<Works> lists = lists_in(works);
   const TokenCount count = count_tokens(lists.empty() ? Works(works) : std::ranges::max(lists, {}, multiplications_in));

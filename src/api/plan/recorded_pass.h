@@ -22,10 +22,10 @@ struct PassDescription {
 };
 
 // Throws Error if the pass has no product with a weight.
-PassDescription describe_pass(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes,
+PassDescription describe_pass(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes,
                               const Twins& twins);
 
 // Of a pass that ran only a tower. It has no parameters yet.
-Tower describe_tower(const Trace& trace, const ForwardPass& pass, const ParameterSizes& sizes, const Twins& twins);
+Tower describe_tower(const Trace& trace, const ModelPass& pass, const ParameterSizes& sizes, const Twins& twins);
 
 }  // namespace opscope::plan

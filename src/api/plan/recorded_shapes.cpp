@@ -16,7 +16,7 @@ int as_int(double number) { return static_cast<int>(std::clamp(std::round(number
 
 void add_products(const LayerWork& work, double tokens, LayerShape& shape) {
   std::set<StorageId> inputs;
-  for (const WeightUse& use : work.products) {
+  for (const MatrixUse& use : work.products) {
     if (use.rows != tokens * use.matrices || use.matrices > kMostStackedMatrices) {
       shape.other_flops.fixed += 2 * use.rows * use.inputs * use.outputs / tokens;
       continue;
@@ -47,11 +47,11 @@ void add_attention(const LayerWork& work, const TokenCount& count, LayerShape& s
 TokenCount count_tokens(std::span<const LayerWork> layers) {
   const auto first = std::ranges::find_if(layers, [](const LayerWork& layer) { return !layer.products.empty(); });
   if (first == layers.end()) return {};
-  const WeightUse& product = first->products.front();
+  const MatrixUse& product = first->products.front();
   TokenCount count{
       .tokens = product.rows / product.matrices, .length = 1, .width = product.inputs, .numerics = product.numerics};
   // A router may work in fp32 under autocast.
-  if (std::ranges::count(first->products, Numerics::kAutocast, &WeightUse::numerics) > 0)
+  if (std::ranges::count(first->products, Numerics::kAutocast, &MatrixUse::numerics) > 0)
     count.numerics = Numerics::kAutocast;
   const std::vector<std::int64_t>& shape = first->input_shape;
   if (shape.size() > 2 && shape.front() > 0)

@@ -62,3 +62,17 @@ def test_op_names_may_stand_in_the_table_in_comments_and_as_keys(tmp_path):
         "src/report/a.cpp": '// name == "aten::add"\nJson json{{"name", name}, {"mean", mean}};',
     }
     assert complaints("check_op_names", tmp_path, files) == ""
+
+
+def test_two_types_of_one_name_are_refused(tmp_path):
+    def defined_in(namespace):
+        return f"namespace {namespace}{{\nstruct Site {{\n}};\n}}  // namespace\n"
+
+    files = {
+        "src/a/a.h": defined_in("opscope "),
+        "src/b/b.h": defined_in("opscope::plan "),
+        "src/c.cpp": defined_in(""),
+    }
+    assert complaints("check_type_names", tmp_path, files | {"src/d.cpp": defined_in("")}) == ""
+    said = complaints("check_type_names", tmp_path, {"src/e/e.h": defined_in("opscope ")})
+    assert "e/e.h:2: opscope::Site is also defined in" in said

@@ -34,7 +34,7 @@ bool has_all_rows(const Trace& trace, const Activation& activation) {
 }  // namespace
 
 std::vector<TokenError> ActivationMeter::errors_in_order(const Activation& ours, const RowOrder& order,
-                                                         const Site& theirs, std::size_t their_order,
+                                                         const ActivationSite& theirs, std::size_t their_order,
                                                          std::size_t most_tokens) const {
   const Batch& batch = candidate_.batches()[ours.batch];
   const std::uint64_t tokens = std::min<std::uint64_t>(batch.tokens(), 4 * ours.rows.size());
@@ -77,7 +77,7 @@ std::vector<TokenError> ActivationMeter::errors_in_order(const Activation& ours,
   return errors;
 }
 
-std::vector<TokenError> ActivationMeter::token_errors(const Activation& ours, const Site& theirs,
+std::vector<TokenError> ActivationMeter::token_errors(const Activation& ours, const ActivationSite& theirs,
                                                       std::size_t most_tokens) const {
   std::vector<TokenError> best;
   const Activation& sample = reference_[theirs.members.front()];
@@ -92,7 +92,7 @@ std::vector<TokenError> ActivationMeter::token_errors(const Activation& ours, co
   return best;
 }
 
-const Activation* ActivationMeter::first_counterpart(const Activation& ours, const Site& theirs) const {
+const Activation* ActivationMeter::first_counterpart(const Activation& ours, const ActivationSite& theirs) const {
   if (tokens_.is_in_place) return reference_.member(theirs, ours.batch);
   const Batch& batch = candidate_.batches()[ours.batch];
   const auto partners = std::span(tokens_.partners).subspan(batch.first_token, batch.tokens());
@@ -100,7 +100,7 @@ const Activation* ActivationMeter::first_counterpart(const Activation& ours, con
   return found == partners.end() ? nullptr : reference_.member(theirs, reference_.batch_of(*found));
 }
 
-Anchor ActivationMeter::measure(const Activation& ours, const Site& theirs, std::size_t most_tokens) const {
+Anchor ActivationMeter::measure(const Activation& ours, const ActivationSite& theirs, std::size_t most_tokens) const {
   auto errors = token_errors(ours, theirs, most_tokens);
   Anchor by_rows;
   if (!errors.empty()) {
@@ -125,7 +125,7 @@ Anchor ActivationMeter::measure(const Activation& ours, const Site& theirs, std:
                               by_rows.median ? std::optional(std::min(*by_rows.median, whole->error)) : std::nullopt};
 }
 
-Anchor ActivationMeter::measure_by_nearest_rows(const Activation& ours, const Site& theirs) const {
+Anchor ActivationMeter::measure_by_nearest_rows(const Activation& ours, const ActivationSite& theirs) const {
   const Activation* const other = first_counterpart(ours, theirs);
   if (other == nullptr || other->width != ours.width) return {};
   std::vector<std::span<const RowSketch>> their_rows;

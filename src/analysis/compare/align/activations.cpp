@@ -182,7 +182,7 @@ class ActivationFinder {
       activation.site = site->second;
       result_.sites_[activation.site].members.push_back(result_.id_of(activation));
     }
-    for (Site& site : result_.sites_)
+    for (ActivationSite& site : result_.sites_)
       std::ranges::stable_sort(site.members, {}, [&](auto id) { return all_[id].batch; });
   }
 
@@ -209,7 +209,7 @@ std::uint32_t Activations::batch_of(std::uint64_t token) const {
                                     batches_.begin() - 1);
 }
 
-const Activation* Activations::member(const Site& site, std::uint32_t batch) const {
+const Activation* Activations::member(const ActivationSite& site, std::uint32_t batch) const {
   const auto found = std::ranges::lower_bound(site.members, batch, {}, [&](ActivationId id) { return all_[id].batch; });
   return found != site.members.end() && all_[*found].batch == batch ? &all_[*found] : nullptr;
 }

@@ -62,7 +62,7 @@ struct Activation {
 };
 
 // One place in the model, whose results for all batches belong together.
-struct Site {
+struct ActivationSite {
   std::uint64_t key = 0;              // the same in both runs if they have the same code there
   std::vector<ActivationId> members;  // in order of batch
 };
@@ -77,13 +77,13 @@ class Activations {
   const Activation& operator[](ActivationId id) const { return all_[id]; }
   bool trains() const { return trains_; }
   const std::vector<Batch>& batches() const { return batches_; }
-  const std::vector<Site>& sites() const { return sites_; }
+  const std::vector<ActivationSite>& sites() const { return sites_; }
 
   std::uint64_t token_count() const {
     return batches_.empty() ? 0 : batches_.back().first_token + batches_.back().tokens();
   }
   std::uint32_t batch_of(std::uint64_t token) const;
-  const Activation* member(const Site& site, std::uint32_t batch) const;
+  const Activation* member(const ActivationSite& site, std::uint32_t batch) const;
   ActivationId id_of(const Activation& activation) const {
     return static_cast<ActivationId>(&activation - all_.data());
   }
@@ -95,7 +95,7 @@ class Activations {
   const RunIndex& run_;
   std::vector<Activation> all_;
   std::vector<Batch> batches_;
-  std::vector<Site> sites_;
+  std::vector<ActivationSite> sites_;
   bool trains_ = false;
   std::unordered_map<const Value*, ActivationId> by_value_;
 };

@@ -31,7 +31,7 @@ class AnchorFinder {
       const Partner& partner = partners_[ours.site];
       Anchor& anchor = result_.anchors_.emplace_back();
       if (partner.site == kNone) continue;
-      const Site& theirs = reference_.sites()[partner.site];
+      const ActivationSite& theirs = reference_.sites()[partner.site];
       anchor = meter_.measure(ours, theirs);
       if (anchor.partner == nullptr && is_end[ours.site]) anchor = meter_.measure_by_nearest_rows(ours, theirs);
       // A part of a tensor is no more wrong than the whole, so one that is far off has met another part.
@@ -85,7 +85,7 @@ class AnchorFinder {
     constexpr std::size_t kProbedTokens = 6;
     constexpr std::size_t kProbedMembers = 3;
     const std::vector<ActivationId>& members = candidate_.sites()[site].members;
-    const Site& theirs = reference_.sites()[their_site];
+    const ActivationSite& theirs = reference_.sites()[their_site];
     Partner partner{their_site, std::numeric_limits<double>::infinity(), is_certain};
     for (std::size_t i = 0; i < std::min(members.size(), kProbedMembers); ++i) {
       const Activation& ours = candidate_[i + 1 == kProbedMembers ? members.back() : members[i]];

@@ -12,16 +12,16 @@
 namespace opscope {
 namespace {
 
-void add_shard(std::vector<Shard>& shards, const Trace& trace, ValueId id) {
+void add_shard(std::vector<HeldShard>& shards, const Trace& trace, ValueId id) {
   const Value* const value = trace.find_value(id);
   const auto digest = value != nullptr ? trace.digest(*value) : std::nullopt;
   if (!digest) return;
   const auto offset = trace.layout(*value).global_offset;
-  const auto same = std::ranges::find_if(shards, [&](const Shard& shard) {
+  const auto same = std::ranges::find_if(shards, [&](const HeldShard& shard) {
     return shard.digest.checksum == digest->checksum && shard.digest.count == digest->count &&
            std::ranges::equal(shard.offset, offset);
   });
-  (same != shards.end() ? *same : shards.emplace_back(Shard{*digest, {offset.begin(), offset.end()}}))
+  (same != shards.end() ? *same : shards.emplace_back(HeldShard{*digest, {offset.begin(), offset.end()}}))
       .ranks.push_back(trace.rank);
 }
 
@@ -114,9 +114,9 @@ void add_steps(GatheredParameters& gathered, const Trace& trace, StepRange steps
   }
 }
 
-std::optional<std::pair<const Shard*, const Shard*>> find_disagreement(const std::vector<Shard>& shards) {
-  std::map<std::vector<std::int64_t>, const Shard*> by_offset;
-  for (const Shard& shard : shards) {
+std::optional<std::pair<const HeldShard*, const HeldShard*>> find_disagreement(const std::vector<HeldShard>& shards) {
+  std::map<std::vector<std::int64_t>, const HeldShard*> by_offset;
+  for (const HeldShard& shard : shards) {
     const auto [known, is_new] = by_offset.try_emplace(shard.offset, &shard);
     if (is_new || known->second->digest.count != shard.digest.count) continue;
     // The odd one out comes second.

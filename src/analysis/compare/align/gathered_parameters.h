@@ -15,16 +15,16 @@
 namespace opscope {
 
 // One rank's part of a tensor, which may be all of it.
-struct Shard {
+struct HeldShard {
   Digest digest;
   std::vector<std::int64_t> offset;  // empty unless it is digested under its global indices
   std::vector<std::uint64_t> ranks;  // that hold these very bits, as far as the checksum tells
 };
 
 struct ParameterStep {
-  std::vector<Shard> initial;
-  std::vector<Shard> gradient;
-  std::vector<Shard> updated;
+  std::vector<HeldShard> initial;
+  std::vector<HeldShard> gradient;
+  std::vector<HeldShard> updated;
 };
 
 struct ParameterHistory {
@@ -56,6 +56,6 @@ struct GatheredParameters {
 void add_steps(GatheredParameters& gathered, const Trace& trace, StepRange steps);
 
 // The first two shards that stand for the same elements and differ, or nothing.
-std::optional<std::pair<const Shard*, const Shard*>> find_disagreement(const std::vector<Shard>& shards);
+std::optional<std::pair<const HeldShard*, const HeldShard*>> find_disagreement(const std::vector<HeldShard>& shards);
 
 }  // namespace opscope

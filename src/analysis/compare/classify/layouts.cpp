@@ -10,13 +10,13 @@
 namespace opscope {
 namespace {
 
-using Part = std::vector<Shard> ParameterStep::*;
+using Part = std::vector<HeldShard> ParameterStep::*;
 
 // Each replica if the ranks hold it whole, or else its shards taken together.
-std::vector<Digest> assemble(const std::vector<Shard>& shards) {
+std::vector<Digest> assemble(const std::vector<HeldShard>& shards) {
   std::vector<Digest> wholes;
   std::map<std::vector<std::int64_t>, const Digest*> by_offset;
-  for (const Shard& shard : shards) {
+  for (const HeldShard& shard : shards) {
     if (shard.offset.empty()) {
       wholes.push_back(shard.digest);
     } else {
@@ -30,9 +30,9 @@ std::vector<Digest> assemble(const std::vector<Shard>& shards) {
 }
 
 // Shards that the program has cut by hand have no known place, so only their norms can be compared.
-Digest pooled(const std::vector<Shard>& shards) {
+Digest pooled(const std::vector<HeldShard>& shards) {
   Digest whole;
-  for (const Shard& shard : shards) {
+  for (const HeldShard& shard : shards) {
     for (std::size_t copy = 0; copy < shard.ranks.size(); ++copy) whole = merge_shards(whole, shard.digest);
   }
   return whole;
@@ -40,8 +40,8 @@ Digest pooled(const std::vector<Shard>& shards) {
 
 using Pair = ParameterPair;
 
-std::optional<Pair> pair_up(const ParameterHistory& parameter, const std::vector<Shard>& theirs,
-                            const std::vector<Shard>& ours) {
+std::optional<Pair> pair_up(const ParameterHistory& parameter, const std::vector<HeldShard>& theirs,
+                            const std::vector<HeldShard>& ours) {
   const std::vector<Digest> references = assemble(theirs);
   std::vector<Digest> candidates = assemble(ours);
   if (references.empty() || candidates.empty() || references.front().count == 0) return std::nullopt;

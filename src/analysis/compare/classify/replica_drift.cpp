@@ -23,7 +23,7 @@ struct Split {
 };
 
 Split split_in(const GatheredParameters& gathered, std::uint64_t step, bool with_plain,
-               std::vector<Shard> ParameterStep::* part) {
+               std::vector<HeldShard> ParameterStep::* part) {
   Split split;
   for (const auto& [name, parameter] : gathered.parameters) {
     const auto found = parameter.steps.find(step);
