@@ -51,7 +51,7 @@ std::string first_line_of(const std::filesystem::path& file) {
 }
 
 std::string read_text_file(const std::filesystem::path& file, std::size_t most_bytes) {
-  return decoded_text(read_file(file, most_bytes));
+  return with_plain_spaces(decoded_text(read_file(file, most_bytes)));
 }
 
 int write_all(int descriptor, std::string_view bytes, std::optional<std::uint64_t> offset) noexcept {

@@ -22,7 +22,7 @@ std::optional<std::string> try_read_file(const std::filesystem::path& file, std:
 // Of a small file, without the line's end. Empty if the file cannot be read.
 std::string first_line_of(const std::filesystem::path& file);
 
-// For a file that people save: see decoded_text(). Throws Error.
+// For a file that people save: see decoded_text() and with_plain_spaces(). Throws Error.
 std::string read_text_file(const std::filesystem::path& file, std::size_t most_bytes = kWholeFile);
 
 // Without an offset, at the descriptor's own position. Returns 0, or the number of the error.

@@ -2,11 +2,23 @@
 
 #include <fmt/core.h>
 #include <rapidjson/encodedstream.h>
-#include <rapidjson/stringbuffer.h>
+#include <rapidjson/memorystream.h>
 
 #include <algorithm>
 
+#include "base/strings.h"
+
 namespace opscope {
+namespace {
+
+// RapidJSON's own buffer adds to a null pointer as it first grows.
+struct StringSink {
+  using Ch = char;
+  std::string bytes;
+  void Put(char byte) { bytes += byte; }  // NOLINT(readability-identifier-naming): RapidJSON's name
+};
+
+}  // namespace
 
 std::size_t character_size(std::string_view text) {
   rapidjson::MemoryStream bytes(text.data(), text.size());
@@ -34,13 +46,23 @@ std::string decoded_text(std::string bytes) {
     if (input.HasBOM()) bytes.erase(0, 3);
     return bytes;
   }
-  rapidjson::StringBuffer text;
+  StringSink text;
   // The stream reads one unit ahead, and gives zeros after its end.
   while (input.Tell() < bytes.size() || input.Peek() != 0) {
     if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input, text))
       rapidjson::UTF8<>::Encode(text, 0xFFFD);
   }
-  return bytes.assign(text.GetString(), text.GetSize());
+  return std::move(text.bytes);
+}
+
+std::string with_plain_spaces(std::string text) {
+  for (const std::string_view space : {"\u00A0", "\u2007", "\u202F"}) {
+    if (contains(text, space)) text = replaced(text, space, " ");
+  }
+  for (const std::string_view nothing : {"\u200B", "\uFEFF"}) {
+    if (contains(text, nothing)) text = replaced(text, nothing, "");
+  }
+  return text;
 }
 
 }  // namespace opscope

@@ -18,6 +18,9 @@ std::string valid_utf8(std::string_view text);
 // copied; in the others, what is no character becomes U+FFFD.
 std::string decoded_text(std::string bytes);
 
+// Text that was pasted from a web page, a chat or a spreadsheet has no-break spaces, and spaces without width.
+std::string with_plain_spaces(std::string text);
+
 // A path or an argument need not be UTF-8, so JSON holds it as a list of numbers.
 using Bytes = std::vector<unsigned char>;
 inline Bytes bytes_of_text(std::string_view text) { return {text.begin(), text.end()}; }

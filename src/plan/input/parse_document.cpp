@@ -1,3 +1,4 @@
+#include <re2/re2.h>
 #include <toml++/toml.h>
 #include <yaml-cpp/yaml.h>
 
@@ -83,6 +84,13 @@ class Converter {
   NodeMaker maker_;
 };
 
+// toml++ bounds the depth of brackets, but not that of a dotted key, on which it overflows the stack.
+toml::table parse_toml(const std::string& text, const std::string& name) {
+  static const RE2 deep_key(R"((?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){32})", RE2::Latin1);
+  if (RE2::PartialMatch(text, deep_key)) fail("{} is nested too deeply", name);
+  return toml::parse(text);
+}
+
 }  // namespace
 
 DocumentNode parse_document(const std::string& text, const std::string& name) {
@@ -90,7 +98,7 @@ DocumentNode parse_document(const std::string& text, const std::string& name) {
   const bool is_yaml = lower.ends_with(".yaml") || lower.ends_with(".yml");
   Converter converter(name);
   try {
-    if (lower.ends_with(".toml")) return converter.convert(toml::parse(text), {});
+    if (lower.ends_with(".toml")) return converter.convert(parse_toml(text, name), {});
     if (lower.ends_with(".json") || (!is_yaml && trimmed(text).starts_with('{'))) {
       return parse_json(text, name);
     }
@@ -98,7 +106,8 @@ DocumentNode parse_document(const std::string& text, const std::string& name) {
   } catch (const toml::parse_error& error) {
     fail("{}:{}: not valid TOML: {}", name, error.source().begin.line, error.description());
   } catch (const YAML::Exception& error) {
-    fail("{}:{}: not valid YAML: {}", name, error.mark.line + 1, error.msg);
+    fail("{}:{}: not valid YAML: {}{}", name, error.mark.line + 1, error.msg,
+         contains(text, "\n\t") ? "; the file is indented with tabs, and YAML takes only spaces" : "");
   }
 }
 

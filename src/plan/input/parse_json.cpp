@@ -61,10 +61,13 @@ class JsonReader final : public nlohmann::json::json_sax_t {
     return true;
   }
 
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+  bool parse_error(std::size_t position, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
     const std::string_view message = error.what();
-    fail("{}: not valid JSON: {}", name_, message.substr(message.find(' ') + 1));
+    static const RE2 last_comma(R"(,\s*[}\]]$)", RE2::Latin1);
+    const bool has_last_comma = RE2::PartialMatch(std::string(text_.substr(0, position)), last_comma);
+    fail("{}: not valid JSON: {}{}", name_, message.substr(message.find(' ') + 1),
+         has_last_comma ? "; remove the comma before that bracket" : "");
   }
 
  private:

@@ -17,13 +17,23 @@ namespace {
 
 constexpr std::size_t kLargestFile = std::size_t{16} << 20;
 
+// Around a file that was copied out of Markdown. The end of its first line stays, so the others keep their numbers.
+std::string_view without_fence(std::string_view text) {
+  constexpr std::string_view kFence = "```";
+  const std::string_view inner = trimmed(text);
+  if (!inner.starts_with(kFence) || !inner.ends_with(kFence) || !contains(inner, "\n")) return text;
+  text.remove_suffix(text.size() - text.rfind(kFence));
+  return text.substr(text.find('\n', text.find(kFence)));
+}
+
 }  // namespace
 
 std::string read_text(const std::string& path) {
   std::string bytes = read_file(path, kLargestFile + 1);
   if (bytes.size() > kLargestFile) fail("{} is over 16 MiB, too large for a description; is it a checkpoint?", path);
-  const std::string text = decoded_text(std::move(bytes));
-  if (text.find('\0') != std::string::npos) fail("{} is not a text file", path);
+  const std::string saved = with_plain_spaces(decoded_text(std::move(bytes)));
+  if (saved.find('\0') != std::string::npos) fail("{} is not a text file", path);
+  const std::string text(without_fence(saved));
   if (trimmed(text).empty()) fail("{} is empty", path);
   return replaced(replaced(text, "\r\n", "\n"), "\r", "\n");
 }

@@ -11,7 +11,7 @@ namespace opscope::plan {
 inline constexpr double kMiB = 1024.0 * 1024;
 inline constexpr double kGiB = 1024 * kMiB;
 
-// As UTF-8 with LF line ends and no byte-order mark, from UTF-8 or UTF-16.
+// As UTF-8 with LF line ends, plain spaces and no byte-order mark, from UTF-8 or UTF-16.
 std::string read_text(const std::string& path);
 
 bool is_file(const std::string& path);

@@ -35,6 +35,8 @@ def test_steps_and_phases_are_inferred():
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.encode("utf-16-be"),
         lambda text: text.rstrip().encode(),
+        lambda text: text.replace(" ", "\xa0").encode(),
+        lambda text: text.replace(", ", ",\u202f").replace("=", "=\u200b").encode("utf-16"),
         lambda text: text.replace("\n", "", 1).encode(),
         lambda text: text.replace("\n", "\x1b[0m max=3\nloss=0.5 \xe9\n").encode("latin-1"),
         lambda text: text.replace("[PRECISION]", "Mon 16:22[1,5]<stdout>:[PRECISION]").encode(),
@@ -43,6 +45,18 @@ def test_steps_and_phases_are_inferred():
 def test_a_console_log_reads_like_the_worker_file(rewrite, tmp_path):
     (tmp_path / "out.txt").write_bytes(rewrite(fixture_text("fp16")))
     assert recorded_ops(tmp_path / "out.txt") == recorded_ops(tmp_path) == recorded_ops(FIXTURES / "fp16")
+
+
+@pytest.mark.parametrize("space", [" ", "\xa0"])
+def test_an_old_gpu_log_is_read_with_any_spaces(space, tmp_path):
+    lines = [
+        "numel:8 idx:0 value:nan\n",
+        "In block 0, there has 3,1,4 nan,inf,num\n",
+        "Error: ===ERROR: in [op=divide] [tensor=tmp_3] find nan or inf===\n",
+    ]
+    [op] = recorded_ops(write_log(tmp_path, [each.replace(" ", space) for each in lines]))
+    statistics = op["outputs"][0]["statistics"]
+    assert (op["op"], statistics["count"], statistics["nan"], statistics["pos_inf"]) == ("divide", 8, 3, 1)
 
 
 @pytest.mark.parametrize("lost", [2, 5, 30, 80])

@@ -74,6 +74,16 @@ def test_files_read_the_same_as_windows_saves_them(samples, tmp_path, name, enco
     assert (saved.settings, saved.step_time) == (plain.settings, plain.step_time)
 
 
+@pytest.mark.parametrize("name", ["config.json", "pretrain.sh", "job.toml", "mindformers.yaml", "recipe.py"])
+@pytest.mark.parametrize(
+    "paste", [lambda text: text.replace(" ", "\xa0").replace("\n", "\u200b\n"), lambda text: f"```text\n{text}```\n"]
+)
+def test_files_read_the_same_as_they_are_pasted_from_a_page(samples, tmp_path, name, paste):
+    (tmp_path / name).write_text(paste((samples / name).read_text()))
+    pasted, plain = estimate(tmp_path / name), estimate(samples / name)
+    assert (pasted.settings, pasted.step_time) == (plain.settings, plain.step_time)
+
+
 def test_memory_is_binary_however_it_is_written():
     budgets = {estimate("gpt2", memory=text).to_dict()["budget"] for text in ("80GB", "80 GiB", "80g", "81920 MB")}
     assert budgets == {80 * 2**30}
@@ -87,6 +97,8 @@ def test_memory_is_binary_however_it_is_written():
         ("config.json", "1024", "10.5", "hidden_size takes a whole number from 1 up, not '10.5'"),
         ("config.json", '"num_key_value_heads": 4', '"num_key_value_heads": 5', "16 heads cannot share 5"),
         ("config.json", "32000", "32000,", "not valid JSON: parse error at line 17"),
+        ("config.json", "32000", "32000,", "remove the comma before that bracket"),
+        ("mindformers.yaml", "  max_device", "\tmax_device", "indented with tabs, and YAML takes only spaces"),
         ("pretrain.sh", "--sequence-parallel", "--sequence-paralel", ":15: --sequence-paralel: unknown key"),
         ("pretrain.sh", "TP=2", "TP=$(nproc)", "--tensor-model-parallel-size takes a whole number"),
         ("job.toml", "tensor_parallel_degree", "tp_degree", "tp_degree: unknown key"),
@@ -95,6 +107,7 @@ def test_memory_is_binary_however_it_is_written():
         ("job.toml", '"8B"', '"9B"', ":3: model.flavor: the dimensions of 'llama3/9B' are not known"),
         ("job.toml", "tensor_parallel_degree", "tensor_paralell_degree", ":14: parallelism.tensor_paralell_degree"),
         ("job.toml", "[compile]", "[compile", ":16: not valid TOML"),
+        pytest.param("job.toml", "[compile]", f"[{'a.' * 100_000}a]", "is nested too deeply", id="deep key"),
         ("mindformers.yaml", "[-1, 1, 1, -1]", "[0, 1, 1, -1]", "offset places 33 of 32 layers"),
         ("mindformers.yaml", "[3, 1, 0, 0]", "[3, 1, 0, 0, 0]", "expected a number for each of 4 stages, not 5"),
         ("mindformers.yaml", "LlamaConfig", "BertConfig", ":18: model.model_config.type cannot be 'BertConfig'"),
