@@ -40,6 +40,7 @@ enum class WarningKind : std::uint8_t {
   kHangInSends,
   kHangInCompiledCode,
   kInferredFromOrder,
+  kNonFiniteWithoutOrder,  // step, counts: the ops that made some from finite inputs, text: one of them
   kWatched,
   kWatchedNothing,
   kSkippedByScaler,  // counts: steps

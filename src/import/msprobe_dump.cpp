@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "import/dumps.h"
 #include "import/msprobe_json.h"
+#include "trace/dump_order.h"
 
 namespace opscope {
 namespace fs = std::filesystem;
@@ -17,7 +18,7 @@ using StepFiles = std::map<std::uint64_t, fs::path>;
 bool is_dump(const fs::path& file) {
   const std::string head = read_text_file(file, 1 << 16);
   return trimmed(head).starts_with('{') && contains(head, "\"data\"") &&
-         (contains(head, "\"task\"") || contains(head, "\"input_args\""));
+         (contains(head, "\"task\"") || contains(head, "\"input_args\"") || contains(head, "\"Norm\""));
 }
 
 std::optional<std::uint32_t> number_in(const fs::path& folder, std::string_view prefix) {
@@ -54,6 +55,12 @@ Trace read_steps(const StepFiles& files, std::uint32_t rank, StepRange steps) {
     }
   }
   if (trace.ops.empty() && !failure.empty()) throw Error(failure);
+  if (has_lost_order(trace)) {
+    trace.warnings.emplace_back(
+        "the dump's entries are not in the order in which they ran, as after `jq -S`, and their names and tensors give "
+        "only part of that order. What is named first may not have run first; the files as msprobe wrote them would "
+        "tell");
+  }
   return std::move(builder).finish();
 }
 

@@ -8,27 +8,32 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/hashing.h"
 #include "base/numbers.h"
-#include "import/msprobe_names.h"
+#include "import/msprobe_order.h"
+#include "trace/dump_order.h"
 
 namespace opscope {
 namespace fs = std::filesystem;
 namespace {
 
-using Json = nlohmann::ordered_json;
+// Its objects are sorted, so the order of the keys within an entry counts for nothing.
+using Json = nlohmann::json;
 
 // Calls take(key, value) for each member of the top object, or of its member `section`, and then forgets it.
-// That keeps their order, and a dump of any size takes little memory.
-void read_members(const fs::path& file, std::string_view section,
-                  const std::function<void(const std::string&, const Json&)>& take) {
+// That keeps their order, and a dump of any size takes little memory. Returns `section` and the keys beside it.
+std::vector<std::string> read_members(const fs::path& file, std::string_view section,
+                                      const std::function<void(const std::string&, const Json&)>& take) {
   constexpr int kDeepest = 64;
   const int member_depth = section.empty() ? 1 : 2;
   bool in_section = section.empty();
+  std::vector<std::string> sections;
   std::string key;
   const auto on_event = [&](int depth, Json::parse_event_t event, Json& parsed) {
     using Event = Json::parse_event_t;
     if (depth > kDeepest) throw Error(fmt::format("{} is nested more than {} deep", file.string(), kDeepest));
-    if (event == Event::key && depth < member_depth) in_section = parsed.get<std::string>() == section;
+    if (event == Event::key && depth < member_depth)
+      in_section = sections.emplace_back(parsed.get<std::string>()) == section;
     if (!in_section || depth != member_depth || event == Event::object_start || event == Event::array_start)
       return true;
     if (event == Event::key) {
@@ -45,15 +50,25 @@ void read_members(const fs::path& file, std::string_view section,
     throw Error(fmt::format("{} is damaged{}: {}", file.string(), key.empty() ? "" : " at or after " + key,
                             reason.substr(reason.find(' ') + 1, 200)));
   }
+  return sections;
+}
+
+std::optional<double> as_number(const Json& value) {
+  if (value.is_number()) return value.get<double>();
+  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
+  if (!value.is_string()) return std::nullopt;
+  return parse_number<double>(value.get_ref<const std::string&>());
 }
 
 std::optional<double> number_of(const Json& object, const char* key) {
   const auto found = object.find(key);
-  if (found == object.end()) return std::nullopt;
-  if (found->is_number()) return found->get<double>();
-  if (found->is_boolean()) return found->get<bool>() ? 1 : 0;
-  if (!found->is_string()) return std::nullopt;
-  return parse_number<double>(found->get_ref<const std::string&>());
+  return found == object.end() ? std::nullopt : as_number(*found);
+}
+
+// Below 0 if it is none. A tool that the file has passed through may have made 8.0 or "8" of 8.
+std::int64_t as_length(const Json& value) {
+  const double length = as_number(value).value_or(-1);
+  return length >= 0 && length < 0x1p53 && length == std::floor(length) ? static_cast<std::int64_t>(length) : -1;
 }
 
 // There are no counts: an extreme that is NaN or Inf proves one such element.
@@ -78,7 +93,7 @@ std::optional<Digest> digest_of(const Json& tensor, std::uint64_t count) {
 // Gathers one entry's tensors and scalars.
 class Call {
  public:
-  explicit Call(TraceBuilder& builder) : builder_(builder) {}
+  Call(MsprobeEntry& entry, TraceBuilder& builder) : entry_(entry), builder_(builder) {}
 
   void add_section(const std::string& section, const Json& json, bool is_output) {
     if (section == "input_kwargs" || section == "parameters") {
@@ -89,22 +104,14 @@ class Call {
     }
   }
 
-  void finish(Op op, const MsprobeKey& key) {
-    op.type = builder_.op_type(key.op, slots_, !key.module_type.empty());
-    op.inputs = inputs_;
-    op.outputs = outputs_;
-    op.scalars = scalars_;
-    builder_.add_op(op);
-  }
-
  private:
   std::uint16_t new_slot(const std::string& name) {
-    slots_.push_back(builder_.text(name));
-    return static_cast<std::uint16_t>(slots_.size() - 1);
+    entry_.slots.push_back(builder_.text(name));
+    return static_cast<std::uint16_t>(entry_.slots.size() - 1);
   }
 
   void add(const std::string& slot, const Json& json, bool is_output, const std::string& name) {
-    if (slots_.size() > std::numeric_limits<std::uint16_t>::max()) return;
+    if (entry_.slots.size() > std::numeric_limits<std::uint16_t>::max()) return;
     if (json.is_array()) {
       for (std::size_t i = 0; i < json.size(); ++i) add(fmt::format("{}[{}]", slot, i), json[i], is_output, name);
     } else if (json.contains("shape") && json.contains("dtype")) {
@@ -120,16 +127,14 @@ class Call {
     std::vector<std::int64_t> shape;
     std::int64_t count = 1;
     for (const Json& length : json["shape"].get<Json::array_t>()) {
-      const std::int64_t size = shape.emplace_back(length.is_number_integer() ? length.get<std::int64_t>() : -1);
+      const std::int64_t size = shape.emplace_back(as_length(length));
       if (size < 0 || __builtin_mul_overflow(count, size, &count)) {
         throw Error(fmt::format("{} has a tensor of the impossible shape {}", builder_.trace().folder.string(),
                                 json["shape"].dump()));
       }
     }
-    const ImportedTensor tensor{name, parse_msprobe_dtype(json["dtype"].get<std::string>()), "", shape,
-                                digest_of(json, static_cast<std::uint64_t>(count))};
-    (is_output ? outputs_ : inputs_)
-        .push_back({.value = builder_.add_value(tensor, is_output), .slot = new_slot(slot)});
+    entry_.tensors.push_back({new_slot(slot), is_output, name, parse_msprobe_dtype(json["dtype"].get<std::string>()),
+                              std::move(shape), digest_of(json, static_cast<std::uint64_t>(count))});
   }
 
   void add_scalar(const std::string& slot, const Json& value) {
@@ -146,14 +151,11 @@ class Call {
       scalar.kind = ScalarKind::kText;
       scalar.bits = builder_.text(value.is_string() ? value.get<std::string>() : value.dump());
     }
-    scalars_.push_back(scalar);
+    entry_.scalars.push_back(scalar);
   }
 
+  MsprobeEntry& entry_;
   TraceBuilder& builder_;
-  std::vector<TextId> slots_;
-  std::vector<Port> inputs_;
-  std::vector<Port> outputs_;
-  std::vector<Scalar> scalars_;
 };
 
 struct Places {
@@ -191,28 +193,64 @@ Places read_places(const fs::path& folder, TraceBuilder& builder) {
   return places;
 }
 
+MsprobeEntry entry_of(const std::string& name, const Json& json, Places& places, TraceBuilder& builder) {
+  MsprobeEntry entry{name, parse_msprobe_key(name)};
+  const MsprobeKey& key = entry.key;
+  entry.parent = places.parents[places.parents.contains(name) ? name : key.forward_key];
+  entry.op = {.stack = places.stacks[places.stacks.contains(name) ? name : key.forward_key],
+              .phase = key.is_backward ? Phase::kBackward : Phase::kForward};
+  if (entry.parent == "optimizer" || entry.parent == "clip_grad") entry.op.phase = Phase::kOptimizer;
+  if (const MsprobeKey owner = key.module_type.empty() ? parse_msprobe_key(entry.parent) : key;
+      !owner.module_type.empty()) {
+    entry.op.module = builder.module(owner.module, owner.module_type);
+  }
+  Call call(entry, builder);
+  for (const auto& [section, part] : json.items()) {
+    call.add_section(section, part, section == "output" || key.op.ends_with("_parameters_grad"));
+  }
+  return entry;
+}
+
+void add_entry(const MsprobeEntry& entry, std::uint64_t step, TraceBuilder& builder) {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  for (const MsprobeTensor& tensor : entry.tensors) {
+    const std::uint64_t identity =
+        tensor.is_output ? mix_hash(mix_hash(hash_text(entry.name), step), outputs.size()) : 0;
+    const ValueId value =
+        builder.add_value({tensor.name, tensor.dtype, "", tensor.shape, tensor.digest, identity}, tensor.is_output);
+    (tensor.is_output ? outputs : inputs).push_back({.value = value, .slot = tensor.slot});
+  }
+  Op op = entry.op;
+  op.step = step;
+  op.type = builder.op_type(entry.key.op, entry.slots, !entry.key.module_type.empty());
+  op.inputs = inputs;
+  op.outputs = outputs;
+  op.scalars = entry.scalars;
+  builder.add_op(op);
+}
+
 }  // namespace
 
 void read_msprobe_step(const fs::path& dump_file, std::uint64_t step, TraceBuilder& builder) {
   Places places = read_places(dump_file.parent_path(), builder);
-  read_members(dump_file, "data", [&](const std::string& name, const Json& entry) {
-    if (!entry.is_object()) throw Error(fmt::format("{}: the entry {} is not an object", dump_file.string(), name));
-    const MsprobeKey key = parse_msprobe_key(name);
-    const std::string& parent = places.parents[places.parents.contains(name) ? name : key.forward_key];
-    Op op{.step = step,
-          .stack = places.stacks[places.stacks.contains(name) ? name : key.forward_key],
-          .phase = key.is_backward ? Phase::kBackward : Phase::kForward};
-    if (parent == "optimizer" || parent == "clip_grad") op.phase = Phase::kOptimizer;
-    if (const MsprobeKey owner = key.module_type.empty() ? parse_msprobe_key(parent) : key;
-        !owner.module_type.empty()) {
-      op.module = builder.module(owner.module, owner.module_type);
-    }
-    Call call(builder);
-    for (const auto& [section, json] : entry.items()) {
-      call.add_section(section, json, section == "output" || key.op.ends_with("_parameters_grad"));
-    }
-    call.finish(op, key);
-  });
+  std::vector<MsprobeEntry> entries;
+  const auto add_entries = [&](bool has_moved_keys) {
+    if (!restore_order(entries, has_moved_keys)) builder.trace().properties[kLostOrder] = "";
+    for (const MsprobeEntry& entry : entries) add_entry(entry, step, builder);
+  };
+  std::vector<std::string> sections;
+  try {
+    sections = read_members(dump_file, "data", [&](const std::string& name, const Json& json) {
+      if (!json.is_object()) throw Error(fmt::format("{}: the entry {} is not an object", dump_file.string(), name));
+      entries.push_back(entry_of(name, json, places, builder));
+    });
+  } catch (const Error&) {
+    add_entries(false);
+    throw;
+  }
+  // msprobe writes the task first.
+  add_entries(std::ranges::count(sections, "task") != 0 && sections.front() != "task");
 }
 
 }  // namespace opscope

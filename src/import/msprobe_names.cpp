@@ -39,7 +39,9 @@ MsprobeKey parse_msprobe_key(std::string_view key) {
       result.forward_key.replace(static_cast<std::size_t>(word.data() - key.data()), word.size(), "forward");
     } else if (word == "parameters_grad") {
       result.is_backward = is_parameter_gradient = true;
-    } else if (word != "forward" && !is_digits(word)) {
+    } else if (is_digits(word)) {
+      result.call = parse_number<std::uint64_t>(word);
+    } else if (word != "forward") {
       break;
     }
     words.pop_back();

@@ -1,6 +1,7 @@
 // What msprobe packs into strings.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,7 +15,8 @@ struct MsprobeKey {
   std::string module;
   std::string module_type;  // empty unless it is a module's entry
   bool is_backward = false;
-  std::string forward_key;  // of the same call
+  std::string forward_key;            // of the same call
+  std::optional<std::uint64_t> call;  // among those of its op or module
 };
 
 MsprobeKey parse_msprobe_key(std::string_view key);

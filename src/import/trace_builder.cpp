@@ -75,7 +75,7 @@ ValueId TraceBuilder::add_value(const ImportedTensor& tensor, bool is_output) {
   }
   Value value{.id = trace_.values.size() + 1,
               .op = is_output ? trace_.ops.size() + 1 : 0,
-              .storage = name,
+              .storage = name != 0 ? name : tensor.identity,
               .layout = layout(tensor),
               .origin = is_output ? Origin::kComputed : Origin::kOutside};
   if (std::optional<Digest> digest = tensor.digest) {

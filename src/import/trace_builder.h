@@ -23,6 +23,7 @@ struct ImportedTensor {
   std::string_view device;
   std::span<const std::int64_t> shape;
   std::optional<Digest> digest;
+  StorageId identity = 0;  // of an output: the same in another run's dump, wherever it stands there
 };
 
 // Makes a trace in memory out of what another tool wrote. It copies whatever it is given.

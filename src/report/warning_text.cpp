@@ -89,6 +89,14 @@ std::string warning_text(const Warning& warning) {
     case Kind::kHangInSends: return hidden_hang_text("sends and receives are not matched");
     case Kind::kHangInCompiledCode: return hidden_hang_text("compiled code and CUDA graphs are not seen");
     case Kind::kInferredFromOrder: return "the origin and the path are inferred from the order of the ops";
+    case Kind::kNonFiniteWithoutOrder:
+      return counts.at(0) == 1
+                 ? fmt::format("{} returns NaN or Inf in step {}, and only the order would tell whether that did harm",
+                               text, step)
+                 : fmt::format(
+                       "{} ops may have begun the NaN or Inf of step {}, among them {}, and only the order would tell "
+                       "which",
+                       counts.at(0), step, text);
     case Kind::kExcerpt:
       return fmt::format(
           "the recording is large, so all steps were searched for harmful NaN and Inf and for spikes, but only some "

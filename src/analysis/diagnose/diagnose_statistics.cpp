@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "analysis/logged_tensor.h"
+#include "trace/dump_order.h"
 
 namespace opscope {
 namespace {
@@ -50,6 +53,7 @@ class StatisticsDiagnosis {
     };
     const StepFacts facts{step, in_optimizer(true), in_optimizer(false),
                           is_last && trace_.ending && trace_.ending->outcome == Outcome::kException};
+    if (has_lost_order(trace_) && judge_without_order(facts)) return;
     // A gradient may wait long for its update, so the first episode of the backward pass answers for that too.
     const Episode* gradient_episode = nullptr;
     for (const Episode& episode : episodes) {
@@ -88,6 +92,66 @@ class StatisticsDiagnosis {
     const OpMeaning& meaning = trace_.meaning(*tensor.op);
     return is_only_neg_inf(tensor) && tensor.op->phase == Phase::kForward && !meaning.has(kLogarithmic) &&
            meaning.role != OpRole::kDivide;
+  }
+
+  bool has_input(const Op& op, const auto& is_meant) const {
+    return std::ranges::any_of(op.inputs, [&](const Port& port) {
+      const auto digest = trace_.digest(*trace_.find_value(port.value));
+      return digest && is_meant(*digest);
+    });
+  }
+
+  // A module only hands on what was made within it.
+  bool may_enclose(const Op& outer, const Op& inner) const {
+    if (trace_.kind(outer) != OpKind::kContainer) return false;
+    const Module& module = trace_.modules[outer.module];
+    return trace_.kind(inner) != OpKind::kContainer || module.path == module.type ||
+           trace_.text(trace_.modules[inner.module].path).starts_with(trace_.text(module.path));
+  }
+
+  // The first op, and any other of its phase that was given nothing worse than a mask.
+  std::set<const Op*> origins_of(const Episode& episode) const {
+    const Op& first = *episode.front()->op;
+    std::set<const Op*> origins{&first};
+    for (const LoggedTensor* tensor : episode) {
+      const Op& op = *tensor->op;
+      const auto is_worse = [&](const Digest& input) {
+        return input.nan + input.pos_inf != 0 ||
+               (input.neg_inf != 0 && (op.phase != Phase::kForward || episode.front()->has_neg_inf));
+      };
+      if (op.phase == first.phase && !has_input(op, is_worse) && !may_enclose(op, first)) origins.insert(&op);
+    }
+    return origins;
+  }
+
+  // Without the order, nothing shows that a NaN died out or that it was the result. An op is blamed only if no other
+  // can have begun it, and gradients or parameters were harmed. Returns false if the step has only masks.
+  bool judge_without_order(const StepFacts& facts) {
+    Episode episode;
+    const LoggedTensor* mask = nullptr;
+    for (const LoggedTensor& tensor : facts.tensors) {
+      if (is_mask(tensor) && episode.empty()) mask = &tensor;
+      if (!is_mask(tensor) && tensor.has_nonfinite()) episode.push_back(&tensor);
+    }
+    if (episode.empty()) return false;
+    const LoggedTensor& first = *episode.front();
+    const std::size_t origins = origins_of(episode).size();
+    for (const LoggedTensor* tensor : episode) {
+      const auto damage = tensor->op->phase == Phase::kForward ? std::nullopt : damage_of(*tensor, episode, facts);
+      if (origins != 1 || !damage) continue;
+      if (mask != nullptr && first.has_nan &&
+          has_input(*first.op, [](const Digest& input) { return input.neg_inf != 0; }))
+        episode.insert(episode.begin(), mask);
+      add_finding(episode, *tensor, *damage);
+      return true;
+    }
+    if (!std::exchange(diagnosis_.is_blind, true)) {
+      diagnosis_.warnings.push_back({.kind = WarningKind::kNonFiniteWithoutOrder,
+                                     .step = first.op->step,
+                                     .counts = {origins},
+                                     .text = std::string(trace_.name(*first.op))});
+    }
+    return true;
   }
 
   std::optional<DamageKind> damage_of(const LoggedTensor& tensor, const Episode& episode,
@@ -136,7 +200,7 @@ class StatisticsDiagnosis {
                           .steps = {damaged.op->step}};
     harm.cause = cause_of(op, **birth, birth != episode.begin());
     if (birth != episode.begin()) harm.deliberate_inf = locate(trace_, *episode.front()->op);
-    const auto end = std::upper_bound(birth, episode.end(), &damaged);
+    const auto end = has_lost_order(trace_) ? birth : std::upper_bound(birth, episode.end(), &damaged);
     for (auto hop = birth + 1; hop < end; ++hop) {
       if (harm.path.size() < kLongestPath / 2 || static_cast<std::size_t>(end - hop) <= kLongestPath / 2) {
         harm.path.push_back({locate(trace_, *(*hop)->op), summarize(trace_, *(*hop)->value)});
@@ -184,7 +248,7 @@ Diagnosis diagnose_statistics(const Trace& trace, const DiagnosisScope& scope) {
     rest = rest.subspan(step.size());
     if (in_scope(first)) search.check_step(step, rest.empty());
   }
-  if (!diagnosis.findings.empty()) {
+  if (!diagnosis.findings.empty() && !has_lost_order(trace)) {
     diagnosis.warnings.push_back({WarningKind::kInferredFromOrder});
   }
   return diagnosis;

@@ -122,6 +122,8 @@ std::string all_clear(const Diagnosis& diagnosis) {
     return fmt::format("No harmful NaN or Inf in the loss or the gradients ({} watched{}).",
                        counted(diagnosis.steps, "step"),
                        diagnosis.processes > 1 ? ", " + counted(diagnosis.processes, "process") : "");
+  if (std::ranges::count(diagnosis.warnings, WarningKind::kNonFiniteWithoutOrder, &Warning::kind) != 0)
+    return "No verdict on NaN and Inf: the dump has some, but has lost the order of its ops.";
   if (diagnosis.is_blind) return "No verdict on NaN and Inf: the run's results have no statistics.";
   return fmt::format("No harmful NaN or Inf {}({}{}{}).", diagnosis.is_narrowed() ? "in what could be checked " : "",
                      diagnosis.steps == 0 ? "" : counted(diagnosis.steps, "step") + ", ", counted(diagnosis.ops, "op"),

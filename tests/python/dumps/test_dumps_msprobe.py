@@ -85,6 +85,11 @@ def test_a_wrong_entry_is_an_error(entry, message, tmp_path):
     assert message in cli("show", tmp_path, expect=2).stderr
 
 
+def test_a_shape_may_be_written_in_other_ways(tmp_path):
+    write_dump(tmp_path / "rank0", {"Torch.cos.0.forward": {"output": [tensor(shape=[4.0, "16"])]}})
+    assert recorded_ops(tmp_path)[0]["outputs"][0]["shape"] == [4, 16]
+
+
 def test_a_comparison_names_the_argument_that_differs(tmp_path):
     write_step(tmp_path / "a/step0/rank0")
     write_step(tmp_path / "b/step0/rank0", tensor(norm=5.0), approximate="tanh")
