@@ -8,6 +8,7 @@
 #include "analysis/compare/align/sequence_diff.h"
 #include "analysis/compare/measure/difference.h"
 #include "base/hashing.h"
+#include "trace/dump_order.h"
 
 namespace opscope {
 namespace {
@@ -49,6 +50,13 @@ std::uint64_t named_key(const Trace& trace, const Item& item) {
   return mix_hash(item.key, hash_text(name));
 }
 
+// By the key of its entry in an msprobe dump. A parameter's gradient has a name, which other modules' have too.
+std::uint64_t entry_key(const Trace& trace, const Item& item) {
+  const std::uint64_t name = named_key(trace, item);
+  if (name != 0) return mix_hash(name, hash_text(trace.text(trace.modules[item.output->op->module].path)));
+  return trace.dump_format() == "msprobe" ? mix_hash(item.key, item.output->value->storage) : 0;
+}
+
 // Where one run repeats an op more often than the other, the order does not tell which call is extra. So a key also
 // says how many of its like stand in a row, and which of them it is.
 std::vector<std::uint64_t> keys_in_rows(Items items) {
@@ -75,7 +83,11 @@ class DumpAligner {
   explicit DumpAligner(DumpPairs& pairs) : pairs_(pairs), is_taken_(pairs.reference.outputs.size()) {}
 
   void pair_step(Items reference, Items candidate) {
-    pair_by_name(reference, candidate);
+    if (has_lost_order(pairs_.reference.trace) || has_lost_order(pairs_.candidate.trace)) {
+      pair_by(entry_key, reference, candidate);
+      return;
+    }
+    pair_by(named_key, reference, candidate);
     std::vector<Item> theirs;
     std::vector<Item> ours;
     std::ranges::copy_if(reference, std::back_inserter(theirs),
@@ -102,13 +114,13 @@ class DumpAligner {
   }
 
   // Static graphs name every tensor, and may run their ops in another order.
-  void pair_by_name(Items reference, Items candidate) {
+  void pair_by(const auto& key_of, Items reference, Items candidate) {
     std::unordered_map<std::uint64_t, std::vector<const Item*>> waiting;  // the next one last
     for (const Item& item : reference | std::views::reverse) {
-      if (const auto key = named_key(pairs_.reference.trace, item); key != 0) waiting[key].push_back(&item);
+      if (const auto key = key_of(pairs_.reference.trace, item); key != 0) waiting[key].push_back(&item);
     }
     for (const Item& item : candidate) {
-      const auto found = waiting.find(named_key(pairs_.candidate.trace, item));
+      const auto found = waiting.find(key_of(pairs_.candidate.trace, item));
       if (found == waiting.end() || found->second.empty()) continue;
       join(*found->second.back(), item, !item.is_cast);
       found->second.pop_back();
