@@ -255,8 +255,16 @@ std::string mask_secrets(std::string_view text, TextKind kind) {
   constexpr std::size_t kLongestNumber = 19;
   const bool is_number = masked.size() <= kLongestNumber && masked.find_first_not_of("0123456789.e+-") == kNowhere;
   if (is_number || !RE2::PartialMatch(masked, hint)) return masked;
-  mask_known_forms(masked);
-  return ValueFinder(masked, kind).masked();
+  // A mask takes quotes away with it, and what is left may then read as another secret.
+  constexpr int kMostRounds = 8;
+  for (int round = 0; round < kMostRounds; ++round) {
+    std::string next = masked;
+    mask_known_forms(next);
+    next = ValueFinder(next, kind).masked();
+    if (next == masked) return masked;
+    masked = std::move(next);
+  }
+  return std::string(kMask);
 }
 
 std::string mask_named_value(std::string_view name, std::string_view value) {

@@ -52,6 +52,12 @@ TEST(Secrets, AreMaskedInCode) {
                 TextKind::kCode);
 }
 
+TEST(Secrets, AreAllMaskedAtOnceWhereOneMaskLaysBareAnother) {
+  const std::string masked = mask_secrets(R"(env["API_KEY"] = 'abc';f(u,v  auth=("me", "abc")))", TextKind::kCode);
+  EXPECT_EQ(masked.find("abc"), std::string::npos);
+  EXPECT_EQ(mask_secrets(masked, TextKind::kCode), masked);
+}
+
 TEST(Secrets, OrdinaryTextStays) {
   for (const std::string line :
        {"key = self.k_proj(hidden)", "query, key, value = qkv.split(3, dim=-1)", R"(if key == "loss":)",
