@@ -19,5 +19,6 @@ add_subdirectory(vitals)
 
 opscope_test(core
   SOURCES base_test.cpp files_test.cpp geometry_test.cpp op_meaning_test.cpp recorder_test.cpp report_test.cpp
-          row_keeper_test.cpp secrets_test.cpp step_watch_test.cpp table_test.cpp trace_test.cpp unverified_writes_test.cpp
+          row_keeper_test.cpp secrets_test.cpp sharing_test.cpp step_watch_test.cpp table_test.cpp trace_test.cpp
+          unverified_writes_test.cpp
   USES opscope)

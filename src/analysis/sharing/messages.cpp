@@ -8,6 +8,7 @@
 #include <utility>
 #include <variant>
 
+#include "analysis/sharing/coherence.h"
 #include "analysis/sharing/fields.h"
 #include "trace/decoder.h"
 #include "trace/encoder.h"
@@ -65,6 +66,9 @@ class Codec {
     } else {
       auto members = fields_of(value);
       pass(members);
+      if constexpr (requires { is_coherent(value); }) {
+        if (reads_ && !is_coherent(value)) throw Error("its parts do not fit together");
+      }
     }
   }
 
