@@ -61,6 +61,7 @@ std::vector<DescribedKind> kinds_of(std::span<const LayerProfile> profiles) {
 }  // namespace
 
 std::optional<LayerDescription> recorded_layers(const std::string& path) {
+  refuse_watched(path);
   if (run_bytes(path) == 0) return std::nullopt;
   const Trace trace = open_run(path).front().read({});
   try {

@@ -219,8 +219,8 @@ ModelDescription model_of_program(const Trace& trace) {
 }  // namespace
 
 std::optional<ModelDescription> recorded_model(const std::string& path) {
-  if (run_bytes(path) == 0) return std::nullopt;
   refuse_watched(path);
+  if (run_bytes(path) == 0) return std::nullopt;
   const Trace trace = open_run(path).front().read({.with_memory = true, .with_edges = false});
   try {
     if (trace.is_dump()) fail("a dump does not say what the layers keep");
