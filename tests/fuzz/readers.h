@@ -17,6 +17,12 @@ struct Reader {
 
 std::span<const Reader> readers();
 
+// Its parts, each from a file of that name.
+std::span<const Reader> run_readers();
+std::span<const Reader> side_file_readers();
+std::span<const Reader> message_readers();
+std::span<const Reader> plan_readers();
+
 // Saves the bytes in an empty folder, and does with them what a user would. Returns false if they are refused with an
 // Error. Any other exception is a defect.
 bool feed(const Reader& reader, std::string_view bytes);

@@ -1,0 +1,14 @@
+MODEL_ARGS:
+  --num-layers: 8
+  --hybrid-override-pattern: M-M*M-ME
+  --hidden-size: 1024
+  --num-attention-heads: 16
+  --mamba-state-dim: 128
+  --num-experts: 8
+  --vocab-size: 32000
+  --seq-length: 2048
+  --max-position-embeddings: 2048
+  --tensor-model-parallel-size: ${TP}
+  --micro-batch-size: 1
+  --global-batch-size: 8
+  --bf16: true
