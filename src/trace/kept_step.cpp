@@ -11,6 +11,7 @@
 #include "base/numbers.h"
 #include "base/sizes.h"
 #include "base/utf8.h"
+#include "trace/stored_json.h"
 
 namespace opscope {
 namespace {
@@ -40,7 +41,7 @@ std::string Invocation::encode() const {
 
 Invocation Invocation::decode(std::string_view text) {
   try {
-    const json stored = json::parse(text);
+    const json stored = parse_counts(text);
     Invocation invocation{{}, text_of_bytes(stored.at(1)), stored.at(2), stored.at(3), stored.at(4)};
     std::ranges::transform(stored.at(0).get<std::vector<Bytes>>(), std::back_inserter(invocation.command),
                            text_of_bytes);
@@ -91,7 +92,7 @@ void KeptStepWriter::check(int error) const {
 KeptStep read_kept_step(const fs::path& file) {
   safetensors::Header header = safetensors::read_header(file);
   try {
-    const json facts = json::parse(header.metadata["opscope"]);
+    const json facts = parse_counts(header.metadata["opscope"]);
     if (facts.at("format") != kKeptFormat) throw Error(file.string() + " is from a later version of opscope");
     KeptStep kept{.invocation = Invocation::decode(facts.at("invocation").get<std::string>()),
                   .world_size = facts.at("world_size"),

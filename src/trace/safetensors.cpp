@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "trace/stored_json.h"
 
 namespace opscope::safetensors {
 namespace {
@@ -74,7 +75,7 @@ Header read_header(const fs::path& file) {
   std::string text(size, '\0');
   read_at(file, sizeof size, text);
   try {
-    const json all = json::parse(text);
+    const json all = parse_counts(text);
     Header header{.metadata = all.at(kMetadata)};
     for (const auto& [name, stored] : all.items()) {
       if (name != kMetadata) header.entries.push_back(decode_entry(file, name, stored, sizeof size + size));
