@@ -34,16 +34,15 @@ std::string mutated(std::string bytes, std::mt19937& random) {
 class DamagedFiles : public testing::TestWithParam<std::size_t> {};
 
 TEST_P(DamagedFiles, AreReadOrRefusedWithAnError) {
-  constexpr int kTrials = 400;
   const Reader& reader = readers()[GetParam()];
   const std::vector<std::string> seeds = reader.seeds();
   for (const std::string& seed : seeds) ASSERT_TRUE(feed(reader, seed)) << seed.substr(0, 40);
   std::mt19937 random(1);
   int accepted = 0;
-  for (int trial = 0; trial < kTrials; ++trial)
+  for (int trial = 0; trial < reader.trials; ++trial)
     accepted += feed(reader, mutated(seeds[random() % seeds.size()], random)) ? 1 : 0;
   EXPECT_GT(accepted, 0);
-  EXPECT_LT(accepted, kTrials);
+  EXPECT_LT(accepted, reader.trials);
 }
 
 INSTANTIATE_TEST_SUITE_P(, DamagedFiles, testing::Range(std::size_t{0}, readers().size()),

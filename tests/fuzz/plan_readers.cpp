@@ -75,13 +75,13 @@ constexpr Reader kPlanReaders[] = {
      [] { return named_seeds({"mindformers.yaml", "experts.yaml", "hyper_parallel.yaml", "search.yaml"}); },
      read_model},
     {"deepspeed", [] { return named_seeds({"ds_config.json", "offload.json"}); }, read_deepspeed_config},
-    {"overrides", [] { return named_seeds({"overrides.yaml"}); }, read_overrides},
+    {"overrides", [] { return named_seeds({"overrides.yaml"}); }, read_overrides, 100},
     {"measured_runs", [] { return named_seeds({"runs.csv"}); }, read_measured_runs},
     {"hardware", [] { return contents({"src/plan/data/hardware/h100.yaml", "src/plan/data/hardware/h200.yaml"}); },
      read_hardware},
     {"framework",
      [] { return contents({"src/plan/data/frameworks/torchtune.yaml", "src/plan/data/frameworks/deepspeed.yaml"}); },
-     read_framework},
+     read_framework, 100},
     {"layers", [] { return contents({"tests/python/plan/samples/layers.json"}); }, read_layers},
 };
 

@@ -13,6 +13,7 @@ struct Reader {
   std::string_view name;
   std::vector<std::string> (*seeds)();
   void (*read)(const std::filesystem::path& folder, std::string_view bytes);
+  int trials = 400;  // in the seeded test; fewer where each takes long
 };
 
 std::span<const Reader> readers();

@@ -145,7 +145,7 @@ void read_msprobe_dump(const fs::path& folder, std::string_view bytes) {
 
 constexpr Reader kRunReaders[] = {
     {"trace", trace_seeds, read_trace_files},
-    {"large_trace", trace_seeds, read_large_trace},
+    {"large_trace", trace_seeds, read_large_trace, 100},
     {"paddle", paddle_seeds, read_paddle_log},
     {"msprobe", [] { return contents({"tests/fuzz/seeds/msprobe.txt", "tests/fuzz/seeds/msprobe_sorted.txt"}); },
      read_msprobe_dump},

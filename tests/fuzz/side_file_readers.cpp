@@ -1,6 +1,4 @@
 // The files that lie beside a trace: kept steps, saved tensors, and the notes that processes leave for each other.
-#include <set>
-
 #include "api/compare.h"
 #include "api/destination.h"
 #include "api/diagnose.h"
@@ -63,12 +61,10 @@ void read_kept_file(const fs::path& folder, std::string_view bytes) {
 }
 
 // Those of the op that made the NaN.
-fs::path last_saved_tensors(const fs::path& process) {
-  return *std::set<fs::path>(fs::directory_iterator(tensor_folder(process)), {}).rbegin();
-}
+fs::path blamed_tensors(const fs::path& process) { return tensor_folder(process) / "00000103-sqrt.safetensors"; }
 
 void read_saved_tensors(const fs::path& folder, std::string_view bytes) {
-  write_safetensors(last_saved_tensors(copy_recording("trained", folder)), bytes);
+  write_safetensors(blamed_tensors(copy_recording("trained", folder)), bytes);
   comparison_text(
       compare({.reference = facts_recording("trained"), .candidate = folder, .table = folder / "table.csv"}));
   write_reproducer(folder, folder / "bug.py", false);
@@ -111,11 +107,10 @@ void read_bad_step_board(const fs::path& folder, std::string_view bytes) {
 }
 
 constexpr Reader kSideFileReaders[] = {
-    {"kept_step", kept_step_seeds, read_kept_file},
-    {"saved_tensors",
-     [] { return std::vector{without_length(last_saved_tensors(facts_recording("trained") / "rank-0"))}; },
-     read_saved_tensors},
-    {"exit_note", [] { return std::vector<std::string>{"status 0\n", "signal 15\n"}; }, read_exit_note},
+    {"kept_step", kept_step_seeds, read_kept_file, 100},
+    {"saved_tensors", [] { return std::vector{without_length(blamed_tensors(facts_recording("trained") / "rank-0"))}; },
+     read_saved_tensors, 100},
+    {"exit_note", [] { return std::vector<std::string>{"status 0\n", "signal 15\n"}; }, read_exit_note, 100},
     {"launch_notes", launch_seeds, read_launch_notes},
     {"bad_steps", [] { return std::vector<std::string>{"2 0\n5 2\n7 3\n"}; }, read_bad_step_board},
 };
