@@ -108,7 +108,9 @@ def main() -> None:
             _follow(program, links[0], patience)
     except (OSError, EOFError, RuntimeError, ImportError) as error:
         cause = str(error).partition("\n")[0] or "the connection was closed"
-        sys.exit(f"opscope: process {index} of {launcher}: {cause}")
+        # Before the socket closes, at which the program ends this process.
+        print(f"opscope: process {index} of {launcher}: {cause}", file=sys.stderr, flush=True)
+        sys.exit(1)
 
 
 if __name__ == "__main__":
