@@ -155,7 +155,10 @@ Cause explain_overflow(const BirthEvidence& evidence) {
       evidence.find_real(is_mask_value) != nullptr || std::ranges::any_of(evidence.inputs, [&](const Digest& input) {
         return is_mask_value(input.min) && input.max < -input.min / 100;
       });
-  if (has_mask_value && evidence.output.pos_inf == 0 && evidence.op.phase == Phase::kForward)
+  // Weights that have blown up are as large in both directions.
+  const bool has_blown_up =
+      std::ranges::any_of(evidence.inputs, [&](const Digest& input) { return is_mask_value(-input.max); });
+  if (has_mask_value && !has_blown_up && evidence.output.pos_inf == 0 && evidence.op.phase == Phase::kForward)
     return {.kind = Cause::kMaskOverflow, .dtype = evidence.dtype};
   const bool is_exponential = evidence.meaning.role == OpRole::kExponential;
   return {.kind = is_exponential ? Cause::kExponentialOverflow : Cause::kOverflow, .dtype = evidence.dtype};

@@ -294,3 +294,15 @@ def test_finite_stale_memory_is_named_too(stale, use, words, on_meta, run):
 def test_a_parameter_filled_through_numpy_is_not_blamed_for_an_overflow(run):
     finding, line = finding_of_stale(run, 2, lambda x, gain: (x.abs() * gain + 100).exp()), this_line()
     assert (finding.cause, finding.stack[0].line) == ("overflow", line)
+
+
+def test_weights_that_blow_up_are_not_taken_for_a_mask(run):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.GELU(), torch.nn.Linear(32, 4))
+    optimizer = torch.optim.AdamW(model.parameters(), 1e30)
+    with opscope.record(run):
+        for _ in range(2):
+            model(torch.randn(8, 16)).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    assert opscope.diagnose(run).findings[0].cause == "overflow"
