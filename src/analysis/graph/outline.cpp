@@ -11,6 +11,7 @@ namespace opscope {
 namespace {
 
 constexpr std::size_t kMostInputsOfMerged = 2;
+constexpr std::size_t kMostSharedTensors = 4;
 
 class Outliner {
  public:
@@ -106,6 +107,7 @@ class Outliner {
           readers.try_emplace(edge.from, edge.to);
       }
     }
+    const bool shows_sharing = count_shared(readers) <= kMostSharedTensors;
     std::map<GraphIndex, std::set<GraphIndex>> inputs;
     std::erase_if(graph_.edges, [&](const GraphEdge& edge) {
       GraphNode& tensor = graph_.nodes[edge.from];
@@ -117,14 +119,27 @@ class Outliner {
       if (tensor.group != 0) tensor.group = graph_.nodes[first].group;
       if (tensor.mark != NodeMark::kNone) return false;
       if (is_state) {
-        return is_in_open_call(reader) ? calls_[reader.group] != calls_[graph_.nodes[first].group]
-                                       : into[edge.to] != into[first];
+        if (!is_in_open_call(reader)) return into[edge.to] != into[first];
+        return shows_sharing ? calls_[reader.group] != calls_[graph_.nodes[first].group] : edge.to != first;
       }
       if (is_in_open_call(reader) || reader.mark == NodeMark::kCulprit) return false;
       std::set<GraphIndex>& read = inputs[into[edge.to]];
       if (read.size() < kMostInputsOfMerged) read.insert(edge.from);
       return !read.contains(edge.from);
     });
+  }
+
+  // Of the parameters and buffers, those that several modules of one open call read.
+  std::size_t count_shared(const std::map<GraphIndex, GraphIndex>& first_readers) const {
+    std::set<GraphIndex> shared;
+    for (const GraphEdge& edge : graph_.edges) {
+      if (!graph_.nodes[edge.from].is_source() || graph_.nodes[edge.from].group == 0) continue;
+      const GraphNode& reader = graph_.nodes[edge.to];
+      const GraphNode& first = graph_.nodes[first_readers.at(edge.from)];
+      if (is_in_open_call(reader) && calls_[reader.group] == calls_[first.group] && reader.group != first.group)
+        shared.insert(edge.from);
+    }
+    return shared.size();
   }
 
   void drop_unread_tensors() {

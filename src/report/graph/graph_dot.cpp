@@ -178,7 +178,7 @@ class DotWriter {
     const bool names_module = is_single(node.group) && !node.is_source();
     std::string html =
         names_module ? heading(node.group) : bold(escaped(node.name, (node.ops > 1 ? 1 : 2) * kLongestName));
-    if (node.calls != 0) append(html, "  ", styled(counted(node.calls, "call"), kGrey));
+    if (node.calls != 0) append(html, "  ", styled(counted(node.calls, "call") + ", and the ops around", kGrey));
     if (names_module) append(html, "  ", styled(escaped(node.name, kLongestSource / 2), kGrey));
     if (node.is_source()) append(html, "  ", styled(escaped(types_[node.type], kLongestName), kGrey));
     if (node.is_source() && node.copies > 1) append(html, "  ", bold(fmt::format("×{}", with_commas(node.copies))));

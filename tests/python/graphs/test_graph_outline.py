@@ -52,6 +52,15 @@ def test_the_call_with_the_fault_is_the_open_one(run):
     assert [node["calls"] for node in graph["nodes"] if "calls" in node] == [reinforced.NEW_TOKENS + 2]
 
 
+def test_weights_that_many_modules_read_do_not_widen_the_picture(run):
+    model = reinforced.policy()
+    for weight in model.model.layers[0].parameters():
+        model.model.norm.register_forward_hook(lambda module, inputs, x, weight=weight: x + weight.mean())
+    with opscope.record(run):
+        reinforced.step(model)
+    assert_fits(run)
+
+
 def test_a_chosen_detail_merges_no_call(recording):
     graph = graph_of(recording, "--detail", "modules", "--no-fold")
     heads = [node for node in graph["nodes"] if node["module"] == "lm_head" and node["kind"] == "op"]
