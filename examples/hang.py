@@ -9,6 +9,7 @@ from torch import nn
 dist.init_process_group("gloo")
 # A real job waits for half an hour before it gives up.
 logging_group = dist.new_group(timeout=timedelta(seconds=6))
+assert isinstance(logging_group, dist.ProcessGroup)
 torch.manual_seed(dist.get_rank())
 model = nn.parallel.DistributedDataParallel(nn.Linear(8, 1))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -24,6 +24,10 @@ def leaves(name: str, value: object, ancestors: tuple[int, ...] = ()) -> Iterato
         yield name, torch.tensor(list(ascii(value).encode()), dtype=torch.uint8, device="cpu")
     elif isinstance(value, numbers.Number):
         yield name, torch.tensor(value, device="cpu")
+    elif isinstance(value, set | frozenset):
+        yield from leaves(name, str(sorted(map(ascii, value))))
+    elif isinstance(value, Iterator):
+        raise _core.Error(f"{name} is a {type(value).__name__}, whose items are not made yet; return a list of them")
     elif id(value) not in ancestors:
         kind, children = children_of(value)
         for key, child in children:
@@ -35,7 +39,8 @@ def note(result: object) -> None:
     # These copies are not the function's work.
     torch._C._autograd._enable_record_function(False)
     try:
-        for name, tensor in leaves("result", result):
+        # A value without a name says that there was none, which a plain recording does not know.
+        for name, tensor in list(leaves("result", result)) or [("", torch.zeros(1, device="cpu"))]:
             plain = tensor.dequantize() if tensor.is_quantized else tensor.detach().to_dense()
             on_host = plain.cpu().resolve_conj().resolve_neg()
             _core.note_returned(encodable(name), on_host._cdata)

@@ -52,6 +52,7 @@ enum class WarningKind : std::uint8_t {
   // Of a comparison.
   kReferenceFiltered,  // text: the filters
   kCandidateFiltered,  // text: the filters
+  kLoneBuffer,         // text: its name, number: 1 if it is the candidate that writes it
   kStepsDiffer,        // counts: the reference's steps, the candidate's, those in common
   kFewStatistics,
   kOnlyReferenceSaved,

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "report/tensorboard_events.h"
+#include "report/results/tensorboard_events.h"
 #include "trace/folder.h"
 
 namespace opscope {

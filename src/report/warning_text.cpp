@@ -124,6 +124,9 @@ std::string warning_text(const Warning& warning) {
 
     case Kind::kReferenceFiltered: return fmt::format("only part of the reference was recorded ({})", text);
     case Kind::kCandidateFiltered: return fmt::format("only part of the candidate was recorded ({})", text);
+    case Kind::kLoneBuffer:
+      return fmt::format("only the {} changes the buffer {}, so the trained models may differ in it",
+                         warning.number == 0 ? "reference" : "candidate", text);
     case Kind::kStepsDiffer:
       return fmt::format("the reference has {} steps and the candidate {}; only the {} in common were compared",
                          counts.at(0), counts.at(1), counts.at(2));
@@ -192,7 +195,7 @@ std::string warning_text(const Warning& warning) {
       return fmt::format("drawn with --detail {}{}; --module and --around show a part more closely", text,
                          counts.empty() ? "" : fmt::format(" --depth {}", counts.front()));
     case Kind::kOutlined:
-      return "other calls of the model and long runs of lines are merged; an explicit --detail keeps them apart";
+      return "some nodes stand for many lines, or for whole calls of a model; an explicit --detail keeps those apart";
     case Kind::kFoldedForRoom:
       return "for lack of room, what repeats is drawn once, with the statistics of its first copy";
   }

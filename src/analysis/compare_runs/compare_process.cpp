@@ -156,6 +156,7 @@ class ProcessComparer {
 
   void compare_returned(const Trace& theirs, const Trace& ours) {
     if (theirs.returned.empty() || ours.returned.empty()) return;
+    if (theirs.returned.front().name.empty() && ours.returned.front().name.empty()) return;
     has_returned_ = true;
     progress_.flow.any_bit_differs |=
         !judge_returned_values(theirs, ours, options_.exact, progress_.series.trains, result_);
@@ -206,8 +207,12 @@ class ProcessComparer {
     // Equal norms are no sign of equal tensors.
     if (is_brief_) ends.is_blind = ends.skips_tensors = true;
     ends.has_unrecorded_steps |= skips_steps_ && (their_losses_.empty() || our_losses_.empty());
-    ends.lengths_differ =
-        lengths_differ(their_losses_, our_losses_) || (!skips_steps_ && their_steps_.last != our_steps_.last);
+    // What a program does after its last update, such as logging a norm, lies in one more step.
+    const bool differ_after_training =
+        !their_losses_.empty() && !our_losses_.empty() &&
+        std::max(their_steps_.last, our_steps_.last) == std::min(their_steps_.last, our_steps_.last) + 1;
+    ends.lengths_differ = lengths_differ(their_losses_, our_losses_) ||
+                          (!skips_steps_ && their_steps_.last != our_steps_.last && !differ_after_training);
     if (result_.steps != std::max(their_steps_.count, our_steps_.count))
       result_.warnings.push_back(
           {.kind = WarningKind::kStepsDiffer, .counts = {their_steps_.count, our_steps_.count, result_.steps}});

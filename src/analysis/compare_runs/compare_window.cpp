@@ -9,6 +9,7 @@
 #include "analysis/compare/classify/gradient_cause.h"
 #include "analysis/compare/classify/saved_pairs.h"
 #include "analysis/compare/classify/step_findings.h"
+#include "analysis/compare/measure/difference.h"
 #include "analysis/compare/measure/loss_scale.h"
 #include "analysis/compare_runs/forward_passes.h"
 
@@ -67,10 +68,33 @@ class WindowComparer {
     step.loss_scale = relative_loss_scale(reference_, candidate_, step.ours.number, options_);
     StepEnds& ends = progress_.series.steps[step.ours.number] =
         measure_tensor_ends(step, step.loss_scale, step.are_alike);
+    if (step.are_alike && !step.ours.losses.empty() && end_alike(step.theirs, step.ours)) note_lone_buffer(step, ends);
     if (result_.findings.empty()) {
       blame(step, ends);
     } else if (options_.keeps_rows()) {
       follow_for_rows(step, step.are_alike);
+    }
+  }
+
+  // Such as a running mean, which no loss of training shows. It may be a mere cache, so it is no finding.
+  void note_lone_buffer(const Step& step, StepEnds& ends) {
+    std::set<const StepIndex::Update*> paired;
+    for (const auto& [named, ours] : step.ours.updates) {
+      if (const auto* theirs = named_.partner_in(step.theirs.updates, named)) paired.insert({theirs, &ours});
+    }
+    for (const auto& [run, index] : {std::pair(&reference_, &step.theirs), std::pair(&candidate_, &step.ours)}) {
+      for (const auto& [named, update] : index->updates) {
+        const NamedTensor& tensor = run->named_tensors()[named];
+        if (tensor.role != Role::kBuffer || paired.contains(&update) || update.before == nullptr ||
+            update.after == nullptr)
+          continue;
+        const auto change = measure_difference(run->trace(), *update.before, run->trace(), *update.after, 1);
+        if (!change || change->is_identical || change->is_discrete) continue;
+        ++ends.unmeasured;
+        if (std::ranges::count(result_.warnings, WarningKind::kLoneBuffer, &Warning::kind) == 0)
+          result_.warnings.push_back(
+              {.kind = WarningKind::kLoneBuffer, .number = run == &candidate_ ? 1.0 : 0.0, .text = tensor.name});
+      }
     }
   }
 

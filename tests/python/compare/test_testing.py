@@ -87,6 +87,8 @@ DIFFERING = {
     "part": (lambda: (X @ W)[:4], lambda: (X @ W)[4:], "result"),
     "number": (lambda: X.sum().item(), lambda: X.sum().item() + 1, "result"),
     "count": (lambda: len(X * 2), lambda: len(X * 2) + 1, "result"),
+    "no return": (lambda: X * 2, lambda: [X * 2].clear(), "result"),
+    "set": (lambda: (X * 2, {1, 2}), lambda: (X * 2, {1, 3}), "result[1]"),
     "key": (lambda: {"a": X * 2, "b": 1}, lambda: {"a": X * 2}, "result['b']"),
     "text": (lambda: [Output(X * 2, "cat")], lambda: [Output(X * 2, "act")], "result[0].label"),
 }
@@ -127,6 +129,59 @@ def test_an_agreement_in_part_must_be_asked_for():
     assert assert_agrees(*runs, allow_partial=True).partial
 
 
+def test_logging_after_the_last_update_is_no_step_more():
+    assert assert_agrees(lambda: train() and None, lambda: train() and [X.norm().item()].clear())
+
+
+def test_a_buffer_that_one_run_alone_updates_is_no_agreement():
+    def fit(tracks):
+        model = nn.Sequential(nn.Linear(16, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 4))
+        model[1].track_running_stats = tracks
+        optimizer = torch.optim.SGD(model.parameters())
+        for _ in range(2):
+            model(X).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    assert assert_agrees(lambda: fit(True), lambda: fit(True)).verdict == "identical"
+    for tracks, who in ((True, "reference"), (False, "candidate")):
+        with pytest.raises(AssertionError, match=rf"only the {who} changes the buffer 1\.running_"):
+            assert_agrees(lambda tracks=tracks: fit(tracks), lambda tracks=tracks: fit(not tracks))
+
+
+def test_a_rewritten_adam_is_held_to_its_second_moment():
+    class OwnAdam(torch.optim.Optimizer):
+        def __init__(self, parameters, beta):
+            super().__init__(parameters, {"lr": 1e-3})
+            self.beta = beta
+
+        @torch.no_grad()
+        def step(self):
+            for weight in self.param_groups[0]["params"]:
+                state = self.state[weight]
+                t = state["t"] = state.get("t", 0) + 1
+                m = state["m"] = 0.9 * state.get("m", 0) + 0.1 * weight.grad
+                v = state["v"] = self.beta * state.get("v", 0) + (1 - self.beta) * weight.grad**2
+                weight -= 1e-3 * m / (1 - 0.9**t) / ((v / (1 - self.beta**t)).sqrt() + 1e-8)
+
+    def fit(beta=None):
+        model = nn.Sequential(nn.Linear(256, 256), nn.Tanh(), nn.Linear(256, 4))
+        optimizer = OwnAdam(model.parameters(), beta) if beta else torch.optim.Adam(model.parameters())
+        for _ in range(10):
+            model(torch.randn(8, 256)).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    assert_agrees(fit, lambda: fit(0.999))
+    with pytest.raises(AssertionError, match=r"^The runs diverge "):
+        assert_agrees(fit, lambda: fit(0.9))
+
+
+def test_a_generator_is_refused():
+    with pytest.raises(opscope.Error, match="return a list"):
+        assert_agrees(lambda: (X * n for n in range(2)), lambda: (X + n for n in range(2)))
+
+
 def test_no_verdict_is_a_failure():
     with pytest.raises(AssertionError, match=r"^No verdict"):
         assert_agrees(lambda: [X.softmax(-1)].clear(), lambda: [X.exp() / X.exp().sum(-1, True)].clear())
@@ -137,7 +192,7 @@ def test_a_recording_is_held_against_a_function_and_is_kept(run):
     with opscope.record(run):
         nn.Linear(16, 4)(X)
     assert_agrees(run, lambda: nn.Linear(16, 4)(X))
-    with pytest.raises(AssertionError, match="Settings.seed: 0 against 1"):
+    with pytest.raises(AssertionError, match=r"Settings\.seed: 0 against 1"):
         assert_agrees(str(run), lambda: nn.Linear(16, 4)(X), seed=1)
     assert opscope.diagnose(run).verdict == "clear"
 

@@ -67,6 +67,7 @@ bool judge_returned_values(const Trace& reference, const Trace& candidate, bool 
   std::map<std::string_view, ReturnedPair> by_name;
   for (const Returned& value : reference.returned) by_name[value.name].theirs = &value;
   for (const Returned& value : candidate.returned) by_name[value.name].ours = &value;
+  by_name.erase("");  // it stands for nothing
   Ends& ends = comparison.ends;
   const std::uint64_t step = ends.steps.empty() ? 0 : ends.steps.back();
   EndReading worst;

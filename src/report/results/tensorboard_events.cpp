@@ -1,4 +1,4 @@
-#include "report/tensorboard_events.h"
+#include "report/results/tensorboard_events.h"
 
 #include <fmt/core.h>
 
