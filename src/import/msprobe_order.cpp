@@ -33,13 +33,14 @@ std::uint64_t fingerprint(const MsprobeTensor& tensor) {
   return hash;
 }
 
+struct Maker {
+  std::size_t depth = 0;
+  std::optional<std::size_t> entry;  // absent if there are several
+};
+
 // A tensor is made by the one entry that returns it without having been given it. The modules around that entry return
 // it too, so the innermost counts.
-void add_data_flow(Entries entries, std::vector<Precedence>& all) {
-  struct Maker {
-    std::size_t depth = 0;
-    std::optional<std::size_t> entry;  // absent if there are several
-  };
+std::unordered_map<std::uint64_t, Maker> find_makers(Entries entries) {
   std::unordered_map<std::uint64_t, Maker> makers;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const MsprobeEntry& entry = entries[i];
@@ -54,6 +55,11 @@ void add_data_flow(Entries entries, std::vector<Precedence>& all) {
       if (depth >= maker.depth) maker = {depth, depth > maker.depth ? std::optional(i) : std::nullopt};
     }
   }
+  return makers;
+}
+
+void add_data_flow(Entries entries, std::vector<Precedence>& all) {
+  auto makers = find_makers(entries);
   // A tensor that an earlier phase has had already only looks like its result.
   for (const MsprobeEntry& entry : entries) {
     for (const MsprobeTensor& tensor : entry.tensors) {

@@ -1,4 +1,6 @@
 // Text and bytes that come from no file: the messages of a shared diagnosis, and whatever may hold a secret.
+#include <fmt/core.h>
+
 #include <stdexcept>
 
 #include "analysis/sharing/messages.h"
@@ -82,7 +84,7 @@ void mask_text(const fs::path& /*folder*/, std::string_view bytes) {
   for (const TextKind kind : {TextKind::kName, TextKind::kProse, TextKind::kCode}) {
     const std::string masked = mask_secrets(bytes, kind);
     if (const std::string again = mask_secrets(masked, kind); again != masked)
-      throw std::logic_error("masking again makes\n" + again + "\nof\n" + masked);
+      throw std::logic_error(fmt::format("masking again makes\n{}\nof\n{}", again, masked));
     has_secret |= masked != bytes;
   }
   const std::vector<std::string> words = split(bytes, ' ');

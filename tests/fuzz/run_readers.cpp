@@ -73,8 +73,8 @@ std::string trace_seed(std::size_t number) {
 }
 
 std::vector<std::string> trace_seeds() {
-  std::vector<std::string> seeds;
-  for (std::size_t number = 0; number < kRecordings.size(); ++number) seeds.push_back(trace_seed(number));
+  std::vector<std::string> seeds(kRecordings.size());
+  for (std::size_t number = 0; number < seeds.size(); ++number) seeds[number] = trace_seed(number);
   return seeds;
 }
 
