@@ -1,6 +1,6 @@
 """Times the CUDA digest as a share of the speed of reading memory, and holds its checksums against the host's.
 
-The aim is 70%. With `--device cpu` the host's digest stands in, on tiny tensors, as a rehearsal.
+With `--device cpu` the host's digest stands in, on tiny tensors, as a rehearsal.
 """
 
 import argparse

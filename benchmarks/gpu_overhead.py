@@ -1,5 +1,5 @@
 """Times a training step of an eager bfloat16 Llama of 1.2 billion parameters on a GPU: plain, recorded, and under
-`detect_anomaly`. The aim for recording is 1.25x. With `--device cpu` a tiny model stands in, as a rehearsal.
+`detect_anomaly`. With `--device cpu` a tiny model stands in, as a rehearsal.
 """
 
 import argparse
