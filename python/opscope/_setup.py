@@ -41,7 +41,7 @@ def check() -> None:
 
     print(f"Python {platform.python_version()}, torch {torch.__version__}", flush=True)
     _adapter.warn_of_untested_torch()
-    print(f"The torch adapter is ready: {_adapter.cached_adapter()[0]}")
+    adapter = _adapter.cached_adapter()[0]
     try_recording("cpu")
     print("Recording works on the CPU.", flush=True)
     if torch.cuda.is_available():
@@ -53,6 +53,8 @@ def check() -> None:
         print("Graphviz is missing, which only `opscope graph` needs for pictures: apt-get or dnf install graphviz")
     if importlib.util.find_spec("tensorboard") is None:
         print("TensorBoard is missing, which only `opscope tensorboard` needs: pip install tensorboard")
+    # Last, where scripts look for the path.
+    print(f"The torch adapter is ready: {adapter}")
 
 
 def main() -> int:

@@ -179,7 +179,7 @@ def test_the_programs_own_bus_error_still_ends_it(preparation, run, tmp_path):
 
 @pytest.fixture
 def own_cache(tmp_path):
-    adapter = Path(cli("setup").stdout.partition("is ready: ")[2].splitlines()[0])
+    adapter = Path(cli("setup").stdout.split()[-1])
     folder = shutil.copytree(adapter.parent, tmp_path / "cache" / adapter.parent.name)
     return folder / adapter.name, {"OPSCOPE_CACHE": str(tmp_path / "cache")}
 
