@@ -96,7 +96,7 @@ def test_each_answer_has_its_example():
 def test_commands_answer_as_they_should(name, example, project, quick_commands):
     for line, (status, pattern) in zip(example.splitlines(), COMMANDS[name], strict=True):
         # A newcomer's first commands run just as they are typed.
-        is_fresh = name.startswith(("README", "watch")) or "--dry-run" in line
+        is_fresh = name.startswith(("README", "tensorboard", "watch")) or "--dry-run" in line
         done = execute(line, project, Path(OPSCOPE).parent if is_fresh else quick_commands)
         assert done.returncode == status and says(done, pattern), f"{line}\n{done.stdout}{done.stderr}"
         for output in re.findall(r" -o (\S+)", line):
