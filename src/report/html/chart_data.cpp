@@ -7,6 +7,7 @@
 #include "report/html/sections.h"
 #include "report/op_text.h"
 #include "report/text.h"
+#include "report/thinning.h"
 #include "trace/trace.h"
 
 namespace opscope::html {

@@ -4,6 +4,7 @@
 
 #include "report/html/sections.h"
 #include "report/text.h"
+#include "report/thinning.h"
 
 namespace opscope::html {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
 #include <ranges>
 
 #include "base/numbers.h"
@@ -25,21 +24,6 @@ Json brief(std::optional<double> number) { return number ? brief(*number) : Json
 
 Json packed(std::initializer_list<std::string_view> columns, Json rows) {
   return {{"columns", std::vector(columns)}, {"rows", std::move(rows)}};
-}
-
-std::vector<std::size_t> highest_of_stretches(std::size_t count, std::size_t most,
-                                              const std::function<double(std::size_t)>& score) {
-  const std::size_t stretches = std::min(count, most);
-  std::vector<std::size_t> chosen(stretches);
-  for (std::size_t stretch = 0; stretch < stretches; ++stretch) {
-    double best = -HUGE_VAL;
-    chosen[stretch] = stretch * count / stretches;
-    for (std::size_t i = chosen[stretch]; i < (stretch + 1) * count / stretches && !std::isnan(best); ++i) {
-      const double own = score(i);
-      if (std::isnan(own) || own > best) std::tie(best, chosen[stretch]) = std::pair(own, i);
-    }
-  }
-  return chosen;
 }
 
 Json frame_row(const SourceFrame& frame) {

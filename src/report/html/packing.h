@@ -1,7 +1,6 @@
 // How a page's data is kept small. assets/run/unpack.js undoes it.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <span>
 #include <unordered_map>
@@ -16,10 +15,6 @@ Json brief(std::optional<double> number);
 
 // Records as rows under one list of names. A column whose name begins with '@' holds numbers from Pools::text().
 Json packed(std::initializer_list<std::string_view> columns, Json rows);
-
-// At most `most` indices below `count`: from each of equal stretches, that of the highest score. NaN is highest.
-std::vector<std::size_t> highest_of_stretches(std::size_t count, std::size_t most,
-                                              const std::function<double(std::size_t)>& score);
 
 // [location, function, source, owner]
 Json frame_row(const SourceFrame& frame);

@@ -12,6 +12,7 @@
 
 #include "report/html/sections.h"
 #include "report/text.h"
+#include "report/thinning.h"
 #include "trace/summary_file.h"
 
 namespace opscope::html {

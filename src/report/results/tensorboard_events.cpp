@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cmath>
-
 #include "base/strings.h"
 #include "report/results/diagnosis_report.h"
 #include "report/step_summaries.h"
 #include "report/text.h"
+#include "report/thinning.h"
 
 namespace opscope {
 namespace {
@@ -44,17 +42,9 @@ std::vector<StepScalars> step_scalars(std::span<const StepSummary> steps, std::u
     for (std::size_t i = 0; summary.learning_rates.size() > 1 && i < summary.learning_rates.size(); ++i)
       add_scalar(scalars, fmt::format("group_learning_rate/{}", i), summary.learning_rates[i]);
   }
-  const auto height = [&](std::size_t i) {
-    const double norm = steps[i].gradient_norm.value_or(0);
-    return std::isnan(norm) ? HUGE_VAL : norm;
-  };
-  const std::size_t stretches = std::min(most_with_layers, with_layers.size());
-  for (std::size_t i = 0; i < stretches; ++i) {
-    const std::size_t first = i * with_layers.size() / stretches;
-    const std::size_t end = (i + 1) * with_layers.size() / stretches;
-    const std::size_t chosen = std::ranges::max(std::span(with_layers).subspan(first, end - first), {}, height);
-    add_layers(all[chosen], steps[chosen]);
-  }
+  const auto height = [&](std::size_t i) { return steps[with_layers[i]].gradient_norm.value_or(0); };
+  for (const std::size_t i : highest_of_stretches(with_layers.size(), most_with_layers, height))
+    add_layers(all[with_layers[i]], steps[with_layers[i]]);
   return all;
 }
 
