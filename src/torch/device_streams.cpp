@@ -6,10 +6,10 @@
 namespace opscope::torch_adapter {
 namespace {
 
-// Null unless torch is built for ROCm.
+// Null unless torch has loaded that library.
 template <class Function>
-Function* hip_function(const char* symbol) {
-  static void* const library = ::dlopen("libtorch_hip.so", RTLD_LAZY | RTLD_NOLOAD);
+Function* loaded_function(const char* file, const char* symbol) {
+  void* const library = ::dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
   return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, symbol));
 }
 
@@ -19,10 +19,7 @@ void* handle_of(const Stream& stream) {
   if constexpr (requires { stream.native_handle(); }) {
     return stream.native_handle();
   } else {
-    const auto find = [](const char* file, const char* symbol) {
-      void* const library = ::dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
-      return reinterpret_cast<void* (*)(const Stream*)>(library == nullptr ? nullptr : ::dlsym(library, symbol));
-    };
+    const auto find = loaded_function<void*(const Stream*)>;
     static const auto of_cuda = find("libc10_cuda.so", "_ZNK3c104cuda10CUDAStream6streamEv");
     static const auto of_hip = find("libc10_hip.so", "_ZNK3c103hip9HIPStream6streamEv");
     TORCH_CHECK(of_cuda != nullptr || of_hip != nullptr, "this torch does not tell a stream's handle");
@@ -32,7 +29,7 @@ void* handle_of(const Stream& stream) {
 
 bool vendor_says_capturing(const adapter::Core& core, c10::Stream stream) {
   if (is_nvidia(stream.device())) return core.devices.cuda_is_capturing(native_handle(stream));
-  static const auto ask = hip_function<int(void* stream, int* status)>("hipStreamIsCapturing");
+  static const auto ask = loaded_function<int(void* stream, int* status)>("libtorch_hip.so", "hipStreamIsCapturing");
   int status = 0;
   return stream.device().is_cuda() && ask != nullptr && (ask(native_handle(stream), &status) != 0 || status != 0);
 }
@@ -75,7 +72,8 @@ void RelaxedCapture::exchange_mode() {
   if (is_nvidia(place_)) {
     mode_ = core_.devices.exchange_cuda_capture_mode(mode_);
   } else if (place_.is_cuda()) {
-    static const auto exchange = hip_function<int(int* mode)>("hipThreadExchangeStreamCaptureMode");
+    static const auto exchange =
+        loaded_function<int(int* mode)>("libtorch_hip.so", "hipThreadExchangeStreamCaptureMode");
     if (exchange != nullptr) exchange(&mode_);
   }
 }
