@@ -4,13 +4,28 @@ import contextlib
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from opscope import _core
 from opscope._arguments import PathLike, Patterns, pattern_list
 from opscope._notebook import Picture
 
 
+class GraphOptions(TypedDict, total=False):
+    view: Literal["both", "forward", "backward"]
+    step: int | None
+    rank: int | None
+    modules: Patterns
+    around: str | int
+    depth: int | None
+    detail: Literal["ops", "lines", "modules"] | None
+    fold: bool
+
+
+@overload
+def graph(directory: PathLike, output: None = None, **options: Unpack[GraphOptions]) -> Picture: ...
+@overload
+def graph(directory: PathLike, output: PathLike, **options: Unpack[GraphOptions]) -> Path: ...
 def graph(
     directory: PathLike,
     output: PathLike | None = None,
@@ -23,7 +38,7 @@ def graph(
     depth: int | None = None,
     detail: Literal["ops", "lines", "modules"] | None = None,
     fold: bool = True,
-) -> Any:
+) -> Picture | Path:
     """Draw one step of a recording, as `opscope graph` does.
 
     Return the `Path` of `output`, or without one a `Picture`, which a notebook shows.
