@@ -48,13 +48,17 @@ def library() -> str:
     return path
 
 
-def warn_of_untested_torch() -> None:
+def warn_of_untested_torch() -> str:
+    """Return the line that was printed, if any."""
     import torch
 
     release = tuple(map(int, torch.__version__.split(".")[:2]))
-    if not OLDEST_TORCH <= release <= NEWEST_TORCH:
-        tested = "{}.{} to {}.{}".format(*OLDEST_TORCH, *NEWEST_TORCH)
-        print(f"opscope: warning: torch {torch.__version__} is untested; opscope supports {tested}", file=sys.stderr)
+    if OLDEST_TORCH <= release <= NEWEST_TORCH:
+        return ""
+    tested = "{}.{} to {}.{}".format(*OLDEST_TORCH, *NEWEST_TORCH)
+    line = f"opscope: warning: torch {torch.__version__} is untested; opscope supports {tested}"
+    print(line, file=sys.stderr)
+    return line
 
 
 def cached_adapter() -> tuple[Path, bytes]:

@@ -19,7 +19,7 @@ scores = torch.nn.Linear(4, 4, device=sys.argv[1])(torch.ones(2, 4, device=sys.a
 """
 
 
-def try_recording(device: str) -> None:
+def try_recording(device: str, already_said: str) -> None:
     """Through `opscope run`, whose way into the program's Python can fail too."""
     with tempfile.TemporaryDirectory() as folder:
         script, run = Path(folder, "tiny.py"), Path(folder, "run")
@@ -30,7 +30,7 @@ def try_recording(device: str) -> None:
     if [frame.source for finding in findings for frame in finding.stack[:1]] != [FAULTY_LINE]:
         raise Error(f"a NaN in a tiny model on {device} was not traced to its line. The run said:\n{done.stderr}")
     for line in done.stderr.splitlines():
-        if line.startswith("opscope: warning") and "is untested" not in line:
+        if line.startswith("opscope: warning") and line != already_said:
             print(line, file=sys.stderr)
 
 
@@ -40,12 +40,12 @@ def check() -> None:
     import torch
 
     print(f"Python {platform.python_version()}, torch {torch.__version__}", flush=True)
-    _adapter.warn_of_untested_torch()
+    warning = _adapter.warn_of_untested_torch()
     adapter = _adapter.cached_adapter()[0]
-    try_recording("cpu")
+    try_recording("cpu", warning)
     print("Recording works on the CPU.", flush=True)
     if torch.cuda.is_available():
-        try_recording("cuda")
+        try_recording("cuda", warning)
         print(f"Recording works on {torch.cuda.get_device_name()}.")
     else:
         print("torch sees no GPU here, so none was tried.")
