@@ -11,6 +11,7 @@
 #include "base/numbers.h"
 #include "base/sizes.h"
 #include "base/utf8.h"
+#include "trace/block_format.h"
 #include "trace/stored_json.h"
 
 namespace opscope {
@@ -22,13 +23,17 @@ constexpr std::string_view kKeptPrefix = "kept-";
 constexpr const char* kDraftSuffix = ".part";
 constexpr int kKeptFormat = 1;
 
+// Python reads the contents, and takes them as they are.
+std::string contents_checksum(std::string_view contents) { return std::to_string(block_checksum(contents)); }
+
 safetensors::Header header_of(const KeptStep& kept) {
   const json facts{{"format", kKeptFormat},
                    {"bad_step", BadStep::fields(kept.bad)},
                    {"invocation", kept.invocation.encode()},
                    {"world_size", kept.world_size},
                    {"twins", kept.twins}};
-  return {kept.tensors, {{"opscope", facts.dump()}, {"contents", kept.contents}}};
+  return {kept.tensors,
+          {{"opscope", facts.dump()}, {"contents", kept.contents}, {"checksum", contents_checksum(kept.contents)}}};
 }
 
 }  // namespace
@@ -102,9 +107,11 @@ KeptStep read_kept_step(const fs::path& file) {
     BadStep::fields(kept.bad) =
         facts.at("bad_step")
             .get<std::tuple<std::uint64_t, Trouble, std::uint64_t, std::uint64_t, std::uint64_t, bool>>();
+    const auto checksum = header.metadata.find("checksum");
+    const bool is_intact = checksum == header.metadata.end() || checksum->second == contents_checksum(kept.contents);
     const auto is_later = [](const auto& twin) { return twin.second > twin.first; };
     if (kept.bad.trouble <= highest(Trouble{}) && kept.twins.contains(kept.bad.step) &&
-        std::ranges::none_of(kept.twins, is_later))
+        std::ranges::none_of(kept.twins, is_later) && is_intact)
       return kept;
   } catch (const json::exception& error) {
     throw Error(fmt::format("{} is damaged, or not opscope's: {}", file.string(), error.what()));

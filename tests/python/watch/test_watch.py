@@ -242,10 +242,18 @@ def test_options_that_need_ops_are_refused(run, option):
         pass
 
 
-@pytest.mark.parametrize("damage", [lambda text: text[:-9], lambda text: text.replace(b"twins", b"twine")])
-def test_a_damaged_file_is_named(run, damage):
+def test_a_damaged_file_is_named(run):
     with opscope.record(run, watch=True):
         train(times({7: math.nan}))
     (file,) = kept_files(run)
-    file.write_bytes(damage(file.read_bytes()))
-    assert f"{file} is " in cli("replay", run, expect=2).stderr
+    whole = file.read_bytes()
+    changes = [
+        (b"twins", b"twine"),
+        (b"alternates", b"alternated"),
+        (b"float32", b"float64"),
+        (b"contents", b"contests"),
+    ]
+    for damaged in [whole[:-9], *(whole.replace(old, new, 1) for old, new in changes)]:
+        assert damaged != whole
+        file.write_bytes(damaged)
+        assert f"{file} is " in cli("replay", run, expect=2).stderr
