@@ -16,6 +16,13 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
+def yardstick_seconds() -> float:
+    """Fixed work, since the machine's speed drifts by more than a step's time may grow."""
+    start = time.process_time()
+    sorted(str(number) for number in range(5000))
+    return time.process_time() - start
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=5000)
@@ -29,7 +36,7 @@ def main() -> None:
         contextlib.suppress(opscope.NonFiniteError),
         opscope.record(run, stop_on_nan=True),
     ):
-        start = time.process_time()
+        start, yardsticks = time.process_time(), 0.0
         for step in range(1, steps + 2):
             optimizer.zero_grad()
             ((model(torch.randn(4, 16)) * 0).sum() - int(step > steps)).sqrt().backward()
@@ -37,10 +44,14 @@ def main() -> None:
                 if parameter.grad is not None:
                     parameter.grad.nan_to_num_(0, 0, 0)
             optimizer.step()
+            yardsticks += yardstick_seconds()
             if step % part == 0:
-                each = (time.process_time() - start) / part
-                print(f"{step:6} steps: {each * 1000:.1f} ms of CPU for each, at most {peak_megabytes():.0f} MB")
-                start = time.process_time()
+                seconds = time.process_time() - start - yardsticks
+                print(
+                    f"{step:6} steps: {seconds / part * 1000:.1f} ms of CPU for each, or {seconds / yardsticks:.2f} "
+                    f"yardsticks; at most {peak_megabytes():.0f} MB"
+                )
+                start, yardsticks = time.process_time(), 0.0
     print(f"stopped at a NaN loss in {time.process_time() - start:.2f} s, with at most {peak_megabytes():.0f} MB")
 
 
