@@ -38,7 +38,12 @@ bool vendor_says_capturing(const adapter::Core& core, c10::Stream stream) {
 template <class Stream>
 bool torch_says_capturing(const adapter::Core& core, Stream stream) {
   if constexpr (requires { stream.is_capturing(); }) {
-    return stream.is_capturing();
+    try {
+      return stream.is_capturing();
+    } catch (const c10::Error&) {
+      // torch 2.12 throws for a backend that cannot capture.
+      return vendor_says_capturing(core, stream);
+    }
   } else {
     return vendor_says_capturing(core, stream);
   }
