@@ -189,12 +189,14 @@ void Recorder::read_arguments(const adapter::OpStart& start, OpenOp& op, bool re
 }
 
 void Recorder::add_collective(const adapter::OpStart& start, OpenOp& op) {
+  const std::span tensors(start.tensors, start.tensor_count);
+  // The receivers of a broadcast read nothing, and must still agree with the sender on its size.
+  const bool only_receives = std::ranges::none_of(tensors, reads, &adapter::Tensor::access);
   std::uint64_t elements = 0;
-  for (const adapter::Tensor& tensor : std::span(start.tensors, start.tensor_count)) {
-    if (reads(tensor.access))
+  for (const adapter::Tensor& tensor : tensors) {
+    if (only_receives || reads(tensor.access))
       elements += std::accumulate(tensor.shape, tensor.shape + tensor.rank, std::uint64_t{1}, std::multiplies());
   }
-  const std::span tensors(start.tensors, start.tensor_count);
   const auto on_device = std::ranges::find_if(tensors, &adapter::Tensor::is_on_device);
   collective_device_ = on_device != tensors.end() && on_device->memory != nullptr ? on_device->device : nullptr;
   mark_stream(last_collective_);

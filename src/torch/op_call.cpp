@@ -78,9 +78,12 @@ adapter::OpStart OpCall::start(const OpInfo& info, c10::ArrayRef<const c10::IVal
   inputs_.clear();
   scalars_.clear();
   const bool is_evaluating = info.training_argument >= 0 && !arguments[info.training_argument].toBool();
+  const bool only_receives = info.root_argument >= 0 && info.group_argument >= 0 &&
+                             is_receiver(arguments[info.group_argument], arguments[info.root_argument].toInt());
   for (std::size_t slot = 0; slot < arguments.size(); ++slot) {
     Access access = is_evaluating ? Access::kRead : info.arguments[slot].access;
     if (slot == 0 && info.beta_argument >= 0 && is_zero(arguments[info.beta_argument])) access = Access::kShapeOnly;
+    if (slot == 0 && only_receives) access = writes(access) ? Access::kOverwrite : Access::kShapeOnly;
     add_argument(arguments[slot], {.slot = static_cast<std::uint16_t>(slot), .access = access});
   }
   const bool may_not_block = info.non_blocking_argument >= 0 && arguments[info.non_blocking_argument].toBool();

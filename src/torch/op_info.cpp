@@ -51,6 +51,7 @@ Access access_of(const c10::Argument& argument, bool is_first, OpName name, OpKi
     const bool in_place = is_one_of(name.base, {"allreduce_", "allreduce_coalesced_", "broadcast_", "reduce_"});
     return in_place ? Access::kUpdate : Access::kOverwrite;
   }
+  if (name.is_collective() && is_first && name.base == "irecv") return Access::kShapeOnly;
   if (is_one_of(name.base, {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm", "batch_norm_update_stats",
                             "batch_norm_gather_stats", "batch_norm_gather_stats_with_counts"}) &&
       argument.name().starts_with("running_")) {
@@ -123,6 +124,9 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
                                    name.base.find("p2p") != std::string_view::npos;
     if (name.is_collective() && !is_point_to_point && is_one_of(argument.name(), {"process_group", "group_name"}))
       info.group_argument = index;
+    if (name.is_collective() && is_one_of(name.base, {"broadcast", "broadcast_", "scatter"}) &&
+        is_one_of(argument.name(), {"root_rank", "src"}))
+      info.root_argument = index;
     if (is_one_of(name.base, {"addmm", "addmv", "addbmm", "baddbmm", "addr"}) && argument.name() == "beta") {
       info.beta_argument = index;
     }

@@ -451,7 +451,7 @@ struct Collective {
   TextId group = 0;
   std::uint32_t group_size = 0;
   std::uint64_t sequence = 0;  // among the group's recorded calls, from 1
-  std::uint64_t elements = 0;  // of the tensors that it reads
+  std::uint64_t elements = 0;  // of the tensors that it reads, or of all if it reads none
   static auto fields(auto& r) {
     return std::tie(r.id, r.step, r.time_ns, r.type, r.stack, r.module, r.phase, r.group, r.group_size, r.sequence,
                     r.elements);

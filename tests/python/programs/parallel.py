@@ -9,6 +9,7 @@ import sys
 
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -114,9 +115,12 @@ def train(layout, fault):
 def pass_on(fault):
     """The first rank's NaN harms only the last, which is sent it or has it broadcast."""
     weight = nn.Parameter(torch.ones(4))
-    data = (torch.arange(4.0) - 1).log() if RANK == 0 else torch.empty(4)  # sent
+    # Memory that is about to be overwritten may hold anything.
+    data = (torch.arange(4.0) - 1).log() if RANK == 0 else torch.full((4,), torch.nan)  # sent
     if fault == "broadcast":
         dist.broadcast(data, 0)
+    elif fault == "functional":
+        data = functional.wait_tensor(functional.broadcast(data, 0, dist.group.WORLD))
     elif RANK in (0, RANKS - 1):
         (dist.send if RANK == 0 else dist.recv)(data, RANKS - 1 - RANK)
     (weight * (data if RANK == RANKS - 1 else 1)).sum().backward()

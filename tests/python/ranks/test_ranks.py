@@ -36,7 +36,7 @@ FAULTS = {
     "fsdp:scaled_rate": ("update", ""),
     "ddp:one_rate": ("replicas", ""),
 }
-OTHERS = ["ddp:one_offset", "pass_on:send", "pass_on:broadcast"]
+OTHERS = ["ddp:one_offset", "pass_on:send", "pass_on:broadcast", "pass_on:functional"]
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_a_nan_is_blamed_on_the_rank_and_line_where_it_was_born(jobs, ranks, cas
     assert line_in(finding.details["stack"], PROGRAM) == marked_line("# born")
 
 
-@pytest.mark.parametrize("way", ["send", "broadcast"])
+@pytest.mark.parametrize("way", ["send", "broadcast", "functional"])
 def test_a_nan_that_harms_only_another_rank_is_followed_back(jobs, way):
     diagnosis = opscope.diagnose(jobs(2, f"pass_on:{way}"))
     (finding,) = diagnosis.findings
@@ -206,6 +206,8 @@ def test_of_two_ranks_the_one_that_leaves_its_habit_is_named(run, tmp_path):
     cli("run", "-o", run, "--", *torchrun(2, script, warm=True), expect=1)
     finding = opscope.diagnose(run).findings[0]
     assert (finding.cause, finding.rank) == ("other_collective", 1)
+    # The earlier broadcasts matched, although only their sender read its tensor.
+    assert finding.details["collective"]["op"] == "c10d::allreduce_"
 
 
 def test_a_restart_overwrites_nothing(run, tmp_path):
