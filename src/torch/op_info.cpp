@@ -97,6 +97,16 @@ void find_rows_argument(OpInfo& info, const c10::FunctionSchema& schema, OpName 
   }
 }
 
+void find_collective_arguments(OpInfo& info, const c10::FunctionSchema& schema, OpName name) {
+  const auto mentions = [&](std::string_view word) { return name.base.find(word) != std::string_view::npos; };
+  if (!name.is_collective() || mentions("send") || mentions("recv") || mentions("p2p")) return;
+  const auto index_of = [&](std::string_view in_place, std::string_view functional) {
+    return schema.argumentIndexWithName(in_place).value_or(schema.argumentIndexWithName(functional).value_or(-1));
+  };
+  info.group_argument = index_of("process_group", "group_name");
+  if (is_one_of(name.base, {"broadcast", "broadcast_", "scatter"})) info.root_argument = index_of("root_rank", "src");
+}
+
 void fill(OpInfo& info, const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   info.base_name = schema.name();
@@ -109,6 +119,7 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
   info.is_composite = is_composite(op, name, info.type.kind);
   if (name.is_aten()) info.built_in = op;
   find_rows_argument(info, schema, name);
+  find_collective_arguments(info, schema, name);
   for (const c10::DispatchKey key : c10::autocast_dispatch_keyset) {
     if (op.hasKernelForDispatchKey(key)) info.autocast_keys = info.autocast_keys.add(key);
   }
@@ -119,14 +130,6 @@ void fill(OpInfo& info, const c10::OperatorHandle& op) {
     info.slot_names.push_back(argument.name());
     if (name.base.ends_with("_batch_norm") && argument.name() == "training") info.training_argument = index;
     if (name.is_aten() && argument.name() == "non_blocking") info.non_blocking_argument = index;
-    const bool is_point_to_point = name.base.find("send") != std::string_view::npos ||
-                                   name.base.find("recv") != std::string_view::npos ||
-                                   name.base.find("p2p") != std::string_view::npos;
-    if (name.is_collective() && !is_point_to_point && is_one_of(argument.name(), {"process_group", "group_name"}))
-      info.group_argument = index;
-    if (name.is_collective() && is_one_of(name.base, {"broadcast", "broadcast_", "scatter"}) &&
-        is_one_of(argument.name(), {"root_rank", "src"}))
-      info.root_argument = index;
     if (is_one_of(name.base, {"addmm", "addmv", "addbmm", "baddbmm", "addr"}) && argument.name() == "beta") {
       info.beta_argument = index;
     }
