@@ -3,6 +3,9 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
 
+#include <array>
+#include <mutex>
+
 namespace opscope::torch_adapter {
 namespace {
 
@@ -38,15 +41,27 @@ bool vendor_says_capturing(const adapter::Core& core, c10::Stream stream) {
 template <class Stream>
 bool torch_says_capturing(const adapter::Core& core, Stream stream) {
   if constexpr (requires { stream.is_capturing(); }) {
-    try {
-      return stream.is_capturing();
-    } catch (const c10::Error&) {
-      // torch 2.12 throws for a backend that cannot capture.
-      return vendor_says_capturing(core, stream);
-    }
+    return stream.is_capturing();
   } else {
     return vendor_says_capturing(core, stream);
   }
+}
+
+// torch 2.12 throws for a backend that cannot capture. The first question tells, and later errors are the device's.
+bool answers_about_capture(const adapter::Core& core, c10::Stream stream) {
+  if (stream.device().is_cuda()) return true;
+  static std::array<std::once_flag, c10::COMPILE_TIME_MAX_DEVICE_TYPES> asked;
+  static std::array<bool, c10::COMPILE_TIME_MAX_DEVICE_TYPES> answers{};
+  const auto type = static_cast<std::size_t>(stream.device_type());
+  std::call_once(asked[type], [&] {
+    try {
+      torch_says_capturing(core, stream);
+      answers[type] = true;
+    } catch (const c10::Error&) {
+      answers[type] = false;
+    }
+  });
+  return answers[type];
 }
 
 }  // namespace
@@ -62,6 +77,7 @@ c10::Stream current_stream_on(c10::Device place) { return c10::impl::VirtualGuar
 void* native_handle(c10::Stream stream) { return handle_of(stream); }
 
 bool stream_is_capturing(const adapter::Core& core, c10::Stream stream) {
+  if (!answers_about_capture(core, stream)) return false;
   // CUDA's default stream cannot be captured, and asking about it is an error during some captures of others.
   if (stream.device().is_cuda() && stream.id() == 0) return false;
   return torch_says_capturing(core, stream);
