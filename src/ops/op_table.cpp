@@ -139,8 +139,9 @@ constexpr OpRow kRows[] = {
   {"", {.role = kScale}, "scale"},
 
   // Collectives and compiled code.
-  {"c10d::send*", {.role = kSend}},
-  {"c10d::recv*", {.role = kReceive}},
+  {"c10d::send* _c10d_functional::isend", {.role = kSend}},
+  {"c10d::recv* _c10d_functional::irecv", {.role = kReceive}},
+  {"_c10d_functional::batch_p2p_ops", {.role = kSend, .traits = kPairsItems}},
   {"c10d::allreduce _c10d_functional::all_reduce", {.name = "allreduce", .traits = kSameSizeOnAllRanks}},
   {"c10d::broadcast _c10d_functional::broadcast", {.traits = kSameSizeOnAllRanks}},
   {"_c10d_functional::* _c10d_functional_autograd::*", {.traits = kFunctional}},

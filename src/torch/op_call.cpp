@@ -78,14 +78,16 @@ adapter::OpStart OpCall::start(const OpInfo& info, c10::ArrayRef<const c10::IVal
   inputs_.clear();
   scalars_.clear();
   const bool is_evaluating = info.training_argument >= 0 && !arguments[info.training_argument].toBool();
-  const bool only_receives = info.root_argument >= 0 && info.group_argument >= 0 &&
-                             is_receiver(arguments[info.group_argument], arguments[info.root_argument].toInt());
+  const Membership member = info.group_argument >= 0 ? membership_in(arguments[info.group_argument]) : Membership{};
+  const bool only_receives =
+      info.root_argument >= 0 && member.rank && *member.rank != arguments[info.root_argument].toInt();
   for (std::size_t slot = 0; slot < arguments.size(); ++slot) {
     Access access = is_evaluating ? Access::kRead : info.arguments[slot].access;
     if (slot == 0 && info.beta_argument >= 0 && is_zero(arguments[info.beta_argument])) access = Access::kShapeOnly;
     if (slot == 0 && only_receives) access = writes(access) ? Access::kOverwrite : Access::kShapeOnly;
     add_argument(arguments[slot], {.slot = static_cast<std::uint16_t>(slot), .access = access});
   }
+  if (info.directions_argument >= 0) mark_receive_buffers(arguments[info.directions_argument]);
   const bool may_not_block = info.non_blocking_argument >= 0 && arguments[info.non_blocking_argument].toBool();
   results_are_late_ =
       may_not_block && std::ranges::any_of(held_, [](const at::Tensor& held) { return !held.is_cpu(); });
@@ -96,7 +98,8 @@ adapter::OpStart OpCall::start(const OpInfo& info, c10::ArrayRef<const c10::IVal
                          .scalars = scalars_.data(),
                          .scalar_count = scalars_.size()};
   describe_thread(start);
-  if (info.group_argument >= 0) describe_group(arguments[info.group_argument], start);
+  start.group = member.group;
+  start.group_size = member.size;
   if (info.rows_argument >= 0 && !inputs_.empty() && inputs_[0].slot == 0 && adapter::is_large_table(inputs_[0])) {
     start.writes_rows = find_written_rows(info, arguments, inputs_[0], rows_);
     start.rows = rows_.data();
@@ -153,6 +156,13 @@ void OpCall::add_argument(const c10::IValue& value, Place place) {
     }
   } else if (!value.isNone()) {
     add_scalar(value, place);
+  }
+}
+
+void OpCall::mark_receive_buffers(const c10::IValue& directions) {
+  const auto list = directions.toListRef();
+  for (adapter::Tensor& input : inputs_) {
+    if (input.item <= list.size() && list[input.item - 1].toStringRef() == "irecv") input.access = Access::kShapeOnly;
   }
 }
 

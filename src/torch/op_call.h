@@ -31,6 +31,7 @@ class OpCall {
 
   static adapter::Tensor describe(const at::Tensor& tensor, Place place);
   void add_argument(const c10::IValue& value, Place place);
+  void mark_receive_buffers(const c10::IValue& directions);
   void add_scalar(const c10::IValue& value, Place place);
   void add_result(const c10::IValue& value, Place place);
 

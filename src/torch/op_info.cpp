@@ -99,7 +99,9 @@ void find_rows_argument(OpInfo& info, const c10::FunctionSchema& schema, OpName 
 
 void find_collective_arguments(OpInfo& info, const c10::FunctionSchema& schema, OpName name) {
   const auto mentions = [&](std::string_view word) { return name.base.find(word) != std::string_view::npos; };
-  if (!name.is_collective() || mentions("send") || mentions("recv") || mentions("p2p")) return;
+  if (!name.is_collective()) return;
+  if (name.base == "batch_p2p_ops") info.directions_argument = schema.argumentIndexWithName("op_list").value_or(-1);
+  if (mentions("send") || mentions("recv") || mentions("p2p")) return;
   const auto index_of = [&](std::string_view in_place, std::string_view functional) {
     return schema.argumentIndexWithName(in_place).value_or(schema.argumentIndexWithName(functional).value_or(-1));
   };

@@ -28,6 +28,7 @@ struct alignas(64) OpInfo {
   int training_argument = -1;      // batch norm writes its running statistics only when this is true
   int group_argument = -1;         // of a collective that all members of the group take part in
   int root_argument = -1;          // a broadcast reads its first argument only on this rank of the group
+  int directions_argument = -1;    // says of each tensor in a batch whether it is sent or received
   int beta_argument = -1;          // addmm and its kin ignore their first argument when this is 0
   int non_blocking_argument = -1;  // a copy returns before it has arrived when this is true
   int rows_argument = -1;          // says to which rows of its first argument it writes

@@ -2,14 +2,18 @@
 
 #include <ATen/core/ivalue.h>
 
-#include "opscope/adapter.h"
+#include <cstdint>
+#include <optional>
 
 namespace opscope::torch_adapter {
 
-// Fills in the group of a collective from its argument, which is the group or its name.
-void describe_group(const c10::IValue& argument, adapter::OpStart& start);
+struct Membership {
+  const char* group = nullptr;  // its name
+  std::uint32_t size = 0;
+  std::optional<int> rank;  // of this process
+};
 
-// Whether this process has another rank than `root` in that group.
-bool is_receiver(const c10::IValue& group, std::int64_t root);
+// `argument` is a collective's group or its name. Empty if there is no such group, which the op itself will say.
+Membership membership_in(const c10::IValue& argument);
 
 }  // namespace opscope::torch_adapter

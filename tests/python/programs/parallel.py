@@ -9,7 +9,6 @@ import sys
 
 import torch
 import torch.distributed as dist
-import torch.distributed._functional_collectives as functional
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -17,6 +16,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 import opscope
 
+FUNCTIONAL = torch.ops._c10d_functional
 RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
@@ -114,13 +114,23 @@ def train(layout, fault):
 
 def pass_on(fault):
     """The first rank's NaN harms only the last, which is sent it or has it broadcast."""
-    weight = nn.Parameter(torch.ones(4))
+    weight, group = nn.Parameter(torch.ones(())), dist.group.WORLD.group_name
     # Memory that is about to be overwritten may hold anything.
     data = (torch.arange(4.0) - 1).log() if RANK == 0 else torch.full((4,), torch.nan)  # sent
     if fault == "broadcast":
         dist.broadcast(data, 0)
     elif fault == "functional":
-        data = functional.wait_tensor(functional.broadcast(data, 0, dist.group.WORLD))
+        data = FUNCTIONAL.wait_tensor(FUNCTIONAL.broadcast(data, 0, group))
+    elif fault == "scatter":
+        data = FUNCTIONAL.wait_tensor(FUNCTIONAL.scatter(data.flip(0), 0, group))
+    elif fault == "irecv":
+        FUNCTIONAL.wait_tensor((FUNCTIONAL.irecv if RANK else FUNCTIONAL.isend)(data, 1 - RANK, 0, group))
+    elif fault == "batch_p2p_ops":
+        # The last rank sends a NaN of its own in the same call, which harms nobody.
+        tensors = [data, torch.full((4,), torch.nan)]
+        directions = ["irecv", "isend"] if RANK else ["isend", "irecv"]
+        for result in FUNCTIONAL.batch_p2p_ops(directions, [1 - RANK] * 2, [0, 1], tensors, group):
+            FUNCTIONAL.wait_tensor(result)
     elif RANK in (0, RANKS - 1):
         (dist.send if RANK == 0 else dist.recv)(data, RANKS - 1 - RANK)
     (weight * (data if RANK == RANKS - 1 else 1)).sum().backward()

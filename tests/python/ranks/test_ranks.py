@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import pytest
+import torch
 from support import (
     BINARY,
     OPSCOPE,
@@ -36,7 +37,10 @@ FAULTS = {
     "fsdp:scaled_rate": ("update", ""),
     "ddp:one_rate": ("replicas", ""),
 }
-OTHERS = ["ddp:one_offset", "pass_on:send", "pass_on:broadcast", "pass_on:functional"]
+# Older torch lacks these functional collectives.
+NEWER_WAYS = [name for name in ("scatter", "irecv", "batch_p2p_ops") if hasattr(torch.ops._c10d_functional, name)]
+WAYS = ["send", "broadcast", "functional", *NEWER_WAYS]
+OTHERS = ["ddp:one_offset", *(f"pass_on:{way}" for way in WAYS)]
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +86,7 @@ def test_a_nan_is_blamed_on_the_rank_and_line_where_it_was_born(jobs, ranks, cas
     assert line_in(finding.details["stack"], PROGRAM) == marked_line("# born")
 
 
-@pytest.mark.parametrize("way", ["send", "broadcast", "functional"])
+@pytest.mark.parametrize("way", WAYS)
 def test_a_nan_that_harms_only_another_rank_is_followed_back(jobs, way):
     diagnosis = opscope.diagnose(jobs(2, f"pass_on:{way}"))
     (finding,) = diagnosis.findings

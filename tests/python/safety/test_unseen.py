@@ -211,15 +211,19 @@ def test_of_several_ranks_the_one_that_crashed_first_is_named(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "call", "reason"),
-    [(["--steps", "0"], "dist.barrier()", "not all steps"), ([], "pass_on(torch.ones(1), 1 - rank)", "sends and")],
+    [
+        (["--steps", "0"], "dist.barrier()", "not all steps"),
+        ([], "(dist.recv if rank else dist.send)(x, 1 - rank)", "sends and"),
+        ([], "ops.wait_tensor((ops.irecv if rank else ops.isend)(x, 1 - rank, 0, group))", "sends and"),
+        ([], "ops.wait_tensors(ops.batch_p2p_ops([direction], [1 - rank], [0], [x], group))", "sends and"),
+    ],
 )
 def test_a_hang_that_cannot_be_looked_for_narrows_the_verdict(options, call, reason, run, tmp_path):
     source = f"""
         import os, signal, torch, torch.distributed as dist
         dist.init_process_group("gloo")
-        rank = dist.get_rank()
-        pass_on = dist.recv if rank else dist.send
-        torch.ones(1)
+        rank, group, ops = dist.get_rank(), dist.group.WORLD.group_name, torch.ops._c10d_functional
+        x, direction = torch.ones(1), "irecv" if rank else "isend"
         {call}
         dist.barrier()
         os.kill(os.getpid(), signal.SIGTERM)
